@@ -1,0 +1,17 @@
+"""Errors that reach the user as a message, never as a traceback."""
+
+
+class AssayError(Exception):
+    """Says what was wrong, where, and what to do."""
+
+
+class InputError(AssayError):
+    """The study, a file that it names, or an argument is wrong."""
+
+
+class StageError(AssayError):
+    """A stage could not make its artifact."""
+
+
+class UnmetExpectation(StageError):
+    """An arm did not behave as the study says it must, so nothing was timed."""
