@@ -1,0 +1,1 @@
+"""Knowledge that changes with llama.cpp: its options, flags, log lines and kernel names."""

@@ -1,0 +1,1 @@
+"""The machine: its facts, its locks and its processes."""

@@ -1,0 +1,78 @@
+"""Probing the machine: the facts that enter keys, and the record kept with a measurement."""
+
+import os
+import platform
+import shutil
+import subprocess
+from collections.abc import Iterable
+
+import psutil
+
+from llama_assay.records import Record
+from llama_assay.system.facts import Compiler, Cpu, HostRecord
+from llama_assay.system.native import os_side
+
+
+class FoundCompiler(Record):
+    path: str
+    identity: Compiler
+
+
+class HostFacts(Record):
+    """All that planning may know of the machine that does the work."""
+
+    system: str
+    cpu: Cpu
+    logical_cpus: int
+    usable_cpus: tuple[int, ...]
+    python: str
+    default_compilers: tuple[str, str]
+    compilers: dict[str, FoundCompiler]
+
+
+def probe_cpu() -> Cpu:
+    return os_side.cpu()
+
+
+def probe_facts(compilers: Iterable[str], *, with_default: bool) -> HostFacts:
+    default = (os.environ.get("CC") or "cc", os.environ.get("CXX") or "c++")
+    names = {*compilers, *(default if with_default else ())}
+    return HostFacts(
+        system=platform.system(),
+        cpu=probe_cpu(),
+        logical_cpus=os.cpu_count() or 1,
+        usable_cpus=tuple(sorted(os_side.usable_cpus())),
+        python=".".join(platform.python_version_tuple()[:2]),
+        default_compilers=default,
+        compilers={name: found for name in sorted(names) if (found := probe_compiler(name))},
+    )
+
+
+def probe_compiler(name: str) -> FoundCompiler | None:
+    if (path := shutil.which(name)) is None:
+        return None
+
+    def ask(flag: str) -> str:
+        env = {**os.environ, "LC_ALL": "C"}
+        said = subprocess.run([path, flag], capture_output=True, text=True, check=True, env=env)
+        return said.stdout.partition("\n")[0]
+
+    try:
+        # gcc opens with the name it was called by, which is no part of what it is.
+        version = ask("--version").removeprefix(f"{path.rpartition('/')[2]} (")
+        identity = Compiler(version=version.replace(") ", " ", 1), target=ask("-dumpmachine"))
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return FoundCompiler(path=path, identity=identity)
+
+
+def probe_record() -> HostRecord:
+    return HostRecord(
+        name=platform.node(),
+        system=f"{platform.system()} {platform.release()}",
+        cpu=probe_cpu(),
+        logical_cpus=os.cpu_count() or 1,
+        usable_cpus=len(os_side.usable_cpus()),
+        memory_bytes=psutil.virtual_memory().total,
+        layout=os_side.layout(),
+    )

@@ -1,0 +1,71 @@
+"""File locks that flock(1) can take too, and the machine-wide one that keeps measurements quiet."""
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import psutil
+
+from llama_assay.errors import StageError
+from llama_assay.system.native import os_side
+from llama_assay.text import one_line, redact
+
+
+@contextlib.contextmanager
+def hold(path: Path, say: Callable[[str], None], *, shared: bool = False) -> Iterator[None]:
+    """Wait for a lock. The kernel frees it when we die, so none is ever stale."""
+    descriptor = _open(path)
+    try:
+        _acquire(descriptor, path, fcntl.LOCK_SH if shared else fcntl.LOCK_EX, say)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def hold_machine(say: Callable[[str], None], *, alone: bool) -> Iterator[None]:
+    """Take the user's lock, if one is named, and then the one that every checkout takes."""
+    # Not TMPDIR: it differs between users and between cluster jobs.
+    ours = Path(os.environ.get("LLAMA_ASSAY_LOCK_DIR") or "/tmp") / "llama-assay.lock"
+    theirs = Path(os.environ.get("LLAMA_ASSAY_LOCK") or ours)
+    with contextlib.ExitStack() as held:
+        for path in dict.fromkeys((theirs.resolve(), ours.resolve())):
+            held.enter_context(hold(path, say, shared=not alone))
+        yield
+
+
+def _open(path: Path) -> int:
+    try:
+        with contextlib.suppress(FileExistsError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch(exist_ok=False)
+            path.chmod(0o644)
+        # NFS wants a file open for writing before it locks it; another user's file forbids that.
+        return os.open(path, os.O_RDWR if path.is_file() and os.access(path, os.W_OK) else 0)
+    except OSError as error:
+        raise StageError(f"cannot open the lock {path}: {error.strerror}") from None
+
+
+def _acquire(descriptor: int, path: Path, mode: int, say: Callable[[str], None]) -> None:
+    with contextlib.suppress(BlockingIOError):
+        return fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    if any(os_side.holds_lock(parent.pid, path) for parent in psutil.Process().parents()):
+        # We run inside `flock PATH ...`: it is held for us, and waiting would never end.
+        return None
+    say(f"waiting for the lock {path}, held by {_holders(path)}")
+    return fcntl.flock(descriptor, mode)
+
+
+def _holders(path: Path) -> str:
+    pids = os_side.listed_lock_holders(path)
+    pids |= {pid for pid in psutil.pids() if os_side.holds_lock(pid, path)}
+    names = []
+    for pid in sorted(pids - {os.getpid(), 0}):
+        with contextlib.suppress(psutil.Error):
+            facts = psutil.Process(pid).as_dict(["cmdline", "username", "cwd"], ad_value="")
+            command = redact(one_line(" ".join(facts["cmdline"])))[-120:]
+            folder = f" in {facts['cwd']}" if facts["cwd"] else ""
+            names.append(f"pid {pid} of {facts['username']} ({command}){folder}")
+    return "; ".join(names[:3]) or "a process that we cannot see"

@@ -1,0 +1,91 @@
+"""A job's log: every command with its environment and output, and progress for the terminal."""
+
+import os
+import shlex
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from llama_assay.errors import StageError
+from llama_assay.system import process
+from llama_assay.system.process import Command, Finished
+from llama_assay.text import one_line, redact
+
+_PROGRESS_SECONDS = 10.0
+_LOGGED_CHARACTERS = 2**20
+
+
+class JobLog:
+    def __init__(self, path: Path, title: str) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._path = path
+        self._title = title
+        self._began = self._spoke = time.monotonic()
+        path.write_text("")
+        self.note(f"{title}, started {time.strftime('%Y-%m-%d %H:%M:%S %z')}")
+
+    def write(self, text: str) -> None:
+        with self._path.open("a", encoding="utf-8", errors="replace") as file:
+            file.write(redact(text))
+
+    def note(self, text: str) -> None:
+        self.write(f"# {text}\n")
+
+    def say(self, text: str) -> None:
+        """Tell the person who is watching, too."""
+        self.note(text)
+        self._spoke = time.monotonic()
+        print(f"[{self._title}] {redact(text)}", file=sys.stderr, flush=True)
+
+    def progress(self, text: str) -> None:
+        now = time.monotonic()
+        if now - self._spoke >= _PROGRESS_SECONDS:
+            minutes, seconds = divmod(int(now - self._began), 60)
+            self.say(f"{minutes}:{seconds:02} {one_line(text)[:100]}")
+
+    def command(self, command: Command) -> None:
+        env = dict(command.env)
+        # The user's whole environment may hold tokens, so only what we add to it is shown.
+        inherits = os.environ.items() <= env.items()
+        if inherits:
+            env = dict(env.items() - os.environ.items())
+        settings = [f"{name}={value}" for name, value in sorted(env.items())]
+        words = ["env", *([] if inherits else ["-i"]), *settings]
+        if command.cpus:
+            words += ["taskset", "-c", ",".join(map(str, command.cpus))]
+        folder = f"cd {shlex.quote(str(command.cwd))} && " if command.cwd else ""
+        self.write(f"\n$ {folder}{shlex.join(words)} \\\n    {shlex.join(command.argv)}\n")
+
+    def result(self, finished: Finished) -> None:
+        for text in (finished.stderr, finished.stdout):
+            if len(text) > _LOGGED_CHARACTERS:
+                half = _LOGGED_CHARACTERS // 2
+                text = f"{text[:half]}\n# (output cut here)\n{text[-half:]}"
+            self.write(text if text.endswith("\n") or not text else text + "\n")
+        self.note(f"{finished.fault or 'ended'} after {finished.seconds:.2f} s")
+
+    def attempt(self, command: Command, describe: Callable[[str], str] = str) -> Finished:
+        """Run a command, showing its latest line now and then. Its failure is the caller's."""
+        self.command(command)
+        with process.Child(command) as child:
+            try:
+                while child.alive:
+                    child.watch(seconds=1.0)
+                    tail = (child.stdout or child.stderr)[-2000:].decode(errors="replace")
+                    self.progress(describe((tail.strip().splitlines() or ["working"])[-1]))
+            except KeyboardInterrupt:
+                self.write((child.stderr + child.stdout).decode(errors="replace"))
+                raise
+            finished = child.finish()
+        self.result(finished)
+        return finished
+
+    def run(
+        self, argv: Sequence[str | Path], env: Mapping[str, str], cwd: Path | None = None
+    ) -> Finished:
+        """Run a command that has to succeed."""
+        finished = self.attempt(Command(tuple(map(str, argv)), env, cwd))
+        if finished.fault:
+            raise StageError(finished.describe(Path(argv[0]).name))
+        return finished

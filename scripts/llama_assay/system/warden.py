@@ -1,0 +1,85 @@
+"""Ends what a job started, however the job ends.
+
+Every child carries a mark in its environment, and so do its descendants. The warden is a process
+in a session of its own, so it outlives a kill -9 of the job or of its whole process group.
+"""
+
+import contextlib
+import itertools
+import os
+import secrets
+import select
+import signal
+import time
+from collections.abc import Iterator
+
+import psutil
+
+MARK = "LLAMA_ASSAY_CHILD"
+_OWNER = "LLAMA_ASSAY_OWNER"
+_JOB = secrets.token_hex(8)
+_serial = itertools.count()
+
+
+def new_mark() -> str:
+    # One length for all: the size of the environment shifts the stack, and with it the speed.
+    return f"{_JOB}.{next(_serial):08}"
+
+
+def end_marked(mark: str) -> None:
+    """Kill every process whose mark starts with this one, also those that left their group."""
+    for _ in range(100):
+        found = False
+        for pid in psutil.pids():
+            with contextlib.suppress(psutil.Error, OSError):
+                process = psutil.Process(pid)
+                if process.environ().get(MARK, "").startswith(mark):
+                    process.kill()
+                    found = True
+        if not found:
+            return
+        time.sleep(0.01)
+
+
+def own_jobs() -> None:
+    """Make the jobs that descend from this process end when it does."""
+    os.environ[_OWNER] = str(os.getpid())
+
+
+@contextlib.contextmanager
+def watched() -> Iterator[None]:
+    """Run a job under a warden. Enter this before any thread starts or any lock is taken."""
+    job = psutil.Process()
+    owners = [p for p in job.parents() if str(p.pid) == os.environ.get(_OWNER)]
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) is not signal.SIG_IGN:
+            signal.signal(ending, signal.default_int_handler)
+    alarm, lifeline = os.pipe()
+    if (warden := os.fork()) == 0:
+        try:
+            os.setsid()
+            os.close(lifeline)
+            _watch(alarm, job, owners)
+        finally:
+            os._exit(0)
+    os.close(alarm)
+    try:
+        yield
+    finally:
+        os.close(lifeline)
+        os.waitpid(warden, 0)
+
+
+def _watch(alarm: int, job: psutil.Process, owners: list[psutil.Process]) -> None:
+    while not select.select([alarm], [], [], 0.25)[0]:
+        if not all(map(_lives, owners)):
+            with contextlib.suppress(psutil.Error):
+                job.kill()
+    end_marked(_JOB)
+
+
+def _lives(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
