@@ -1,0 +1,188 @@
+"""Read the start of a file over HTTP, fetching little more than is asked for."""
+
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from http.client import responses
+from urllib.parse import urljoin, urlsplit
+
+import requests
+from urllib3.exceptions import HTTPError
+
+from llama_assay.errors import InputError
+
+ATTEMPTS = 4
+FIRST_PAUSE_SECONDS = 0.5
+LONGEST_PAUSE_SECONDS = 10.0
+TIMEOUT_SECONDS = 20.0
+MAX_REDIRECTS = 10
+
+_PIECE = 64 << 10
+_REDIRECTS = {301, 302, 303, 307, 308}
+_TRANSIENT = {408, 429, 500, 502, 503, 504}
+_CONTENT_RANGE = re.compile(r"bytes (\d{1,20})-(\d{1,20})/(\d{1,20}|\*)")
+_DENIED = "it is private, gated or missing (for Hugging Face, check the name and HF_TOKEN)"
+_HINTS = {401: _DENIED, 403: _DENIED, 404: "check the name and the revision"}
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str = field(repr=False)
+    token: str | None = field(default=None, repr=False)
+
+
+class _Transient(Exception):
+    def __init__(self, cause: str, pause: float = 0.0) -> None:
+        super().__init__(cause)
+        self.pause = pause
+
+
+class _Session(requests.Session):
+    def get_redirect_target(self, resp: requests.Response) -> None:
+        """Leave redirects to us: requests reads their bodies whole, whatever their size."""
+
+
+class RemoteStream:
+    def __init__(self, address: Address, *, ranged: bool = True) -> None:
+        self.size: int | None = None
+        self.transferred = 0
+        self._address = address
+        self._ranged = ranged
+        self._url = address.url
+        self._etag: str | None = None
+        self._position = 0
+        self._failures = 0
+        self._session = _Session()
+        self._response: requests.Response | None = None
+        self._pieces = self._fetch()
+
+    def read(self) -> bytes:
+        while True:
+            try:
+                piece = next(self._pieces, b"")
+            except _Transient as error:
+                self._pause(error)
+            # These exceptions quote the URL, whose query may hold a signature.
+            except requests.exceptions.SSLError:
+                raise InputError("the TLS handshake failed; check the certificate") from None
+            except requests.Timeout:
+                self._pause(_Transient(f"no answer in {TIMEOUT_SECONDS:g} s"))
+            except requests.ConnectionError:
+                self._pause(_Transient("cannot connect to the server"))
+            except ValueError:
+                raise InputError("not a valid URL, or redirected to one that is not") from None
+            except (OSError, HTTPError):
+                self._pause(_Transient("the connection broke or stalled"))
+            else:
+                self._position += len(piece)
+                return piece
+
+    def close(self) -> None:
+        self._hang_up()
+        self._session.close()
+
+    def _hang_up(self) -> None:
+        if self._response is not None:
+            self._response.close()
+
+    def _pause(self, error: _Transient) -> None:
+        self._hang_up()
+        self._failures += 1
+        if self._failures == ATTEMPTS:
+            raise InputError(f"{error}; gave up after {ATTEMPTS} attempts") from None
+        pause = max(error.pause, FIRST_PAUSE_SECONDS * 2 ** (self._failures - 1))
+        time.sleep(min(pause, LONGEST_PAUSE_SECONDS))
+        # The signed address that a redirect gave us may have expired.
+        self._url = self._address.url
+        self._pieces = self._fetch()
+
+    def _fetch(self) -> Iterator[bytes]:
+        while self.size is None or self._position < self.size:
+            length = _next_length(self._position)
+            response = self._request(length)
+            if response.status_code == 416:
+                return
+            _check_status(response)
+            if response.status_code == 200:
+                yield from self._whole(response)
+                return
+            yield self._range(response, length)
+
+    def _request(self, length: int) -> requests.Response:
+        headers = {"Accept-Encoding": "identity", "User-Agent": "llama-assay"}
+        if self._ranged:
+            headers["Range"] = f"bytes={self._position}-{self._position + length - 1}"
+        for _ in range(MAX_REDIRECTS + 1):
+            self._hang_up()
+            own_host = _origin(self._url) == _origin(self._address.url)
+            self._response = response = self._session.get(
+                self._url,
+                headers=headers,
+                auth=self._sign if self._address.token and own_host else None,
+                stream=True,
+                allow_redirects=False,
+                timeout=TIMEOUT_SECONDS,
+            )
+            if response.status_code not in _REDIRECTS or "Location" not in response.headers:
+                return response
+            self._url = urljoin(self._url, response.headers["Location"])
+        raise InputError(f"more than {MAX_REDIRECTS} redirects")
+
+    def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers["Authorization"] = f"Bearer {self._address.token}"
+        return request
+
+    def _range(self, response: requests.Response, length: int) -> bytes:
+        found = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", "").strip())
+        if not found or int(found[1]) != self._position or int(found[2]) < self._position:
+            raise InputError("the server answered with another range than the one asked for")
+        self._same_file(response, None if found[3] == "*" else int(found[3]))
+        piece = self._receive(response, min(length, int(found[2]) - self._position + 1))
+        if not piece:
+            raise _Transient("the connection broke or stalled")
+        return piece
+
+    def _whole(self, response: requests.Response) -> Iterator[bytes]:
+        length = response.headers.get("Content-Length", "")
+        self._same_file(response, int(length) if length.isdecimal() else None)
+        seen = self._position
+        while piece := self._receive(response, _PIECE):
+            if seen < len(piece):
+                yield piece[seen:]
+            seen = max(seen - len(piece), 0)
+
+    def _receive(self, response: requests.Response, length: int) -> bytes:
+        piece: bytes = response.raw.read(length)
+        self.transferred += len(piece)
+        return piece
+
+    def _same_file(self, response: requests.Response, size: int | None) -> None:
+        etag = response.headers.get("ETag")
+        for before, now in ((self.size, size), (self._etag, etag)):
+            if self._position and None not in (before, now) and before != now:
+                raise InputError("the file changed on the server while it was read; scan it again")
+        self.size = self.size if size is None else size
+        self._etag = etag
+
+
+def _next_length(position: int) -> int:
+    """Ranges grow, to save round trips, but the last overshoots by under 1 MiB or a quarter."""
+    return max(_PIECE, min(3 * position, 768 << 10), min(position // 5, 8 << 20))
+
+
+def _origin(url: str) -> tuple[str, str | None, int]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
+
+
+def _check_status(response: requests.Response) -> None:
+    status = response.status_code
+    cause = f"HTTP {status} {responses.get(status, '')}".strip()
+    if status in _TRANSIENT:
+        wait = response.headers.get("Retry-After", "")
+        raise _Transient(cause, float(wait) if wait.isdecimal() else 0.0)
+    if status not in (200, 206):
+        raise InputError(f"{cause}: {_HINTS[status]}" if status in _HINTS else cause)
+    if response.headers.get("Content-Encoding", "identity").lower() != "identity":
+        raise InputError("the server compressed its answer though asked not to; download the file")
