@@ -31,7 +31,7 @@ _REPACK: dict[str, dict[str, int]] = {
     "MXFP4": {"avx2": 8, "asimddp": 4},
 }
 # For each type: any one of these features.
-_KLEIDIAI = {"Q4_0": "asimddp sme2", "Q8_0": "asimddp sme", "F32": "sme"}
+_KLEIDIAI = {"Q4_0": "asimddp sme2", "Q8_0": "asimddp sme"}
 # For each type: the packed size over the size in the file.
 _AMX = {
     "F16": 1.0,
@@ -60,14 +60,14 @@ class Rules:
 
 _SEEN_ON_AVX2: dict[KernelPath, str] = {
     "repack": "Q4_0 Q4_K IQ4_NL MXFP4",
-    "neither": "F32 F16 BF16 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q5_K Q6_K IQ3_S IQ4_XS TQ1_0 TQ2_0",
+    "neither": "F32 F16 BF16 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q5_K Q6_K IQ3_S IQ4_XS TQ1_0 TQ2_0 Q1_0",
 }
 
 KNOWN = (
     Rules(
         commit="f5e6915c28f10330885fcb9243a93ae98d3115ab",
         repack={**_REPACK, "Q1_0": {"asimddp": 4, "i8mm": 4}},
-        kleidiai={**_KLEIDIAI, "Q6_K": "asimddp sme", "Q4_K": "sme2"},
+        kleidiai={**_KLEIDIAI, "F32": "sme", "Q6_K": "asimddp sme", "Q4_K": "sme2"},
         kleidiai_needs_compiler_flags=False,
         seen={
             "avx2": _SEEN_ON_AVX2,
@@ -79,9 +79,9 @@ KNOWN = (
     Rules(
         commit="4df29be4f4c3673f428170fda944a5b19f743bb8",
         repack=_REPACK,
-        kleidiai=_KLEIDIAI,
+        kleidiai={**_KLEIDIAI, "F32": "sme"},
         kleidiai_needs_compiler_flags=True,
-        seen={},
+        seen={"avx2": _SEEN_ON_AVX2},
     ),
     Rules(
         commit="78d2f524682d9fee790a6460c93d018dafeb5229",
@@ -147,7 +147,7 @@ class Backend:
             for name, types in self.rules.seen.items()
         )
 
-    def packings(self, path: KernelPath) -> int:
+    def _packings(self, path: KernelPath) -> int:
         """With SME, KleidiAI may keep a second copy, for the threads that use NEON."""
         return 2 if path == "kleidiai" and "sme" in self.kleidiai_features else 1
 
@@ -161,8 +161,8 @@ class Backend:
             return size // max(math.prod(shape[2:]), 1), math.ceil(packed)
         if path == "kleidiai":
             # Rows are padded to a tile, 256 at the widest SME; each gains a sum, scale and bias.
-            tile = 256 if self.packings(path) > 1 else 16
+            tile = 256 if self._packings(path) > 1 else 16
             row = size / max(shape[1], 1) * _KLEIDIAI_GROWTH.get(kind, 1.0) + 12
             packed = math.ceil(shape[1] / tile) * tile * row + 256
-            return size, math.ceil(packed) * self.packings(path)
+            return size, math.ceil(packed) * self._packings(path)
         return size, size

@@ -49,7 +49,6 @@ class Prediction(Record):
     routes: tuple[Route, ...]
     plain_bytes: int
     """Of all tensors that stay in an ordinary buffer, matmul weights or not."""
-    two_packings: bool
     advice: tuple[str, ...]
     notes: tuple[str, ...]
 
@@ -98,7 +97,6 @@ def predict(
         tensor_bytes=scanned.tensor_bytes,
         routes=routes,
         plain_bytes=scanned.tensor_bytes - moved,
-        two_packings=backend.packings("kleidiai") > 1,
         advice=(
             *build_advice(scanned, cpu, backend, options),
             *model_advice(scanned, backend, placed),

@@ -10,6 +10,7 @@ from llama_assay.scan.prediction import Prediction
 Status = Literal["confirmed", "contradicted", "undetermined"]
 
 _ALIGNMENT = 64
+_LOOSE = 1.15
 
 
 class BufferCheck(Record):
@@ -18,7 +19,10 @@ class BufferCheck(Record):
     """The bytes that the tensors have in the file."""
     low: int
     high: int
-    """What the log may show for them, after packing, alignment and rounding."""
+    """What the log may show for them, after packing, alignment and rounding.
+
+    `CPU` alone may exceed `high` and contradict nothing, since a mapping can span other tensors.
+    """
     loaded: int
 
     @property
@@ -106,8 +110,9 @@ def _judge(
         return "contradicted", sizes
 
     sizes = "; ".join(_describe(check) for check in fast)
-    if prediction.two_packings and prediction.share("kleidiai") and not plain.agrees:
-        return "undetermined", f"with SME, this size fits other predictions too: {sizes}"
+    # Where packing leaves a size open, an exact remainder is what pins the prediction down.
+    if not plain.agrees and any(check.high > check.low * _LOOSE for check in fast):
+        return "undetermined", f"once packed, other weights could have this size too: {sizes}"
     return "confirmed", sizes or "no weight is in a fast buffer, as predicted"
 
 

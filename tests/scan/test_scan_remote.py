@@ -1,0 +1,145 @@
+import json
+import threading
+
+import pytest
+from scan_files import SMALL_BYTES, write_gguf
+
+from llama_assay.errors import InputError
+from llama_assay.scan import remote
+from llama_assay.scan.audit import audit
+from llama_assay.scan.model import scan_model
+from llama_assay.scan.references import parse_reference
+
+MIB = 1 << 20
+
+
+def model_with(tmp_path, header_kib, weights_mib=2):
+    tensors = [("w", "F32", (256, 1024 * weights_mib))]
+    return write_gguf(tmp_path / "m.gguf", tensors, tokens=["x" * 1016] * header_kib).read_bytes()
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+@pytest.mark.parametrize("header_kib", [1, 257, 1025, 4100, 24_000])
+def test_transfers_little_more_than_the_header(serve, tmp_path, header_kib, ranges):
+    server = serve({"/m.gguf": model_with(tmp_path, header_kib, 8)}, ranges=ranges)
+    scanned = scan_model(f"{server.url}/m.gguf")
+    header = scanned.header_bytes
+    assert scanned.bytes_by_type == {"F32": 8 * MIB}
+    assert header <= scanned.transferred <= max(header + MIB, header * 1.25)
+    assert server.sent == scanned.transferred if ranges else len(server.requests) == 1
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_recovers_from_errors_and_broken_connections(serve, tmp_path, ranges):
+    script = [lambda h: h.answer(503), lambda h: h.serve(), lambda h: h.serve(cut=70_000)]
+    if not ranges:
+        del script[1]
+    server = serve({"/m.gguf": model_with(tmp_path, 400)}, ranges=ranges, script=script)
+    assert scan_model(f"{server.url}/m.gguf").tensors == scan_model(tmp_path / "m.gguf").tensors
+    assert not server.script
+
+
+def test_retries_are_bounded(serve, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(remote.time, "sleep", pauses.append)
+    server = serve({}, script=[lambda h: h.answer(429, **{"Retry-After": "3600"})] * 9)
+    with pytest.raises(InputError, match=r"HTTP 429.*4 attempts"):
+        scan_model(f"{server.url}/m.gguf")
+    assert len(server.requests) == 4
+    assert pauses == [remote.LONGEST_PAUSE_SECONDS] * 3
+
+
+def test_a_silent_server_is_given_up(serve, monkeypatch):
+    monkeypatch.setattr(remote, "TIMEOUT_SECONDS", 0.02)
+    server = serve({}, script=[lambda _: None] * 4)
+    with pytest.raises(InputError, match="no answer"):
+        scan_model(f"{server.url}/m.gguf")
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        ([lambda h: h.answer(404)], "HTTP 404"),
+        ([lambda h: h.answer(401)], "private, gated or missing"),
+        ([lambda h: h.answer(200, b"<html>Sign in</html>")], "HTML"),
+        ([lambda h: h.answer(416)], "empty"),
+        ([lambda h: h.answer(302, Location="/m.gguf")] * 11, "redirects"),
+        ([lambda h: h.answer(302, Location="file:///m.gguf")], "not a valid URL"),
+        ([lambda h: h.answer(206, b"GGUF", **{"Content-Range": "bytes 4-7/9"})], "another range"),
+        ([lambda h: h.answer(200, b"x", **{"Content-Encoding": "gzip"})], "compressed"),
+        ([lambda h: h.serve(etag='"0"')], "changed on the server"),
+    ],
+)
+def test_a_bad_answer_is_named_and_secrets_are_not(serve, tmp_path, script, cause):
+    server = serve({"/m.gguf": model_with(tmp_path, 100)}, script=script)
+    with pytest.raises(InputError, match=cause) as caught:
+        scan_model(server.url.replace("://", "://me:secret@") + "/m.gguf?token=secret")
+    assert "secret" not in str(caught.value)
+    assert len(server.requests) <= len(script) + 1
+
+
+def test_the_token_goes_to_its_own_host_alone(hub, serve, tmp_path):
+    store = serve({"/blob": model_with(tmp_path, 300)})
+    hub.files["/o/r/resolve/v1/m.gguf"] = "/moved"
+    hub.files["/moved"] = f"{store.url}/blob?signature=1"
+    scanned = scan_model("hf:o/r@v1/m.gguf")
+    scan_model(f"{store.url}/blob")
+    assert [headers["Authorization"] for _, headers in hub.requests] == ["Bearer hf_secret"] * 2
+    assert {headers["Authorization"] for _, headers in store.requests} == {None}
+    assert "hf_secret" not in scanned.model_dump_json()
+
+
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        ("hf:o/r", ("main", "", False)),
+        ("hf://o/r@v1/sub/", ("v1", "sub/", False)),
+        ("hf:o/r@refs/pr/7/a/m.gguf", ("refs/pr/7", "a/m.gguf", True)),
+        ("https://huggingface.co/o/r/", ("main", "", False)),
+        ("https://huggingface.co/o/r/tree/dev/sub", ("dev", "sub", False)),
+        ("https://huggingface.co/o/r/blob/main/a%20b.gguf", ("main", "a b.gguf", True)),
+        ("https://hf.co/o/r/resolve/a%2Fb/m.gguf?download=true", ("a/b", "m.gguf", True)),
+    ],
+)
+def test_hugging_face_references(text, meant):
+    reference = parse_reference(text)
+    assert (reference.repo, reference.revision, reference.path, reference.is_file) == (
+        "o/r",
+        *meant,
+    )
+    assert parse_reference(str(reference)).revision == reference.revision
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("hf:r", "hf:owner/repo"), ("s3://b/m", "not supported"), (" ", "empty")]
+)
+def test_bad_references(text, cause):
+    with pytest.raises(InputError, match=cause):
+        scan_model(text)
+
+
+def test_a_repository_gives_a_row_for_each_model(hub, small, tmp_path):
+    write_gguf(tmp_path / "big.gguf", split_max_tensors=2)
+    (tmp_path / "broken.gguf").write_bytes(b"<html>")
+    (tmp_path / "README.md").write_text("")
+    files = list(tmp_path.iterdir())
+    hub.files |= {f"/o/r/resolve/main/{file.name}": file.read_bytes() for file in files}
+    listing = {"siblings": [{"rfilename": file.name} for file in files]}
+    hub.files["/api/models/o/r/revision/main"] = json.dumps(listing).encode()
+
+    big, broken, whole, gone = audit(["hf:o/r", "hf:o/gone"])
+    assert big.model == "hf:o/r/big-00001-of-00002.gguf"
+    assert big.scanned.bytes_by_type == whole.scanned.bytes_by_type == SMALL_BYTES
+    assert ("HTML" in broken.error, broken.transferred) == (True, 6)
+    assert (gone.model, "404" in gone.error) == ("hf:o/gone", True)
+    with pytest.raises(InputError, match="holds 3 models"):
+        scan_model("hf:o/r")
+
+
+def test_an_audit_reads_models_at_the_same_time(serve, small):
+    together = threading.Barrier(3, timeout=10)
+    script = [lambda h: (together.wait(), h.serve())] * 3
+    server = serve({"/m.gguf": small.read_bytes()}, script=script)
+    rows = audit([f"{server.url}/m.gguf"] * 3, jobs=3)
+    assert not together.broken
+    assert [row.error for row in rows] == [None] * 3
