@@ -88,7 +88,7 @@ KNOWN = (
         repack=_REPACK,
         kleidiai=_KLEIDIAI,
         kleidiai_needs_compiler_flags=True,
-        seen={"neoverse-n2": {"repack": "Q4_K"}},
+        seen={"avx2": _SEEN_ON_AVX2, "neoverse-n2": {"repack": "Q4_K"}},
         mistakes_sme_for_sme2=True,
     ),
 )
