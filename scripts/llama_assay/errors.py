@@ -1,4 +1,6 @@
-"""Errors that reach the user as a message, never as a traceback."""
+"""Exit codes, and the errors that reach the user as a message, never as a traceback."""
+
+PASSED, REJECTED, BAD_INPUT, UNDETERMINED, BROKEN = range(5)
 
 
 class AssayError(Exception):

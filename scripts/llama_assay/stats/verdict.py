@@ -43,5 +43,7 @@ def rounds_needed(ratio: Estimate, margin: float) -> int | None:
         room_above, room_below = 1 + margin - ratio.median, ratio.median - (1 - margin)
         if min(room_above, room_below) <= 0:
             return None
-        shrink = max((ratio.high - ratio.median) / room_above, (ratio.median - ratio.low) / room_below)
+        shrink = max(
+            (ratio.high - ratio.median) / room_above, (ratio.median - ratio.low) / room_below
+        )
     return max(ratio.rounds + 2, math.ceil(ratio.rounds * shrink**2))

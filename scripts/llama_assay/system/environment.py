@@ -11,7 +11,7 @@ _FOR_DOWNLOADS = ("http_proxy", "https_proxy", "no_proxy", "SSL_CERT_FILE", "SSL
 
 
 def _kept(names: tuple[str, ...]) -> dict[str, str]:
-    return {name: os.environ[name] for name in names if name in os.environ} | {"LC_ALL": "C"}
+    return {name: os.environ[name] for name in names if name in os.environ} | {"LANG": "C.UTF-8"}
 
 
 def for_arm(folder: Path) -> dict[str, str]:

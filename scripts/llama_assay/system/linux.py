@@ -45,7 +45,9 @@ class Linux:
 
         model = " + ".join(distinct("model name"))
         if parts := distinct("CPU part"):
-            model = f"Arm implementer {'+'.join(distinct('CPU implementer'))} part {'+'.join(parts)}"
+            model = (
+                f"Arm implementer {'+'.join(distinct('CPU implementer'))} part {'+'.join(parts)}"
+            )
         features = {word for line in distinct("flags", "Features") for word in line.split()}
         return Cpu(machine=platform.machine(), model=model, features=tuple(sorted(features)))
 

@@ -57,9 +57,8 @@ class Child:
     Start it from the main thread: Linux sends the parent-death signal when the thread ends.
     """
 
-    def __init__(self, command: Command, listener: Callable[[bytes], None] | None = None) -> None:
+    def __init__(self, command: Command) -> None:
         self._command = command
-        self._listener = listener
         self._mark = warden.new_mark()
         self._memory_floor = os_side.inherited_memory()
         self._status: int | None = None
@@ -135,8 +134,9 @@ class Child:
         """Stop it, and wait until all its threads have stopped."""
         if self.alive:
             self._signal(signal.SIGSTOP)
-            self._reap(os.WUNTRACED)
+            # It stops at once; how long we take to hear of that is our delay, not its work.
             self._stop_clock()
+            self._reap(os.WUNTRACED)
             self._collect(0)
 
     def resume(self) -> None:
@@ -162,8 +162,6 @@ class Child:
         for pipe in ready:
             if data := os.read(pipe.fileno(), 2**16):
                 self._pipes[pipe].extend(data)
-                if self._listener:
-                    self._listener(data)
             else:
                 del self._pipes[pipe]
                 pipe.close()
@@ -215,6 +213,6 @@ def _fault_of(status: int | None) -> str | None:
         return f"was killed by signal {-status}"
 
 
-def run(command: Command, listener: Callable[[bytes], None] | None = None) -> Finished:
-    with Child(command, listener) as child:
+def run(command: Command) -> Finished:
+    with Child(command) as child:
         return child.finish()

@@ -18,6 +18,7 @@ import psutil
 MARK = "LLAMA_ASSAY_CHILD"
 _OWNER = "LLAMA_ASSAY_OWNER"
 _JOB = secrets.token_hex(8)
+_ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _serial = itertools.count()
 
 
@@ -46,14 +47,28 @@ def own_jobs() -> None:
     os.environ[_OWNER] = str(os.getpid())
 
 
+def interrupt_jobs() -> None:
+    """Do to our jobs what Ctrl-C does. Their children are in other groups, and theirs to end."""
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error, OSError):
+            if os.getpgid(child.pid) == os.getpgrp():
+                child.terminate()
+
+
+def _interrupt_once(*_: object) -> None:
+    for ending in _ENDINGS:
+        signal.signal(ending, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
 @contextlib.contextmanager
 def watched() -> Iterator[None]:
     """Run a job under a warden. Enter this before any thread starts or any lock is taken."""
     job = psutil.Process()
     owners = [p for p in job.parents() if str(p.pid) == os.environ.get(_OWNER)]
-    for ending in (signal.SIGTERM, signal.SIGHUP):
+    for ending in _ENDINGS:
         if signal.getsignal(ending) is not signal.SIG_IGN:
-            signal.signal(ending, signal.default_int_handler)
+            signal.signal(ending, _interrupt_once)
     alarm, lifeline = os.pipe()
     if (warden := os.fork()) == 0:
         try:

@@ -1,0 +1,47 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps
+LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
+
+.PHONY: setup run test test-real test-commits lint lock schema
+
+setup: .venv/installed
+
+.venv/installed: envs/workflow.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(PIP) --require-hashes -r envs/workflow.txt
+	$(PIP) --no-build-isolation --editable .
+	touch $@
+
+.venv/linters: envs/lint.txt .venv/installed
+	$(PIP) --require-hashes -r envs/lint.txt
+	touch $@
+
+run: setup
+	$(BIN)/python -m snakemake --cores all
+
+test: setup
+	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest --numprocesses auto
+
+# The default study and the examples, on real llama.cpp, into ./results.
+test-real: setup
+	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest -m real --verbose --durations 10
+
+test-commits: setup
+	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest -m commits --verbose
+
+lint: .venv/linters
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/snakefmt --check Snakefile rules
+
+# Needs uv.
+lock:
+	$(LOCK) pyproject.toml --extra test -o envs/workflow.txt
+	$(LOCK) pyproject.toml --extra test --extra lint -c envs/workflow.txt -o envs/lint.txt
+	$(LOCK) envs/converter.in -o envs/converter.txt
+
+schema: setup
+	$(BIN)/python -c 'import json; from llama_assay.study.schema import Study; print(json.dumps(Study.model_json_schema(), indent=1))' > config/study.schema.json

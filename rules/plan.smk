@@ -1,0 +1,31 @@
+"""In: the study. Out: the plan, from which every rule takes its jobs, their keys and their inputs."""
+
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(workflow.basedir) / "scripts"))
+
+from llama_assay.workflow.wiring import WHOLE_MACHINE, Wiring
+
+WIRING = Wiring.of(workflow)
+PYTHON = WIRING.python
+ALL_CPUS = len(WIRING.plan.host.usable_cpus)
+JOB = "{PYTHON:q} -P -m llama_assay.workflow.job {rule} {wildcards.key} {threads}"
+
+workflow.register_resource("machine", WHOLE_MACHINE)
+
+
+wildcard_constraints:
+    key="[0-9a-f]+",
+
+
+onstart:
+    WIRING.begin()
+
+
+onsuccess:
+    WIRING.end()
+
+
+onerror:
+    WIRING.end()

@@ -1,0 +1,107 @@
+"""In: models, builds and corpora. Out: headers, loads, scores and output checks."""
+
+
+rule scan:
+    input:
+        upstream=WIRING.inputs("scan"),
+    output:
+        manifest=WIRING.output("scan"),
+    log:
+        WIRING.log("scan"),
+    resources:
+        machine=1,
+    params:
+        title=WIRING.title("scan"),
+    message:
+        "{params.title}"
+    shell:
+        JOB
+
+
+rule load:
+    input:
+        upstream=WIRING.inputs("load"),
+    output:
+        manifest=WIRING.output("load"),
+    log:
+        WIRING.log("load"),
+    resources:
+        machine=1,
+    params:
+        title=WIRING.title("load"),
+    message:
+        "{params.title}"
+    shell:
+        JOB
+
+
+rule audit:
+    input:
+        upstream=WIRING.inputs("audit"),
+    output:
+        manifest=WIRING.output("audit"),
+    log:
+        WIRING.log("audit"),
+    threads: 0
+    resources:
+        machine=1,
+    params:
+        title=WIRING.title("audit"),
+    message:
+        "{params.title}"
+    shell:
+        JOB
+
+
+rule reference:
+    input:
+        upstream=WIRING.inputs("reference"),
+    output:
+        manifest=WIRING.output("reference"),
+    log:
+        WIRING.log("reference"),
+    threads: ALL_CPUS
+    resources:
+        machine=1,
+    params:
+        title=WIRING.title("reference"),
+    message:
+        "{params.title}"
+    shell:
+        JOB
+
+
+rule quality:
+    input:
+        upstream=WIRING.inputs("quality"),
+    output:
+        manifest=WIRING.output("quality"),
+    log:
+        WIRING.log("quality"),
+    threads: ALL_CPUS
+    resources:
+        machine=1,
+    params:
+        title=WIRING.title("quality"),
+    message:
+        "{params.title}"
+    shell:
+        JOB
+
+
+rule output:
+    input:
+        upstream=WIRING.inputs("output"),
+    output:
+        manifest=WIRING.output("output"),
+    log:
+        WIRING.log("output"),
+    threads: ALL_CPUS
+    resources:
+        machine=1,
+    params:
+        title=WIRING.title("output"),
+    message:
+        "{params.title}"
+    shell:
+        JOB

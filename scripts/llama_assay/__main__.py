@@ -1,0 +1,3 @@
+from llama_assay.cli import main
+
+main()

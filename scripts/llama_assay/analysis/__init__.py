@@ -1,0 +1,1 @@
+"""From stored artifacts to findings. Nothing here starts a program."""

@@ -1,0 +1,147 @@
+"""All that a study found, and the exit code that follows from it."""
+
+from dataclasses import dataclass, field, replace
+
+from llama_assay.analysis import cautions, gates, kernels, rows
+from llama_assay.analysis.outputs import WRONG, Outputs
+from llama_assay.analysis.stock import OK, UNMET, State, Stock
+from llama_assay.analysis.sweeps import SweptArm
+from llama_assay.analysis.timings import Timings
+from llama_assay.errors import BROKEN, PASSED, REJECTED, UNDETERMINED
+from llama_assay.measure.samples import SAMPLES, Measurement
+from llama_assay.plan.views import ExperimentView, Plan
+from llama_assay.store.results import Results, content_hash
+from llama_assay.system.facts import HostRecord
+
+
+@dataclass
+class Findings:
+    plan: Plan
+    tables: rows.Tables = field(default_factory=rows.Tables)
+    hosts: dict[str, HostRecord] = field(default_factory=dict)
+    """Where each experiment was measured."""
+
+    def exit_code(self) -> int:
+        tables = self.tables
+        said = {
+            *(row.decision for row in tables.gates),
+            *(row.outcome for row in tables.expectations),
+            *(row.output for row in tables.outputs),
+            *(row.status for row in tables.dispatch),
+            *(row.verified for row in tables.models),
+        }
+        if any(row.status != UNMET for row in tables.failures):
+            return BROKEN
+        if said & {"ROLLBACK_TO_BASELINE", "fail", WRONG, "contradicted"}:
+            return REJECTED
+        return (
+            UNDETERMINED if said & {"UNDETERMINED", "undetermined", kernels.UNTRACEABLE} else PASSED
+        )
+
+
+def analyse(plan: Plan, results: Results) -> Findings:
+    stock, findings = Stock(plan, results), Findings(plan)
+    for view in plan.experiments:
+        _add_experiment(view, stock, findings)
+    _add_models(stock, findings.tables)
+    _add_artifacts(stock, findings.tables)
+    return findings
+
+
+def _add_experiment(view: ExperimentView, stock: Stock, findings: Findings) -> None:
+    tables, state, outputs = findings.tables, stock[view.measurement], Outputs(view, stock)
+    expectations = list(gates.log_expectations(view, stock))
+    # An expectation that was added after the measurement withholds it all the same.
+    if unmet := next((row for row in expectations if row.outcome == "fail"), None):
+        reason = f"arm {unmet.arm}: expected {unmet.expected}, found {unmet.found}"
+        state = State(UNMET, reason, state.log)
+    row = rows.Experiment(
+        experiment=view.name,
+        set=view.measurement.key,
+        status=state.status,
+        reason=state.reason,
+        log=str(state.log),
+        label=view.label,
+    )
+    warnings = [*view.warnings, *stock.warnings(view.measurement), *cautions.of_builds(view, stock)]
+    timings, comparisons = None, []
+    if state.ok:
+        measurement = Measurement.read(stock.file(view.measurement, SAMPLES))
+        timings = Timings(view, measurement, outputs)
+        comparisons = list(timings.comparisons())
+        tables.samples += timings.samples()
+        tables.cells += timings.cells()
+        warnings += cautions.of_measurement(view, measurement)
+        for family in dict.fromkeys(arm.family for arm in view.arms if arm.settings):
+            swept = SweptArm(timings, family)
+            tables.sweeps += swept.rows()
+            warnings += swept.cautions()
+        findings.hosts[view.name] = measurement.holds[0].host
+        row = _measured(row, measurement)
+    tables.experiments.append(row)
+    tables.comparisons += comparisons
+    tables.gates += gates.gates(view, timings, outputs, state.reason)
+    tables.expectations += [*expectations, *gates.tie_expectations(view, comparisons, state.reason)]
+    tables.outputs += outputs.rows
+    tables.dispatch += kernels.dispatch(view, stock, outputs)
+    tables.warnings += [
+        rows.Caution(experiment=view.name, warning=text) for text in dict.fromkeys(warnings)
+    ]
+
+
+def _measured(row: rows.Experiment, measurement: Measurement) -> rows.Experiment:
+    holds = len({each.hold for each in measurement.rounds})
+    resumed = f"; resumed, over {holds} holds" if holds > 1 else ""
+    return replace(
+        row,
+        mode=measurement.mode,
+        mode_reason=measurement.mode_reason,
+        reason=f"{len(measurement.rounds)} rounds: {measurement.ending}{resumed}",
+        rounds=len(measurement.rounds),
+        holds=holds,
+        seed=measurement.seed,
+    )
+
+
+def _add_models(stock: Stock, tables: rows.Tables) -> None:
+    plan = stock.plan
+    if not (plan.scans or plan.audit or plan.qualities):
+        return
+    from llama_assay.analysis import models
+
+    for scan in plan.scans:
+        tables.models += models.scanned_paths(scan, stock)
+    if plan.audit:
+        tables.audit += models.audited_paths(plan.audit, stock)
+    for quality in plan.qualities:
+        tables.quality += models.quality(quality, stock)
+
+
+def _add_artifacts(stock: Stock, tables: rows.Tables) -> None:
+    for job in stock.plan.jobs:
+        ref, state = job.ref, stock[job.ref]
+        if state.status == OK:
+            manifest = stock.results.manifest(ref)
+            local = job.recipe.files[0] if job.recipe.stage == "local" else None
+            sha256 = local.sha256 if local else content_hash(manifest)
+            path, log = str(stock.results.artifact(ref)), str(state.log)
+            tables.artifacts += [
+                rows.Artifact(
+                    stage=ref.stage, name=name, key=ref.key, sha256=sha256, path=path, log=log
+                )
+                for name in job.names
+            ]
+            for text in (f"{job.title}: {text}" for text in manifest.warnings):
+                if all(row.warning != text for row in tables.warnings):
+                    tables.warnings.append(rows.Caution(experiment="", warning=text))
+        elif state.culprit in (ref, None):
+            reason = state.reason.removeprefix(f"{job.title}: ")
+            tables.failures.append(
+                rows.Failure(
+                    stage=ref.stage,
+                    name=job.names[0],
+                    status=state.status,
+                    reason=reason,
+                    log=str(state.log),
+                )
+            )

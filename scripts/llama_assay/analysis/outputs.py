@@ -1,0 +1,94 @@
+"""Whether each arm computes what its baseline does."""
+
+from dataclasses import replace
+
+from llama_assay.analysis import rows
+from llama_assay.analysis.stock import Stock
+from llama_assay.measure.drivers.base import last_match
+from llama_assay.measure.probe import read_probe
+from llama_assay.plan.views import ArmView, ExperimentView
+from llama_assay.quality.output import OUTPUT, OutputCheck
+from llama_assay.store.keys import Ref
+
+SAME, WRONG, UNCHECKED, BASELINE = "same", "wrong", "unchecked", "baseline"
+
+
+class Outputs:
+    def __init__(self, view: ExperimentView, stock: Stock) -> None:
+        self._view = view
+        self._stock = stock
+        self.rows: list[rows.Output] = []
+        self.broken: set[int] = set()
+        """Arms whose check was due and gave no answer."""
+        self._found = [self._check(n, arm) for n, arm in enumerate(view.arms)]
+
+    def of_arm(self, arm: int) -> str:
+        is_baseline = any(other.output_baseline == arm for other in self._view.arms)
+        return BASELINE if is_baseline else self._found[arm]
+
+    def of_pair(self, arm: int, baseline: int) -> str:
+        found = {self.of_arm(arm), self.of_arm(baseline)}
+        if WRONG in found:
+            return WRONG
+        yardsticks = (self._view.arms[n].output_baseline for n in (arm, baseline))
+        anchors = {
+            n if to is None else to for n, to in zip((arm, baseline), yardsticks, strict=True)
+        }
+        return SAME if UNCHECKED not in found and len(anchors) == 1 else UNCHECKED
+
+    def _check(self, number: int, arm: ArmView) -> str:
+        if arm.output_baseline is None:
+            return UNCHECKED
+        baseline = self._view.arms[arm.output_baseline]
+        blank = rows.Output(
+            experiment=self._view.name, arm=arm.name, baseline=baseline.name, output=UNCHECKED
+        )
+        refs = [arm.output] if arm.output else [ref for ref in (baseline.probe, arm.probe) if ref]
+        if missing := [self._stock[ref] for ref in refs if not self._stock[ref].ok]:
+            self.broken.add(number)
+            made = [replace(blank, reason=missing[0].reason)]
+        elif arm.output:
+            made = self._by_logits(OutputCheck.read(self._stock.file(arm.output, OUTPUT)), blank)
+        else:
+            made = [self._by_pattern(refs, blank)]
+            self.broken |= {number} if made[0].output == UNCHECKED else set()
+        self.rows += made
+        return WRONG if any(row.output == WRONG for row in made) else made[0].output
+
+    def _by_logits(self, check: OutputCheck, blank: rows.Output) -> list[rows.Output]:
+        if check.unchecked:
+            return [replace(blank, reason=check.unchecked)]
+        made, tolerance = [], self._view.tolerance
+        for each in check.passes:
+            divergence = each.score.kl_divergence
+            # Written so that NaN is wrong.
+            within = divergence is not None and divergence <= tolerance
+            made.append(
+                replace(
+                    blank,
+                    phase=each.phase,
+                    output=SAME if within else WRONG,
+                    kl_divergence=divergence,
+                    tolerance=tolerance,
+                    top_token_agreement=each.score.top_token_agreement,
+                    reason=""
+                    if within
+                    else f"KL divergence {divergence} in {each.phase}, over {tolerance:g}",
+                )
+            )
+        return made
+
+    def _by_pattern(self, probes: list[Ref], blank: rows.Output) -> rows.Output:
+        pattern = str(self._view.output_pattern)
+        theirs, ours = (
+            [last_match(pattern, run.output) for run in read_probe(ref, self._stock.results).runs]
+            for ref in probes
+        )
+        if None in theirs:
+            return replace(blank, reason=f"the baseline prints nothing that matches {pattern}")
+        for expected, found in zip(theirs, ours, strict=True):
+            if found != expected:
+                return replace(
+                    blank, output=WRONG, reason=f"printed {found or 'nothing'}, not {expected}"
+                )
+        return replace(blank, output=SAME)

@@ -1,0 +1,1 @@
+"""The stages from a pinned commit to programs: source, patch, check and build."""

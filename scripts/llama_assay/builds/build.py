@@ -1,0 +1,76 @@
+"""The build stage: programs and their libraries in one folder that runs from anywhere."""
+
+import re
+import shutil
+from pathlib import Path
+
+from llama_assay.builds import cmake, workshop
+from llama_assay.errors import StageError
+from llama_assay.llamacpp import building
+from llama_assay.plan.context import PROGRAMS, Context
+from llama_assay.plan.supplies import BuildRecipe
+from llama_assay.system import environment
+from llama_assay.system.process import Command
+from llama_assay.text import one_line
+
+
+def make(recipe: BuildRecipe, context: Context) -> None:
+    with workshop.holding(recipe, context) as shop:
+        env = environment.for_build() | {
+            # Or the build would embed the commit of whatever repository encloses the results.
+            "GIT_CEILING_DIRECTORIES": str(shop.folder),
+            # These let ccache, where the project uses it, serve trees in other folders.
+            "CCACHE_BASEDIR": str(shop.folder),
+            "CCACHE_NOHASHDIR": "1",
+            "CCACHE_SLOPPINESS": "pch_defines,time_macros",
+        }
+        _configure(recipe, shop, env, context)
+        targets = cmake.read_targets(shop.build)
+        chosen = cmake.choose(targets, recipe.targets, recipe.wishes)
+        argv = (cmake.tool("ninja"), f"-j{context.threads}", *chosen)
+        built = context.log.attempt(Command(argv, env, shop.build), _step)
+        if built.fault:
+            errors = re.findall(r"^.*(?:\berror\b:|undefined reference).*$", built.stdout, re.M)
+            cause = (
+                errors or re.findall(r"^FAILED: .*$", built.stdout, re.M) or [built.last_words()]
+            )[0]
+            raise StageError(f"compiling failed: {cause.replace(f'{shop.source}/', '')[:400]}")
+        _copy_out(cmake.files_of(targets, chosen), context.draft.folder / PROGRAMS)
+
+
+def _configure(
+    recipe: BuildRecipe, shop: workshop.Workshop, env: dict[str, str], context: Context
+) -> None:
+    c, cxx = recipe.toolchain.paths
+    presets = building.default_options(recipe.checkout.commit)
+    presets |= {"CMAKE_C_COMPILER": c, "CMAKE_CXX_COMPILER": cxx}
+    cache = cmake.prepare(shop.build, presets)
+    context.log.note(f"{cache.name}:\n{cache.read_text()}")
+    options = [f"-D{name}={value}" for name, value in sorted(recipe.options.items())]
+    folders = ["-S", str(shop.source), "-B", str(shop.build)]
+    argv = (cmake.tool("cmake"), "-G", "Ninja", "-C", str(cache), *folders, *options)
+    configured = context.log.attempt(Command(argv, env, shop.folder))
+    if configured.fault:
+        error = re.search(r"CMake Error.*?(?:\n\n\n|\Z)", configured.stderr, re.S)
+        cause = one_line(error[0] if error else configured.stderr)
+        raise StageError(f"configuring failed: {cause[:400]}")
+    for name in cmake.unused_options(configured.stderr):
+        context.warn(f"the project does not use the CMake option {name}, so it changed nothing")
+
+
+def _step(line: str) -> str:
+    step = re.match(r"\[(\d+)/(\d+)\]", line)
+    return f"step {step[1]} of {step[2]}" if step else "compiling"
+
+
+def _copy_out(files: set[Path], folder: Path) -> None:
+    folder.mkdir()
+    for file in sorted(files):
+        real = file.resolve()
+        if (folder / real.name).exists():
+            raise StageError(f"two targets make a file named {real.name}")
+        shutil.copy2(real, folder / real.name)
+        # A program asks for libggml.so.1, which is a link to libggml.so.1.0.0.
+        for link in real.parent.iterdir():
+            if link.is_symlink() and link.resolve() == real:
+                (folder / link.name).symlink_to(real.name)

@@ -1,0 +1,26 @@
+"""The fresh-clone check: anyone who clones the commit and applies the series gets our tree."""
+
+from llama_assay.builds import patch
+from llama_assay.builds.git import Git, stored_repository
+from llama_assay.errors import StageError
+from llama_assay.plan.context import Context
+from llama_assay.plan.supplies import CheckRecipe
+
+
+def make(recipe: CheckRecipe, context: Context) -> None:
+    scratch, commit = context.draft.scratch, recipe.checkout.commit
+    # Objects of its own, each hashed on arrival, and real files: nothing of the patch stage's.
+    clone = Git(scratch / "clone.git", context.log, scratch / "clone").create()
+    origin = stored_repository(recipe.checkout, context)
+    clone("fetch", "--quiet", "--depth=1", "--", origin, commit)
+    clone("checkout", "--quiet", "--detach", commit)
+    for each in recipe.patches:
+        patch.apply(each, clone, context.empty_folder(), "--index")
+    tree = clone.tree_of_files()
+    expected = (context.folder(recipe.patched) / patch.TREE).read_text().strip()
+    if tree != expected:
+        raise StageError(
+            f"a fresh clone with the patches gives tree {tree}, and ours is {expected}"
+        )
+    context.log.note(f"a fresh clone of {commit} with the patches gives our tree, {tree}")
+    (context.draft.folder / patch.TREE).write_text(f"{tree}\n")

@@ -1,0 +1,102 @@
+"""A Ninja tree that all builds of one commit, toolchain and option set take turns in.
+
+Only the files that differ are rewritten between turns, so a patch costs its own compiles.
+"""
+
+import contextlib
+import shutil
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from llama_assay.builds import cmake, patch
+from llama_assay.builds.git import Git, isolated, stored_repository
+from llama_assay.errors import StageError
+from llama_assay.plan.context import Context
+from llama_assay.plan.supplies import BuildRecipe
+from llama_assay.store.keys import digest, keyed
+from llama_assay.system import locks, process
+from llama_assay.system.process import Command
+
+_COMPILED_ALONE = (".c", ".cc", ".cpp", ".md")
+
+
+@dataclass(frozen=True)
+class Workshop:
+    folder: Path
+
+    @property
+    def source(self) -> Path:
+        return self.folder / "src"
+
+    @property
+    def build(self) -> Path:
+        return self.folder / "build"
+
+
+@contextlib.contextmanager
+def holding(recipe: BuildRecipe, context: Context) -> Iterator[Workshop]:
+    """The workshop, ours alone, with exactly the tree that passed the fresh-clone check."""
+    shared = keyed([recipe.checkout, recipe.toolchain, recipe.options, recipe.cpu])
+    folder = context.results.work / "ninja" / digest([recipe.version, shared])
+    with locks.hold(folder.with_suffix(".lock"), context.log.say):
+        workshop = Workshop(folder)
+        # Copying a tree gives its files new times, and Ninja goes by times.
+        stamp = folder / "place.txt"
+        if not stamp.is_file() or stamp.read_text() != _place(folder):
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            stamp.write_text(_place(folder))
+        _switch(workshop, recipe, context)
+        yield workshop
+
+
+def _place(folder: Path) -> str:
+    return f"{folder} {folder.stat().st_ino}"
+
+
+def _switch(workshop: Workshop, recipe: BuildRecipe, context: Context) -> None:
+    tree = (context.folder(recipe.check) / patch.TREE).read_text().strip()
+    for stale in (workshop.folder / "git").glob("*.lock"):
+        stale.unlink()
+    git = Git(workshop.folder / "git", context.log, workshop.source)
+    patched = context.folder(recipe.patched) / patch.OBJECTS
+    git.create(stored_repository(recipe.checkout, context) / "objects", patched)
+    if (workshop.build / ".ninja_log").exists():
+        come_or_gone = git("diff-index", "--cached", "--name-only", "--diff-filter=AD", tree)
+        _forget_includers(workshop, {Path(name).name for name in come_or_gone.splitlines()})
+        _await_later_time(workshop.build / ".ninja_log")
+    git("read-tree", "--reset", "-u", tree)
+    git("clean", "-ffdxq")
+    if (actual := git.tree_of_files()) != tree:
+        shutil.rmtree(workshop.folder)
+        raise StageError(f"the files to build are tree {actual}, not the checked {tree}")
+    context.log.note(f"building tree {tree}, which passed the fresh-clone check")
+
+
+def _forget_includers(workshop: Workshop, names: set[str]) -> None:
+    """A new header can hide another of its name, and Ninja watches only the one that it saw."""
+    headers = tuple(f"/{name}" for name in names if not name.endswith(_COMPILED_ALONE))
+    if not headers:
+        return
+    listing = process.run(Command((cmake.tool("ninja"), "-t", "deps"), isolated(), workshop.build))
+    if listing.fault:
+        shutil.rmtree(workshop.build)
+        workshop.build.mkdir()
+        (workshop.build / ".ninja_log").touch()
+        return
+    for entry in listing.stdout.split("\n\n"):
+        title, *included = entry.strip("\n").split("\n")
+        if any(line.endswith(headers) for line in included):
+            (workshop.build / title.partition(": #deps")[0]).unlink(missing_ok=True)
+
+
+def _await_later_time(last_written: Path) -> None:
+    """Where file times are coarse, a file rewritten too soon would not look new to Ninja."""
+    probe = last_written.with_name("now")
+    for _ in range(50):
+        probe.touch()
+        if probe.stat().st_mtime_ns > last_written.stat().st_mtime_ns:
+            return
+        time.sleep(0.05)

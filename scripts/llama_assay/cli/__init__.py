@@ -1,0 +1,44 @@
+"""The `llama-assay` command. Each subcommand imports what it needs when it runs."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from llama_assay import __version__
+from llama_assay.cli import fix, run, scan
+from llama_assay.errors import BAD_INPUT, BROKEN, AssayError, InputError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command(context_settings={"ignore_unknown_options": True})(run.run)
+app.command()(scan.scan)
+app.command()(scan.audit)
+app.command()(fix.fix)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"llama-assay {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Is a change to llama.cpp really faster, is its output right, and which kernel ran?"""
+
+
+def main() -> None:
+    try:
+        app(prog_name="llama-assay")
+    except AssayError as error:
+        typer.echo(f"llama-assay: {error}", err=True)
+        sys.exit(BAD_INPUT if isinstance(error, InputError) else BROKEN)

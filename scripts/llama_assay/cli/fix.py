@@ -1,0 +1,51 @@
+"""`llama-assay fix`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def fix(
+    model: Annotated[
+        str,
+        typer.Argument(
+            help="The GGUF that you use now: a path, or hf:owner/repo@revision/file.gguf."
+        ),
+    ],
+    original: Annotated[
+        str | None,
+        typer.Option(
+            "--from", help="Its unquantized weights: a GGUF's path, or hf:owner/repo@revision."
+        ),
+    ] = None,
+    to: Annotated[str, typer.Option(help="The type to quantize to.")] = "Q4_0",
+    requantize: Annotated[
+        bool,
+        typer.Option("--requantize", help="Start from quantized weights, and lose more quality."),
+    ] = False,
+    calibration: Annotated[
+        Path | None,
+        typer.Option(help="Text for the imatrix.", show_default="half of llama.cpp's docs"),
+    ] = None,
+    evaluation: Annotated[
+        Path | None, typer.Option(help="Text to judge quality on.", show_default="the other half")
+    ] = None,
+    chunks: Annotated[
+        int, typer.Option(min=1, help="Chunks of 512 tokens to use of each text.")
+    ] = 16,
+    save: Annotated[Path, typer.Option(help="Where to write the study that does all this.")] = Path(
+        "fix.yaml"
+    ),
+) -> None:
+    """Quantize again with an imatrix, and show path, size, speed and quality before and after."""
+    from llama_assay.workflow import fixing
+    from llama_assay.workflow.launch import launch
+
+    request = fixing.Request(model, original, to, requantize, calibration, evaluation, chunks)
+    fixing.save_study(request, save)
+    typer.echo(f"llama-assay: wrote the study {save}", err=True)
+    code = launch(save, [])
+    if fixed := fixing.fixed_model():
+        typer.echo(f"The new model is {fixed}.")
+    raise typer.Exit(code)

@@ -1,0 +1,37 @@
+"""`llama-assay run`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from llama_assay import workflow_files
+from llama_assay.errors import InputError
+
+
+def run(
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[STUDY] [-- SNAKEMAKE_ARGS]", help="Without a study, the default one."
+        ),
+    ] = None,
+    label: Annotated[
+        str | None, typer.Option(help="Measure again under this label. Earlier sets are kept.")
+    ] = None,
+    lock: Annotated[
+        Path | None, typer.Option(help="Also hold this lock file, the one that flock would take.")
+    ] = None,
+) -> None:
+    """Run a study into ./results, and print its verdicts."""
+    from llama_assay.workflow.launch import launch
+
+    words = words or []
+    has_study = bool(words) and not words[0].startswith("-")
+    if lock is not None:
+        os.environ["LLAMA_ASSAY_LOCK"] = str(lock.absolute())
+    if label is not None and not label.strip():
+        raise InputError("--label needs some text")
+    study = Path(words[0]) if has_study else workflow_files.DEFAULT_STUDY
+    raise typer.Exit(launch(study, words[has_study:], label))

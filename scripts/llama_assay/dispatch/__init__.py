@@ -1,0 +1,1 @@
+"""Counting entries into kernels, in runs of their own that are never timed."""

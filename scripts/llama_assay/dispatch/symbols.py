@@ -1,0 +1,33 @@
+"""Choosing the functions to count, by their readable names."""
+
+import re
+import subprocess
+from collections.abc import Sequence
+
+
+def readable(names: Sequence[str]) -> list[str]:
+    """C++ names without their parameters. A suffix such as .part.0 marks a function of its own."""
+    stems = [name.partition(".")[0] for name in names]
+    if any(stem.startswith("_Z") for stem in stems):
+        command = ["c++filt", "--no-params", "--no-strip-underscore"]
+        said = subprocess.run(
+            command, input="\n".join(stems), capture_output=True, text=True, check=True
+        )
+        stems = said.stdout.splitlines()
+    return [
+        stem + "".join(name.partition(".")[1:]) for stem, name in zip(stems, names, strict=True)
+    ]
+
+
+def choose(functions: Sequence[tuple[str, str]], patterns: Sequence[str]) -> dict[str, str]:
+    """The name for each wanted address. Of several names for one address, the first counts."""
+    # A .cold part is jumped into from the middle of its function; nobody enters it.
+    named = [(name, address) for name, address in functions if name and ".cold" not in name]
+    wanted = [re.compile(pattern) for pattern in patterns]
+    chosen: dict[str, str] = {}
+    for name, (raw, address) in sorted(
+        zip(readable([name for name, _ in named]), named, strict=True)
+    ):
+        if any(p.search(form) for p in wanted for form in (name, name.partition(".")[0], raw)):
+            chosen.setdefault(address, name)
+    return chosen

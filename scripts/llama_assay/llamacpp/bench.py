@@ -1,0 +1,133 @@
+"""llama-bench: its flags, its progress lines and its result."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from llama_assay.errors import StageError
+
+START_LINE = re.compile(rb"llama-bench: benchmark \d+/\d+: (?:prompt|generation) run 1/")
+RESULT_LINE = re.compile(rb"^\{.*\}\r?\n", re.M)
+
+# What the study sets in other ways.
+RESERVED = {
+    "the model key": ("-m", "--model", "-hf", "-hfr", "--hf-repo"),
+    "a workload": ("-p", "--n-prompt", "-n", "--n-gen", "-pg"),
+    "rounds": ("-r", "--repetitions"),
+    "the tables": ("-o", "--output", "-oe", "--output-err"),
+}
+BATCH_THREADS = ("-tb", "--threads-batch")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A field of the result, the flags that set it, and the same in the other tools' words."""
+
+    field: str
+    flags: tuple[str, ...]
+    switch: dict[str, str] | None = None
+    """For a 0-or-1 flag, what each value becomes. Other flags carry over as they are."""
+
+
+SETTINGS = (
+    Setting("n_threads", ("-t", "--threads")),
+    Setting("n_batch", ("-b", "--batch-size")),
+    Setting("n_ubatch", ("-ub", "--ubatch-size")),
+    Setting("type_k", ("-ctk", "--cache-type-k")),
+    Setting("type_v", ("-ctv", "--cache-type-v")),
+    Setting("flash_attn", ("-fa", "--flash-attn")),
+    Setting("cpu_mask", ("-C", "--cpu-mask")),
+    Setting("cpu_strict", ("--cpu-strict",)),
+    Setting("poll", ("--poll",)),
+    Setting("n_gpu_layers", ("-ngl", "--n-gpu-layers")),
+    Setting("n_cpu_moe", ("-ncmoe", "--n-cpu-moe")),
+    Setting("devices", ("-dev", "--device")),
+    Setting("tensor_buft_overrides", ("-ot", "--override-tensor")),
+    Setting("load_mode", ("-lm", "--load-mode")),
+    Setting("lazy_mode", ("-lzm", "--lazy-mode")),
+    Setting("numa", ("--numa",)),
+    Setting("repack", ("--repack",), {"0": "--no-repack", "1": "--repack"}),
+    Setting("use_mmap", ("-mmp", "--mmap"), {"0": "--no-mmap", "1": "--mmap"}),
+    Setting("no_kv_offload", ("-nkvo", "--no-kv-offload"), {"0": "", "1": "--no-kv-offload"}),
+    Setting("no_op_offload", ("-nopo", "--no-op-offload"), {"0": "", "1": "--no-op-offload"}),
+    Setting("no_host", ("--no-host",), {"0": "", "1": "--no-host"}),
+)
+_BY_FLAG = {flag: setting for setting in SETTINGS for flag in setting.flags}
+_ABOUT_TIMING = (
+    "-v",
+    "--verbose",
+    "--progress",
+    "--no-warmup",
+    "--delay",
+    "--prio",
+    "-d",
+    "--n-depth",
+)
+_NOT_SETTINGS = re.compile(r"build_|model_|avg_|stddev_|samples_|test_time|cpu_info|gpu_info")
+
+
+def arguments(model: str, prompt: int, generate: int) -> list[str]:
+    return [
+        "-m",
+        model,
+        "-p",
+        f"{prompt}",
+        "-n",
+        f"{generate}",
+        "-r",
+        "1",
+        "--progress",
+        "-o",
+        "jsonl",
+    ]
+
+
+def flags(args: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
+    """Each flag with the values that follow it."""
+    starts = [n for n, word in enumerate(args) if n == 0 or re.match(r"--?[A-Za-z]", word)]
+    for start, end in zip(starts, [*starts[1:], len(args)], strict=False):
+        yield args[start], list(args[start + 1 : end])
+
+
+def field_of(flag: str) -> str | None:
+    return setting.field if (setting := _BY_FLAG.get(flag)) else None
+
+
+def for_other_tools(args: Sequence[str]) -> list[str]:
+    """The same settings for llama-perplexity. Raises LookupError with a flag that has no match."""
+    words = []
+    for flag, values in flags(args):
+        if flag in _ABOUT_TIMING:
+            continue
+        setting = _BY_FLAG.get(flag)
+        if setting is None or (setting.switch and "".join(values) not in setting.switch):
+            raise LookupError(flag)
+        words += setting.switch[values[0]].split() if setting.switch else [flag, *values]
+    return words
+
+
+@dataclass(frozen=True)
+class Result:
+    seconds: float
+    settings: dict[str, str]
+    """Every field that describes the run, known to us or not."""
+
+
+def read_result(stdout: str, prompt: int, generate: int) -> Result:
+    lines = [line for line in stdout.splitlines() if line.startswith("{")]
+    if not lines:
+        raise StageError("exited 0 without a result")
+    if len(lines) > 1:
+        raise StageError(f"ran {len(lines)} tests where one was asked; use sweep for a list")
+    try:
+        # It does not escape a model's path, so that field cannot be trusted to be JSON.
+        fields = json.loads(
+            re.sub(r'"model_filename": ".*?", "model_type"', '"model_type"', lines[0])
+        )
+        done, seconds = (fields["n_prompt"], fields["n_gen"]), float(fields["avg_ns"]) / 1e9
+    except (ValueError, KeyError, TypeError) as error:
+        raise StageError(f"printed a result that cannot be read ({error!r})") from None
+    if done != (prompt, generate) or not 0 < seconds < float("inf"):
+        raise StageError(f"read {done[0]} and wrote {done[1]} tokens in {seconds} s, not as asked")
+    return Result(seconds, {k: str(v) for k, v in fields.items() if not _NOT_SETTINGS.match(k)})

@@ -1,0 +1,58 @@
+"""How llama.cpp is configured, and the names of its programs."""
+
+import re
+from collections.abc import Mapping
+
+BENCH = "llama-bench"
+COMPLETION = "llama-completion"
+CLI = "llama-cli"
+QUANTIZE = "llama-quantize"
+IMATRIX = "llama-imatrix"
+PERPLEXITY = "llama-perplexity"
+
+CONVERTER = "convert_hf_to_gguf.py"
+CONVERTER_REQUIREMENTS = "requirements/requirements-convert_hf_to_gguf.txt"
+CONVERTER_INPUTS = (
+    "*.safetensors",
+    "*.json",
+    "*.txt",
+    "*.model",
+    "*.jinja",
+    "*.tiktoken",
+    "README.md",
+)
+DOCS = ("docs/*.md",)
+
+# The files in which the tools, llama-bench apart, get their default settings.
+DEFAULTS_FILES = ("common/arg.cpp", "common/common.cpp", "common/common.h")
+SYSTEM_CONFIG = "/etc/llama.cpp/config.ini"
+
+_DEFAULTS = {
+    # CPU only: these two are on by default on a Mac.
+    "GGML_METAL": "OFF",
+    "GGML_BLAS": "OFF",
+    # Each of these would download something or need a library that we do not ask for.
+    "LLAMA_BUILD_UI": "OFF",
+    "LLAMA_USE_PREBUILT_UI": "OFF",
+    "LLAMA_OPENSSL": "OFF",
+    "LLAMA_CURL": "OFF",
+    "LLAMA_BUILD_NUMBER": "0",
+}
+
+
+def default_options(commit: str) -> dict[str, str]:
+    """Set unless the study says otherwise. A build sees no repository, so it is told its commit."""
+    return _DEFAULTS | {"LLAMA_BUILD_COMMIT": commit[:9]}
+
+
+def is_native(options: Mapping[str, str]) -> bool:
+    """Whether the programs may depend on the CPU that compiles them."""
+    portable = options.get("GGML_NATIVE", "ON").upper() in ("OFF", "0", "NO", "N", "FALSE")
+    return not portable or any("native" in value for value in options.values())
+
+
+def split_shards(name: str) -> list[str]:
+    """The names of all files of a model, from the name of any of them."""
+    if not (found := re.fullmatch(r"(.*)-\d{5}-of-(\d{5})\.gguf", name)):
+        return [name]
+    return [f"{found[1]}-{n:05}-of-{found[2]}.gguf" for n in range(1, int(found[2]) + 1)]

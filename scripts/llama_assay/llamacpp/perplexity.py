@@ -1,0 +1,101 @@
+"""llama-perplexity: its flags and its results, chunk by chunk."""
+
+import itertools
+import math
+import re
+
+from pydantic import ConfigDict
+
+from llama_assay.errors import StageError
+from llama_assay.records import Record
+
+_NUMBER = r"(-?(?:[\d.]+|nan|inf))"
+_WITH_ERROR = rf" +{_NUMBER} ± +{_NUMBER}"
+_RUNNING = re.compile(rf"\[\d+\]{_NUMBER},")
+_FINAL = re.compile(rf"Final estimate: PPL = {_NUMBER} \+/- {_NUMBER}")
+_ROW = re.compile(rf"^ *\d+{_WITH_ERROR * 4} %{_WITH_ERROR} %", re.M)
+_TOO_SHORT = re.compile(r"tokenizes to only (\d+) tokens")
+
+
+class Score(Record):
+    """Means over all scored tokens. A broken model's may be NaN, so they are stored as such."""
+
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
+    perplexity: float
+    perplexity_error: float
+    chunk_losses: tuple[float, ...]
+    """The mean negative log-likelihood of each chunk."""
+    kl_divergence: float | None = None
+    kl_divergence_error: float | None = None
+    top_token_agreement: float | None = None
+
+
+def arguments(model: str, context: int) -> list[str]:
+    # With a larger batch it would score several chunks at once.
+    return ["-m", model, "-c", str(context), "-b", str(context)]
+
+
+def record_arguments(text_file: str, chunks: int, logits_file: str) -> list[str]:
+    """Score a text, and write the logits."""
+    return [
+        "-f",
+        text_file,
+        "--no-escape",
+        "--chunks",
+        f"{chunks}",
+        "--kl-divergence-base",
+        logits_file,
+    ]
+
+
+def compare_arguments(logits_file: str) -> list[str]:
+    """Score the tokens in a file of logits. Without the last flag it would overwrite that file."""
+    return ["--kl-divergence-base", logits_file, "--kl-divergence"]
+
+
+def read_recorded(stdout: str, log: str) -> Score:
+    running = [float(value) for value in _RUNNING.findall(stdout)]
+    if not running or not (final := _FINAL.search(log)):
+        raise _no_result(log)
+    return Score(
+        perplexity=float(final[1]), perplexity_error=float(final[2]), chunk_losses=_losses(running)
+    )
+
+
+def read_compared(stdout: str, log: str, chunks: int) -> Score:
+    rows = [[float(value) for value in row] for row in _ROW.findall(stdout)]
+    if "inconsistent vocabulary" in log:
+        raise StageError("llama-perplexity cannot compare models that have different vocabularies")
+    if len(rows) != chunks:
+        raise _no_result(log)
+    perplexity, error, _, _, divergence, divergence_error, _, _, agreement, _ = rows[-1]
+    return Score(
+        perplexity=perplexity,
+        perplexity_error=error,
+        chunk_losses=_losses([row[0] for row in rows]),
+        kl_divergence=divergence,
+        kl_divergence_error=divergence_error,
+        top_token_agreement=agreement / 100,
+    )
+
+
+def _losses(running: list[float]) -> tuple[float, ...]:
+    totals = [0.0, *(n * math.log(value) for n, value in enumerate(running, 1))]
+    return tuple(after - before for before, after in itertools.pairwise(totals))
+
+
+def _no_result(log: str) -> StageError:
+    if short := _TOO_SHORT.search(log):
+        return StageError(
+            f"llama-perplexity found only {short[1]} tokens in the corpus, and needs two contexts"
+        )
+    errors = re.findall(r"^[\d.]* ?E (.*)", log, re.M)
+    return StageError(": ".join(["llama-perplexity exited 0 without its result", *errors[-1:]]))
+
+
+def refused_flag(log: str) -> str | None:
+    found = re.search(
+        r'^error: invalid argument: (\S+)|^error while handling argument "(.+?)"', log, re.M
+    )
+    return found and (found[1] or found[2])

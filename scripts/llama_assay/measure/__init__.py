@@ -1,0 +1,1 @@
+"""Running arms: their probes, and the rounds of a measurement."""

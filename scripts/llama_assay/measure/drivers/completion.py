@@ -1,0 +1,47 @@
+"""The `completion` driver: a real prompt and the tool's real defaults, both phases in one run."""
+
+from pathlib import Path
+
+from llama_assay.errors import StageError
+from llama_assay.llamacpp import building, completion
+from llama_assay.measure.drivers.base import Driver, Purpose, Reading
+from llama_assay.plan.context import Context
+from llama_assay.plan.trials import Launch, Run, Setup
+from llama_assay.plan.workloads import DECODE, PREFILL, PROMPT_TOKENS
+from llama_assay.system import process
+from llama_assay.system.process import Finished
+
+_FLAGS = {"time": [], "probe": ["-v"], "trace": ["--no-warmup"]}
+
+
+class CompletionDriver(Driver):
+    def __init__(self, setup: Setup, context: Context) -> None:
+        super().__init__(setup, context)
+        self._help: dict[str, str] = {}
+        self._texts = {run.text: context.empty_folder() / "prompt.txt" for run in setup.runs}
+        for text, file in self._texts.items():
+            file.write_text(text, encoding="utf-8")
+        if Path(building.SYSTEM_CONFIG).exists():
+            context.warn(f"{building.SYSTEM_CONFIG} changes llama.cpp's defaults on this machine")
+
+    def arguments(self, launch: Launch, run: Run, purpose: Purpose) -> list[str]:
+        program = self.program(launch)
+        if program not in self._help:
+            with self.placed([program, "--help"], launch, run) as command:
+                if (asked := process.run(command)).fault:
+                    raise StageError(asked.describe(f"{self.setup.program} --help"))
+            self._help[program] = asked.output
+        text, tokens = str(self._texts[run.text]), max(run.generate, 1)
+        turn = completion.arguments(
+            self.setup.program, self._help[program], self.model(launch), text, tokens
+        )
+        threads = ["-t", str(launch.threads)] if launch.threads else []
+        return [program, *turn, *threads, *_FLAGS[purpose]]
+
+    def numbers(self, finished: Finished, run: Run) -> Reading:
+        timings = completion.read_timings(finished.stderr, run.generate)
+        values = {PREFILL: timings.prefill_rate, PROMPT_TOKENS: timings.prompt_tokens}
+        if timings.decode_rate is not None:
+            values[DECODE] = timings.decode_rate
+        settings = completion.read_settings(finished.output)
+        return Reading(values=values, settings=settings, seconds=finished.seconds)

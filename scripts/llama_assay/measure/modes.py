@@ -1,0 +1,58 @@
+"""Whether lockstep is valid for an experiment, judged from a pilot run of each arm."""
+
+from collections.abc import Sequence
+
+from llama_assay.llamacpp.bench import START_LINE
+from llama_assay.measure.drivers.base import Reading
+from llama_assay.measure.lockstep import TURN_SECONDS
+from llama_assay.plan.trials import MeasureRecipe, Mode
+from llama_assay.plan.workloads import PEAK_MEMORY
+
+_FEWEST_TURNS = 4
+_MEMORY_SHARE = 0.8
+
+
+def may_be_lockstep(recipe: MeasureRecipe) -> bool:
+    return recipe.setup.driver == "bench" and recipe.mode != "process"
+
+
+def choose(
+    recipe: MeasureRecipe, pilots: Sequence[Sequence[Reading]], free_bytes: int
+) -> tuple[Mode, str]:
+    """The mode, and the reason for it. `pilots` has a reading for each run and arm."""
+    if recipe.setup.driver != "bench":
+        return "process", "the program times itself, and would count the other arms' turns"
+    if recipe.mode == "process":
+        return "process", "the study asks for it"
+    obstacle = _obstacle(recipe, pilots, free_bytes)
+    if recipe.mode == "lockstep":
+        return "lockstep", "the study asks for it" + (f", although {obstacle}" if obstacle else "")
+    if obstacle:
+        return "process", obstacle
+    return "lockstep", "the arms have equal thread counts and fit in memory together"
+
+
+def _obstacle(
+    recipe: MeasureRecipe, pilots: Sequence[Sequence[Reading]], free_bytes: int
+) -> str | None:
+    readings = [reading for run in pilots for reading in run]
+    together = max(sum(reading.values.get(PEAK_MEMORY, 0) for reading in run) for run in pilots)
+    obstacles = {
+        "there is only one arm": len(recipe.launches) == 1,
+        "a gate limits absolute speed, which turns lower a little": recipe.absolute,
+        "the arms have different thread counts": any(
+            len({reading.settings.get("n_threads") for reading in run}) > 1 for run in pilots
+        ),
+        "the arms are placed differently": len({(a.cpus, a.prefix) for a in recipe.launches}) > 1,
+        "the arms do not fit in memory together": together * 2**20 > _MEMORY_SHARE * free_bytes,
+        "a GPU works on while its process is stopped": any(
+            reading.settings.get("backends", "CPU") not in ("CPU", "BLAS") for reading in readings
+        ),
+        f"a workload is over in less than {_FEWEST_TURNS} turns": any(
+            reading.seconds < _FEWEST_TURNS * TURN_SECONDS for reading in readings
+        ),
+        "llama-bench prints no start line": not all(
+            START_LINE.search(reading.said.encode()) for reading in readings
+        ),
+    }
+    return next((reason for reason, applies in obstacles.items() if applies), None)

@@ -1,0 +1,45 @@
+"""A measurement set as it is stored. Arms and runs go by number: names are the study's."""
+
+from collections.abc import Sequence
+
+from llama_assay.measure.drivers.base import Reading
+from llama_assay.plan.trials import Mode
+from llama_assay.records import Record
+from llama_assay.system.facts import HostRecord
+from llama_assay.system.load import Load
+
+SAMPLES = "samples.json"
+
+
+class Heat(Record):
+    """All arms on one run, once."""
+
+    order: tuple[int, ...]
+    readings: tuple[Reading, ...]
+    load: Load
+
+
+class Hold(Record):
+    """One unbroken time with the machine to ourselves."""
+
+    began: str
+    host: HostRecord
+
+
+class Round(Record):
+    hold: int
+    heats: tuple[Heat, ...]
+
+
+class Measurement(Record):
+    format_version: int = 1
+    mode: Mode
+    mode_reason: str
+    seed: int
+    holds: tuple[Hold, ...]
+    rounds: tuple[Round, ...] = ()
+    ending: str = ""
+
+    def values(self, run: int, slot: str, arm: int) -> Sequence[float] | None:
+        found = [each.heats[run].readings[arm].values.get(slot) for each in self.rounds]
+        return None if None in found else [value for value in found if value is not None]

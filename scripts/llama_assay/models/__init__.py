@@ -1,0 +1,1 @@
+"""The stages that fetch, convert, calibrate and quantize models."""

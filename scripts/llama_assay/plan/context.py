@@ -1,0 +1,65 @@
+"""What a running job is given: its inputs as paths, its log, and the folder that it fills."""
+
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from llama_assay.errors import StageError
+from llama_assay.plan.supplies import BuildUse, Fetched, UserFile
+from llama_assay.store.keys import Ref
+from llama_assay.store.results import Draft, Results
+from llama_assay.system import environment
+from llama_assay.system.log import JobLog
+from llama_assay.system.process import Command, Finished
+
+PROGRAMS = "bin"
+
+
+@dataclass
+class Context:
+    results: Results
+    built: dict[str, Ref]
+    log: JobLog
+    draft: Draft
+    threads: int
+    _verified: set[Ref] = field(default_factory=set)
+
+    def folder(self, ref: Ref) -> Path:
+        if ref not in self._verified:
+            self.results.verified(ref)
+            self._verified.add(ref)
+        return self.results.artifact(ref)
+
+    def programs(self, build: BuildUse) -> Path:
+        return self.folder(self.built[build.identity]) / PROGRAMS
+
+    def file(self, fetched: Fetched) -> Path:
+        """The file, or a split model's first."""
+        if fetched.local:
+            return [self.user_file(file) for file in fetched.local][0]  # noqa: RUF015
+        return self.folder(fetched.artifact) / min(self.results.manifest(fetched.artifact).outputs)
+
+    def user_file(self, file: UserFile) -> Path:
+        path = Path(file.path)
+        if not path.exists() or self.results.digests.of(path) != file.sha256:
+            raise StageError(f"{path} changed while the study was running; run it again")
+        return path
+
+    def empty_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.draft.scratch))
+
+    def run_tool(
+        self, build: BuildUse, program: str, *args: str | Path, cwd: Path | None = None
+    ) -> Finished:
+        """Run one of a build's programs, which has to succeed."""
+        folder = cwd or self.empty_folder()
+        argv = (str(self.programs(build) / program), *map(str, args))
+        finished = self.log.attempt(Command(argv, environment.for_arm(folder), folder))
+        if finished.fault:
+            raise StageError(finished.describe(program))
+        return finished
+
+    def warn(self, text: str) -> None:
+        """Say it now, and keep it with the artifact for the report."""
+        self.log.say(f"warning: {text}")
+        self.draft.warnings.append(text)

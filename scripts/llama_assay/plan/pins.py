@@ -1,0 +1,48 @@
+"""What to pin in place of a name that can move. Only a study that is being refused gets here."""
+
+import re
+from pathlib import Path
+
+from llama_assay.system import environment, process
+from llama_assay.system.process import Command
+
+_PATIENCE = 20.0
+
+
+def is_hash(text: str) -> bool:
+    return re.fullmatch(r"[0-9a-fA-F]{40}", text) is not None
+
+
+def git_commit(repositories: list[str], name: str) -> str | None:
+    env = environment.for_fetching() | {"GIT_TERMINAL_PROMPT": "0"}
+    for repository in repositories:
+        if Path(repository).is_dir():
+            words = [
+                "-C",
+                repository,
+                "rev-parse",
+                "--verify",
+                "--end-of-options",
+                f"{name}^{{commit}}",
+            ]
+        else:
+            words = ["ls-remote", "--", repository, name, f"{name}^{{}}"]
+        answer = process.run(Command(("git", *words), env, timeout=_PATIENCE))
+        # A pattern also matches refs that merely end in it.
+        wanted = ("", name, f"refs/{name}", f"refs/heads/{name}", f"refs/tags/{name}")
+        lines = [line.partition("\t") for line in answer.stdout.splitlines()]
+        found = [commit for commit, _, ref in lines if ref.removesuffix("^{}") in wanted]
+        if found and not answer.fault:
+            # The last line is the commit that an annotated tag points to.
+            return found[-1]
+    return None
+
+
+def hub_revision(repository: str, name: str | None) -> str | None:
+    from huggingface_hub import HfApi
+
+    try:
+        return HfApi().model_info(repository, revision=name, timeout=_PATIENCE).sha
+    except Exception:
+        # The library raises its HTTP client's errors, and changes clients between releases.
+        return None

@@ -1,0 +1,60 @@
+"""The whole plan of a study."""
+
+from pathlib import Path
+
+from llama_assay.llamacpp import building
+from llama_assay.plan import inspections
+from llama_assay.plan.builds import Builds, named_compilers
+from llama_assay.plan.catalog import Catalog
+from llama_assay.plan.experiments import ExperimentPlanner
+from llama_assay.plan.models import Models
+from llama_assay.plan.views import ExperimentView, Plan
+from llama_assay.store.digests import Digests
+from llama_assay.store.keys import digest
+from llama_assay.study.document import Document
+from llama_assay.study.load import load_study
+from llama_assay.study.schema import Study
+from llama_assay.system.host import HostFacts, probe_facts
+
+
+def plan_file(path: Path, digests: Digests, label: str = "") -> Plan:
+    study, document = load_study(path)
+    host = probe_facts(named_compilers(study), with_default=bool(study.sources))
+    return plan_study(study, document, host, digests, label)
+
+
+def plan_study(
+    study: Study, document: Document, host: HostFacts, digests: Digests, label: str
+) -> Plan:
+    catalog = Catalog(study, document, host, digests)
+    builds = Builds(catalog)
+    models = Models(catalog, builds)
+    experiments = tuple(
+        ExperimentPlanner(name, label, catalog, builds, models).view() for name in study.experiments
+    )
+    _refuse_twins(experiments, document)
+    scans = inspections.plan_scans(catalog, builds, models)
+    audit = inspections.plan_audit(catalog, builds, label)
+    qualities = inspections.plan_qualities(catalog, builds, models)
+    jobs, built = catalog.close(idle_target=building.BENCH)
+    return Plan(
+        host=host,
+        jobs=jobs,
+        built=built,
+        builds=tuple(builds.views.values()),
+        experiments=experiments,
+        scans=scans,
+        audit=audit,
+        qualities=qualities,
+    )
+
+
+def _refuse_twins(experiments: tuple[ExperimentView, ...], document: Document) -> None:
+    """One set shown twice would pass for a replication."""
+    seen: dict[str, str] = {}
+    for experiment in experiments:
+        questions = [c.question.model_dump() for c in experiment.comparisons + experiment.checks]
+        content = digest([experiment.measurement.key, experiment.margin, list(questions)])
+        if (twin := seen.setdefault(content, experiment.name)) != experiment.name:
+            problem = f"is '{twin}' under another name; to measure it twice, give one a label"
+            raise document.error(("experiments", experiment.name), problem)

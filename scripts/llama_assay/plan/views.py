@@ -1,0 +1,164 @@
+"""The plan: the jobs, and the study's names and questions for what they make."""
+
+from functools import cached_property
+from typing import Annotated
+
+from pydantic import Field
+
+from llama_assay import __version__
+from llama_assay.plan import supplies, trials
+from llama_assay.records import Record
+from llama_assay.stats.stopping import Question
+from llama_assay.stats.verdict import Better
+from llama_assay.store.keys import Ref, Unkeyed, digest, keyed
+from llama_assay.system.host import HostFacts
+
+AnyRecipe = Annotated[
+    supplies.SourceRecipe
+    | supplies.PatchRecipe
+    | supplies.CheckRecipe
+    | supplies.BuildRecipe
+    | supplies.LocalRecipe
+    | supplies.DownloadRecipe
+    | supplies.HubRecipe
+    | supplies.EnvironmentRecipe
+    | supplies.ConvertRecipe
+    | supplies.CorpusRecipe
+    | supplies.ImatrixRecipe
+    | supplies.QuantizeRecipe
+    | trials.ScanRecipe
+    | trials.LoadRecipe
+    | trials.AuditRecipe
+    | trials.ReferenceRecipe
+    | trials.QualityRecipe
+    | trials.ProbeRecipe
+    | trials.MeasureRecipe
+    | trials.DispatchRecipe
+    | trials.OutputRecipe,
+    Field(discriminator="stage"),
+]
+
+
+class Job(Record):
+    ref: Ref
+    names: tuple[str, ...]
+    needs: tuple[Ref, ...]
+    recipe: Unkeyed[AnyRecipe]
+
+    @property
+    def title(self) -> str:
+        return f"{self.ref.stage} {self.names[0]}"
+
+
+class BuildView(Record):
+    name: str
+    identity: str
+    commit: str
+    patches: tuple[str, ...]
+    options: dict[str, str]
+    compiler: str
+
+
+class Setting(Record):
+    """One swept value: kind is threads, args or env."""
+
+    kind: str
+    name: str
+    value: str | None
+
+
+class ArmView(Record):
+    name: str
+    build: str | None
+    model: str | None
+    launch: trials.Launch
+    family: str
+    """The study's arm that a sweep made this one from."""
+    settings: tuple[Setting, ...]
+    probe: Ref | None
+    expectation: trials.Expectation | None
+    tie: int | None
+    trace: Ref | None
+    output_baseline: int | None
+    output: Ref | None
+
+
+class MetricView(Record):
+    """A workload's metric, and where the samples hold it. A counter is neither better nor worse."""
+
+    workload: str
+    name: str
+    unit: str
+    run: int
+    slot: str
+    better: Better | None
+    phase: str | None = None
+    primary: bool = False
+    """Primary metrics decide when to stop, and lead the report."""
+
+
+class Comparison(Record):
+    metric: MetricView
+    question: Question
+
+
+class ExperimentView(Record):
+    name: str
+    driver: str
+    label: str
+    measurement: Ref
+    planned_looks: bool
+    margin: float
+    run_names: tuple[str, ...]
+    arms: tuple[ArmView, ...]
+    metrics: tuple[MetricView, ...]
+    comparisons: tuple[Comparison, ...]
+    checks: tuple[Comparison, ...]
+    own_symbols: bool
+    tolerance: float
+    output_pattern: str | None
+    warnings: tuple[str, ...]
+
+
+class ScanView(Record):
+    model: str
+    scan: Ref
+    build: BuildView | None
+    load: Ref | None
+    cpus: tuple[str, ...]
+
+
+class AuditView(Record):
+    audit: Ref
+    commit: str | None
+    cpus: tuple[str, ...]
+
+
+class QualityView(Record):
+    name: str
+    corpus: str
+    context: int
+    chunks: int
+    reference_name: str
+    reference: Ref
+    models: tuple[tuple[str, Ref], ...]
+
+
+class Plan(Record):
+    host: HostFacts
+    jobs: tuple[Job, ...]
+    built: dict[str, Ref]
+    """The artifact for each build's identity."""
+    builds: tuple[BuildView, ...]
+    experiments: tuple[ExperimentView, ...]
+    scans: tuple[ScanView, ...]
+    audit: AuditView | None
+    qualities: tuple[QualityView, ...]
+
+    @cached_property
+    def by_ref(self) -> dict[Ref, Job]:
+        return {job.ref: job for job in self.jobs}
+
+    def tables_key(self) -> str:
+        """Changes with anything that the tables show."""
+        return digest([__version__, keyed(self.model_copy(update={"host": None}))])

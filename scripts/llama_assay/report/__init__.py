@@ -1,0 +1,1 @@
+"""Findings as tables, as a Markdown report, and as lines for a terminal."""

@@ -1,0 +1,131 @@
+"""The report's sections on models: fast paths, quality, and both beside speed."""
+
+from llama_assay.analysis import rows
+from llama_assay.analysis.findings import Findings
+from llama_assay.plan.views import ExperimentView
+from llama_assay.report.markup import Page, interval, number
+from llama_assay.report.verdicts import of
+
+_PATHS = {"kleidiai": "KleidiAI", "amx": "AMX", "repack": "repack", "neither": "neither"}
+
+
+def write(page: Page, findings: Findings) -> None:
+    tables = findings.tables
+    for title, table in (("Fast paths", tables.models), ("Audit", tables.audit)):
+        if table:
+            page.heading(2, title)
+            _fast_paths(page, table)
+    for view in findings.plan.qualities:
+        page.heading(2, f"Quality: {view.name}")
+        scores = [row for row in tables.quality if row.quality == view.name]
+        _quality(page, scores)
+        page.line(
+            f"On {scores[0].chunks or 'no'} chunks of {view.context} tokens of {view.corpus}. "
+            "A perplexity on few chunks, or on this corpus, does not compare with published ones."
+        )
+    for experiment in findings.plan.experiments:
+        _side_by_side(page, experiment, tables)
+
+
+def _share(row: rows.FastPaths) -> str:
+    shares = ((title, getattr(row, path)) for path, title in _PATHS.items())
+    return ", ".join(f"{title} {share:.1%}" for title, share in shares if share)
+
+
+def _size(row: rows.FastPaths) -> str:
+    return "" if row.bytes is None else f"{row.bytes / 2**20:,.1f} MiB"
+
+
+def _with_error(value: float | None, error: float | None) -> str:
+    return "" if value is None else f"{number(value)} ± {number(error, '.2g')}"
+
+
+def _fast_paths(page: Page, table: list[rows.FastPaths]) -> None:
+    page.table(
+        ("model", "CPU", "size", "matmul weights", "evidence", "real load", "transferred", "types"),
+        (
+            (
+                row.model,
+                row.cpu,
+                _size(row),
+                _share(row),
+                row.evidence,
+                row.verified,
+                f"{row.transferred / 2**20:.1f} MiB" if row.transferred else "",
+                row.types,
+            )
+            for row in table
+        ),
+    )
+    remarks = (
+        (row, row.advice, "" if row.verified == "confirmed" else row.reason) for row in table
+    )
+    page.bullets(
+        f"{row.model}{f' on {row.cpu}' if row.cpu else ''}: {' '.join(texts)}"
+        for row, *texts in remarks
+        if any(texts)
+    )
+
+
+def _quality(page: Page, scores: list[rows.Quality]) -> None:
+    page.table(
+        (
+            "model",
+            "perplexity",
+            "against",
+            "difference",
+            "95% interval",
+            "verdict",
+            "KL divergence",
+            "same top token",
+        ),
+        (
+            (
+                row.model,
+                _with_error(row.perplexity, row.perplexity_error),
+                "" if row.against == row.model else row.against,
+                number(row.difference, "+.3g"),
+                interval(row.low, row.high, "+.3g"),
+                row.verdict,
+                _with_error(row.kl_divergence, row.kl_divergence_error),
+                number(row.top_token_agreement, ".1%"),
+            )
+            for row in scores
+        ),
+    )
+
+
+def _side_by_side(page: Page, view: ExperimentView, tables: rows.Tables) -> None:
+    """Before and after in one table, where an experiment's arms run different models."""
+    paths = {row.model: row for row in reversed(tables.models)}
+    scores = {row.model: row for row in reversed(tables.quality)}
+    if len({arm.model for arm in view.arms} & (paths.keys() | scores.keys())) < 2:
+        return
+    metrics = [metric for metric in view.metrics if metric.primary]
+    cells = {(c.arm, c.workload, c.metric): c for c in of(view.name, tables.cells)}
+    ratios = {(c.arm, c.workload, c.metric): c for c in reversed(of(view.name, tables.comparisons))}
+    body = []
+    for arm in view.arms:
+        path, score = paths.get(str(arm.model)), scores.get(str(arm.model))
+        # The scan describes a plain load, which an arm's own flags may change.
+        plain = not (arm.launch.args or arm.launch.env)
+        line = [arm.name, _share(path) if path and plain else "", _size(path) if path else ""]
+        for metric in metrics:
+            place = (arm.name, metric.workload, metric.name)
+            cell, ratio = cells.get(place), ratios.get(place)
+            against = f" ({number(ratio.ratio, '.2f')}x, {ratio.verdict})" if ratio else ""
+            line.append(f"{number(cell.median)}{against}" if cell else "")
+        line.append(_with_error(score.perplexity, score.perplexity_error) if score else "")
+        line.append(number(score.kl_divergence) if score else "")
+        body.append(
+            [
+                *line,
+                next(
+                    (c.output for c in cells.values() if c.arm == arm.name and c.output == "wrong"),
+                    "",
+                ),
+            ]
+        )
+    page.heading(2, f"Side by side: {view.name}")
+    speeds = [f"{metric.workload} {metric.unit or metric.name}" for metric in metrics]
+    page.table(("arm", "path", "size", *speeds, "perplexity", "KL divergence", "output"), body)

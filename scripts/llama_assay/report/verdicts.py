@@ -1,0 +1,122 @@
+"""What comes first, in the report and in the terminal: failures, verdicts and decisions."""
+
+from collections.abc import Iterable
+from typing import Protocol, TypeVar
+
+from llama_assay.analysis import rows
+from llama_assay.analysis.findings import Findings
+from llama_assay.analysis.outputs import SAME
+from llama_assay.plan.views import ExperimentView
+from llama_assay.report.markup import Page, interval, number
+
+
+class _OfExperiment(Protocol):
+    @property
+    def experiment(self) -> str: ...
+
+
+_Row = TypeVar("_Row", bound=_OfExperiment)
+
+
+def of(name: str, table: Iterable[_Row]) -> list[_Row]:
+    return [row for row in table if row.experiment == name]
+
+
+def write(page: Page, findings: Findings) -> None:
+    tables = findings.tables
+    if tables.failures:
+        page.heading(2, "Failures")
+        page.bullets(
+            f"{row.stage} {row.name}: {row.reason} (log: {row.log})" for row in tables.failures
+        )
+    page.bullets(f"Warning: {row.warning}" for row in of("", tables.warnings))
+    if findings.plan.experiments:
+        page.heading(2, "Verdicts")
+    for view, state in zip(findings.plan.experiments, tables.experiments, strict=True):
+        page.heading(3, view.name)
+        if state.mode:
+            mode = "In lockstep" if state.mode == "lockstep" else "As whole processes"
+            page.line(
+                f"{mode}: {state.mode_reason}. {state.reason}. Margin {view.margin * 100:g}%."
+            )
+        else:
+            page.line(f"No verdict ({state.status}): {state.reason}")
+        _comparisons(page, view, tables)
+        _decisions(page, view, tables)
+        page.bullets(_warnings(view, tables))
+
+
+def _comparisons(page: Page, view: ExperimentView, tables: rows.Tables) -> None:
+    primary = {metric.name for metric in view.metrics if metric.primary}
+    page.table(
+        (
+            "workload",
+            "metric",
+            "arm",
+            "baseline",
+            "ratio",
+            "95% interval",
+            "verdict",
+            "output",
+            "note",
+        ),
+        (
+            (
+                row.workload,
+                row.metric,
+                row.arm,
+                row.baseline,
+                number(row.ratio, ".3f"),
+                interval(row.low, row.high, ".3f"),
+                row.verdict,
+                row.output,
+                row.note,
+            )
+            for row in of(view.name, tables.comparisons)
+            if row.metric in primary or row.verdict in ("better", "worse")
+        ),
+    )
+    page.table(
+        ("workload", "metric", "best", "not shown better than", "knee", "flags to paste"),
+        (
+            (r.workload, r.metric, r.best, r.rivals, r.knee, r.flags)
+            for r in of(view.name, tables.sweeps)
+        ),
+    )
+
+
+def _decisions(page: Page, view: ExperimentView, tables: rows.Tables) -> None:
+    page.table(
+        ("arm", "decision", "check", "value", "95% interval", "headroom", "outcome", "reason"),
+        (
+            (
+                row.arm,
+                row.decision,
+                f"{row.workload} {row.metric}: {row.limit}",
+                number(row.value),
+                interval(row.low, row.high),
+                "" if row.headroom is None else f"{row.headroom:+.1f} noise floors",
+                row.outcome,
+                row.reason,
+            )
+            for row in of(view.name, tables.gates)
+        ),
+    )
+    page.table(
+        ("arm", "expected", "outcome", "found"),
+        (
+            (row.arm, row.expected, row.outcome, row.found)
+            for row in of(view.name, tables.expectations)
+        ),
+    )
+
+
+def _warnings(view: ExperimentView, tables: rows.Tables) -> list[str]:
+    warnings = [row.warning for row in of(view.name, tables.warnings)]
+    for row in of(view.name, tables.outputs):
+        if row.output != SAME:
+            warnings.append(f"the output of {row.arm} is {row.output}: {row.reason}")
+    for trace in of(view.name, tables.dispatch):
+        if trace.status == "untraceable":
+            warnings.append(f"{trace.arm} could not be traced: {trace.reason} {trace.symbol}")
+    return [f"Warning: {text}" for text in dict.fromkeys(warnings)]

@@ -1,0 +1,1 @@
+"""The content-addressed store: keys, manifests, and the layout of the results folder."""

@@ -1,0 +1,69 @@
+"""Recipes and the keys that they hash to."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from typing import Annotated, ClassVar, TypeVar
+
+from pydantic import BaseModel, JsonValue
+
+from llama_assay.records import Record
+
+_T = TypeVar("_T")
+_NOT_KEYED = object()
+
+Unkeyed = Annotated[_T, _NOT_KEYED]
+"""A field that says where or what for, and not what: a path, a name, an address."""
+
+
+class Ref(Record):
+    """An artifact."""
+
+    stage: str
+    key: str
+
+
+class Recipe(Record):
+    """All that a stage needs. Raise `version` when the stage would make something else of it.
+
+    A field at its default is left out of the key, so that a new field spoils no stored key. For
+    the same reason a default must never change.
+    """
+
+    version: ClassVar[int] = 1
+    stage: str
+
+    def key(self) -> str:
+        return digest([self.stage, self.version, keyed(self)])
+
+    def ref(self) -> Ref:
+        return Ref(stage=self.stage, key=self.key())
+
+
+def digest(content: JsonValue) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def keyed(value: object) -> JsonValue:
+    """The part of a value that enters a key."""
+    if isinstance(value, BaseModel):
+        return {
+            name: keyed(getattr(value, name))
+            for name, field in type(value).model_fields.items()
+            if _NOT_KEYED not in field.metadata and getattr(value, name) != field.default
+        }
+    if isinstance(value, dict):
+        return {name: keyed(item) for name, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [keyed(item) for item in value]
+    assert value is None or isinstance(value, str | int | float), value
+    return value
+
+
+def find(kind: type[_T], value: object) -> Iterator[_T]:
+    """Every record of a kind within a recipe, keyed or not."""
+    if isinstance(value, kind):
+        yield value
+    elif isinstance(value, BaseModel | tuple):
+        for item in value if isinstance(value, tuple) else vars(value).values():
+            yield from find(kind, item)

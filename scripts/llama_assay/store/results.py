@@ -1,0 +1,169 @@
+"""The results folder: where everything lies, and how an artifact comes to be whole."""
+
+import contextlib
+import hashlib
+import shutil
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import JsonValue, ValidationError
+
+from llama_assay import __version__
+from llama_assay.errors import StageError
+from llama_assay.records import Record
+from llama_assay.store.digests import Digests, sha256_file
+from llama_assay.store.keys import Recipe, Ref, keyed
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+
+
+class Manifest(Record):
+    format_version: int
+    made_by: str
+    made_at: str
+    seconds: float
+    stage: str
+    key: str
+    recipe_version: int
+    recipe: JsonValue
+    inputs: tuple[Ref, ...]
+    outputs: dict[str, str]
+    """The SHA-256 of every file."""
+    warnings: tuple[str, ...]
+
+
+class Failure(Record):
+    """Why a job of the latest run left no artifact."""
+
+    cause: str
+    unmet: bool = False
+
+
+@dataclass(frozen=True)
+class Results:
+    root: Path = Path("results")
+
+    def artifact(self, ref: Ref) -> Path:
+        return self.root / "store" / ref.stage / ref.key
+
+    def has(self, ref: Ref) -> bool:
+        return (self.artifact(ref) / MANIFEST).is_file()
+
+    def manifest(self, ref: Ref) -> Manifest:
+        try:
+            manifest = Manifest.read(self.artifact(ref) / MANIFEST)
+        except (OSError, ValidationError):
+            raise self.damaged(ref, MANIFEST) from None
+        if manifest.format_version > FORMAT_VERSION:
+            raise StageError(f"{self.artifact(ref)} was made by {manifest.made_by}; upgrade to it")
+        return manifest
+
+    def verified(self, ref: Ref) -> Path:
+        """An artifact's folder, once its files are known to be those that its manifest lists."""
+        folder = self.artifact(ref)
+        for name, expected in self.manifest(ref).outputs.items():
+            if not (folder / name).is_file() or self.digests.of(folder / name) != expected:
+                raise self.damaged(ref, name)
+        return folder
+
+    def damaged(self, ref: Ref, name: str) -> StageError:
+        folder = self.artifact(ref)
+        return StageError(f"{folder / name} is missing or damaged; delete {folder} and run again")
+
+    def log(self, ref: Ref) -> Path:
+        return self.root / "logs" / ref.stage / f"{ref.key}.log"
+
+    def failure_file(self, ref: Ref) -> Path:
+        return self.failures / f"{ref.stage}-{ref.key}.json"
+
+    def failure(self, ref: Ref) -> Failure | None:
+        path = self.failure_file(ref)
+        return Failure.read(path) if path.is_file() else None
+
+    def journal(self, ref: Ref) -> Path:
+        """Where a measurement keeps its finished rounds until it is whole."""
+        return self.root / "unfinished" / ref.key
+
+    @property
+    def digests(self) -> Digests:
+        return Digests(self.work / "digests")
+
+    @property
+    def work(self) -> Path:
+        """What may be deleted between runs at no cost but time."""
+        return self.root / "work"
+
+    @property
+    def plan(self) -> Path:
+        return self.work / "plan.json"
+
+    @property
+    def failures(self) -> Path:
+        return self.work / "failures"
+
+    @property
+    def tables(self) -> Path:
+        return self.root / "tables"
+
+    @property
+    def tables_log(self) -> Path:
+        return self.root / "logs" / "tables.log"
+
+    @property
+    def report(self) -> Path:
+        return self.root / "report.md"
+
+    @contextlib.contextmanager
+    def making(self, recipe: Recipe, inputs: tuple[Ref, ...]) -> Iterator["Draft"]:
+        """An empty folder that becomes the artifact, in one rename, if the block ends well."""
+        ref = recipe.ref()
+        home = self.work / "drafts" / f"{ref.stage}-{ref.key}"
+        draft = Draft(folder=home / "artifact", scratch=home / "scratch", warnings=[])
+        for folder in (home, self.artifact(ref)):
+            shutil.rmtree(folder, ignore_errors=True)
+        draft.folder.mkdir(parents=True)
+        draft.scratch.mkdir()
+        began = time.monotonic()
+        try:
+            yield draft
+            _seal(draft, recipe, inputs, time.monotonic() - began)
+            self.artifact(ref).parent.mkdir(parents=True, exist_ok=True)
+            draft.folder.replace(self.artifact(ref))
+        finally:
+            shutil.rmtree(home, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class Draft:
+    folder: Path
+    scratch: Path
+    warnings: list[str]
+
+
+def content_hash(manifest: Manifest) -> str:
+    """The SHA-256 of an artifact's only file, or else of the list that sha256sum would print."""
+    if len(manifest.outputs) == 1:
+        return next(iter(manifest.outputs.values()))
+    listing = "".join(f"{sha}  {name}\n" for name, sha in sorted(manifest.outputs.items()))
+    return hashlib.sha256(listing.encode()).hexdigest()
+
+
+def _seal(draft: Draft, recipe: Recipe, inputs: tuple[Ref, ...], seconds: float) -> None:
+    files = sorted(path for path in draft.folder.rglob("*") if path.is_file())
+    manifest = Manifest(
+        format_version=FORMAT_VERSION,
+        made_by=f"llama-assay {__version__}",
+        made_at=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+        seconds=round(seconds, 2),
+        stage=recipe.stage,
+        key=recipe.key(),
+        recipe_version=recipe.version,
+        recipe=keyed(recipe),
+        inputs=inputs,
+        outputs={str(path.relative_to(draft.folder)): sha256_file(path) for path in files},
+        warnings=tuple(draft.warnings),
+    )
+    manifest.write(draft.folder / MANIFEST)

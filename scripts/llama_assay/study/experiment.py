@@ -1,0 +1,143 @@
+"""The schema of a study's experiments."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from llama_assay.stats.verdict import Better
+from llama_assay.study.section import Section, Switch
+from llama_assay.study.values import (
+    Capture,
+    Count,
+    Cpus,
+    Margin,
+    Name,
+    Percentage,
+    Quantity,
+    Ratio,
+    Regexes,
+    Rounds,
+    Seconds,
+    Text,
+    Texts,
+    Variable,
+    Words,
+    listed,
+)
+
+
+class Expect(Section):
+    """What an arm must do before anything is timed, and the arm that it must tie with."""
+
+    log: Regexes = ()
+    not_log: Regexes = ()
+    threads: Count | None = None
+    batch_threads: Count | None = None
+    tie: Name | None = None
+
+
+class Arm(Section):
+    """One way to run the workloads."""
+
+    build: Name | None = None
+    model: Name | None = None
+    threads: Count | None = None
+    args: Words = ()
+    env: dict[Variable, Text | None] = Field(default_factory=dict)
+    cpus: Cpus | None = None
+    prefix: Words | None = None
+    expect: Expect | None = None
+
+
+class Workload(Section):
+    """Tokens to read and tokens to write."""
+
+    prompt: Annotated[int, Field(ge=0, le=10**7)] = 0
+    generate: Annotated[int, Field(ge=0, le=10**7)] = 0
+    args: Words = ()
+
+
+class Metric(Section):
+    """A number in a command's output."""
+
+    pattern: Capture
+    better: Better
+    unit: Text = ""
+
+
+Settings = Annotated[tuple[Text | None, ...], Field(min_length=1)]
+
+
+class Sweep(Section):
+    """Values that expand into arms; null leaves the setting out."""
+
+    threads: Annotated[tuple[Count | None, ...], Field(min_length=1)] | None = None
+    args: dict[Name, Settings] = Field(default_factory=dict)
+    env: dict[Variable, Settings] = Field(default_factory=dict)
+
+
+class Pair(Section):
+    """A comparison beyond each arm with the first."""
+
+    arm: Name
+    baseline: Name
+
+
+class Check(Section):
+    """Limits that a candidate has to meet."""
+
+    metric: Name
+    workload: Name | None = None
+    arms: Texts = ()
+    baseline: Name | None = None
+    uplift: Percentage | None = None
+    min_ratio: Ratio | None = None
+    max_ratio: Ratio | None = None
+    min: Quantity | None = None
+    max: Quantity | None = None
+
+    @model_validator(mode="after")
+    def _has_limit(self) -> Self:
+        if not self.model_fields_set & {"uplift", "min_ratio", "max_ratio", "min", "max"}:
+            raise ValueError("a check needs a limit: uplift, min_ratio, max_ratio, min or max")
+        return self
+
+
+class Dispatch(Switch):
+    """Counting kernel entries, at llama.cpp's kernels or at these symbols."""
+
+    symbols: Regexes = ()
+
+
+class Output(Switch):
+    """Comparing each arm's output with the baseline's."""
+
+    tolerance: Ratio | None = None
+    pattern: Capture | None = None
+
+
+class Experiment(Arm):
+    """Arms compared on workloads. An arm's field set here is the default of all arms."""
+
+    driver: Literal["bench", "completion", "command"] = "bench"
+    program: Literal["llama-completion", "llama-cli"] | None = None
+    text: Text | None = None
+    command: Words = ()
+    inputs: Texts = ()
+    metrics: dict[Name, Metric] = Field(default_factory=dict)
+    counters: dict[Name, Capture] = Field(default_factory=dict)
+    workloads: dict[Name, Workload] = Field(default_factory=dict)
+    arms: dict[Name, Arm] = Field(default_factory=dict)
+    sweep: Sweep | None = None
+    compare: Annotated[tuple[Pair, ...], BeforeValidator(listed)] = ()
+    rounds: Rounds = "auto"
+    budget: Seconds | None = None
+    warmup: Annotated[int, Field(ge=0, le=100)] = 1
+    seed: int | None = None
+    mode: Literal["auto", "lockstep", "process"] = "auto"
+    margin: Margin = 0.02
+    timeout: Seconds = 600.0
+    label: Text = ""
+    dispatch: Dispatch | None = None
+    output: Output | None = None
+    gate: Annotated[tuple[Check, ...], BeforeValidator(listed)] = ()

@@ -1,0 +1,49 @@
+"""From a file to a typed study, or to one message that says where it is wrong."""
+
+from pathlib import Path
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from llama_assay.errors import InputError
+from llama_assay.study.document import Document, read_document
+from llama_assay.study.schema import Study
+from llama_assay.study.section import UnknownKey
+
+_WANTED = {
+    "model_type": "a mapping of keys to values",
+    "dict_type": "a mapping of names to values",
+    "tuple_type": "a list",
+    "string_type": "text",
+    "int_type": "a whole number",
+    "int_parsing": "a whole number",
+    "float_type": "a number",
+    "float_parsing": "a number",
+    "bool_type": "true or false",
+    "bool_parsing": "true or false",
+}
+
+
+def load_study(path: Path) -> tuple[Study, Document]:
+    document = read_document(path)
+    try:
+        return Study.model_validate(document.content), document
+    except ValidationError as error:
+        raise _explain(error.errors()[0], document) from None
+
+
+def _explain(problem: ErrorDetails, document: Document) -> InputError:
+    place = tuple(part for part in problem["loc"] if part != "[key]")
+    cause = problem.get("ctx", {}).get("error")
+    if isinstance(cause, UnknownKey):
+        return document.error((*place, cause.key), str(cause))
+    if cause:
+        return document.error(place, str(cause))
+    if problem["type"] == "missing":
+        return document.error(place[:-1], f"needs '{place[-1]}'")
+    given = problem["input"]
+    kinds = {list: "a list", dict: "a mapping", type(None): "nothing"}
+    found = kinds.get(type(given), f"'{given}'")
+    if wanted := _WANTED.get(problem["type"]):
+        return document.error(place, f"expected {wanted}, found {found}")
+    return document.error(place, f"{problem['msg'].removeprefix('Input ')}, found {found}")

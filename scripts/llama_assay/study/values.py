@@ -1,0 +1,143 @@
+"""The kinds of value that a study holds, read the way people write them."""
+
+import re
+import shlex
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
+
+from llama_assay.records import Record
+
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?"
+_SCALAR = {"type": ["string", "number", "boolean"]}
+_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
+MAX_ROUNDS = 1000
+
+
+class Amount(Record):
+    value: float
+    unit: str
+
+
+def _amount(text: object) -> Amount:
+    if re.match(r"\s*[-+]?\d+,\d", str(text)):
+        raise ValueError(f"write '{text}' with a decimal point and without commas")
+    if not (found := re.fullmatch(rf"\s*({_NUMBER})\s*([^\d\s.].*?)?\s*", str(text))):
+        raise ValueError(f"'{text}' is not a number")
+    return Amount(value=float(found[1]), unit=found[2] or "")
+
+
+def _percentage(text: object) -> float:
+    amount = _amount(text)
+    if amount.unit != "%":
+        raise ValueError(f"a percentage needs its %: write '{text}' like 2%")
+    return amount.value / 100
+
+
+def _margin(text: object) -> float:
+    if not 0 <= (share := _percentage(text)) < 1:
+        raise ValueError("a margin must be at least 0% and below 100%")
+    return share
+
+
+def _seconds(text: object) -> float:
+    amount = _amount(text)
+    if amount.unit not in _SECONDS or amount.value <= 0:
+        raise ValueError(f"'{text}' is not a time; write it like 90, 90s, 10min or 1h")
+    return amount.value * _SECONDS[amount.unit]
+
+
+def _rounds(text: object) -> object:
+    if text != "auto" and not (str(text).isdecimal() and 1 <= int(str(text)) <= MAX_ROUNDS):
+        raise ValueError(f"'{text}' is neither auto nor a whole number from 1 to {MAX_ROUNDS}")
+    return text
+
+
+def _cpus(value: object) -> list[int]:
+    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    cpus: set[int] = set()
+    for part in text.split(","):
+        span = re.fullmatch(r"\s*(\d{1,4})(?:-(\d{1,4}))?\s*", part)
+        if not span or int(span[2] or span[1]) < int(span[1]):
+            raise ValueError(f"'{text}' is not a list of CPUs like 0-3,8")
+        cpus.update(range(int(span[1]), int(span[2] or span[1]) + 1))
+    return sorted(cpus)
+
+
+def _text(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("text cannot hold a NUL character")
+    return text
+
+
+def _name(text: str) -> str:
+    if not text.strip() or re.search(r"[\x00-\x1f\x7f-\x9f]", text):
+        raise ValueError("a name cannot be empty or hold tabs, line breaks or control characters")
+    return text
+
+
+def _variable(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][\w.:+-]*", text):
+        raise ValueError(f"'{text}' is not a variable's name; write NAME: VALUE, without -D or =")
+    return text
+
+
+def _sha256(text: str) -> str:
+    if not re.fullmatch(r"[0-9a-fA-F]{64}", digest := text.strip().removeprefix("sha256:")):
+        raise ValueError(f"a SHA-256 is 64 hexadecimal digits, and '{text}' is not")
+    return digest.lower()
+
+
+def _regex(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"'{text}' is not a regular expression: {error}") from None
+    return text
+
+
+def _capture(text: str) -> str:
+    if re.compile(_regex(text)).groups != 1:
+        raise ValueError(f"'{text}' needs exactly one (group), around the value")
+    return text
+
+
+def listed(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
+def _words(value: object) -> object:
+    if isinstance(value, list):
+        for item in value:
+            if isinstance(item, dict) and list(item.values()) == [None]:
+                raise ValueError(f'put quotes around "{{{next(iter(item))}}}"')
+    return shlex.split(value) if isinstance(value, str) else value
+
+
+Text = Annotated[str, AfterValidator(_text), WithJsonSchema(_SCALAR)]
+Name = Annotated[str, AfterValidator(_name)]
+Variable = Annotated[str, AfterValidator(_variable)]
+Sha256 = Annotated[str, AfterValidator(_sha256)]
+Regex = Annotated[str, AfterValidator(_regex)]
+Capture = Annotated[str, AfterValidator(_capture)]
+Count = Annotated[int, Field(ge=1, le=10**7)]
+Ratio = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Quantity = Annotated[Amount, BeforeValidator(_amount), WithJsonSchema(_SCALAR)]
+Percentage = Annotated[float, BeforeValidator(_percentage), WithJsonSchema({"type": "string"})]
+Margin = Annotated[float, BeforeValidator(_margin), WithJsonSchema({"type": "string"})]
+Seconds = Annotated[float, BeforeValidator(_seconds), WithJsonSchema(_SCALAR)]
+Rounds = Annotated[Literal["auto"] | int, BeforeValidator(_rounds)]
+Cpus = Annotated[
+    tuple[int, ...],
+    BeforeValidator(_cpus),
+    WithJsonSchema({"type": ["string", "integer", "array"]}),
+]
+Words = Annotated[
+    tuple[Text, ...], BeforeValidator(_words, json_schema_input_type=str | list[Text])
+]
+Texts = Annotated[
+    tuple[Text, ...], BeforeValidator(listed, json_schema_input_type=str | list[Text])
+]
+Regexes = Annotated[
+    tuple[Regex, ...], BeforeValidator(listed, json_schema_input_type=str | list[str])
+]

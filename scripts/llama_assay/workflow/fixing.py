@@ -1,0 +1,106 @@
+"""The study behind `llama-assay fix`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from llama_assay import workflow_files
+from llama_assay.errors import InputError
+from llama_assay.models.quantize import MODEL
+from llama_assay.plan.views import Plan
+from llama_assay.records import write_whole
+from llama_assay.scan.model import scan_model
+from llama_assay.scan.references import HubPath, LocalFile, parse_reference
+from llama_assay.store.results import Results
+from llama_assay.study.document import read_document
+from llama_assay.system.host import probe_cpu
+
+_HEADER = "# Written by llama-assay fix. Run it again with: llama-assay run THIS_FILE\n"
+
+
+@dataclass(frozen=True)
+class Request:
+    model: str
+    original: str | None
+    type: str
+    requantize: bool
+    calibration: Path | None
+    evaluation: Path | None
+    chunks: int
+
+
+def save_study(request: Request, path: Path) -> None:
+    _require_original(request)
+    text = _HEADER + yaml.safe_dump(_study(request), sort_keys=False, allow_unicode=True)
+    if path.exists() and not (path.is_file() and path.read_bytes() == text.encode()):
+        raise InputError(
+            f"{path} exists and is another study; delete it, or choose a file with --save"
+        )
+    try:
+        write_whole(path, text)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def fixed_model() -> Path | None:
+    results = Results()
+    made = (job.ref for job in Plan.read(results.plan).jobs if job.ref.stage == "quantize")
+    return next((results.artifact(ref) / MODEL for ref in made if results.has(ref)), None)
+
+
+def _require_original(request: Request) -> None:
+    """Refuse now, not after minutes of building."""
+    start = request.original or request.model
+    reference = parse_reference(start)
+    if request.requantize or (isinstance(reference, HubPath) and not reference.is_file):
+        return
+    if quantized := scan_model(start).quantized_types:
+        raise InputError(
+            f"{reference} is already quantized ({', '.join(quantized)}), and quantizing twice "
+            "adds the errors up; name the original weights with --from, or pass --requantize"
+        )
+
+
+def _entry(text: str) -> dict[str, str]:
+    reference = parse_reference(text)
+    if isinstance(reference, LocalFile):
+        return {"path": str(Path(reference.path).absolute())}
+    if not isinstance(reference, HubPath):
+        raise InputError(f"{reference} has no pin; download it and give its path")
+    file = {"file": reference.path} if reference.is_file else {}
+    return {"hf": reference.repo, "revision": reference.revision, **file}
+
+
+def _study(request: Request) -> dict[str, object]:
+    default = read_document(workflow_files.DEFAULT_STUDY).content
+    assert isinstance(default, dict)
+    texts = {"calibration": request.calibration, "evaluation": request.evaluation}
+    corpora = {name: {"path": str(path.absolute())} for name, path in texts.items() if path}
+
+    def on(corpus: str) -> dict[str, object]:
+        return {"chunks": request.chunks} | ({"corpus": corpus} if corpus in corpora else {})
+
+    start = "original" if request.original else "before"
+    after = {
+        "from": start,
+        "build": "stock",
+        "quantize": request.type,
+        "imatrix": on("calibration"),
+    }
+    models: dict[str, object] = {"original": _entry(request.original)} if request.original else {}
+    models |= {"before": _entry(request.model), "after": after | {"requantize": request.requantize}}
+    # On Arm, KleidiAI is the fast path that a fix is after.
+    cmake = {"cmake": {"GGML_CPU_KLEIDIAI": "ON"}} if probe_cpu().machine == "aarch64" else {}
+    arms = {name: {"model": name} for name in ("before", "after")}
+    return {
+        "sources": default["sources"],
+        "builds": {"stock": {"source": "llama", **cmake}},
+        **({"corpora": corpora} if corpora else {}),
+        "models": models,
+        "scan": {"models": list(arms), "build": "stock"},
+        "quality": {
+            "fix": {"reference": start, "models": list(arms), "build": "stock", **on("evaluation")}
+        },
+        "experiments": {"fix": {"driver": "bench", "build": "stock", "arms": arms}},
+    }

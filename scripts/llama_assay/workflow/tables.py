@@ -1,0 +1,18 @@
+"""The job that publishes the tables: `python -m llama_assay.workflow.tables`."""
+
+from llama_assay.plan.views import Plan
+from llama_assay.report.publish import publish
+from llama_assay.store.results import Results
+from llama_assay.system import locks
+from llama_assay.system.log import JobLog
+
+
+def main() -> None:
+    results = Results()
+    log = JobLog(results.tables_log, "tables")
+    with locks.hold_machine(log.say, alone=False):
+        log.write(publish(Plan.read(results.plan), results).text)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,26 @@
+import shutil
+
+import pytest
+from hypothesis import settings
+
+from lab import ROOT, Lab, git
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return Lab(tmp_path / "my étude")
+
+
+@pytest.fixture(scope="session")
+def engine(tmp_path_factory):
+    """The miniature engine as a study's source."""
+    folder = tmp_path_factory.mktemp("engine") / "repository"
+    shutil.copytree(ROOT / "tests" / "engine", folder)
+    git(folder, "init", "--initial-branch=main")
+    git(folder, "add", ".")
+    git(folder, "commit", "-m", "The engine")
+    git(folder, "tag", "-a", "v1", "-m", "v1")
+    return {"git": str(folder), "commit": git(folder, "rev-parse", "HEAD").strip()}

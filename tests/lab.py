@@ -1,0 +1,140 @@
+"""A folder in which a test writes a study, runs it as a user would, and reads the results."""
+
+import csv
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import yaml
+
+from llama_assay.plan.planner import plan_file
+from llama_assay.store.results import Results
+
+ROOT = Path(__file__).parents[1]
+ASSAY = [sys.executable, "-m", "llama_assay"]
+SNAKEMAKE = [sys.executable, "-m", "snakemake", "-s", str(ROOT / "Snakefile"), "--cores", "2"]
+SPEED = {"speed": {"pattern": r"speed=(\S+)", "better": "higher"}}
+
+
+def git(folder, *args):
+    identity = ["-c", "user.name=llama-assay", "-c", "user.email=tests@example.invalid"]
+    env = os.environ | {"GIT_CONFIG_GLOBAL": os.devnull}
+    command = ["git", "-C", str(folder), *identity, *args]
+    return subprocess.run(command, capture_output=True, check=True, env=env).stdout.decode()
+
+
+def speed_patch(speed, old=100):
+    return (
+        "--- a/speed.c\n+++ b/speed.c\n@@ -5,4 +5,4 @@\n int speed(void) {\n"
+        f"-    int base = {old};\n+    int base = {speed};\n \n #ifdef TURBO\n"
+    )
+
+
+def shell(script, arms=None, **more):
+    """An experiment on a shell script, which needs no build."""
+    base = {"driver": "command", "command": ["sh", "-c", script], "metrics": SPEED, "rounds": 6}
+    return base | {"arms": arms or {"a": {}, "b": {}}, "warmup": 0} | more
+
+
+def speeds(**arms):
+    return {name: {"env": {"SPEED": speed}} for name, speed in arms.items()}
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never came to pass"
+        time.sleep(0.02)
+    return found
+
+
+class Lab:
+    def __init__(self, folder, env=None):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.results = self.folder / "results"
+        own = {"LLAMA_ASSAY_MIRRORS_ONLY": "1", "LLAMA_ASSAY_LOCK_DIR": str(self.folder.parent)}
+        self.env = os.environ | own | (env or {})
+
+    def write(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    def study(self, **sections):
+        return self.write("study.yaml", yaml.safe_dump(sections, sort_keys=False))
+
+    def plan(self):
+        return plan_file(self.folder / "study.yaml", Results(self.results).digests)
+
+    def keys(self):
+        return {job.ref for job in self.plan().jobs}
+
+    def call(self, *command, code=0):
+        done = subprocess.run(
+            command, cwd=self.folder, env=self.env, capture_output=True, text=True
+        )
+        assert done.returncode in (code if isinstance(code, tuple) else (code,)), (
+            done.stdout + done.stderr
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        return done.stdout + done.stderr
+
+    def run(self, *args, code=0):
+        return self.call(*ASSAY, "run", "study.yaml", *args, code=code)
+
+    def snakemake(self, *args, code=0):
+        return self.call(*SNAKEMAKE, *args, "--configfile", "study.yaml", code=code)
+
+    def start(self, *command):
+        """In a process group of its own, as a terminal would start it."""
+        with (self.folder / "output.txt").open("w") as output:
+            return subprocess.Popen(
+                command or [*ASSAY, "run", "study.yaml"],
+                cwd=self.folder,
+                env=self.env,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            )
+
+    def processes(self):
+        """Those that work in this folder, the arms among them."""
+        return [
+            process
+            for process in psutil.process_iter(["cwd", "status"])
+            if (process.info["cwd"] or "").startswith(str(self.folder))
+            and process.info["status"] != psutil.STATUS_ZOMBIE
+        ]
+
+    def table(self, table, **where):
+        with (self.results / "tables" / f"{table}.tsv").open(encoding="utf-8", newline="") as file:
+            rows = list(csv.DictReader(file, delimiter="\t"))
+        return [row for row in rows if where.items() <= row.items()]
+
+    def row(self, table, **where):
+        (row,) = self.table(table, **where)
+        return row
+
+    def artifact(self, stage, name):
+        return self.folder / self.row("artifacts", stage=stage, name=name)["path"]
+
+    def report(self):
+        return (self.results / "report.md").read_text(encoding="utf-8")
+
+    def jobs_during(self, action):
+        """The titles of the jobs that ran, from the logs that they wrote."""
+
+        def logs():
+            return {log: log.stat().st_mtime_ns for log in self.results.glob("logs/*/*.log")}
+
+        before = logs()
+        action()
+        fresh = (log for log, written in logs().items() if before.get(log) != written)
+        return sorted(log.read_text().split(", started")[0].removeprefix("# ") for log in fresh)

@@ -1,0 +1,33 @@
+"""Real llama.cpp and a real model, in the checkout's own results folder, so that builds are shared."""
+
+import os
+
+import yaml
+
+from lab import ASSAY, ROOT, Lab
+
+DEFAULT = yaml.safe_load((ROOT / "config" / "config.yaml").read_text())
+BASE = {
+    "sources": DEFAULT["sources"],
+    "models": {name: DEFAULT["models"][name] for name in ("smol", "smol-q4_0")},
+}
+
+
+class RealLab(Lab):
+    def __init__(self, scratch):
+        super().__init__(ROOT)
+        self.env = os.environ | {"LLAMA_ASSAY_MIRRORS_ONLY": "1"}
+        self.scratch = scratch
+
+    def run_file(self, path, code=0):
+        said = self.call(*ASSAY, "run", str(path), code=code)
+        print(self.report())
+        return said
+
+    def run_study(self, code=0, **sections):
+        path = self.scratch / "study.yaml"
+        path.write_text(yaml.safe_dump(BASE | sections, sort_keys=False))
+        return self.run_file(path, code)
+
+    def throughput(self, **where):
+        return self.row("comparisons", metric="throughput", **where)

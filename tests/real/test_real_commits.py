@@ -1,0 +1,51 @@
+"""The drivers at three commits whose flags and logs differ. Cold, this builds for half an hour."""
+
+import pytest
+from real_lab import BASE
+
+pytestmark = pytest.mark.commits
+
+OLDER = {
+    "4df29be4f4c3673f428170fda944a5b19f743bb8": (
+        "0.3.35",
+        "1139dbb54509074b70893fab8554e3b079aa9f4d312058ce4018ef0019e3de12",
+    ),
+    "78d2f524682d9fee790a6460c93d018dafeb5229": (
+        "0.3.33",
+        "369ba03d02caaef42c1ed07bbdc454f7436e47c7675b8b9757fa13fbac6acd92",
+    ),
+}
+
+
+def test_every_driver_at_every_commit(real):
+    sources = dict(BASE["sources"])
+    for commit, (version, sha256) in OLDER.items():
+        mirror = {"sdist": f"llama-cpp-python=={version}", "sha256": sha256}
+        sources[commit[:8]] = sources["llama"] | {"commit": commit, "mirrors": [mirror]}
+    common = {
+        "model": "smol-q4_0",
+        "threads": 1,
+        "rounds": 1,
+        "arms": {name: {"build": name} for name in sources},
+    }
+    common |= {"workloads": {"prefill": {"prompt": 48}, "decode": {"generate": 16}}}
+    completion = common | {
+        "driver": "completion",
+        "args": ["-tb", 2],
+        "expect": {"threads": 1, "batch_threads": 2},
+    }
+    real.run_study(
+        sources=sources,
+        builds={name: {"source": name} for name in sources},
+        experiments={
+            "bench": common | {"mode": "lockstep"},
+            "completion": completion,
+            "cli": completion | {"program": "llama-cli"},
+        },
+    )
+    assert len(real.table("cells", metric="throughput")) == 3 * 3 * 2
+    assert [row["outcome"] for row in real.table("expectations")] == ["pass"] * 12
+    assert {row["output"] for row in real.table("comparisons")} == {"same"}
+    assert {row["arm"] for row in real.table("dispatch", experiment="cli", family="repack")} == set(
+        sources
+    )

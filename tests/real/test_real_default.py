@@ -1,0 +1,120 @@
+"""The default study, and the counts and builds that are known in advance."""
+
+import re
+from collections import Counter
+
+import pytest
+
+from lab import ROOT, SNAKEMAKE
+from llama_assay.system.host import probe_cpu
+
+pytestmark = pytest.mark.real
+FEATURES = set(probe_cpu().features)
+
+
+def families(real, **where):
+    found = Counter()
+    for row in real.table("dispatch", **where):
+        found[row["family"]] += int(row["hits"])
+    return found
+
+
+def test_the_default_study(real):
+    real.call("make", "run")
+    print(real.report())
+    assert [row["status"] for row in real.table("experiments")] == ["ok", "ok"]
+    comparisons = real.table("comparisons", metric="throughput")
+    assert len(comparisons) == 2 * (2 + 3)
+    for row in comparisons:
+        samples = real.table(
+            "samples", metric="throughput", **{k: row[k] for k in ("experiment", "workload", "arm")}
+        )
+        assert len(samples) == int(row["rounds"])
+        assert min(float(sample["value"]) for sample in samples) > 0
+        assert row["output"] == ("unchecked" if row["arm"] in ("q8_0", "q4_k_m") else "same")
+    # Far looser than the verdict, which may be wrong one time in twenty.
+    assert all(
+        0.85 < float(row["ratio"]) < 1.15 for row in comparisons if row["arm"] == "stock-again"
+    )
+
+    assert {row["status"] for row in real.table("dispatch")} == {"ok"}
+    stock, patched = (
+        families(real, workload="decode", arm=arm) for arm in ("stock", "tinyblas-decode")
+    )
+    assert stock["tinyBLAS"] == 0
+    assert families(real, arm="q4_0-no-repack")["repack"] == 0
+    if "avx2" in FEATURES:
+        assert stock["repack"] > 0
+        assert patched["tinyBLAS"] > 0
+        assert patched["vec_dot"] < stock["vec_dot"]
+
+    assert {row["verified"] for row in real.table("models")} == {"confirmed"}
+    divergence = {
+        row["model"]: float(row["kl_divergence"] or 0)
+        for row in real.table("quality", against="smol")
+    }
+    assert 0 < divergence["smol-q8_0"] < divergence["smol-q4_k_m"] < divergence["smol-q4_0"]
+    assert "Nothing to be done" in real.call(*SNAKEMAKE, "-n")
+
+
+def test_the_second_build_compiled_the_patched_file_alone(real):
+    real.run_file(ROOT / "config" / "config.yaml")
+    logs = [(ROOT / row["log"]).read_text() for row in real.table("artifacts", stage="build")]
+    compiled = [re.findall(r"Building \w+ object \S*/(\S+)\.o", log) for log in logs]
+    assert ["sgemm.cpp"] in compiled
+
+
+@pytest.mark.skipif(
+    "avx2" not in FEATURES or "amx_int8" in FEATURES, reason="the counts are AVX2's"
+)
+def test_the_closed_form_counts(real):
+    arms = {"stock": {}, "plain": {"args": ["--repack", "0"]}, "two": {"threads": 2}}
+    experiment = {"build": "stock", "model": "smol-q4_0", "threads": 1, "rounds": 1, "arms": arms}
+    real.run_study(
+        builds={"stock": {}},
+        experiments={
+            "counts": experiment | {"workloads": {"decode": {"generate": 8}}, "output": False}
+        },
+    )
+    hits = {(row["arm"], row["symbol"]): int(row["hits"]) for row in real.table("dispatch")}
+    assert hits["stock", "ggml_gemv_q4_0_8x8_q8_0"] == 210 * 8
+    assert (
+        hits["stock", "ggml_vec_dot_q8_0_q8_0"]
+        == hits["two", "ggml_vec_dot_q8_0_q8_0"]
+        == 49_152 * 8
+    )
+    assert hits["plain", "ggml_vec_dot_q4_0_q8_0"] == 1_244_160
+    assert ("plain", "ggml_gemv_q4_0_8x8_q8_0") not in hits
+
+
+def test_the_command_driver_on_llama_bench(real):
+    command = [
+        "{build}/llama-bench",
+        "-m",
+        "{model}",
+        "-t",
+        "{threads}",
+        "-p",
+        0,
+        "-n",
+        8,
+        "-r",
+        1,
+        "-o",
+        "jsonl",
+    ]
+    experiment = {
+        "driver": "command",
+        "command": command,
+        "build": "stock",
+        "model": "smol-q4_0",
+        "rounds": 1,
+    }
+    experiment |= {"metrics": {"speed": {"pattern": r'"avg_ts": ([\d.]+)', "better": "higher"}}}
+    experiment |= {
+        "counters": {"threads": r'"n_threads": (\d+)'},
+        "sweep": {"threads": [1, 2]},
+        "prefix": ["nice"],
+    }
+    real.run_study(builds={"stock": {}}, experiments={"any": experiment})
+    assert [row["median"] for row in real.table("cells", metric="threads")] == ["1", "2"]

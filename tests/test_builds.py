@@ -1,0 +1,80 @@
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from lab import Lab, speed_patch
+
+NEW_DEFAULT = """--- a/CMakeLists.txt
++++ b/CMakeLists.txt
+@@ -6,2 +6,2 @@
+-option(ENGINE_TURBO "Double the speed" OFF)
++option(ENGINE_TURBO "Double the speed" ON)
+ find_package(Threads REQUIRED)
+"""
+HIDING_HEADER = "--- /dev/null\n+++ b/override/tuning.h\n@@ -0,0 +1 @@\n+#define BONUS 7\n"
+PATCHES = {"one-file": speed_patch(150), "default": NEW_DEFAULT, "header": HIDING_HEADER}
+
+
+def build(lab, engine, name, **options):
+    patches = [str(lab.write(f"{name}.patch", PATCHES[name]))] if name in PATCHES else []
+    lab.study(
+        sources={"e": engine}, builds={name: {"patches": patches, "targets": ["engine"], **options}}
+    )
+    lab.run()
+    return lab.artifact("build", name)
+
+
+def speed(artifact, **env):
+    return subprocess.check_output([artifact / "bin" / "engine"], env=env, text=True).strip()
+
+
+def outputs(artifact):
+    return json.loads((artifact / "manifest.json").read_text())["outputs"]
+
+
+@pytest.fixture(scope="module")
+def in_turn(tmp_path_factory, engine):
+    """Builds that took turns in one Ninja tree, in this order."""
+    lab = Lab(tmp_path_factory.mktemp("turns") / "study")
+    return {name: build(lab, engine, name) for name in ("stock", "one-file", "header", "default")}
+
+
+def test_a_one_file_patch_compiles_one_file_and_equals_a_clean_build(in_turn, lab, engine):
+    incremental = in_turn["one-file"]
+    log = (incremental.parents[2] / "logs" / "build" / f"{incremental.name}.log").read_text()
+    assert re.findall(r"Building C object \S+/(\S+)\.o", log) == ["speed.c"]
+    assert outputs(build(lab, engine, "one-file")) == outputs(incremental)
+    assert outputs(incremental) != outputs(in_turn["stock"])
+
+
+def test_no_turn_inherits_from_the_one_before(in_turn):
+    found = {name: speed(artifact) for name, artifact in in_turn.items()}
+    assert found == {
+        "stock": "speed=100",
+        "one-file": "speed=150",
+        "header": "speed=107",
+        "default": "speed=200",
+    }
+
+
+def test_a_moved_build_runs_with_its_own_libraries(in_turn, tmp_path):
+    moved = shutil.copytree(in_turn["one-file"], tmp_path / "elsewhere", symlinks=True)
+    assert speed(moved, LD_LIBRARY_PATH=str(in_turn["stock"] / "bin")) == "speed=150"
+    for library in (moved / "bin").glob("libkernels*"):
+        library.unlink()
+    assert subprocess.run([moved / "bin" / "engine"], capture_output=True).returncode
+
+
+def test_options_reach_cmake_the_environment_does_not_and_a_typo_is_reported(lab, engine):
+    lab.env["CFLAGS"] = "-this-is-no-flag"
+    artifact = build(lab, engine, "turbo", cmake={"ENGINE_TURBO": True, "ENGINE_TRUBO": False})
+    assert speed(artifact) == "speed=200"
+    assert "does not use the CMake option ENGINE_TRUBO" in lab.row("warnings")["warning"]
+
+
+def test_an_unknown_target_names_the_nearest(lab, engine):
+    lab.study(sources={"e": engine}, builds={"b": {"targets": ["engin"]}})
+    assert "no target 'engin'; did you mean 'engine'?" in lab.run(code=4)

@@ -1,0 +1,96 @@
+"""Frida on a program whose counts are known in closed form."""
+
+import re
+
+import pytest
+
+from lab import SPEED, Lab
+from llama_assay.dispatch.symbols import choose
+from llama_assay.llamacpp.kernels import family
+
+
+@pytest.fixture(scope="module")
+def traced(tmp_path_factory, engine):
+    lab = Lab(tmp_path_factory.mktemp("dispatch") / "study")
+    common = {"driver": "command", "metrics": SPEED, "rounds": 1, "warmup": 0, "build": "shared"}
+    common |= {
+        "command": ["{build}/engine", "{threads}"],
+        "threads": 1,
+        "dispatch": {"symbols": ["^kernel_"]},
+    }
+    arms = {
+        "shared": {},
+        "threads": {"threads": 4},
+        "static": {"build": "static", "threads": 4},
+        "plugin": {"args": ["{build}/libbackend.so"]},
+        "stripped": {"build": "stripped"},
+        "delegating": {"env": {"DELEGATE": 1}},
+    }
+    lab.study(
+        sources={"e": engine},
+        builds={
+            "shared": {},
+            "static": {"cmake": {"BUILD_SHARED_LIBS": "OFF"}},
+            "stripped": {"cmake": {"CMAKE_SHARED_LINKER_FLAGS": "-s"}},
+        },
+        experiments={
+            "e": common | {"arms": arms},
+            "none": common | {"dispatch": {"symbols": ["^absent"]}},
+        },
+    )
+    lab.run(code=3)
+    return lab
+
+
+def hits(lab, arm):
+    return {row["symbol"].split(".")[0]: int(row["hits"]) for row in lab.table("dispatch", arm=arm)}
+
+
+def test_counts_are_exact_in_shared_and_static_builds_and_across_threads(traced):
+    one = {"kernel_row": 20_000, "kernel_block": 7, "kernel_local": 14, "kernel_unused": 0}
+    assert hits(traced, "shared") == one
+    assert (
+        hits(traced, "threads")
+        == hits(traced, "static")
+        == {name: 4 * n for name, n in one.items()}
+    )
+    assert hits(traced, "plugin") == one | {"kernel_loaded_late": 5}
+    assert re.search(r"kernel_row +\| 20,000 +\| 80,000 .* untraceable", traced.report())
+
+
+def test_what_cannot_be_traced_is_never_zero(traced):
+    for arm, reason in (
+        ("stripped", "stripped"),
+        ("delegating", "another program"),
+        ("default", "no function"),
+    ):
+        row = traced.row("dispatch", arm=arm)
+        assert (row["status"], row["hits"]) == ("untraceable", "")
+        assert reason in row["reason"]
+
+
+def test_aliases_count_once_and_cold_parts_not_at_all():
+    functions = [
+        ("_Z4gemmIiEvT_.constprop.0", "0x1"),
+        ("gemm_alias", "0x1"),
+        ("gemm.cold", "0x2"),
+        ("other", "0x3"),
+    ]
+    assert choose(functions, ["^gemm"]) == {"0x1": "gemm<int>.constprop.0"}
+
+
+@pytest.mark.parametrize(
+    ("symbol", "expected"),
+    [
+        ("ggml_gemv_q4_0_8x8_q8_0", "repack"),
+        ("ggml_gemv_q4_0_8x8_q8_0_generic", "generic"),
+        ("ggml_vec_dot_q8_0_q8_0", "vec_dot"),
+        (
+            "(anonymous namespace)::tinyBLAS_Q0_AVX<block_q8_0, block_q8_0, float>::gemm4xN<1>",
+            "tinyBLAS",
+        ),
+        ("llamafile_sgemm", "other"),
+    ],
+)
+def test_families(symbol, expected):
+    assert family(symbol) == expected

@@ -1,0 +1,154 @@
+import itertools
+import math
+import random
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import quantile_test, ttest_rel
+
+from llama_assay.stats import gate, order, stopping
+from llama_assay.stats.interval import (
+    LOOKS,
+    Estimate,
+    estimate,
+    estimate_ratio,
+    joint_error,
+    planned_ranks,
+    rank_for,
+)
+from llama_assay.stats.paired import mean_difference
+from llama_assay.stats.verdict import rounds_needed, verdict
+
+
+@given(st.lists(st.floats(0.1, 10), min_size=6, max_size=80))
+def test_the_interval_is_scipys(values):
+    ours = estimate(values, rank_for(len(values), planned=False))
+    assert (ours.low, ours.high) == tuple(quantile_test(values).confidence_interval(0.95))
+
+
+def test_five_rounds_have_no_interval_and_no_verdict():
+    ratio = estimate_ratio([9] * 5, [1] * 5, rank_for(5, planned=False))
+    assert (ratio.low, verdict(ratio, 0.02, "higher")) == (None, "inconclusive")
+
+
+def test_the_planned_looks_share_five_percent():
+    assert planned_ranks(0.05) == {8: 1, 12: 2, 16: 4, 20: 5, 24: 7, 30: 9}
+    assert joint_error(list(planned_ranks(0.05).items())) == pytest.approx(0.0466, abs=5e-5)
+    for claims in (2, 6, 28):
+        assert 0 < joint_error(list(planned_ranks(0.05 / claims).items())) <= 0.05 / claims
+
+
+NOISES = {
+    "normal": lambda chance: chance.gauss(0, 0.05),
+    "stalls": lambda chance: (
+        chance.gauss(0, 0.01) - (chance.random() < 0.2) * chance.expovariate(1)
+    ),
+}
+
+
+def simulate(chance, noise, effect, margin, arms=2):
+    """Verdicts of an experiment that stops as `rounds: auto` does."""
+    data = [
+        [math.exp(noise(chance)) * (effect if arm else 1) for _ in range(30)] for arm in range(arms)
+    ]
+    questions = [
+        stopping.Question(run=0, slot="", arm=n, baseline=0, claims=arms - 1)
+        for n in range(1, arms)
+    ]
+    for look in LOOKS:
+
+        def values(run, slot, arm, look=look):
+            return data[arm][:look]
+
+        if stopping.all_settled(questions, values, margin):
+            break
+    return [verdict(stopping.answer(q, values, planned=True), margin, "higher") for q in questions]
+
+
+@pytest.mark.parametrize("noise", NOISES)
+@pytest.mark.parametrize("arms", [2, 5])
+def test_the_stopping_rule_holds_its_error_rate(noise, arms):
+    """With no margin to hide behind. 4,000 trials put 5% within 0.7 points."""
+    chance = random.Random(1)
+    trials = [simulate(chance, NOISES[noise], 1, 0, arms) for _ in range(4000)]
+    assert 0.02 < sum(set(found) != {"inconclusive"} for found in trials) / 4000 < 0.055
+
+
+def test_a_real_slowdown_is_found_and_never_called_a_tie():
+    chance = random.Random(2)
+    found = Counter(simulate(chance, NOISES["stalls"], 0.97, 0.01)[0] for _ in range(500))
+    assert found["worse"] > 300
+    assert found["tie"] == found["better"] == 0
+
+
+@pytest.mark.parametrize(
+    ("median", "low", "high", "higher", "lower"),
+    [
+        (1.01, 1.005, 1.02, "tie", "tie"),
+        (1.03, 1.001, 1.05, "better", "worse"),
+        (0.97, 0.95, 0.999, "worse", "better"),
+        (1.015, 1.001, 1.03, "inconclusive", "inconclusive"),
+        (1.2, 0.99, 1.3, "inconclusive", "inconclusive"),
+    ],
+)
+def test_verdicts(median, low, high, higher, lower):
+    ratio = Estimate(10, median, low, high)
+    assert (verdict(ratio, 0.02, "higher"), verdict(ratio, 0.02, "lower")) == (higher, lower)
+
+
+def test_an_interval_twice_too_wide_takes_four_times_the_rounds():
+    assert rounds_needed(Estimate(10, 1.0, 0.5, 1.5), 0.25) == 40
+    assert rounds_needed(Estimate(10, 1.25, 0.75, 1.5), 0.02) == 40
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "better", "found", "outcome"),
+    [
+        ("uplift", 0.05, "higher", (1.1, 1.06, 1.2), "pass"),
+        ("uplift", 0.05, "higher", (1.1, 1.0, 1.2), "undetermined"),
+        ("uplift", 0.05, "higher", (1.04, 1.0, 1.2), "fail"),
+        ("uplift", 0.0, "higher", (1.0, 1.0, 1.0), "fail"),
+        ("uplift", 0.0, "higher", (0.933, None, None), "fail"),
+        ("uplift", 0.0, "higher", (2.0, None, None), "undetermined"),
+        ("uplift", 0.05, "lower", (0.9, 0.85, 0.94), "pass"),
+        ("min_ratio", 0.98, "higher", (0.97, 0.9, 0.99), "undetermined"),
+        ("max_ratio", 1.1, "lower", (1.3, 1.2, 1.4), "fail"),
+        ("min", 12, "higher", (13, 12, 14), "pass"),
+    ],
+)
+def test_gate_outcomes(kind, value, better, found, outcome):
+    assert (
+        gate.outcome(gate.Limit(kind=kind, value=value, better=better), Estimate(8, *found))
+        == outcome
+    )
+
+
+def test_a_median_that_misses_an_uplift_does_not_stop_early():
+    question = stopping.Question(
+        run=0, slot="", arm=1, baseline=0, limit=gate.Limit(kind="uplift", value=0)
+    )
+    data = [[1] * 8, [0.99] * 5 + [1.01] * 3]
+    assert not stopping.all_settled([question], lambda run, slot, arm: data[arm], 0.02)
+
+
+@given(st.integers(2, 7), st.integers())
+def test_orders_are_balanced(arms, seed):
+    size = arms * (1 + arms % 2)
+    rounds = list(itertools.islice(order.orders(arms, seed), size))
+    places = Counter(item for row in rounds for item in enumerate(row))
+    followers = Counter(pair for row in rounds for pair in itertools.pairwise(row))
+    assert (len(places), set(places.values())) == (arms**2, {size // arms})
+    assert (len(followers), set(followers.values())) == (arms * (arms - 1), {size // arms})
+    assert rounds[1::2] == [row[::-1] for row in rounds[::2]]
+    assert rounds == list(itertools.islice(order.orders(arms, seed), size))
+
+
+def test_the_paired_interval_is_scipys():
+    ours, theirs = [3.1, 2.4, 2.9, 3.6, 2.2], [3.0, 2.45, 2.7, 3.4, 2.1]
+    mean, reach = mean_difference(ours, theirs)
+    assert (mean - reach, mean + reach) == pytest.approx(
+        tuple(ttest_rel(ours, theirs).confidence_interval())
+    )
+    assert mean_difference(ours[:3], theirs[:3])[1] is None

@@ -1,0 +1,175 @@
+"""Bad studies get one message with a place; ordinary ones are read as meant."""
+
+import json
+import re
+
+import pytest
+
+from lab import ASSAY, ROOT, shell
+from llama_assay.errors import InputError
+from llama_assay.plan.planner import plan_file
+from llama_assay.store.digests import Digests
+from llama_assay.study.load import load_study
+from llama_assay.study.schema import Study
+
+GOOD = """\
+sources:
+  llama: {git: ., commit: 1234567890123456789012345678901234567e10}
+builds:
+  stock: {source: llama, cmake: {GGML_LLAMAFILE: OFF, VERSION: 1.10, MODE: 010}}
+models:
+  tiny: {path: tiny.gguf}
+experiments:
+  mine:
+    model: tiny
+    margin: 2 %
+    arms:
+      stock: {build: stock}
+      other: {build: stock, args: [-fa, off], env: {SWITCH: no}}
+"""
+
+
+def plan(lab, text):
+    lab.write("tiny.gguf", "weights")
+    lab.write("study.yaml", text)
+    return lab.plan()
+
+
+def test_what_yaml_would_retype_is_read_as_written(lab):
+    found = plan(lab, GOOD)
+    (build,), (experiment,) = found.builds, found.experiments
+    assert build.commit == "1234567890123456789012345678901234567e10"
+    assert build.options == {"GGML_LLAMAFILE": "OFF", "VERSION": "1.10", "MODE": "010"}
+    assert experiment.arms[1].launch.args == ("-fa", "off")
+    assert experiment.arms[1].launch.env == (("SWITCH", "no"),)
+    assert experiment.margin == 0.02
+
+
+@pytest.mark.parametrize(
+    "saved", [GOOD.replace("\n", "\r\n"), "\ufeff" + GOOD, GOOD.encode("utf-16")]
+)
+def test_line_ends_and_encodings_change_nothing(lab, saved):
+    assert plan(lab, saved) == plan(lab, GOOD)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("margin:", "margn:", ":10: experiments.mine.margn: unknown key; did you mean 'margin'?"),
+        ("2 %", "2", ":10: experiments.mine.margin: a percentage needs its %"),
+        ("2 %", "2,5%", "decimal point"),
+        (
+            "other:",
+            "stock:",
+            ":13: experiments.mine.arms.stock: duplicate key; it is also on line 12",
+        ),
+        (
+            "{build: stock}",
+            "{build: stok}",
+            ":12: experiments.mine.arms.stock.build: no build is named 'stok'; did",
+        ),
+        ("{build: stock}", "{}", ":12: experiments.mine.arms.stock: needs 'build'"),
+        ("model: tiny", "model: tin", ":9: experiments.mine.model: no model is named 'tin'"),
+        ("tiny.gguf", "gone.gguf", ":6: models.tiny.path: cannot read"),
+        ("{path: tiny.gguf}", "{from: tiny, quantize: Q4_0}", "made from itself"),
+        ("{path: tiny.gguf}", "{url: 'https://example.invalid/m'}", "a url needs its sha256"),
+        ("{path: tiny.gguf}", "{path: a, hf: a/b}", "needs exactly one of"),
+        (
+            "source: llama,",
+            "patches: [gone.patch],",
+            ":4: builds.stock.patches[0]: cannot read the patch",
+        ),
+        ("source: llama,", "compiler: gcc-0,", "no working compiler 'gcc-0'"),
+        ("git: .", "git: gone", ":2: sources.llama.git: there is no folder"),
+        ("    margin", "\tmargin", "indent with spaces"),
+        ("margin: 2 %", "rounds: 0", "neither auto nor a whole number"),
+        ("margin: 2 %", "threads: many", "expected a whole number, found 'many'"),
+        ("margin: 2 %", "driver: bnch", "should be 'bench', 'completion' or 'command'"),
+        ("margin: 2 %", "cpus: 4096", "does not let us use CPU 4096"),
+        ("margin: 2 %", "workloads: {w: {prompt: 1, generate: 1}}", "make two workloads"),
+        ("margin: 2 %", "gate: [{metric: thruput, uplift: 0%}]", "did you mean 'throughput'?"),
+        ("margin: 2 %", "gate: [{metric: throughput}]", "a check needs a limit"),
+        ("margin: 2 %", "gate: [{metric: throughput, min: 12 ms}]", "is in tokens/s, not ms"),
+        ("margin: 2 %", "compare: [{arm: other, baseline: other}]", "with itself"),
+        ("margin: 2 %", "args: [-fa, on]", "-fa is set twice"),
+        ("margin: 2 %", "args: &a [*a]", "does an alias refer to itself?"),
+        ("-fa, off", "-tb, 2", "use driver: completion"),
+        ("-fa, off", "-t, '1,2'", "make arms of them with sweep"),
+        ("-fa, off", "-r, 5", "-r is set by rounds"),
+        ("-fa, off", "{model}", 'put quotes around "{model}"'),
+        ("-fa, off", "'{study}/gone.txt'", "gone.txt: No such file"),
+    ],
+)
+def test_one_message_with_its_place(lab, old, new, message):
+    with pytest.raises(InputError, match=re.escape(message)):
+        plan(lab, GOOD.replace(old, new))
+
+
+def test_bad_input_starts_no_job_by_either_command(lab):
+    lab.write("study.yaml", GOOD.replace("margin", "margn"))
+    for said in (lab.run(code=2), lab.snakemake(code=2)):
+        assert said.count("unknown key; did you mean 'margin'?") == 1
+    assert "No such file" in lab.call(*ASSAY, "run", "absent.yaml", code=2)
+    assert not (lab.results / "store").exists()
+
+
+def test_an_experiments_fields_are_the_defaults_of_its_arms(lab):
+    arms = {"a": None, "b": {"threads": 1, "args": ["own"], "env": {"B": "own", "C": None}}}
+    defaults = {"threads": 2, "args": ["first"], "env": {"A": 1, "B": 2, "C": 3}}
+    lab.study(experiments={"e": shell("echo {threads}", arms, **defaults)})
+    a, b = (arm.launch for arm in lab.plan().experiments[0].arms)
+    assert (a.threads, a.args, dict(a.env)) == (2, ("first",), {"A": "1", "B": "2", "C": "3"})
+    assert (b.threads, b.args, dict(b.env)) == (1, ("first", "own"), {"A": "1", "B": "own"})
+
+
+def test_keys_hold_content_and_neither_names_nor_paths(lab):
+    def keys(name, file, job="job", data="data"):
+        lab.write(file, job)
+        lab.write("data/weights", data)
+        experiment = shell(f"cat '{{study}}/{file}' | wc", {name: {}, "other": {}}, inputs=["data"])
+        lab.study(experiments={name: experiment})
+        return lab.keys()
+
+    first = keys("one", "job.txt")
+    assert keys("two", "sub/another name.txt") == first
+    assert keys("one", "job.txt", job="edited") != first
+    assert keys("one", "job.txt", data="edited") != first
+
+
+def test_twin_experiments_need_labels(lab):
+    lab.study(experiments={"one": shell("true"), "two": shell("true")})
+    with pytest.raises(InputError, match="is 'one' under another name"):
+        lab.plan()
+    lab.study(experiments={"one": shell("true"), "two": shell("true", label="again")})
+    assert len(lab.keys()) == 2
+
+
+def test_a_patch_to_the_defaults_is_sent_to_the_completion_driver(lab):
+    lab.write("p.patch", "--- a/common/arg.cpp\n+++ b/common/arg.cpp\n@@ -1 +1 @@\n-a\n+b\n")
+    text = GOOD.replace("source: llama,", "patches: p.patch,")
+    assert "use driver: completion" in plan(lab, text).experiments[0].warnings[0]
+    assert not plan(lab, text.replace("margin: 2 %", "driver: completion")).experiments[0].warnings
+
+
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "config").glob("**/*.yaml")), ids=lambda path: path.name
+)
+def test_shipped_studies_plan(path, tmp_path):
+    assert plan_file(path, Digests(tmp_path)).jobs
+
+
+def test_the_docs_examples_are_valid(lab):
+    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    examples = [
+        text for page in pages for text in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)
+    ]
+    assert examples
+    for text in examples:
+        load_study(lab.write("example.yaml", text))
+
+
+def test_the_shipped_schema_is_current():
+    """If not: make schema."""
+    assert (
+        json.loads((ROOT / "config" / "study.schema.json").read_text()) == Study.model_json_schema()
+    )
