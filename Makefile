@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 
 .PHONY: setup run test test-real test-commits lint lock schema
@@ -22,7 +22,7 @@ run: setup
 	$(BIN)/python -m snakemake --cores all
 
 test: setup
-	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest --numprocesses auto
+	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest --numprocesses 3
 
 # The default study and the examples, on real llama.cpp, into ./results.
 test-real: setup

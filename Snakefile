@@ -3,7 +3,10 @@ include: "rules/plan.smk"
 
 rule all:
     input:
-        WIRING.published(),
+        published=WIRING.published(),
+        artifacts=WIRING.everything(),
+    message:
+        "all"
 
 
 include: "rules/source.smk"

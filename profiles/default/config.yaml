@@ -7,3 +7,4 @@ rerun-triggers: [mtime]
 ignore-incomplete: true
 # The workflow takes a lock of its own, which a kill -9 cannot leave behind.
 nolock: true
+quiet: [host, reason]

@@ -9,8 +9,8 @@ from llama_assay.analysis import rows
 from llama_assay.analysis.outputs import WRONG
 from llama_assay.analysis.timings import Timings
 from llama_assay.llamacpp import bench
+from llama_assay.plan.slots import DECODE, PREFILL
 from llama_assay.plan.views import MetricView, Setting
-from llama_assay.plan.workloads import DECODE, PREFILL
 from llama_assay.stats.interval import Estimate
 from llama_assay.stats.stopping import Question
 from llama_assay.stats.verdict import Verdict, verdict

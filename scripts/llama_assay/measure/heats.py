@@ -11,8 +11,8 @@ from llama_assay.measure.drivers import driver_for
 from llama_assay.measure.drivers.base import Reading
 from llama_assay.measure.samples import Heat
 from llama_assay.plan.context import Context
+from llama_assay.plan.slots import THROUGHPUT
 from llama_assay.plan.trials import MeasureRecipe, Mode
-from llama_assay.plan.workloads import THROUGHPUT
 from llama_assay.system import process
 from llama_assay.system.load import LoadMeter
 from llama_assay.system.native import os_side

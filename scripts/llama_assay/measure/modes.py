@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from llama_assay.llamacpp.bench import START_LINE
 from llama_assay.measure.drivers.base import Reading
 from llama_assay.measure.lockstep import TURN_SECONDS
+from llama_assay.plan.slots import PEAK_MEMORY
 from llama_assay.plan.trials import MeasureRecipe, Mode
-from llama_assay.plan.workloads import PEAK_MEMORY
 
 _FEWEST_TURNS = 4
 _MEMORY_SHARE = 0.8

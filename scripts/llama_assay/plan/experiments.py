@@ -8,8 +8,9 @@ from llama_assay.plan.catalog import Catalog
 from llama_assay.plan.launches import all_words, plan_launch
 from llama_assay.plan.models import Models
 from llama_assay.plan.questions import Questions
+from llama_assay.plan.slots import THROUGHPUT
 from llama_assay.plan.views import ArmView, ExperimentView
-from llama_assay.plan.workloads import THROUGHPUT, plan_work
+from llama_assay.plan.workloads import plan_work
 from llama_assay.store.keys import Ref
 from llama_assay.study.experiment import Dispatch, Expect, Output
 from llama_assay.study.patches import touched_files

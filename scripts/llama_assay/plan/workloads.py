@@ -8,24 +8,23 @@ from llama_assay.errors import InputError
 from llama_assay.llamacpp import prose
 from llama_assay.plan.catalog import Catalog
 from llama_assay.plan.launches import Files
+from llama_assay.plan.slots import (
+    DECODE,
+    PEAK_MEMORY,
+    PREFILL,
+    PROMPT_TOKENS,
+    THROUGHPUT,
+    counter_slot,
+    metric_slot,
+)
 from llama_assay.plan.trials import Run
 from llama_assay.plan.views import MetricView
 from llama_assay.study.document import Place
 from llama_assay.study.experiment import Experiment, Workload
 from llama_assay.text import read_text
 
-THROUGHPUT, PEAK_MEMORY, PROMPT_TOKENS = "throughput", "peak_memory", "prompt_tokens"
-PREFILL, DECODE = "prefill", "decode"
 _DEFAULTS = {DECODE: Workload(generate=64), PREFILL: Workload(prompt=256)}
 _OPENING_TOKENS = 16
-
-
-def metric_slot(number: int) -> str:
-    return f"metric{number}"
-
-
-def counter_slot(number: int) -> str:
-    return f"counter{number}"
 
 
 @dataclass

@@ -11,9 +11,9 @@ from typing import Literal
 
 from llama_assay.errors import StageError
 from llama_assay.plan.context import Context
+from llama_assay.plan.slots import PEAK_MEMORY, counter_slot
 from llama_assay.plan.supplies import UserFile
 from llama_assay.plan.trials import Launch, Run, Setup
-from llama_assay.plan.workloads import PEAK_MEMORY, counter_slot
 from llama_assay.records import Record
 from llama_assay.store.keys import find
 from llama_assay.system import environment

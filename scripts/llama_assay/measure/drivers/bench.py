@@ -2,8 +2,8 @@
 
 from llama_assay.llamacpp import bench
 from llama_assay.measure.drivers.base import Driver, Purpose, Reading
+from llama_assay.plan.slots import THROUGHPUT
 from llama_assay.plan.trials import Launch, Run
-from llama_assay.plan.workloads import THROUGHPUT
 from llama_assay.system.process import Finished
 
 _FLAGS = {"time": [], "probe": ["-v"], "trace": ["--no-warmup"]}

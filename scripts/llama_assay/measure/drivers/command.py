@@ -2,8 +2,8 @@
 
 from llama_assay.errors import StageError
 from llama_assay.measure.drivers.base import Driver, Purpose, Reading, last_number
+from llama_assay.plan.slots import metric_slot
 from llama_assay.plan.trials import Launch, Run
-from llama_assay.plan.workloads import metric_slot
 from llama_assay.system.process import Finished
 
 

@@ -6,8 +6,8 @@ from llama_assay.errors import StageError
 from llama_assay.llamacpp import building, completion
 from llama_assay.measure.drivers.base import Driver, Purpose, Reading
 from llama_assay.plan.context import Context
+from llama_assay.plan.slots import DECODE, PREFILL, PROMPT_TOKENS
 from llama_assay.plan.trials import Launch, Run, Setup
-from llama_assay.plan.workloads import DECODE, PREFILL, PROMPT_TOKENS
 from llama_assay.system import process
 from llama_assay.system.process import Finished
 

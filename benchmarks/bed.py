@@ -1,0 +1,81 @@
+"""What the noise benchmarks share: real llama.cpp through the workflow, in ./results."""
+
+import contextlib
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+import yaml
+
+ROOT = Path(__file__).parents[1]
+_DEFAULT = yaml.safe_load((ROOT / "config" / "config.yaml").read_text())
+_NEIGHBOUR = """
+import random, time
+chance, end = random.Random(0), time.monotonic() + 3600
+while time.monotonic() < end:
+    time.sleep(chance.uniform(0.2, 2))
+    until = time.monotonic() + chance.uniform(0.2, 2)
+    while time.monotonic() < until:
+        bytearray(2**24)
+"""
+
+
+def measure(experiments: dict[str, dict]) -> dict[str, pd.DataFrame]:
+    """Measure these experiments afresh, each a set of its own, and return the tables."""
+    defaults = {"build": "stock", "model": "smol-q4_0", "dispatch": False, "output": False}
+    planted = {"patches": [str(Path(__file__).with_name("slower-by-3-percent.patch"))]}
+    study = {
+        "sources": _DEFAULT["sources"],
+        "models": _DEFAULT["models"],
+        "builds": {"stock": {}, "planted": planted},
+        "experiments": {name: defaults | {"label": name} | e for name, e in experiments.items()},
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "study.yaml")).write_text(yaml.safe_dump(study, sort_keys=False))
+        command = [sys.executable, "-m", "llama_assay", "run", path, "--label", str(time.time())]
+        subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=True)
+    tables = (ROOT / "results" / "tables").glob("*.tsv")
+    found = {
+        path.stem: pd.read_csv(path, sep="\t", dtype={"set": str, "key": str}) for path in tables
+    }
+    for name in ("samples", "cells", "comparisons"):
+        found[name] = found[name][found[name].metric == "throughput"]
+    return found
+
+
+def artifact(tables: dict[str, pd.DataFrame], stage: str, name: str) -> Path:
+    return ROOT / tables["artifacts"].set_index(["stage", "name"]).path[stage, name]
+
+
+def llama_bench(tables: dict[str, pd.DataFrame], build: str) -> list[str]:
+    model = artifact(tables, "quantize", "smol-q4_0") / "model.gguf"
+    return [str(artifact(tables, "build", build) / "bin" / "llama-bench"), "-m", str(model)]
+
+
+def a_then_b(tables: dict[str, pd.DataFrame], builds: list[str], tokens: int) -> float:
+    """The usual way: llama-bench's mean of five for one build, and then for the other."""
+    test = ["-p", "0", "-n", str(tokens), "-t", "1", "-o", "json"]
+    said = (subprocess.check_output([*llama_bench(tables, build), *test]) for build in builds)
+    a, b = (json.loads(text)[0]["avg_ts"] for text in said)
+    return b / a
+
+
+def seconds(tables: dict[str, pd.DataFrame], experiment: str) -> float:
+    """The wall time of a measurement, with its warm-up."""
+    manifest = artifact(tables, "measure", experiment) / "manifest.json"
+    return json.loads(manifest.read_text())["seconds"]
+
+
+@contextlib.contextmanager
+def bursty_neighbour() -> Iterator[None]:
+    """One process that clears memory for 0.2 to 2 s, rests as long, and ends within the hour."""
+    with subprocess.Popen([sys.executable, "-c", _NEIGHBOUR]) as neighbour:
+        try:
+            yield
+        finally:
+            neighbour.kill()
