@@ -7,9 +7,10 @@ import contextlib
 import math
 import sys
 
-import bed
 import numpy as np
 import pandas as pd
+
+import bed
 
 SAME = {"a": {}, "b": {}}
 REPACK = {"a": {"args": ["--repack", "0"]}, "b": {}}
@@ -67,8 +68,17 @@ def _tries(arms, margin, neighbour=contextlib.nullcontext):
     warned = tables["warnings"].warning.astype(str).str.startswith("contention: other").sum()
     print(f"median rounds {found.rounds.median():g}; {warned} warned of other processes")
     return pd.DataFrame(
-        {"method": name, **verdicts, "lowest": ratios.min(), "median": ratios.median(), "highest": ratios.max()}
-        for name, verdicts, ratios in (("llama-assay", counts, found.ratio), ("A then B", bare, sequential))
+        {
+            "method": name,
+            **verdicts,
+            "lowest": ratios.min(),
+            "median": ratios.median(),
+            "highest": ratios.max(),
+        }
+        for name, verdicts, ratios in (
+            ("llama-assay", counts, found.ratio),
+            ("A then B", bare, sequential),
+        )
     )
 
 
@@ -90,7 +100,13 @@ def bias(process_rounds=100):
     workloads = SHORT | {"prefill": {"prompt": 64}}
     tables = bed.measure(
         {
-            f"{name}, {mode}": {"arms": arms, "threads": 1, "mode": mode, "rounds": count, "workloads": workloads}
+            f"{name}, {mode}": {
+                "arms": arms,
+                "threads": 1,
+                "mode": mode,
+                "rounds": count,
+                "workloads": workloads,
+            }
             for name, arms in (("repack on/off", REPACK), ("Q4_0/Q8_0", TYPES))
             for mode, count in rounds.items()
         }

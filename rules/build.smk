@@ -1,4 +1,4 @@
-"""In: a checked tree, options and targets. Out: programs with their libraries."""
+# In: a checked tree, options and targets. Out: programs with their libraries.
 
 
 rule build:

@@ -1,4 +1,4 @@
-"""In: a source, its patches and their tree. Out: proof that a fresh clone gives that tree."""
+# In: a source, its patches and their tree. Out: proof that a fresh clone gives that tree.
 
 
 rule check:

@@ -1,4 +1,4 @@
-"""In: an arm's build and model. Out: its entry count for each kernel symbol."""
+# In: an arm's build and model. Out: its entry count for each kernel symbol.
 
 
 rule dispatch:

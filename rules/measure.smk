@@ -1,4 +1,4 @@
-"""In: builds and models. Out: a probe of each arm that expects something, and the samples."""
+# In: builds and models. Out: a probe of each arm that expects something, and the samples.
 
 
 rule probe:

@@ -1,4 +1,4 @@
-"""In: files, addresses and pins. Out: GGUF models, and what making them takes."""
+# In: files, addresses and pins. Out: GGUF models, and what making them takes.
 
 
 rule local:

@@ -1,4 +1,4 @@
-"""In: a source and a series of patches. Out: the patched tree, as git objects."""
+# In: a source and a series of patches. Out: the patched tree, as git objects.
 
 
 rule patch:

@@ -1,4 +1,4 @@
-"""In: the study. Out: the plan, from which every rule takes its jobs, their keys and their inputs."""
+# In: the study. Out: the plan, from which every rule takes its jobs, their keys and their inputs.
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""In: models, builds and corpora. Out: headers, loads, scores and output checks."""
+# In: models, builds and corpora. Out: headers, loads, scores and output checks.
 
 
 rule scan:

@@ -1,4 +1,4 @@
-"""In: a commit and where to find it. Out: a verified repository of that commit."""
+# In: a commit and where to find it. Out: a verified repository of that commit.
 
 
 rule source:

@@ -1,4 +1,4 @@
-"""In: every artifact of the study. Out: the tables and the report."""
+# In: every artifact of the study. Out: the tables and the report.
 
 
 rule tables:

@@ -72,7 +72,7 @@ class Lab:
     def plan(self):
         return plan_file(self.folder / "study.yaml", Results(self.results).digests)
 
-    def keys(self):
+    def refs(self):
         return {job.ref for job in self.plan().jobs}
 
     def call(self, *command, code=0):

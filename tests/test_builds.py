@@ -15,7 +15,13 @@ NEW_DEFAULT = """--- a/CMakeLists.txt
  find_package(Threads REQUIRED)
 """
 HIDING_HEADER = "--- /dev/null\n+++ b/override/tuning.h\n@@ -0,0 +1 @@\n+#define BONUS 7\n"
-PATCHES = {"one-file": speed_patch(150), "default": NEW_DEFAULT, "header": HIDING_HEADER}
+UNWATCHED = "--- a/bonus.txt\n+++ b/bonus.txt\n@@ -1 +1 @@\n-0\n+3\n"
+PATCHES = {
+    "one-file": speed_patch(150),
+    "default": NEW_DEFAULT,
+    "header": HIDING_HEADER,
+    "unwatched": UNWATCHED,
+}
 
 
 def build(lab, engine, name, **options):
@@ -39,7 +45,10 @@ def outputs(artifact):
 def in_turn(tmp_path_factory, engine):
     """Builds that took turns in one Ninja tree, in this order."""
     lab = Lab(tmp_path_factory.mktemp("turns") / "study")
-    return {name: build(lab, engine, name) for name in ("stock", "one-file", "header", "default")}
+    return {
+        name: build(lab, engine, name)
+        for name in ("stock", "one-file", "header", "default", "unwatched")
+    }
 
 
 def test_a_one_file_patch_compiles_one_file_and_equals_a_clean_build(in_turn, lab, engine):
@@ -57,6 +66,7 @@ def test_no_turn_inherits_from_the_one_before(in_turn):
         "one-file": "speed=150",
         "header": "speed=107",
         "default": "speed=200",
+        "unwatched": "speed=103",
     }
 
 
@@ -73,6 +83,19 @@ def test_options_reach_cmake_the_environment_does_not_and_a_typo_is_reported(lab
     artifact = build(lab, engine, "turbo", cmake={"ENGINE_TURBO": True, "ENGINE_TRUBO": False})
     assert speed(artifact) == "speed=200"
     assert "does not use the CMake option ENGINE_TRUBO" in lab.row("warnings")["warning"]
+
+
+def test_a_file_in_an_option_and_the_compiler_itself_are_in_the_key(lab, engine):
+    lab.write("turbo.cmake", "add_compile_definitions(TURBO)")
+    wrapper = lab.write("cc", '#!/bin/sh\nexec cc "$@"\n')
+    wrapper.chmod(0o755)
+    options = {"cmake": {"CMAKE_PROJECT_INCLUDE_BEFORE": "{study}/turbo.cmake"}}
+    options |= {"compiler": {"c": str(wrapper), "cxx": "c++"}}
+    assert speed(build(lab, engine, "turbo", **options)) == "speed=200"
+    for file in (wrapper, lab.folder / "turbo.cmake"):
+        before = lab.refs()
+        file.write_text(file.read_text() + "\n")
+        assert [ref.stage for ref in lab.refs() - before] == ["build"]
 
 
 def test_an_unknown_target_names_the_nearest(lab, engine):

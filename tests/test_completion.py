@@ -3,7 +3,8 @@ import pytest
 from llama_assay.errors import StageError
 from llama_assay.llamacpp import completion
 
-TIMINGS = "x: prompt eval time =  200.00 ms /  64 tokens (9 t/s)\nx:        eval time =  500.00 ms /  {} (9 t/s)\n"
+TIMINGS = "x: prompt eval time =  200.00 ms /  64 tokens (9 t/s)\n"
+TIMINGS += "x:        eval time =  500.00 ms /  {} (9 t/s)\n"
 
 
 @pytest.mark.parametrize("count", ["10 runs", "11 tokens"])

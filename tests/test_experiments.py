@@ -12,7 +12,8 @@ SAYS = "echo speed=$SPEED"
 ODD_NAME = '<b>x|y</b> `z` "$(touch pwned)" {0} é'
 # 100, 110, 120, ... over the calls, with a count kept outside the arm's own folder.
 RISING = 'echo >> "$CALLS"; echo speed=$((90 + 10 * $(wc -l < "$CALLS")))'
-SWEPT = "case {generate}.{threads} in 1.1) s=50;; 1.2) s=97;; 1.4) s=100;; 1.8) s=60;; *) s={threads}0;; esac; echo speed=$s"
+SWEPT = "case {generate}.{threads} in 1.1) s=50;; 1.2) s=97;; 1.4) s=100;; 1.8) s=60;; "
+SWEPT += "*) s={threads}0;; esac; echo speed=$s"
 
 
 @pytest.fixture(scope="module")
@@ -220,7 +221,7 @@ def test_fast_but_wrong_never_wins_and_a_broken_tie_fails(lab):
     output = {"pattern": r"sum=(\w+)"}
     lab.study(
         experiments={
-            "e": shell(f"{SAYS} sum=${{SUM:-good}}", arms, output=output, gate=gate),
+            "e": shell(f"{SAYS} sum=${{SUM:-good}} sum=last", arms, output=output, gate=gate),
             "tie": shell(SAYS, tied),
         }
     )
@@ -243,10 +244,11 @@ def test_fast_but_wrong_never_wins_and_a_broken_tie_fails(lab):
 
 
 def test_bad_arms_are_ended_named_and_never_sampled(lab):
+    escape = "import os, time; os.setsid(); time.sleep(600)"
     scripts = {
         "killed by SIGSEGV": "echo speed=1; kill -SEGV $$",
         "exited with status 3: out of cheese": "echo speed=1; echo out of cheese >&2; exit 3",
-        "timeout of 1 s": f"{sys.executable} -c 'import os, time; os.setsid(); time.sleep(600)' & sleep 600",
+        "timeout of 1 s": f"{sys.executable} -c '{escape}' & sleep 600",
         "printing more than 64 MiB": "yes speed=1",
         "exited 0 with no number": "echo done",
         "printed 'nan'": "echo speed=nan",
@@ -270,3 +272,12 @@ def test_a_file_edited_during_the_measurement_spoils_it(lab):
     lab.write("job.txt", "")
     lab.study(experiments={"e": shell("echo more >> '{study}/job.txt'; echo speed=1")})
     assert "job.txt changed while the study was running" in lab.run(code=4)
+
+
+def test_forcing_a_measurement_keeps_the_set_that_it_replaces(lab):
+    lab.study(experiments={"e": shell("echo speed=$$", rounds=1)})
+    lab.snakemake()
+    first = (lab.artifact("measure", "e") / "samples.json").read_text()
+    lab.snakemake("--forceall")
+    assert (lab.artifact("measure", "e") / "samples.json").read_text() != first
+    assert [path.read_text() for path in lab.results.glob("unfinished/*/samples.json")] == [first]

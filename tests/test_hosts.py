@@ -6,7 +6,8 @@ from llama_assay.system.linux import Linux
 from llama_assay.system.macos import MacOS
 
 BIG_LITTLE = {
-    "proc/cpuinfo": "Features\t: fp asimd i8mm\nCPU implementer\t: 0x41\nCPU part\t: 0xd05\n\nCPU part\t: 0xd49\n",
+    "proc/cpuinfo": "Features\t: fp asimd i8mm\nCPU implementer\t: 0x41\n"
+    "CPU part\t: 0xd05\n\nCPU part\t: 0xd49\n",
     "proc/self/cgroup": "0::/jobs/mine\n",
     "sys/fs/cgroup/jobs/cpu.max": "150000 100000",
     "sys/fs/cgroup/jobs/cpu.stat": "nr_throttled 3\nthrottled_usec 2500000\n",

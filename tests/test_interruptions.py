@@ -11,7 +11,8 @@ import pytest
 
 from lab import ASSAY, SNAKEMAKE, Lab, shell, wait_until
 
-ESCAPE = f'{sys.executable} -c \'import os, time; os.setsid(); open(os.environ["STUCK"], "w"); time.sleep(600)\''
+STUCK = 'import os, time; os.setsid(); open(os.environ["STUCK"], "w"); time.sleep(600)'
+ESCAPE = f"{sys.executable} -c '{STUCK}'"
 # Hangs on its seventh call, in the fourth round, with a child that has left its process group.
 STALLING = (
     f'echo >> "$CALLS"; [ $(wc -l < "$CALLS") -ne 7 ] || {{ {ESCAPE} & sleep 600; }}; echo speed=1'

@@ -22,7 +22,9 @@ def test_imports_follow_the_flow():
 
 
 def test_every_stage_has_a_rule():
-    rules = re.findall(r"^rule (\w+):", "".join(path.read_text() for path in ROOT.glob("rules/*")), re.M)
+    rules = re.findall(
+        r"^rule (\w+):", "".join(path.read_text() for path in ROOT.glob("rules/*")), re.M
+    )
     assert set(rules) == {*STAGES, "tables"}
 
 

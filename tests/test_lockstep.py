@@ -92,11 +92,6 @@ def test_settings_that_differ_unasked_are_reported(ran):
     assert "n_batch 64" in unasked[0]["warning"]
 
 
-def test_an_output_that_cannot_be_checked_is_not_called_the_same(ran):
-    row = ran.row("outputs")
-    assert (row["output"], row["reason"]) == ("unchecked", "a build has no llama-perplexity")
-
-
 @pytest.fixture
 def built(ran, lab):
     shutil.copytree(ran.results / "store", lab.results / "store", symlinks=True)
@@ -108,6 +103,15 @@ def test_an_absolute_gate_added_later_measures_nothing_and_keeps_nothing(built, 
     write(built, engine, {"auto": bench({"env": {"TOKEN_US": 2000}}, output=True, gate=gate)})
     assert built.jobs_during(lambda: built.run(code=3)) == []
     assert "set mode: process" in built.row("gates")["reason"]
+
+
+def test_an_output_that_cannot_be_checked_is_not_the_same_and_keeps_nothing(built, engine):
+    gate = {"metric": "throughput", "min_ratio": 0.01}
+    write(built, engine, {"e": bench({}, output=True, gate=gate, rounds=6)})
+    assert "output: false goes without" in built.run(code=3)
+    row, decided = built.row("outputs"), built.row("gates")
+    assert (row["output"], row["reason"]) == ("unchecked", "a build has no llama-perplexity")
+    assert (decided["outcome"], decided["decision"]) == ("pass", "UNDETERMINED")
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])

@@ -113,7 +113,7 @@ def test_a_moving_revision_is_refused_with_the_hash_to_pin(lab, server):
 def test_only_safetensors_need_the_converters_environment(lab, engine):
     for file, needed in (({"file": "m.gguf"}, False), ({}, True)):
         lab.study(sources={"e": engine}, models={"m": {"hf": "o/r", "revision": REVISION, **file}})
-        assert ("environment" in {ref.stage for ref in lab.keys()}) == needed
+        assert ("environment" in {ref.stage for ref in lab.refs()}) == needed
 
 
 def test_a_patch_quantizes_again_only_where_its_build_is_the_quantizer(lab, engine):
@@ -131,7 +131,7 @@ def test_a_patch_quantizes_again_only_where_its_build_is_the_quantizer(lab, engi
         (lab.artifact("quantize", name) / "model.gguf").read_text() for name in ("plain", "own")
     ]
     assert made == ["Q4_0 by 100\n", "Q4_0 by 150\n"]
-    before = lab.keys()
+    before = lab.refs()
     lab.write("p.patch", speed_patch(160))
     assert [job.title for job in lab.plan().jobs if job.ref not in before] == [
         "patch mine",

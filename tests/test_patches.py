@@ -1,5 +1,6 @@
 import base64
 import quopri
+import re
 import subprocess
 
 import pytest
@@ -60,6 +61,8 @@ def test_the_line_ends_of_a_patched_crlf_file_are_kept(lab):
             CLEAN.replace("+    int", "+// added\n+    int"),
             "does not have the lines that it counts",
         ),
+        (CLEAN + "\n+after a trimmed blank\n", "does not have the lines that it counts"),
+        (CLEAN + "@@\n-old\n+new\n", "a hunk without line numbers"),
         (CLEAN + "Only in b: new.c\n", "diff -ruN"),
         ("diff --git a/x b/x\nBinary files a/x and b/x differ\n", "git diff --binary"),
     ],
@@ -91,6 +94,14 @@ def applied(tmp_path_factory, engine):
         "no-prefix": [git(clone, "diff", "--no-prefix", "v1")],
         "no-context": [git(clone, "diff", "-U0", "v1")],
         "diff-ru": [plain.stdout],
+        "two-names": [
+            "--- speed.c\n+++ speed_new.c\n@@" + git(clone, "diff", "v1").split("@@", 1)[1]
+        ],
+        "no-index": [re.sub(r"(?<= )([ab])/", r"\1/\1-tree/", git(clone, "diff", "v1"))],
+        "only-adds": [
+            "--- old/n.c\t1970-01-01 00:00:00\n+++ new/n.c\t2026-01-01 00:00:00\n"
+            "@@ -0,0 +1 @@\n+n\n"
+        ],
         "conflict": [
             speed_patch(150)
             .replace("@@ -5", "@@ -1,2 +1,3 @@\n+// new\n #include <tuning.h>\n \n@@ -5")
@@ -121,7 +132,9 @@ def applied(tmp_path_factory, engine):
 
 def test_each_form_gives_the_tree_that_it_was_made_from(applied):
     lab, trees = applied
-    for name in ("series", "mbox", "no-prefix", "no-context", "diff-ru", "binary"):
+    assert "+++ b/n.c\n" in (lab.artifact("patch", "only-adds") / "changes.diff").read_text()
+    forms = ("series", "mbox", "no-prefix", "no-context", "diff-ru", "two-names", "no-index")
+    for name in (*forms, "binary"):
         assert (lab.artifact("check", name) / "tree.txt").read_text() == trees.get(
             name, trees["same"]
         ), name

@@ -55,7 +55,8 @@ def test_the_tables_have_the_contracts_columns_and_the_true_verdicts(original):
         "experiments": "experiment set mode status reason log",
         "samples": "experiment set workload arm round position metric value",
         "cells": "experiment set workload arm metric unit n median low high stdev min max",
-        "comparisons": "experiment set workload metric arm baseline rounds ratio low high verdict output",
+        "comparisons": "experiment set workload metric arm baseline "
+        "rounds ratio low high verdict output",
         "dispatch": "experiment cpu workload arm status symbol family hits",
         "gates": "experiment arm workload metric limit outcome decision reason",
         "artifacts": "stage name key sha256 path log",

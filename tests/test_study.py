@@ -128,7 +128,7 @@ def test_keys_hold_content_and_neither_names_nor_paths(lab):
         lab.write("data/weights", data)
         experiment = shell(f"cat '{{study}}/{file}' | wc", {name: {}, "other": {}}, inputs=["data"])
         lab.study(experiments={name: experiment})
-        return lab.keys()
+        return lab.refs()
 
     first = keys("one", "job.txt")
     assert keys("two", "sub/another name.txt") == first
@@ -136,12 +136,49 @@ def test_keys_hold_content_and_neither_names_nor_paths(lab):
     assert keys("one", "job.txt", data="edited") != first
 
 
+def test_a_folder_is_hashed_through_its_links_and_without_our_results(lab):
+    lab.study(experiments={"e": shell("cat {study}/*.txt {study}/sub/ {study}/sub/p*", inputs=".")})
+    elsewhere = lab.write("../elsewhere/weights", "one")
+    (lab.folder / "sub").symlink_to(elsewhere.parent)
+    (elsewhere.parent / "circle").symlink_to(lab.folder)
+    first = lab.refs()
+    assert lab.plan().experiments[0].arms[0].launch.command[-1] == (
+        "cat {study}/*.txt {study#1}/ {study#2}/p*"
+    )
+    lab.write("results/report.md", "new")
+    assert lab.refs() == first
+    elsewhere.write_text("two")
+    assert lab.refs() != first
+
+
+def test_files_that_are_read_and_not_hashed_get_a_warning(lab):
+    lab.study(experiments={"e": shell("cd {study} && ./run")})
+    assert "list the files that are read in 'inputs'" in lab.plan().experiments[0].warnings[0]
+
+
+def test_an_arm_with_another_build_and_model_is_held_against_the_first_build(lab):
+    lab.write("other.gguf", "other weights")
+    more = "  other: {path: other.gguf}\nexperiments:"
+    text = GOOD.replace("experiments:", more).replace("env: {SWITCH: no}", "model: other")
+    found = plan(lab, text)
+    stock, other = found.experiments[0].arms
+    baseline = found.by_ref[other.output].recipe.baseline
+    assert (baseline.args, baseline.model) == (stock.launch.args, other.launch.model)
+
+
+def test_a_gate_on_swept_arms_leaves_the_baselines_own_settings_alone(lab):
+    gate = {"metric": "speed", "uplift": "0%"}
+    lab.study(experiments={"e": shell("{threads}", sweep={"threads": [1, 2]}, gate=gate)})
+    pairs = [(c.question.arm, c.question.baseline) for c in lab.plan().experiments[0].checks]
+    assert pairs == [(2, 0), (3, 1)]
+
+
 def test_twin_experiments_need_labels(lab):
     lab.study(experiments={"one": shell("true"), "two": shell("true")})
     with pytest.raises(InputError, match="is 'one' under another name"):
         lab.plan()
     lab.study(experiments={"one": shell("true"), "two": shell("true", label="again")})
-    assert len(lab.keys()) == 2
+    assert len(lab.refs()) == 2
 
 
 def test_a_patch_to_the_defaults_is_sent_to_the_completion_driver(lab):

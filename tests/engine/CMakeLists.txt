@@ -5,6 +5,7 @@ project(engine C)
 option(BUILD_SHARED_LIBS "Build the kernels as a shared library" ON)
 option(ENGINE_TURBO "Double the speed" OFF)
 find_package(Threads REQUIRED)
+set(CMAKE_INSTALL_RPATH /opt/engine/lib)
 
 add_library(kernels kernels.c speed.c)
 set_target_properties(kernels PROPERTIES VERSION 1.0.0 SOVERSION 1)
@@ -12,6 +13,11 @@ target_include_directories(kernels PRIVATE override include)
 if(ENGINE_TURBO)
   target_compile_definitions(kernels PRIVATE TURBO)
 endif()
+
+# Like many generators, this one does not tell Ninja what it reads.
+add_custom_command(OUTPUT bonus.h COMMAND cp ${CMAKE_SOURCE_DIR}/bonus.txt bonus.h)
+target_sources(kernels PRIVATE bonus.h)
+target_include_directories(kernels PRIVATE ${CMAKE_BINARY_DIR})
 
 add_library(backend MODULE backend.c)
 

@@ -8,5 +8,7 @@ int speed(void) {
 #ifdef TURBO
     base *= 2;
 #endif
-    return base + BONUS;
+    return base + BONUS +
+#include <bonus.h>
+        ;
 }

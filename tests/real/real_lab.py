@@ -1,4 +1,4 @@
-"""Real llama.cpp and a real model, in the checkout's own results folder, so that builds are shared."""
+"""Real llama.cpp and a real model, in the checkout's results folder, to share builds."""
 
 import os
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from llama_assay.analysis import cautions, gates, kernels, rows
-from llama_assay.analysis.outputs import WRONG, Outputs
+from llama_assay.analysis.outputs import UNCHECKED, WRONG, Outputs
 from llama_assay.analysis.stock import OK, UNMET, State, Stock
 from llama_assay.analysis.sweeps import SweptArm
 from llama_assay.analysis.timings import Timings
@@ -27,16 +27,16 @@ class Findings:
             *(row.decision for row in tables.gates),
             *(row.outcome for row in tables.expectations),
             *(row.output for row in tables.outputs),
+            *(row.verdict for row in tables.quality),
             *(row.status for row in tables.dispatch),
             *(row.verified for row in tables.models),
         }
         if any(row.status != UNMET for row in tables.failures):
             return BROKEN
-        if said & {"ROLLBACK_TO_BASELINE", "fail", WRONG, "contradicted"}:
+        if said & {"ROLLBACK_TO_BASELINE", "fail", WRONG, "contradicted", "broken"}:
             return REJECTED
-        return (
-            UNDETERMINED if said & {"UNDETERMINED", "undetermined", kernels.UNTRACEABLE} else PASSED
-        )
+        doubts = {"UNDETERMINED", "undetermined", UNCHECKED, kernels.UNTRACEABLE}
+        return UNDETERMINED if said & doubts else PASSED
 
 
 def analyse(plan: Plan, results: Results) -> Findings:
@@ -90,14 +90,14 @@ def _add_experiment(view: ExperimentView, stock: Stock, findings: Findings) -> N
 
 
 def _measured(row: rows.Experiment, measurement: Measurement) -> rows.Experiment:
-    holds = len({each.hold for each in measurement.rounds})
+    rounds, holds = len(measurement.rounds), len({each.hold for each in measurement.rounds})
     resumed = f"; resumed, over {holds} holds" if holds > 1 else ""
     return replace(
         row,
         mode=measurement.mode,
         mode_reason=measurement.mode_reason,
-        reason=f"{len(measurement.rounds)} rounds: {measurement.ending}{resumed}",
-        rounds=len(measurement.rounds),
+        reason=f"{rounds} round{'s' * (rounds > 1)}: {measurement.ending}{resumed}",
+        rounds=rounds,
         holds=holds,
         seed=measurement.seed,
     )

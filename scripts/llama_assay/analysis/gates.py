@@ -28,7 +28,7 @@ def gates(
             decision, doubt = "ROLLBACK_TO_BASELINE", "its output is wrong"
         elif any(outputs.of_arm(other) == WRONG for other in against if other is not None):
             decision, doubt = "UNDETERMINED", "its baseline's output is wrong"
-        elif arm in outputs.broken and decision == "KEEP_CANDIDATE":
+        elif outputs.broken & {arm, *against} and decision == "KEEP_CANDIDATE":
             decision, doubt = "UNDETERMINED", "the check of its output gave no answer"
         for row in made:
             yield replace(

@@ -1,10 +1,11 @@
 """Whether each arm computes what its baseline does."""
 
+import itertools
 from dataclasses import replace
 
 from llama_assay.analysis import rows
 from llama_assay.analysis.stock import Stock
-from llama_assay.measure.drivers.base import last_match
+from llama_assay.measure.drivers.base import matches
 from llama_assay.measure.probe import read_probe
 from llama_assay.plan.views import ArmView, ExperimentView
 from llama_assay.quality.output import OUTPUT, OutputCheck
@@ -30,11 +31,9 @@ class Outputs:
         found = {self.of_arm(arm), self.of_arm(baseline)}
         if WRONG in found:
             return WRONG
-        yardsticks = (self._view.arms[n].output_baseline for n in (arm, baseline))
-        anchors = {
-            n if to is None else to for n, to in zip((arm, baseline), yardsticks, strict=True)
-        }
-        return SAME if UNCHECKED not in found and len(anchors) == 1 else UNCHECKED
+        models = {self._view.arms[n].launch.model for n in (arm, baseline)}
+        one_model = len({model and model.artifact for model in models}) == 1
+        return SAME if UNCHECKED not in found and one_model else UNCHECKED
 
     def _check(self, number: int, arm: ArmView) -> str:
         if arm.output_baseline is None:
@@ -45,13 +44,13 @@ class Outputs:
         )
         refs = [arm.output] if arm.output else [ref for ref in (baseline.probe, arm.probe) if ref]
         if missing := [self._stock[ref] for ref in refs if not self._stock[ref].ok]:
-            self.broken.add(number)
             made = [replace(blank, reason=missing[0].reason)]
         elif arm.output:
             made = self._by_logits(OutputCheck.read(self._stock.file(arm.output, OUTPUT)), blank)
         else:
             made = [self._by_pattern(refs, blank)]
-            self.broken |= {number} if made[0].output == UNCHECKED else set()
+        if made[0].output == UNCHECKED:
+            self.broken.add(number)
         self.rows += made
         return WRONG if any(row.output == WRONG for row in made) else made[0].output
 
@@ -67,6 +66,7 @@ class Outputs:
                 replace(
                     blank,
                     phase=each.phase,
+                    tokens=each.tokens,
                     output=SAME if within else WRONG,
                     kl_divergence=divergence,
                     tolerance=tolerance,
@@ -81,14 +81,14 @@ class Outputs:
     def _by_pattern(self, probes: list[Ref], blank: rows.Output) -> rows.Output:
         pattern = str(self._view.output_pattern)
         theirs, ours = (
-            [last_match(pattern, run.output) for run in read_probe(ref, self._stock.results).runs]
+            [matches(pattern, run.output) for run in read_probe(ref, self._stock.results).runs]
             for ref in probes
         )
-        if None in theirs:
+        if not all(theirs):
             return replace(blank, reason=f"the baseline prints nothing that matches {pattern}")
-        for expected, found in zip(theirs, ours, strict=True):
-            if found != expected:
-                return replace(
-                    blank, output=WRONG, reason=f"printed {found or 'nothing'}, not {expected}"
-                )
+        for run in zip(theirs, ours, strict=True):
+            for expected, found in itertools.zip_longest(*run):
+                if found != expected:
+                    reason = f"printed {found or 'nothing'}, not {expected or 'nothing'}"
+                    return replace(blank, output=WRONG, reason=reason[:400])
         return replace(blank, output=SAME)

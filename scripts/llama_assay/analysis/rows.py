@@ -123,6 +123,7 @@ class Output:
     arm: str
     baseline: str
     phase: str = ""
+    tokens: int | None = None
     output: str
     kl_divergence: float | None = None
     tolerance: float | None = None

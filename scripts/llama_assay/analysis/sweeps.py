@@ -106,6 +106,12 @@ class SweptArm:
         """For llama.cpp, one line serves both phases: decode's best, with prefill's threads."""
         phases = {m.phase: m for m in reversed(self._best)} | {metric.phase: metric}
         lead = self._best[phases.get(DECODE, metric)]
+        if PREFILL in phases and DECODE in phases:
+            # Where decode cannot tell settings apart, prefill chooses among them.
+            floor = 1 - self._view.margin
+            near = [n for n in self._arms if self._merit(phases[DECODE], n, lead) >= floor]
+            alike = [n for n in near if self._threads(n) == self._threads(lead)]
+            lead = self._best_of(phases[PREFILL], alike)
         settings = self._view.arms[lead].settings
         threads = {"-t": settings[0].value} if settings[0].kind == "threads" else {}
         if threads and PREFILL in phases:
@@ -124,6 +130,9 @@ class SweptArm:
         else:
             words += [f"{flag} {count}" for flag, count in threads.items() if count]
         return " ".join([*words, *filter(None, [shlex.join(self._arguments(settings))])])
+
+    def _threads(self, arm: int) -> int | None:
+        return self._view.arms[arm].launch.threads
 
     def _default_threads(self, arm: int, after: str | None) -> str | None:
         """Batch threads follow -t, so after a -t their default has to be spelled out."""

@@ -27,6 +27,8 @@ def make(recipe: BuildRecipe, context: Context) -> None:
         _configure(recipe, shop, env, context)
         targets = cmake.read_targets(shop.build)
         chosen = cmake.choose(targets, recipe.targets, recipe.wishes)
+        if not chosen:
+            raise cmake.no_target(recipe.wishes[0], targets)
         argv = (cmake.tool("ninja"), f"-j{context.threads}", *chosen)
         built = context.log.attempt(Command(argv, env, shop.build), _step)
         if built.fault:
@@ -41,12 +43,16 @@ def make(recipe: BuildRecipe, context: Context) -> None:
 def _configure(
     recipe: BuildRecipe, shop: workshop.Workshop, env: dict[str, str], context: Context
 ) -> None:
-    c, cxx = recipe.toolchain.paths
+    c, cxx = (program.path for program in recipe.toolchain.programs)
     presets = building.default_options(recipe.checkout.commit)
     presets |= {"CMAKE_C_COMPILER": c, "CMAKE_CXX_COMPILER": cxx}
     cache = cmake.prepare(shop.build, presets)
     context.log.note(f"{cache.name}:\n{cache.read_text()}")
-    options = [f"-D{name}={value}" for name, value in sorted(recipe.options.items())]
+    paths = [str(context.user_file(file)) for file in recipe.files]
+    options = [
+        re.sub(r"\{study#(\d+)\}", lambda found: paths[int(found[1])], f"-D{name}={value}")
+        for name, value in sorted(recipe.options.items())
+    ]
     folders = ["-S", str(shop.source), "-B", str(shop.build)]
     argv = (cmake.tool("cmake"), "-G", "Ninja", "-C", str(cache), *folders, *options)
     configured = context.log.attempt(Command(argv, env, shop.folder))

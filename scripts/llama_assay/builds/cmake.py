@@ -15,6 +15,21 @@ from llama_assay.text import suggestion
 
 _RUNNABLE = ("EXECUTABLE", "SHARED_LIBRARY", "MODULE_LIBRARY")
 _API = Path(".cmake/api/v1")
+# Deferred to the end, since a project that sets its own run path would overwrite ours.
+_OWN_LIBRARIES_FIRST = """\
+function(llama_assay_run_paths folder)
+  get_directory_property(targets DIRECTORY "${folder}" BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    get_property(paths TARGET ${target} PROPERTY INSTALL_RPATH)
+    set_property(TARGET ${target} PROPERTY INSTALL_RPATH %s ${paths})
+    set_property(TARGET ${target} PROPERTY BUILD_WITH_INSTALL_RPATH ON)
+  endforeach()
+  get_directory_property(inner DIRECTORY "${folder}" SUBDIRECTORIES)
+  foreach(each IN LISTS inner)
+    llama_assay_run_paths("${each}")
+  endforeach()
+endfunction()
+cmake_language(DEFER CALL llama_assay_run_paths "${CMAKE_SOURCE_DIR}")"""
 
 
 @dataclass(frozen=True)
@@ -39,6 +54,7 @@ def prepare(build: Path, presets: Mapping[str, str]) -> Path:
         "include_guard(GLOBAL)",
         f"add_compile_options({_quoted(f'-ffile-prefix-map={build.parent}=..')})",
         *(f"add_link_options({_quoted(option)})" for option in os_side.link_options),
+        _OWN_LIBRARIES_FIRST % _quoted(os_side.own_folder),
     ]
     (build / _API / "query").mkdir(parents=True, exist_ok=True)
     (build / _API / "query" / "codemodel-v2").touch()
@@ -47,8 +63,6 @@ def prepare(build: Path, presets: Mapping[str, str]) -> Path:
         "CMAKE_BUILD_TYPE": "Release",
         "CMAKE_MAKE_PROGRAM": tool("ninja"),
         "CMAKE_PROJECT_INCLUDE": str(include),
-        "CMAKE_BUILD_WITH_INSTALL_RPATH": "ON",
-        "CMAKE_INSTALL_RPATH": os_side.own_folder,
         "CMAKE_INSTALL_RPATH_USE_LINK_PATH": "ON",
         **presets,
     }
@@ -92,8 +106,12 @@ def choose(targets: dict[str, Target], wanted: Iterable[str], wishes: Iterable[s
     }
     for name in wanted:
         if name not in by_name:
-            raise StageError(f"the project has no target '{name}'; {suggestion(name, by_name)}")
+            raise no_target(name, by_name)
     return sorted({target for name in (*wanted, *wishes) for target in by_name.get(name, ())})
+
+
+def no_target(name: str, known: Iterable[str]) -> StageError:
+    return StageError(f"the project has no target '{name}'; {suggestion(name, known)}")
 
 
 def files_of(targets: dict[str, Target], chosen: Iterable[str]) -> set[Path]:

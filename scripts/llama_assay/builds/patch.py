@@ -14,6 +14,7 @@ from llama_assay.system.process import Finished
 
 TREE = "tree.txt"
 OBJECTS = "objects"
+_COPY_AND_FILE = re.compile(r"^--- (?![abciow]/)(\w[\w./-]*)\n\+\+\+ (\w[\w./-]*)\n@@", re.M | re.A)
 
 
 def make(recipe: PatchRecipe, context: Context) -> None:
@@ -36,7 +37,9 @@ def make(recipe: PatchRecipe, context: Context) -> None:
 
 def apply(patch: Patch, git: Git, scratch: Path, target: str) -> None:
     file = scratch / "patch.diff"
-    file.write_bytes(patch.diff.encode("latin-1"))
+    file.write_bytes(
+        _COPY_AND_FILE.sub(lambda pair: _known(pair, git), patch.diff).encode("latin-1")
+    )
     git.log.note(f"applying {patch.name}, SHA-256 {patch.sha256}")
     options = [target, "--whitespace=nowarn", f"-p{_depth(patch.diff, git)}"]
     if not re.search(r"^ ", patch.diff, re.M):
@@ -46,9 +49,17 @@ def apply(patch: Patch, git: Git, scratch: Path, target: str) -> None:
     if applied.fault:
         undoable = not git.attempt("apply", "--check", "--reverse", *options, file).fault
         hint = "its changes are already there" if undoable else "rebase it onto the pinned commit"
+        if not undoable and ", part 1 of " in patch.name:
+            hint += ", and if it is from git log -p, add --reverse"
         raise StageError(
             f"the patch {patch.name} does not apply: {_conflict(patch, applied)}; {hint}"
         )
+
+
+def _known(pair: re.Match[str], git: Git) -> str:
+    """Of the two names in `diff -u x.c x_new.c`, the one that the tree has, for both."""
+    known = [n for n in pair.groups() if git("--literal-pathspecs", "ls-files", "--", n)]
+    return f"--- {known[0]}\n+++ {known[0]}\n@@" if len(known) == 1 else pair[0]
 
 
 def _depth(diff: str, git: Git) -> int:
@@ -58,13 +69,18 @@ def _depth(diff: str, git: Git) -> int:
     names = [
         name.encode("latin-1").decode(errors="replace").strip('"') for name in touched_files(diff)
     ]
-    if all(re.match("[abciow]/", name) for name in names):
-        return 1
+    lettered = all(re.match("[abciow]/", name) for name in names)
     paths: Sequence[list[str]] = [name.lstrip("/").split("/") for name in names]
-    for depth in range(max(map(len, paths))):
+    # Files that it adds are not there to be found, and could be taken for their namesakes.
+    changes = re.search(r"^--- (?!/dev/null$).*\n\+\+\+ ", diff, re.M)
+    if lettered and (not changes or re.search(r"^diff --git a/(.+) b/\1$", diff, re.M)):
+        return 1
+    for depth in range(lettered, max(map(len, paths))):
         candidates = ["/".join(path[depth:]) for path in paths if path[depth:]]
         if git("--literal-pathspecs", "ls-files", "--", *candidates):
             return depth + names[0].startswith("/")
+    if lettered:
+        return 1
     # It only adds files. Their folders tell, or else nothing leads them.
     folders = ["/".join(path[1:-1]) for path in paths if len(path) > 2]
     known = git("--literal-pathspecs", "ls-files", "--", *(path[0] for path in paths))

@@ -66,8 +66,7 @@ def _take(origin: Origin, commit: str, context: Context) -> None:
 
 def _fetch(git: Git, *args: str | Path) -> None:
     """The one call that reads the user's git settings, for their proxies and credentials."""
-    env = {k: v for k, v in environment.for_fetching().items() if k not in _LOCATING}
-    env |= {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+    env = {k: v for k, v in environment.for_git().items() if k not in _LOCATING}
     settings = [
         "protocol.version=2",
         "fetch.unpackLimit=1",

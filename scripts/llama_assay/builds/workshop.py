@@ -4,6 +4,7 @@ Only the files that differ are rewritten between turns, so a patch costs its own
 """
 
 import contextlib
+import re
 import shutil
 import time
 from collections.abc import Iterator
@@ -20,6 +21,11 @@ from llama_assay.system import locks, process
 from llama_assay.system.process import Command
 
 _COMPILED_ALONE = (".c", ".cc", ".cpp", ".md")
+# What the compiler or CMake reports as its input, and what no build reads.
+_WATCHED = re.compile(
+    r"(\.(c|cc|cpp|cxx|h|hh|hpp|inc|inl|m|mm|cu|cuh|cmake|in|md)|CMakeLists\.txt)$"
+)
+_GENERATING = r"configure_file|file *\((GENERATE|WRITE|COPY|READ)|execute_process|add_custom_"
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,7 @@ class Workshop:
 @contextlib.contextmanager
 def holding(recipe: BuildRecipe, context: Context) -> Iterator[Workshop]:
     """The workshop, ours alone, with exactly the tree that passed the fresh-clone check."""
-    shared = keyed([recipe.checkout, recipe.toolchain, recipe.options, recipe.cpu])
+    shared = keyed([recipe.checkout, recipe.toolchain, recipe.options, recipe.files, recipe.cpu])
     folder = context.results.work / "ninja" / digest([recipe.version, shared])
     with locks.hold(folder.with_suffix(".lock"), context.log.say):
         workshop = Workshop(folder)
@@ -65,14 +71,33 @@ def _switch(workshop: Workshop, recipe: BuildRecipe, context: Context) -> None:
     git.create(stored_repository(recipe.checkout, context) / "objects", patched)
     if (workshop.build / ".ninja_log").exists():
         come_or_gone = git("diff-index", "--cached", "--name-only", "--diff-filter=AD", tree)
-        _forget_includers(workshop, {Path(name).name for name in come_or_gone.splitlines()})
-        _await_later_time(workshop.build / ".ninja_log")
+        names = {Path(name).name for name in come_or_gone.splitlines()}
+        if unseen := _unseen_change(git, tree, names):
+            context.log.note(f"building from scratch, since Ninja may not see {unseen}")
+            shutil.rmtree(workshop.build)
+        else:
+            _forget_includers(workshop, names)
+            _await_later_time(workshop.build / ".ninja_log")
     git("read-tree", "--reset", "-u", tree)
     git("clean", "-ffdxq")
     if (actual := git.tree_of_files()) != tree:
         shutil.rmtree(workshop.folder)
         raise StageError(f"the files to build are tree {actual}, not the checked {tree}")
     context.log.note(f"building tree {tree}, which passed the fresh-clone check")
+
+
+def _unseen_change(git: Git, tree: str, come_or_gone: set[str]) -> str | None:
+    """A change from the last turn that might leave an old object in the programs."""
+    for name in git("diff-index", "--cached", "--name-only", tree).splitlines():
+        if not _WATCHED.search(name):
+            return f"the change to {name}"
+    if git("diff-index", "--cached", "--name-only", f"-G{_GENERATING}", tree):
+        return "a change to generated files"
+    for name in sorted(come_or_gone):
+        asked = ["-F", "-e", "__has_include", "--and", "-e", name]
+        if not name.endswith(_COMPILED_ALONE) and git.attempt("grep", *asked, tree).stdout:
+            return f"that {name} came or went"
+    return None
 
 
 def _forget_includers(workshop: Workshop, names: set[str]) -> None:

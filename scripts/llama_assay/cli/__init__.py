@@ -1,6 +1,7 @@
 """The `llama-assay` command. Each subcommand imports what it needs when it runs."""
 
 import sys
+import traceback
 from typing import Annotated
 
 import typer
@@ -42,3 +43,10 @@ def main() -> None:
     except AssayError as error:
         typer.echo(f"llama-assay: {error}", err=True)
         sys.exit(BAD_INPUT if isinstance(error, InputError) else BROKEN)
+    except OSError as error:
+        typer.echo(f"llama-assay: {error}", err=True)
+        sys.exit(BROKEN)
+    except Exception:
+        # Python's own exit code would read as a failed gate.
+        traceback.print_exc()
+        sys.exit(BROKEN)

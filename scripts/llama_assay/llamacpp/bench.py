@@ -90,6 +90,12 @@ def flags(args: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
         yield args[start], list(args[start + 1 : end])
 
 
+def depth(args: Sequence[str]) -> int:
+    """The tokens that are in the context before the timed ones."""
+    given = ["".join(values) for flag, values in flags(args) if flag in ("-d", "--n-depth")]
+    return int(given[-1]) if given and given[-1].isdecimal() else 0
+
+
 def field_of(flag: str) -> str | None:
     return setting.field if (setting := _BY_FLAG.get(flag)) else None
 

@@ -94,6 +94,10 @@ def _no_result(log: str) -> StageError:
     return StageError(": ".join(["llama-perplexity exited 0 without its result", *errors[-1:]]))
 
 
+def lacks_tokenizer(log: str) -> bool:
+    return "Tokenizer not initialized" in log
+
+
 def refused_flag(log: str) -> str | None:
     found = re.search(
         r'^error: invalid argument: (\S+)|^error while handling argument "(.+?)"', log, re.M

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from llama_assay.errors import StageError
 from llama_assay.llamacpp.bench import START_LINE
 from llama_assay.measure.drivers.base import Reading
 from llama_assay.measure.lockstep import TURN_SECONDS
@@ -10,6 +11,7 @@ from llama_assay.plan.trials import MeasureRecipe, Mode
 
 _FEWEST_TURNS = 4
 _MEMORY_SHARE = 0.8
+_GPU = "a GPU works on while its process is stopped"
 
 
 def may_be_lockstep(recipe: MeasureRecipe) -> bool:
@@ -26,10 +28,16 @@ def choose(
         return "process", "the study asks for it"
     obstacle = _obstacle(recipe, pilots, free_bytes)
     if recipe.mode == "lockstep":
+        if any(_uses_gpu(reading) for run in pilots for reading in run):
+            raise StageError(f"{_GPU}, so lockstep would time it wrongly; set mode: process")
         return "lockstep", "the study asks for it" + (f", although {obstacle}" if obstacle else "")
     if obstacle:
         return "process", obstacle
     return "lockstep", "the arms have equal thread counts and fit in memory together"
+
+
+def _uses_gpu(reading: Reading) -> bool:
+    return reading.settings.get("backends", "CPU") not in ("CPU", "BLAS")
 
 
 def _obstacle(
@@ -45,9 +53,7 @@ def _obstacle(
         ),
         "the arms are placed differently": len({(a.cpus, a.prefix) for a in recipe.launches}) > 1,
         "the arms do not fit in memory together": together * 2**20 > _MEMORY_SHARE * free_bytes,
-        "a GPU works on while its process is stopped": any(
-            reading.settings.get("backends", "CPU") not in ("CPU", "BLAS") for reading in readings
-        ),
+        _GPU: any(map(_uses_gpu, readings)),
         f"a workload is over in less than {_FEWEST_TURNS} turns": any(
             reading.seconds < _FEWEST_TURNS * TURN_SECONDS for reading in readings
         ),

@@ -23,7 +23,6 @@ def make(recipe: MeasureRecipe, context: Context) -> None:
     try:
         heats.driver.check_files(recipe.launches)
         measurement = _measure(recipe, heats, journal, context)
-        heats.driver.check_files(recipe.launches)
     except StageError:
         # Taking these rounds up again would let an arm that fails now and then pass for sound.
         if kept := journal.set_aside():
@@ -55,6 +54,7 @@ def _measure(
         log.progress(f"round {number} of {most}")
         log.note(f"round {number}: {', '.join(recipe.arm_names[arm] for arm in arms)}")
         done = tuple(heats.run(measurement.mode, run, arms) for run in runs)
+        heats.driver.check_files(recipe.launches)
         measurement = journal.add(measurement, Round(hold=len(measurement.holds), heats=done))
     log.note(ending)
     return measurement.model_copy(update={"ending": ending})

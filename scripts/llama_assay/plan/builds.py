@@ -8,6 +8,7 @@ from llama_assay.errors import InputError
 from llama_assay.llamacpp import building
 from llama_assay.plan import pins, supplies
 from llama_assay.plan.catalog import Catalog
+from llama_assay.plan.files import Files
 from llama_assay.plan.supplies import BuildUse, Checkout, Origin, Patch
 from llama_assay.plan.views import BuildView
 from llama_assay.study.document import Place
@@ -47,8 +48,10 @@ class Builds:
             return self.views[name]
         self.checkout(None, place)
         first = next(iter(self._checkouts))
-        if (name := f"{first} (unpatched)") not in self.views:
-            self._build(name, Build(source=first), place)
+        plain = (Build(source=first), Build())
+        named = (name for name, build in self._catalog.study.builds.items() if build in plain)
+        if (name := next(named, f"{first} (unpatched)")) not in self.views:
+            self._build(name, plain[0], place)
         return self.views[name]
 
     def use(self, name: str | None, place: Place, *programs: str) -> BuildUse:
@@ -94,12 +97,17 @@ class Builds:
         patched = catalog.add(supplies.PatchRecipe(checkout=checkout, patches=patches), name)
         check = supplies.CheckRecipe(checkout=checkout, patches=patches, patched=patched)
         toolchain = self._toolchain(build, place)
+        files = Files(catalog)
+        options = {k: files.word(v, (*place, "cmake", k)) for k, v in sorted(build.cmake.items())}
+        if loose := next((k for k, value in options.items() if "{study}" in value), None):
+            raise catalog.document.error((*place, "cmake", loose), "name a file after {study}/")
         recipe = supplies.BuildRecipe(
             checkout=checkout,
             patched=patched,
             check=catalog.add(check, name),
             toolchain=toolchain,
-            options=build.cmake,
+            options=options,
+            files=tuple(files.found),
             cpu=catalog.host.cpu if building.is_native(build.cmake) else None,
         )
         use = catalog.order(catalog.add_build(recipe, name), build.targets)
@@ -137,10 +145,14 @@ class Builds:
         names = (build.compiler.c, build.compiler.cxx) if build.compiler else host.default_compilers
         for name in names:
             if name not in host.compilers:
-                raise document.error(
-                    (*place, "compiler"), f"no working compiler '{name}' is on PATH"
-                )
+                problem = f"no working compiler '{name}' is on PATH"
+                if " " in name:
+                    problem = (
+                        f"'{name}' is not one program; name the compiler alone, in CC and CXX too"
+                    )
+                raise document.error((*place, "compiler"), problem)
         c, cxx = (host.compilers[name] for name in names)
+        programs = [self._catalog.user_file(Path(each.path), place) for each in (c, cxx)]
         return supplies.Toolchain(
-            system=host.system, c=c.identity, cxx=cxx.identity, paths=(c.path, cxx.path)
+            system=host.system, c=c.identity, cxx=cxx.identity, programs=(programs[0], programs[1])
         )

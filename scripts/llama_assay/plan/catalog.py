@@ -81,7 +81,7 @@ class Catalog:
         """All jobs, each after those that it needs, and the artifact of each build."""
         built = {}
         for identity, order in self._orders.items():
-            targets = order.targets or {idle_target}
+            targets = order.targets or (set() if order.wishes else {idle_target})
             programs = {"targets": sorted(targets), "wishes": sorted(order.wishes - targets)}
             recipe = order.recipe.model_copy(update={k: tuple(v) for k, v in programs.items()})
             for name in order.names:

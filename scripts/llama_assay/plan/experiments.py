@@ -1,5 +1,7 @@
 """Planning an experiment: its measurement, and each arm's probe, trace and output check."""
 
+import re
+
 from llama_assay.llamacpp import building, kernels
 from llama_assay.plan import trials
 from llama_assay.plan.arms import FullArm, expand
@@ -11,13 +13,14 @@ from llama_assay.plan.questions import Questions
 from llama_assay.plan.slots import THROUGHPUT
 from llama_assay.plan.views import ArmView, ExperimentView
 from llama_assay.plan.workloads import plan_work
-from llama_assay.store.keys import Ref
+from llama_assay.store.keys import Ref, keyed
 from llama_assay.study.experiment import Dispatch, Expect, Output
 from llama_assay.study.patches import touched_files
 
 # Mean KL divergence from the baseline, in nats; docs/models.md has the measurements behind it.
 DEFAULT_TOLERANCE = 0.02
 
+_WHOLE_FOLDER = re.compile(r"\{study\}(?!/[^\s*?$\[])")
 _PROGRAMS = {"bench": building.BENCH, "completion": building.COMPLETION, "command": ""}
 _ONLY_FOR = {
     "command": "command",
@@ -116,7 +119,7 @@ class ExperimentPlanner:
         asked = [c for c in questions.comparisons if c.metric.primary] + questions.checks
         stopping = trials.Stopping(
             margin=experiment.margin,
-            questions=tuple(c.question for c in asked),
+            questions=(*(c.question for c in asked), *questions.rivalries()),
             budget=experiment.budget,
         )
         recipe = trials.MeasureRecipe(
@@ -161,10 +164,9 @@ class ExperimentPlanner:
                 setup=self._setup, launch=launch, symbols=symbols, label=self._label
             )
             trace = catalog.add(tracing, title)
-        first = next(n for n, other in enumerate(self._launches) if _model(other) == _model(launch))
+        first, baseline = self._yardstick(launch)
         compared = self._output.enabled and first != number
         if compared and not self._output.pattern:
-            baseline = self._launches[first]
             for build in filter(None, (baseline.build, launch.build)):
                 catalog.order(build, (), wishes=[building.PERPLEXITY])
             check = trials.OutputRecipe(setup=self._setup, baseline=baseline, launch=launch)
@@ -184,6 +186,14 @@ class ExperimentPlanner:
             output=output,
         )
 
+    def _yardstick(self, launch: trials.Launch) -> tuple[int, trials.Launch]:
+        """Whose output an arm's is held against: the first arm's, on this arm's model."""
+        launches = self._launches
+        if self._output.pattern:
+            return next((n, o) for n, o in enumerate(launches) if _model(o) == _model(launch))
+        wanted = launches[0].model_copy(update={"model": launch.model})
+        return next((n for n, o in enumerate(launches) if keyed(o) == keyed(wanted)), 0), wanted
+
     def _check_expect(self, full: FullArm, expect: Expect) -> None:
         driver, error = self._experiment.driver, self._catalog.document.error
         if expect.batch_threads and driver != "completion":
@@ -193,15 +203,22 @@ class ExperimentPlanner:
 
     def _warnings(self, full: FullArm) -> list[str]:
         arm, experiment = full.arm, self._experiment
+        text, warnings = " ".join(all_words(full, experiment)), []
+        if _WHOLE_FOLDER.search(text) and not experiment.inputs:
+            warnings.append(
+                "{study} is used as a folder, and editing a file there will measure nothing "
+                "again: list the files that are read in 'inputs'"
+            )
+        if arm.prefix and self._dispatch.enabled:
+            warnings.append("a prefix is left off when tracing, so dispatch shows the run without")
         if experiment.driver == "command":
-            text = " ".join(all_words(full, experiment))
-            return [
+            return warnings + [
                 f"'{key}' has no effect: the command does not use {{{key}}}"
                 for key in ("build", "model", "threads")
                 if getattr(arm, key) is not None and f"{{{key}}}" not in text
             ]
         patches = self._builds.patches[str(arm.build)] if experiment.driver == "bench" else ()
-        return [
+        return warnings + [
             f"{patch.name} changes {file}, where the tools get their default settings. llama-bench "
             "has defaults of its own and cannot see such a change: use driver: completion"
             for patch in patches

@@ -14,7 +14,7 @@ def is_hash(text: str) -> bool:
 
 
 def git_commit(repositories: list[str], name: str) -> str | None:
-    env = environment.for_fetching() | {"GIT_TERMINAL_PROMPT": "0"}
+    env = environment.for_git()
     for repository in repositories:
         if Path(repository).is_dir():
             words = [

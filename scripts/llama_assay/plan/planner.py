@@ -10,7 +10,7 @@ from llama_assay.plan.experiments import ExperimentPlanner
 from llama_assay.plan.models import Models
 from llama_assay.plan.views import ExperimentView, Plan
 from llama_assay.store.digests import Digests
-from llama_assay.store.keys import digest
+from llama_assay.store.keys import digest, keyed
 from llama_assay.study.document import Document
 from llama_assay.study.load import load_study
 from llama_assay.study.schema import Study
@@ -54,7 +54,19 @@ def _refuse_twins(experiments: tuple[ExperimentView, ...], document: Document) -
     seen: dict[str, str] = {}
     for experiment in experiments:
         questions = [c.question.model_dump() for c in experiment.comparisons + experiment.checks]
-        content = digest([experiment.measurement.key, experiment.margin, list(questions)])
+        proofs = [
+            keyed(
+                [
+                    a.trace,
+                    a.output,
+                    a.tie,
+                    a.expectation and a.expectation.model_copy(update={"arm": ""}),
+                ]
+            )
+            for a in experiment.arms
+        ]
+        limits = keyed([experiment.margin, experiment.tolerance, experiment.output_pattern])
+        content = digest([experiment.measurement.key, limits, proofs, list(questions)])
         if (twin := seen.setdefault(content, experiment.name)) != experiment.name:
             problem = f"is '{twin}' under another name; to measure it twice, give one a label"
             raise document.error(("experiments", experiment.name), problem)

@@ -1,5 +1,6 @@
 """What an experiment asks of its samples: comparisons, and the checks of its gate."""
 
+import itertools
 import re
 from typing import get_args
 
@@ -44,6 +45,20 @@ class Questions:
             for arm, baseline in dict.fromkeys([*self._pairs, *gated])
             if metric.better and baseline is not None
         ]
+
+    def rivalries(self) -> list[Question]:
+        """All pairs within each swept arm, on which the claim of a best setting rests."""
+        questions = []
+        for family in dict.fromkeys(arm.family for arm in self._arms if arm.settings):
+            members = [n for n, arm in enumerate(self._arms) if arm.family == family]
+            pairs = list(itertools.combinations(members, 2))
+            questions += [
+                Question(run=m.run, slot=m.slot, arm=arm, baseline=other, claims=len(pairs))
+                for m in self._metrics
+                for other, arm in pairs
+                if m.primary
+            ]
+        return questions
 
     def _ask(
         self, metric: MetricView, arm: int, baseline: int | None, limit: Limit | None = None
@@ -103,12 +118,20 @@ class Questions:
         catalog, first = self._catalog, self._arms[0]
         metrics = self._metrics
         if check.workload is not None:
-            catalog.lookup(
-                {m.workload: m for m in metrics}, check.workload, "workload", (*place, "workload")
-            )
-            metrics = [m for m in metrics if m.workload == check.workload]
+            named: dict[str, list[MetricView]] = {}
+            for metric in metrics:
+                # A workload of both phases appears as two, and its own name stands for both.
+                own = metric.workload.rpartition(" ")[0]
+                whole = own in self._experiment.workloads
+                whole &= metric.workload not in self._experiment.workloads
+                for key in [metric.workload, *([own] if whole else [])]:
+                    named.setdefault(key, []).append(metric)
+            metrics = catalog.lookup(named, check.workload, "workload", (*place, "workload"))
         catalog.lookup({m.name: m for m in metrics}, check.metric, "metric", (*place, "metric"))
-        base = self._named(check.baseline, (*place, "baseline")) if check.baseline else [0]
+        # Of several swept arms the first is the baseline, at all its settings.
+        several = self._arms[-1].family != first.family
+        yardstick = check.baseline or (first.family if several else first.name)
+        base = self._named(yardstick, (*place, "baseline"))
         arms = [n for name in check.arms for n in self._named(name, (*place, "arms"))]
         arms = arms or [n for n in range(len(self._arms)) if n not in base] or [0]
         checks = []

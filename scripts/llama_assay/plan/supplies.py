@@ -53,7 +53,8 @@ class Toolchain(Record):
     system: str
     c: Compiler
     cxx: Compiler
-    paths: Unkeyed[tuple[str, str]]
+    programs: tuple[UserFile, UserFile]
+    """A wrapper, or a patched compiler, has the version of the real one."""
 
 
 class BuildRecipe(Recipe):
@@ -64,6 +65,8 @@ class BuildRecipe(Recipe):
     toolchain: Toolchain
     options: dict[str, str]
     cpu: Cpu | None
+    files: tuple[UserFile, ...] = ()
+    """In an option's value, {study#N} stands for the Nth of these."""
     targets: tuple[str, ...] = ()
     wishes: tuple[str, ...] = ()
     """Targets that are built if the project has them."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from llama_assay.errors import InputError
 from llama_assay.llamacpp import prose
 from llama_assay.plan.catalog import Catalog
-from llama_assay.plan.launches import Files
+from llama_assay.plan.files import Files
 from llama_assay.plan.slots import (
     DECODE,
     PEAK_MEMORY,

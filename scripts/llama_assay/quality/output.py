@@ -5,18 +5,20 @@ from llama_assay.llamacpp import bench, completion, perplexity, prose
 from llama_assay.llamacpp.building import PERPLEXITY
 from llama_assay.measure.drivers import driver_for
 from llama_assay.plan.context import Context
+from llama_assay.plan.slots import DECODE, PREFILL
 from llama_assay.plan.trials import Launch, OutputRecipe, Run
 from llama_assay.records import Record
 from llama_assay.system.process import Finished
 
 OUTPUT = "output.json"
 
-# The context and flags of each pass. Batches of one token go through the decode kernels.
-_PASSES = {"prefill": (256, []), "decode": (128, ["-ub", "1"])}
+_PREFILL_TOKENS, _DECODE_TOKENS, _MOST_TOKENS = 256, 128, 2048
+_BATCH = ("-b", "--batch-size")
 
 
 class Pass(Record):
     phase: str
+    tokens: int
     score: perplexity.Score
 
 
@@ -46,41 +48,60 @@ class _Comparison:
         self._driver = driver_for(recipe.setup, context)
         self._text = context.draft.scratch / "text.txt"
         # Only the first chunk is scored, but the tool insists on text for two.
-        self._text.write_text(prose.prose() * 2, encoding="utf-8")
+        self._text.write_text(prose.about(3 * _MOST_TOKENS, prose.prose()), encoding="utf-8")
 
     def passes(self) -> list[Pass]:
-        runs = {(run.args, run.files): run for run in self._recipe.setup.runs}.values()
-        passes = [self._pass(phase, run) for run in runs for phase in _PASSES]
+        wanted = {
+            (phase, size, run.args, run.files): run
+            for run in self._recipe.setup.runs
+            for phase, size in self._shapes(run)
+        }
+        passes = [self._pass(phase, size, run) for (phase, size, *_), run in wanted.items()]
         self._driver.check_files([self._recipe.baseline, self._recipe.launch])
         return passes
 
-    def _pass(self, phase: str, run: Run) -> Pass:
+    def _shapes(self, run: Run) -> list[tuple[str, int]]:
+        """Kernels are chosen by the size of the work, so a longer workload gets a pass too."""
+        depth = bench.depth(self._driver.user_arguments(self._recipe.launch, run))
+        timed = min(depth + run.prompt + run.generate, _MOST_TOKENS)
+        shapes = [(PREFILL, _PREFILL_TOKENS), (DECODE, _DECODE_TOKENS)]
+        if run.prompt and timed > _PREFILL_TOKENS + run.generate:
+            shapes.append((PREFILL, timed))
+        if run.generate and timed > _PREFILL_TOKENS:
+            shapes.append((DECODE, timed))
+        return shapes
+
+    def _pass(self, phase: str, size: int, run: Run) -> Pass:
+        # Batches of one token go through the decode kernels.
+        shape = ["-ub", "1"] if phase == DECODE else []
         logits = str(self._context.empty_folder() / "logits.bin")
         recording = perplexity.record_arguments(str(self._text), 1, logits)
-        baseline = self._run(self._recipe.baseline, run, phase, recording)
+        baseline = self._run(self._recipe.baseline, run, size, [*shape, *recording])
         if baseline.fault:
-            if "tokeniz" in baseline.stderr[-2000:].lower():
+            if perplexity.lacks_tokenizer(baseline.stderr):
                 raise _Uncheckable("the model has no tokenizer")
             raise StageError(baseline.describe(f"the baseline's {PERPLEXITY}"))
         perplexity.read_recorded(baseline.stdout, baseline.output)
-        ours = self._run(self._recipe.launch, run, phase, perplexity.compare_arguments(logits))
+        comparing = perplexity.compare_arguments(logits)
+        ours = self._run(self._recipe.launch, run, size, [*shape, *comparing])
         if ours.fault:
             raise StageError(ours.describe(f"the arm's {PERPLEXITY}"))
-        return Pass(phase=phase, score=perplexity.read_compared(ours.stdout, ours.output, 1))
+        score = perplexity.read_compared(ours.stdout, ours.output, 1)
+        return Pass(phase=phase, tokens=size, score=score)
 
-    def _run(self, launch: Launch, run: Run, phase: str, mode: list[str]) -> Finished:
+    def _run(self, launch: Launch, run: Run, size: int, mode: list[str]) -> Finished:
         assert launch.build
         program = self._context.programs(launch.build) / PERPLEXITY
         if not program.is_file():
             raise _Uncheckable(f"a build has no {PERPLEXITY}")
-        size, flags = _PASSES[phase]
         threads = ["-t", str(launch.threads)] if launch.threads else []
         argv = [*self._driver.fill(launch.prefix, launch, run), str(program), *threads]
-        argv += [
-            *self._settings(launch, run),
-            *perplexity.arguments(self._driver.model(launch), size),
-        ]
-        with self._driver.placed([*argv, *flags, *mode], launch, run) as command:
+        argv += perplexity.arguments(self._driver.model(launch), size)
+        for flag, values in bench.flags(self._settings(launch, run)):
+            # A batch beyond the context would make it score several chunks at once.
+            too_large = flag in _BATCH and not (values[0].isdecimal() and int(values[0]) < size)
+            argv += [] if too_large else [flag, *values]
+        with self._driver.placed([*argv, *mode], launch, run) as command:
             finished = self._context.log.attempt(command)
         if refused := perplexity.refused_flag(finished.stderr):
             raise _Uncheckable(f"{PERPLEXITY} does not take {refused}")

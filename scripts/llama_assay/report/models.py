@@ -24,7 +24,7 @@ def write(page: Page, findings: Findings) -> None:
             "A perplexity on few chunks, or on this corpus, does not compare with published ones."
         )
     for experiment in findings.plan.experiments:
-        _side_by_side(page, experiment, tables)
+        _side_by_side(page, experiment, findings)
 
 
 def _share(row: rows.FastPaths) -> str:
@@ -95,8 +95,10 @@ def _quality(page: Page, scores: list[rows.Quality]) -> None:
     )
 
 
-def _side_by_side(page: Page, view: ExperimentView, tables: rows.Tables) -> None:
+def _side_by_side(page: Page, view: ExperimentView, findings: Findings) -> None:
     """Before and after in one table, where an experiment's arms run different models."""
+    tables = findings.tables
+    loaders = {scan.model: scan.build.identity for scan in findings.plan.scans if scan.build}
     paths = {row.model: row for row in reversed(tables.models)}
     scores = {row.model: row for row in reversed(tables.quality)}
     if len({arm.model for arm in view.arms} & (paths.keys() | scores.keys())) < 2:
@@ -107,8 +109,9 @@ def _side_by_side(page: Page, view: ExperimentView, tables: rows.Tables) -> None
     body = []
     for arm in view.arms:
         path, score = paths.get(str(arm.model)), scores.get(str(arm.model))
-        # The scan describes a plain load, which an arm's own flags may change.
-        plain = not (arm.launch.args or arm.launch.env)
+        # The scan describes a plain load by one build; other flags or builds may take another path.
+        same_build = arm.launch.build and arm.launch.build.identity == loaders.get(str(arm.model))
+        plain = same_build and not (arm.launch.args or arm.launch.env)
         line = [arm.name, _share(path) if path and plain else "", _size(path) if path else ""]
         for metric in metrics:
             place = (arm.name, metric.workload, metric.name)

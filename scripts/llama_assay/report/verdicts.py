@@ -5,7 +5,7 @@ from typing import Protocol, TypeVar
 
 from llama_assay.analysis import rows
 from llama_assay.analysis.findings import Findings
-from llama_assay.analysis.outputs import SAME
+from llama_assay.analysis.outputs import SAME, UNCHECKED
 from llama_assay.plan.views import ExperimentView
 from llama_assay.report.markup import Page, interval, number
 
@@ -92,7 +92,8 @@ def _decisions(page: Page, view: ExperimentView, tables: rows.Tables) -> None:
             (
                 row.arm,
                 row.decision,
-                f"{row.workload} {row.metric}: {row.limit}",
+                f"{row.workload} {row.metric}: {row.limit}"
+                + (f" against {row.baseline}" if row.baseline else ""),
                 number(row.value),
                 interval(row.low, row.high),
                 "" if row.headroom is None else f"{row.headroom:+.1f} noise floors",
@@ -115,7 +116,8 @@ def _warnings(view: ExperimentView, tables: rows.Tables) -> list[str]:
     warnings = [row.warning for row in of(view.name, tables.warnings)]
     for row in of(view.name, tables.outputs):
         if row.output != SAME:
-            warnings.append(f"the output of {row.arm} is {row.output}: {row.reason}")
+            advice = "; output: false goes without the check" if row.output == UNCHECKED else ""
+            warnings.append(f"the output of {row.arm} is {row.output}: {row.reason}{advice}")
     for trace in of(view.name, tables.dispatch):
         if trace.status == "untraceable":
             warnings.append(f"{trace.arm} could not be traced: {trace.reason} {trace.symbol}")

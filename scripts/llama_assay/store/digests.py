@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from llama_assay.records import write_whole
@@ -21,8 +22,9 @@ def sha256_file(path: Path) -> str:
 class Digests:
     """A file is hashed again when its inode, size or either time changed; none can fake ctime."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, results: Path) -> None:
+        self._results = results
+        self._folder = results / "work" / "digests"
 
     def of(self, path: Path) -> str:
         if path.is_dir():
@@ -44,11 +46,20 @@ class Digests:
 
     def _of_folder(self, folder: Path) -> str:
         listing = hashlib.sha256()
-        for file in sorted(folder.rglob("*")):
-            inner = file.relative_to(folder)
-            if file.is_file() and _NOT_CONTENT.isdisjoint(inner.parts):
-                listing.update(bytes(inner) + f"\0{self.of(file)}\n".encode())
+        for file in self._files(folder, (self._results.resolve(),)):
+            listing.update(bytes(file.relative_to(folder)) + f"\0{self.of(file)}\n".encode())
         return listing.hexdigest()
+
+    def _files(self, folder: Path, barred: tuple[Path, ...]) -> Iterator[Path]:
+        """Through links too, but never in a circle or into our own results."""
+        barred = (*barred, folder.resolve())
+        for entry in sorted(folder.iterdir()):
+            if entry.name in _NOT_CONTENT:
+                continue
+            if entry.is_file():
+                yield entry
+            elif entry.is_dir() and entry.resolve() not in barred:
+                yield from self._files(entry, barred)
 
 
 def _stamp(path: Path) -> str:

@@ -89,7 +89,7 @@ class Results:
 
     @property
     def digests(self) -> Digests:
-        return Digests(self.work / "digests")
+        return Digests(self.root)
 
     @property
     def work(self) -> Path:
@@ -122,6 +122,10 @@ class Results:
         ref = recipe.ref()
         home = self.work / "drafts" / f"{ref.stage}-{ref.key}"
         draft = Draft(folder=home / "artifact", scratch=home / "scratch", warnings=[])
+        if ref.stage == "measure" and any(self.artifact(ref).glob("*")):
+            # Snakemake was told to force the job. What was measured cannot be made again.
+            self.journal(ref).parent.mkdir(exist_ok=True)
+            self.artifact(ref).rename(f"{self.journal(ref)}-replaced-{time.time_ns()}")
         for folder in (home, self.artifact(ref)):
             shutil.rmtree(folder, ignore_errors=True)
         draft.folder.mkdir(parents=True)

@@ -5,6 +5,7 @@ Latin-1 here, which keeps every byte of any encoding.
 """
 
 import email
+import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -63,6 +64,15 @@ def _bodies(text: str) -> Iterator[str]:
         yield rest if dashes and re.search(r"^(diff --git|@@) ", rest, re.M) else body
 
 
+def _lettered(old: str, new: str) -> list[str]:
+    """old/src/x.c and new/src/x.c as a/src/x.c and b/src/x.c: what differs is not the tree's."""
+    ends = zip(reversed(old.split("/")), reversed(new.split("/")), strict=False)
+    shared = [ours for ours, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], ends)]
+    if old == new or not shared or len(shared) in (old.count("/") + 1, new.count("/") + 1):
+        return [old, new]
+    return [f"{letter}/{'/'.join(reversed(shared))}" for letter in "ab"]
+
+
 class _Reader:
     def __init__(self, text: str, path: Path) -> None:
         self._lines = text.removesuffix("\n").split("\n")
@@ -84,6 +94,10 @@ class _Reader:
                 raise self._error(f"leaves a file out ({line}); use diff -ruN")
             elif _HUNK.match(line):
                 raise self._error(f"has a hunk that belongs to no file: {line}")
+            elif line.startswith("@@"):
+                raise self._error(
+                    f"has a hunk without line numbers ({line}); make it with git diff"
+                )
             else:
                 self._at += 1
         return "".join(f"{line}\n" for line in self._kept)
@@ -118,14 +132,15 @@ class _Reader:
         # Only a binary patch needs its blob ids, whose length varies with the repository.
         self._kept += [header for header in headers if not header.startswith("index ")]
         if self._at_file_names():
-            self._hunks()
+            self._hunks(by_git=True)
 
-    def _hunks(self) -> None:
-        names = []
-        for line in (self._take(), self._take()):
-            stamp = _STAMP.search(line)
-            name = line[4 : stamp.start() if stamp else None].rstrip(" ")
-            names.append("/dev/null" if stamp and _EPOCH.search(stamp[0]) else name)
+    def _hunks(self, *, by_git: bool = False) -> None:
+        lines = (self._take(), self._take())
+        names = [_STAMP.sub("", line[4:]).rstrip(" ") for line in lines]
+        names = names if by_git else _lettered(*names)
+        for side, line in enumerate(lines):
+            if (stamp := _STAMP.search(line)) and _EPOCH.search(stamp[0]):
+                names[side] = "/dev/null"
         self._kept += [f"--- {names[0]}", f"+++ {names[1]}"]
         file = names[1] if names[1] != "/dev/null" else names[0]
         number = 0
@@ -160,7 +175,7 @@ class _Reader:
     def _changes_follow(self) -> bool:
         """Whether changed lines lie past the hunk's count, where git would drop them unsaid."""
         ahead = 0
-        while self._starts(" ", ahead):
+        while self._starts(" ", ahead) or self._line(ahead) == "":
             ahead += 1
         line = self._line(ahead) or ""
         ends = line in ("-- ", "--") or (

@@ -30,5 +30,11 @@ def for_fetching() -> dict[str, str]:
     return dict(os.environ)
 
 
+def for_git() -> dict[str, str]:
+    """A question from git or ssh would wait for ever, since a job has no terminal."""
+    unasked = {"GIT_TERMINAL_PROMPT": "0", "SSH_ASKPASS_REQUIRE": "force", "LC_ALL": "C"}
+    return {"SSH_ASKPASS": "false"} | for_fetching() | unasked
+
+
 def mirrors_only() -> bool:
     return os.environ.get("LLAMA_ASSAY_MIRRORS_ONLY", "") not in ("", "0")

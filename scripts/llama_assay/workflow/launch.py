@@ -17,7 +17,11 @@ _INTERRUPTED = 130
 
 def launch(study: Path, snakemake_args: Sequence[str], label: str | None = None) -> int:
     """Returns the exit code."""
-    parser, args = parse_args(["--snakefile", str(workflow_files.SNAKEFILE), *snakemake_args])
+    # Or a profiles/default of another workflow, in the current folder, would be taken for ours.
+    ours = ["--snakefile", str(workflow_files.SNAKEFILE)]
+    if not any(word.startswith("--workflow-profile") for word in snakemake_args):
+        ours += ["--workflow-profile", str(workflow_files.PROFILE)]
+    parser, args = parse_args([*ours, *snakemake_args])
     if args.configfile or args.config:
         raise InputError("name the study before the --, and give no --configfile or --config")
     if label is not None:

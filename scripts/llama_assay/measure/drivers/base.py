@@ -127,16 +127,15 @@ class Driver(ABC):
         return [_PLACEHOLDER.sub(value, word) for word in words]
 
 
-def last_match(pattern: str, output: str) -> str | None:
-    found: list[str] = re.findall(pattern, output.replace("\r\n", "\n"), re.M)
-    return found[-1] if found else None
+def matches(pattern: str, output: str) -> list[str]:
+    return re.findall(pattern, output.replace("\r\n", "\n"), re.M)
 
 
 def last_number(pattern: str, finished: Finished) -> float | None:
     """From the last match on standard output, or else on standard error."""
-    text = last_match(pattern, finished.stdout)
-    if text is None and (text := last_match(pattern, finished.stderr)) is None:
+    if not (found := matches(pattern, finished.stdout) or matches(pattern, finished.stderr)):
         return None
+    text = found[-1]
     with contextlib.suppress(ValueError):
         if math.isfinite(number := float(text)):
             return number
