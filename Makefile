@@ -12,6 +12,7 @@ setup: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(PIP) --require-hashes -r envs/workflow.txt
 	$(PIP) --no-build-isolation --editable .
+	-$(BIN)/python -m compileall -qq -j0 -x /tests/ .venv/lib scripts
 	touch $@
 
 .venv/linters: envs/lint.txt .venv/installed
