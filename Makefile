@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 
-.PHONY: setup run test test-real test-commits lint lock schema
+.PHONY: setup run arm-kit test test-real test-arm test-commits lint lock schema
 
 setup: .venv/installed
 
@@ -28,6 +28,14 @@ test: setup
 # The default study and the examples, on real llama.cpp, into ./results.
 test-real: setup
 	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest -m real --verbose --durations 10
+
+arm-kit: .arm/aarch64.cmake
+
+.arm/aarch64.cmake: envs/arm-kit.sh
+	envs/arm-kit.sh .arm
+
+test-arm: setup arm-kit
+	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest -m arm --verbose --durations 10
 
 test-commits: setup
 	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest -m commits --verbose

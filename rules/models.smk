@@ -90,6 +90,23 @@ rule convert:
         JOB
 
 
+rule random:
+    input:
+        upstream=WIRING.inputs("random"),
+    output:
+        manifest=WIRING.output("random"),
+    log:
+        WIRING.log("random"),
+    resources:
+        machine=1,
+    params:
+        title=WIRING.title("random"),
+    message:
+        "{params.title}"
+    shell:
+        JOB
+
+
 rule corpus:
     input:
         upstream=WIRING.inputs("corpus"),

@@ -4,12 +4,13 @@ from dataclasses import dataclass, field, replace
 
 from llama_assay.analysis import cautions, gates, kernels, rows
 from llama_assay.analysis.outputs import UNCHECKED, WRONG, Outputs
+from llama_assay.analysis.proofs import add_proofs
 from llama_assay.analysis.stock import OK, UNMET, State, Stock
 from llama_assay.analysis.sweeps import SweptArm
 from llama_assay.analysis.timings import Timings
 from llama_assay.errors import BROKEN, PASSED, REJECTED, UNDETERMINED
 from llama_assay.measure.samples import SAMPLES, Measurement
-from llama_assay.plan.views import ExperimentView, Plan
+from llama_assay.plan.views import ExperimentView, Plan, ProofView
 from llama_assay.store.results import Results, content_hash
 from llama_assay.system.facts import HostRecord
 
@@ -29,6 +30,7 @@ class Findings:
             *(row.output for row in tables.outputs),
             *(row.verdict for row in tables.quality),
             *(row.status for row in tables.dispatch),
+            *(row.verdict for row in tables.levels),
             *(row.verified for row in tables.models),
         }
         if any(row.status != UNMET for row in tables.failures):
@@ -43,6 +45,8 @@ def analyse(plan: Plan, results: Results) -> Findings:
     stock, findings = Stock(plan, results), Findings(plan)
     for view in plan.experiments:
         _add_experiment(view, stock, findings)
+    for name in dict.fromkeys(view.name for view in plan.untimed):
+        _add_untimed([view for view in plan.untimed if view.name == name], stock, findings.tables)
     _add_models(stock, findings.tables)
     _add_artifacts(stock, findings.tables)
     return findings
@@ -82,10 +86,35 @@ def _add_experiment(view: ExperimentView, stock: Stock, findings: Findings) -> N
     tables.comparisons += comparisons
     tables.gates += gates.gates(view, timings, outputs, state.reason)
     tables.expectations += [*expectations, *gates.tie_expectations(view, comparisons, state.reason)]
-    tables.outputs += outputs.rows
-    tables.dispatch += kernels.dispatch(view, stock, outputs)
+    _warn(view.name, [*warnings, *add_proofs(view, stock, outputs, tables)], tables)
+
+
+def _add_untimed(views: list[ProofView], stock: Stock, tables: rows.Tables) -> None:
+    """One experiment, on each of its CPUs."""
+    first, warnings = views[0], list(views[0].warnings)
+    for view in views:
+        tables.expectations += gates.log_expectations(view, stock)
+        warnings += add_proofs(view, stock, Outputs(view, stock), tables)
+    refs = [r for v in views for a in v.arms for r in (a.trace, a.probe, a.output) if r]
+    warnings += [text for ref in refs for text in stock.warnings(ref)]
+    states = sorted((stock[ref] for ref in refs), key=lambda state: state.ok)
+    tables.experiments.append(
+        rows.Experiment(
+            experiment=first.name,
+            set="",
+            mode="emulated" if first.emulated else "untimed",
+            status=states[0].status if states else OK,
+            reason=states[0].reason if states else "",
+            log=str(states[0].log) if states else "",
+            label=first.label,
+        )
+    )
+    _warn(first.name, warnings, tables)
+
+
+def _warn(experiment: str, warnings: list[str], tables: rows.Tables) -> None:
     tables.warnings += [
-        rows.Caution(experiment=view.name, warning=text) for text in dict.fromkeys(warnings)
+        rows.Caution(experiment=experiment, warning=w) for w in dict.fromkeys(warnings)
     ]
 
 

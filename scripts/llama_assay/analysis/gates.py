@@ -8,7 +8,7 @@ from llama_assay.analysis.outputs import WRONG, Outputs
 from llama_assay.analysis.stock import Stock
 from llama_assay.analysis.timings import Timings
 from llama_assay.measure.probe import findings
-from llama_assay.plan.views import Comparison, ExperimentView
+from llama_assay.plan.views import Comparison, ExperimentView, ProofView
 from llama_assay.stats import gate
 from llama_assay.stats.interval import Estimate
 
@@ -86,7 +86,7 @@ def _reason(limit: gate.Limit, found: Estimate | None, outcome: gate.Outcome) ->
     }[outcome]
 
 
-def log_expectations(view: ExperimentView, stock: Stock) -> Iterator[rows.Expectation]:
+def log_expectations(view: ProofView, stock: Stock) -> Iterator[rows.Expectation]:
     for expectation in filter(None, (arm.expectation for arm in view.arms)):
         state = stock[expectation.probe]
         blank = rows.Expectation(
@@ -95,6 +95,7 @@ def log_expectations(view: ExperimentView, stock: Stock) -> Iterator[rows.Expect
             expected="its log",
             outcome="undetermined",
             found=state.reason,
+            cpu=view.cpu,
         )
         if not state.ok:
             yield blank
@@ -118,4 +119,5 @@ def tie_expectations(
                 expected=f"tie with {other} in {metric.workload} {metric.name}",
                 outcome=_TIES.get(found.verdict, "fail") if found else "undetermined",
                 found="; ".join(filter(None, (found.verdict, found.note))) if found else absence,
+                cpu=view.cpu,
             )

@@ -1,55 +1,110 @@
-"""Traces as rows of the dispatch table."""
+"""Traces by arm and workload, and as rows of the dispatch table."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from llama_assay.analysis import rows
 from llama_assay.analysis.outputs import Outputs
 from llama_assay.analysis.stock import OK, Stock
-from llama_assay.dispatch.counts import TRACE, Counts, Trace
-from llama_assay.llamacpp.kernels import family
-from llama_assay.plan.views import ExperimentView
+from llama_assay.dispatch.counts import TRACE, Trace, log_name
+from llama_assay.llamacpp.kernels import counted_once, family
+from llama_assay.plan.trials import DispatchRecipe
+from llama_assay.plan.views import ArmView, ProofView
 
-UNTRACEABLE = "untraceable"
+UNTRACEABLE, DIED = "untraceable", "died"
 
 
-def dispatch(view: ExperimentView, stock: Stock, outputs: Outputs) -> Iterator[rows.Dispatch]:
+@dataclass(frozen=True)
+class Traced:
+    """What one arm did in one workload."""
+
+    arm: ArmView
+    row: rows.Dispatch
+    """Its place and status, without a symbol."""
+    machine: str
+    hits: dict[str, int | None] = field(default_factory=dict)
+    log: str = ""
+    illegal_in: str | None = None
+
+    @property
+    def built(self) -> set[str]:
+        return {family(symbol, self.machine) for symbol in self.hits}
+
+    @property
+    def entered(self) -> Counter[str]:
+        found: Counter[str] = Counter()
+        for symbol, hits in self.hits.items():
+            found[family(symbol, self.machine)] += hits or 0
+        return +found
+
+    @property
+    def unwatched(self) -> set[str]:
+        return {family(name, self.machine) for name, hits in self.hits.items() if hits is None}
+
+
+def read_traces(view: ProofView, stock: Stock, outputs: Outputs) -> Iterator[Traced]:
     for number, arm in enumerate(view.arms):
         if arm.trace is None:
             continue
         state = stock[arm.trace]
         trace = Trace.read(stock.file(arm.trace, TRACE)) if state.ok else None
-        for run, workload in enumerate(view.run_names):
-            blank = rows.Dispatch(
+        for workload, metric in view.workloads.items():
+            row = rows.Dispatch(
                 experiment=view.name,
-                cpu=stock.plan.host.cpu.model,
+                cpu=view.cpu,
                 workload=workload,
                 arm=arm.name,
                 status=state.status,
                 output=outputs.of_arm(number),
                 reason=state.reason,
             )
-            yield from (
-                _counted(trace.runs[run], blank, list_all=view.own_symbols) if trace else [blank]
-            )
+            if trace is None:
+                yield Traced(arm, row, view.machine)
+                continue
+            counts = trace.runs[metric.run]
+            if counts.illegal_in:
+                reason = f"it dies of an illegal instruction in {counts.illegal_in}"
+                row = replace(row, status=DIED, reason=reason)
+            elif counts.untraceable:
+                row = replace(row, status=UNTRACEABLE, reason=counts.untraceable)
+            hits = counts.hits(metric.phase)
+            log = stock.file(arm.trace, log_name(metric.run)).read_text(encoding="utf-8")
+            hits = hits if view.own_symbols else counted_once(hits)
+            yield Traced(arm, row, view.machine, hits, log, counts.illegal_in)
 
 
-def _counted(counts: Counts, blank: rows.Dispatch, *, list_all: bool) -> list[rows.Dispatch]:
+def dispatch(traced: Traced, view: ProofView) -> list[rows.Dispatch]:
     """llama.cpp has hundreds of kernels, so its zeros are left out; a study's own are listed."""
-    if counts.untraceable:
-        return [replace(blank, status=UNTRACEABLE, reason=counts.untraceable)]
+    if traced.row.status != OK:
+        return [traced.row]
     made = [
         replace(
-            blank,
+            traced.row,
             status=UNTRACEABLE if hits is None else OK,
             symbol=symbol,
-            family=family(symbol),
+            family=family(symbol, view.machine),
             hits=hits,
             reason="Frida cannot hook this function" if hits is None else "",
         )
-        for symbol, hits in sorted(counts.hits.items())
-        if list_all or hits != 0
+        for symbol, hits in sorted(traced.hits.items())
+        if view.own_symbols or hits != 0
     ]
-    return made or [
-        replace(blank, hits=0, reason=f"none of {len(counts.hits)} kernels was entered")
-    ]
+    none = f"none of {len(traced.hits)} kernels was entered"
+    return made or [replace(traced.row, hits=0, reason=none)]
+
+
+def unmatched_patterns(traced: Traced, view: ProofView, stock: Stock) -> Iterator[str]:
+    if not (view.own_symbols and traced.arm.trace and traced.row.status == OK):
+        return
+    recipe = stock.plan.by_ref[traced.arm.trace].recipe
+    assert isinstance(recipe, DispatchRecipe)
+    names = [form for name in traced.hits for form in (name, name.partition(".")[0])]
+    for pattern in recipe.symbols:
+        # A pattern for mangled names cannot be held against the readable ones that are stored.
+        if "_Z" not in pattern and not any(re.search(pattern, name) for name in names):
+            yield (
+                f"no function of arm {traced.arm.name} matches {pattern}: it is absent or inlined, "
+                "and its entries are not known"
+            )

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from llama_assay.analysis import rows
 from llama_assay.analysis.stock import Stock
+from llama_assay.dispatch.counts import log_name
 from llama_assay.llamacpp.fastpaths import NEWEST
 from llama_assay.llamacpp.fastpaths_cpu import TargetCpu
 from llama_assay.llamacpp.perplexity import Score
@@ -51,7 +52,7 @@ def _paths(name: str, scanned: ScannedModel, prediction: Prediction) -> rows.Fas
 
 
 def scanned_paths(view: ScanView, stock: Stock) -> Iterator[rows.FastPaths]:
-    host, build = _host(stock), view.build
+    host, build = view.emulated or _host(stock), view.build
     if not stock[view.scan].ok:
         yield rows.FastPaths(model=view.model, cpu=host.name, reason=stock[view.scan].reason)
         return
@@ -61,7 +62,8 @@ def scanned_paths(view: ScanView, stock: Stock) -> Iterator[rows.FastPaths]:
     prediction = predict(scanned, host, commit, options, patched=patched)
     row = _paths(view.model, scanned, prediction)
     if view.load and stock[view.load].ok:
-        found = verify(prediction, stock.file(view.load, LOAD_LOG).read_text(encoding="utf-8"))
+        log = stock.file(view.load, log_name(0) if view.emulated else LOAD_LOG)
+        found = verify(prediction, log.read_text(encoding="utf-8"))
         evidence = "observed" if found.status == "confirmed" else "inferred"
         row = replace(row, verified=found.status, reason=found.reason, evidence=evidence)
     elif view.load:

@@ -7,7 +7,7 @@ from llama_assay.analysis import rows
 from llama_assay.analysis.stock import Stock
 from llama_assay.measure.drivers.base import matches
 from llama_assay.measure.probe import read_probe
-from llama_assay.plan.views import ArmView, ExperimentView
+from llama_assay.plan.views import ArmView, ProofView
 from llama_assay.quality.output import OUTPUT, OutputCheck
 from llama_assay.store.keys import Ref
 
@@ -15,12 +15,13 @@ SAME, WRONG, UNCHECKED, BASELINE = "same", "wrong", "unchecked", "baseline"
 
 
 class Outputs:
-    def __init__(self, view: ExperimentView, stock: Stock) -> None:
+    def __init__(self, view: ProofView, stock: Stock) -> None:
         self._view = view
         self._stock = stock
         self.rows: list[rows.Output] = []
         self.broken: set[int] = set()
         """Arms whose check was due and gave no answer."""
+        self.illegal: set[int] = set()
         self._found = [self._check(n, arm) for n, arm in enumerate(view.arms)]
 
     def of_arm(self, arm: int) -> str:
@@ -36,17 +37,20 @@ class Outputs:
         return SAME if UNCHECKED not in found and one_model else UNCHECKED
 
     def _check(self, number: int, arm: ArmView) -> str:
-        if arm.output_baseline is None:
+        if arm.output_baseline is None and arm.output is None:
             return UNCHECKED
-        baseline = self._view.arms[arm.output_baseline]
+        view, baseline = self._view, self._view.arms[arm.output_baseline or 0]
+        name = "plain kernels" if arm.output_baseline is None else baseline.name
         blank = rows.Output(
-            experiment=self._view.name, arm=arm.name, baseline=baseline.name, output=UNCHECKED
+            experiment=view.name, arm=arm.name, baseline=name, output=UNCHECKED, cpu=view.cpu
         )
         refs = [arm.output] if arm.output else [ref for ref in (baseline.probe, arm.probe) if ref]
         if missing := [self._stock[ref] for ref in refs if not self._stock[ref].ok]:
             made = [replace(blank, reason=missing[0].reason)]
         elif arm.output:
-            made = self._by_logits(OutputCheck.read(self._stock.file(arm.output, OUTPUT)), blank)
+            check = OutputCheck.read(self._stock.file(arm.output, OUTPUT))
+            self.illegal |= {number} if check.illegal else set()
+            made = self._by_logits(check, blank)
         else:
             made = [self._by_pattern(refs, blank)]
         if made[0].output == UNCHECKED:

@@ -91,6 +91,32 @@ class Dispatch:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Levels:
+    experiment: str
+    cpu: str
+    workload: str
+    arm: str
+    built: str = ""
+    selected: str = ""
+    entered: str = ""
+    subject: str = ""
+    verdict: str
+    reason: str
+    output: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compatibility:
+    experiment: str
+    cpu: str
+    arm: str
+    build: str
+    result: str
+    function: str = ""
+    reason: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Gate:
     experiment: str
     arm: str
@@ -115,6 +141,7 @@ class Expectation:
     expected: str
     outcome: Outcome
     found: str
+    cpu: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,6 +156,7 @@ class Output:
     tolerance: float | None = None
     top_token_agreement: float | None = None
     reason: str = ""
+    cpu: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -210,6 +238,8 @@ class Tables:
     cells: list[Cell] = field(default_factory=list)
     comparisons: list[Comparison] = field(default_factory=list)
     dispatch: list[Dispatch] = field(default_factory=list)
+    levels: list[Levels] = field(default_factory=list)
+    compatibility: list[Compatibility] = field(default_factory=list)
     gates: list[Gate] = field(default_factory=list)
     expectations: list[Expectation] = field(default_factory=list)
     outputs: list[Output] = field(default_factory=list)

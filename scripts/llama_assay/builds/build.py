@@ -4,7 +4,7 @@ import re
 import shutil
 from pathlib import Path
 
-from llama_assay.builds import cmake, workshop
+from llama_assay.builds import cmake, dependencies, workshop
 from llama_assay.errors import StageError
 from llama_assay.llamacpp import building
 from llama_assay.plan.context import PROGRAMS, Context
@@ -53,6 +53,9 @@ def _configure(
         re.sub(r"\{study#(\d+)\}", lambda found: paths[int(found[1])], f"-D{name}={value}")
         for name, value in sorted(recipe.options.items())
     ]
+    for name, file in recipe.dependencies:
+        folder = dependencies.supply(context.user_file(file), shop.folder / "dependencies" / name)
+        options.append(f"-DFETCHCONTENT_SOURCE_DIR_{name}={folder}")
     folders = ["-S", str(shop.source), "-B", str(shop.build)]
     argv = (cmake.tool("cmake"), "-G", "Ninja", "-C", str(cache), *folders, *options)
     configured = context.log.attempt(Command(argv, env, shop.folder))

@@ -20,6 +20,7 @@ from llama_assay.store.keys import digest, keyed
 from llama_assay.system import locks, process
 from llama_assay.system.process import Command
 
+_OF_ONE_TURN = ("patched", "check", "targets", "wishes")
 _COMPILED_ALONE = (".c", ".cc", ".cpp", ".md")
 # What the compiler or CMake reports as its input, and what no build reads.
 _WATCHED = re.compile(
@@ -44,7 +45,7 @@ class Workshop:
 @contextlib.contextmanager
 def holding(recipe: BuildRecipe, context: Context) -> Iterator[Workshop]:
     """The workshop, ours alone, with exactly the tree that passed the fresh-clone check."""
-    shared = keyed([recipe.checkout, recipe.toolchain, recipe.options, recipe.files, recipe.cpu])
+    shared = keyed(recipe.model_copy(update=dict.fromkeys(_OF_ONE_TURN)))
     folder = context.results.work / "ninja" / digest([recipe.version, shared])
     with locks.hold(folder.with_suffix(".lock"), context.log.say):
         workshop = Workshop(folder)

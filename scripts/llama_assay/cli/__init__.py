@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from llama_assay import __version__
-from llama_assay.cli import fix, run, scan
+from llama_assay.cli import fix, run, scan, verify
 from llama_assay.errors import BAD_INPUT, BROKEN, AssayError, InputError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app.command(context_settings={"ignore_unknown_options": True})(run.run)
 app.command()(scan.scan)
 app.command()(scan.audit)
 app.command()(fix.fix)
+app.command()(verify.verify)
 
 
 def _print_version(asked: bool) -> None:

@@ -31,11 +31,22 @@ for (const name of ["execve", "posix_spawn", "posix_spawnp"]) {
   hook(Module.getGlobalExportByName(name), native.count, settings.exec_slot);
 }
 
+// At a mark no kernel is running, so the counters so far divide the run exactly.
+const history = new File(settings.history, "a");
+const watched = [];
+const mark = (name) => () => {
+  const counts = watched.map((slot) => [slot, slots.add(8 * slot).readU64().toNumber()]);
+  history.write(JSON.stringify([name, counts.filter(([, count]) => count)]) + "\n");
+  history.flush();
+};
+
+const listeners = new Map();
 const main = Process.mainModule;
 // Called for the modules that are loaded, and again for each back end that is loaded later.
 Process.attachModuleObserver({
   onAdded(module) {
-    const isSystem = settings.system_libraries.some((folder) => module.path.startsWith(folder));
+    const isSystem = settings.system_libraries.some((folder) => module.path.startsWith(folder)) &&
+      !/ggml|llama/.test(module.name);
     const isOurs = !module.path.startsWith("/") || /frida|memfd:/.test(module.name);
     if (!module.base.equals(main.base) && (isSystem || isOurs)) return;
 
@@ -48,15 +59,27 @@ Process.attachModuleObserver({
       functions: (functions.length ? functions : module.enumerateExports())
         .map((symbol) => [symbol.name, symbol.address.toString()]),
     });
-    recv(({ hooks }) => {
+    const attached = [];
+    listeners.set(module.path, attached);
+    recv(({ hooks, marks }) => {
+      for (const [address, name] of marks) {
+        attached.push(Interceptor.attach(ptr(address), { onEnter: mark(name) }));
+      }
       for (const [address, slot] of hooks) {
         try {
-          hook(ptr(address), native.count, slot);
+          attached.push(hook(ptr(address), native.count, slot));
+          watched.push(slot);
         } catch (error) {
           send({ unhooked: slot });
         }
       }
     }).wait();
+    Interceptor.flush();
+  },
+  // ggml loads each back end to score it. The next may land on its addresses, which would look hooked.
+  onRemoved(module) {
+    for (const listener of listeners.get(module.path) ?? []) listener.detach();
+    listeners.delete(module.path);
     Interceptor.flush();
   },
 });

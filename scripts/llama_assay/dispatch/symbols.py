@@ -4,6 +4,12 @@ import re
 import subprocess
 from collections.abc import Sequence
 
+MAX_NATIVE = 20_000
+# Their addresses have to fit in one argument.
+MAX_EMULATED = 10_000
+NO_MATCH = "no function's symbol matches"
+STARTS_ANOTHER = "it starts another program, whose entries would be missed"
+
 
 def readable(names: Sequence[str]) -> list[str]:
     """C++ names without their parameters. A suffix such as .part.0 marks a function of its own."""

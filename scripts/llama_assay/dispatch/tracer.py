@@ -1,16 +1,18 @@
-"""A program that runs another under Frida and counts its entries: REQUEST_FILE.
+"""A program that runs another under Frida and counts its entries: REQUEST_FILE ANSWER_FILE.
 
 The traced program shares this one's output, working folder and CPUs.
 """
 
 import array
 import contextlib
+import itertools
 import json
 import os
 import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +20,14 @@ import frida
 import psutil
 
 from llama_assay.dispatch import symbols
-from llama_assay.dispatch.counts import Counts, Request
+from llama_assay.dispatch.counts import Request, Stretch, Timeline
 from llama_assay.system import warden
 from llama_assay.system.native import os_side
 
 _EXIT_SLOT, _EXEC_SLOT = 0, 1
 # Counters a cache line apart, or threads in different kernels would wait for each other.
 _STRIDE = 8
-MAX_SYMBOLS = 20_000
-_BYTES = 8 * _STRIDE * (MAX_SYMBOLS + 1)
+_BYTES = 8 * _STRIDE * (symbols.MAX_NATIVE + 1)
 
 
 class _Tracing:
@@ -36,12 +37,14 @@ class _Tracing:
         self._unhooked: set[int] = set()
         self._problems: list[str] = []
         self._script: Any = None
+        self._history = Path(request.folder, "history")
 
-    def run(self) -> Counts:
+    def run(self) -> Timeline:
         request = self._request
-        Path(request.counters).write_bytes(bytes(_BYTES))
+        (counters := Path(request.folder, "counters")).write_bytes(bytes(_BYTES))
         settings = {
-            "file": request.counters,
+            "file": str(counters),
+            "history": str(self._history),
             "bytes": _BYTES,
             "exit_slot": _EXIT_SLOT,
             "exec_slot": _EXEC_SLOT,
@@ -63,7 +66,7 @@ class _Tracing:
             program = psutil.Process(pid)
             while program.is_running() and program.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(0.01)
-        return self._counts(array.array("Q", Path(request.counters).read_bytes()))
+        return self._timeline(array.array("Q", counters.read_bytes()))
 
     def _on_message(self, message: Any, _: bytes | None) -> None:
         if message["type"] == "error":
@@ -81,7 +84,10 @@ class _Tracing:
                     f"C++ names cannot be read without a working c++filt: {error}"
                 )
             finally:
-                self._script.post({"hooks": hooks})
+                marks = {
+                    at: name for name, at in payload["functions"] if name in self._request.marks
+                }
+                self._script.post({"hooks": hooks, "marks": list(marks.items())})
 
     def _hooks(
         self, module: str, functions: list[tuple[str, str]], *, stripped: bool
@@ -89,8 +95,8 @@ class _Tracing:
         chosen = symbols.choose(functions, self._request.symbols)
         if stripped and (chosen or module == Path(self._request.argv[0]).resolve().name):
             self._problems.append(f"{module} is stripped of its symbols")
-        if len(self._names) + len(chosen) > MAX_SYMBOLS:
-            self._problems.append(f"more than {MAX_SYMBOLS} symbols match")
+        if len(self._names) + len(chosen) > symbols.MAX_NATIVE:
+            self._problems.append(f"more than {symbols.MAX_NATIVE} symbols match")
             return []
         hooks = []
         for address, name in chosen.items():
@@ -98,32 +104,43 @@ class _Tracing:
             self._names[slot] = name
         return hooks
 
-    def _counts(self, slots: "array.array[int]") -> Counts:
+    def _timeline(self, slots: "array.array[int]") -> Timeline:
         if slots[_EXEC_SLOT]:
-            return Counts(untraceable="it starts another program, whose entries would be missed")
+            return Timeline(untraceable=symbols.STARTS_ANOTHER)
         if self._problems or not self._names:
-            return Counts(untraceable=(self._problems or ["no function's symbol matches"])[0])
+            return Timeline(untraceable=(self._problems or [symbols.NO_MATCH])[0])
         if slots[_EXIT_SLOT] != 1:
             status = slots[_EXIT_SLOT] - 1
-            return Counts(
+            return Timeline(
                 fault=f"exited with status {status}" if status > 0 else "was killed by a signal"
             )
-        hits: dict[str, int | None] = {}
-        for slot, name in self._names.items():
-            so_far = hits.get(name, 0)
-            hits[name] = None if so_far is None or slot in self._unhooked else so_far + slots[slot]
-        return Counts(hits=hits)
+        history = [json.loads(line) for line in self._history.read_text().splitlines()]
+        history = [("", []), *history, ("", [(slot, slots[slot]) for slot in self._names])]
+        totals = [(mark, self._by_name(counts)) for mark, counts in history]
+        unhooked = {self._names[slot] for slot in self._unhooked}
+        return Timeline(
+            symbols={name: name not in unhooked for name in sorted(self._names.values())},
+            stretches=tuple(
+                Stretch(mark=mark, hits=after - before)
+                for (mark, before), (_, after) in itertools.pairwise(totals)
+            ),
+        )
+
+    def _by_name(self, counts: list[tuple[int, int]]) -> Counter[str]:
+        hits: Counter[str] = Counter()
+        for slot, count in counts:
+            hits[self._names[slot]] += count
+        return hits
 
 
-def main(request_file: str) -> None:
-    request = Request.read(Path(request_file))
+def main(request_file: str, answer_file: str) -> None:
     try:
-        counts = _Tracing(request).run()
+        timeline = _Tracing(Request.read(Path(request_file))).run()
     except Exception as error:
         # Frida's errors share no base class.
-        counts = Counts(untraceable=f"Frida could not trace it: {error}")
-    counts.write(Path(request.answer))
+        timeline = Timeline(untraceable=f"Frida could not trace it: {error}")
+    timeline.write(Path(answer_file))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -9,9 +9,9 @@ ROUNDING_BYTES = 5243
 """A size is printed in MiB with two decimals, so each line may be off by this much."""
 
 # Anchored, because the log also quotes a model's metadata, which can say anything.
-_START = r"^(?:[\d.]+ )?(?:[DIWE] )?"
+LINE_START = r"^(?:[\d.]+ )?(?:[DIWE] )?"
 _EVENT = re.compile(
-    rf"{_START}(?:"
+    rf"{LINE_START}(?:"
     r"llama_model_loader: loaded meta data with \d+ key-value pairs and (?P<tensors>\d+) tensors"
     r"|\w+: +(?P<buffer>\S+) model buffer size = +(?P<mib>\d+[.,]\d+) MiB"
     r"|model has unused tensor \S+ \(size = (?P<unused>\d+) bytes\))",

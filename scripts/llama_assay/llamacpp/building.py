@@ -10,6 +10,14 @@ QUANTIZE = "llama-quantize"
 IMATRIX = "llama-imatrix"
 PERPLEXITY = "llama-perplexity"
 
+PROGRAMS = (BENCH, COMPLETION, CLI, QUANTIZE, IMATRIX, PERPLEXITY)
+# Where an installed llama.cpp keeps its code, from the folder of its programs.
+LIBRARIES = tuple(
+    f"{folder}lib{name}*"
+    for folder in ("", "../lib/", "../lib64/", "../lib/*-linux-gnu/", "../libexec/")
+    for name in ("ggml", "llama", "mtmd")
+)
+
 CONVERTER = "convert_hf_to_gguf.py"
 CONVERTER_REQUIREMENTS = "requirements/requirements-convert_hf_to_gguf.txt"
 CONVERTER_INPUTS = (
@@ -38,6 +46,10 @@ _DEFAULTS = {
     "LLAMA_CURL": "OFF",
     "LLAMA_BUILD_NUMBER": "0",
 }
+
+
+# What a build with a cross toolchain gets: one program that an emulator can run and trace.
+CROSS = {"GGML_NATIVE": "OFF", "GGML_OPENMP": "OFF", "BUILD_SHARED_LIBS": "OFF"}
 
 
 def default_options(commit: str) -> dict[str, str]:

@@ -1,21 +1,57 @@
 """The names of llama.cpp's matrix kernels, and their families."""
 
 import re
+from collections.abc import Mapping
 
-# Tried in order on the demangled name. What only chooses a kernel, or may decline the work as
-# llamafile_sgemm does, is no kernel: its entries prove nothing.
-FAMILIES = (
-    ("generic", r"^ggml_(gemm|gemv|vec_dot)_\w+_generic\b"),
-    ("repack", r"^ggml_gem[mv]_\w+"),
-    ("vec_dot", r"^ggml_vec_dot_\w+"),
-    ("tinyBLAS", r"\btinyBLAS\w*<.*>::gemm\w*<"),
-    ("tiled", r"^tiled_run_microtile<"),
-    ("AMX", r"\btinygemm_kernel_\w+|^ggml_backend_amx_mul_mat\b"),
-    ("KleidiAI", r"^kai_(run|kernel)_matmul_\w+"),
+_KLEIDIAI = r"^kai_(run|kernel)_i?matmul_\w*"
+# A family, the machine that it is for if not any, and its demangled names; the first match counts.
+# What only chooses a kernel, or may decline the work as llamafile_sgemm does, is no kernel.
+_FAMILIES = (
+    ("generic", "", r"^ggml_(gemm|gemv|vec_dot)_\w+_generic\b"),
+    # On Arm, the layout in a repacked kernel's name tells which instructions it was written for.
+    ("repack-sve", "aarch64", r"^ggml_gem[mv]_q4_0_8x8_"),
+    ("repack-i8mm", "aarch64", r"^ggml_gemm_\w+_\dx8_"),
+    ("repack-dotprod", "aarch64", r"^ggml_gem[mv]_\w+_\dx[48]_"),
+    ("repack", "", r"^ggml_gem[mv]_\w+"),
+    ("vec_dot", "", r"^ggml_vec_dot_\w+"),
+    ("tinyBLAS", "", r"\btinyBLAS\w*(<.*>)?::gemm\w*<"),
+    ("tiled", "", r"^tiled_run_microtile<"),
+    ("AMX", "", r"\btinygemm_kernel_\w+|^ggml_backend_amx_mul_mat\b"),
+    ("kleidiai-sme2", "", rf"{_KLEIDIAI}_sme2_"),
+    ("kleidiai-sme", "", rf"{_KLEIDIAI}_sme_"),
+    ("kleidiai-sve", "", rf"{_KLEIDIAI}_sve_"),
+    ("kleidiai-i8mm", "", rf"{_KLEIDIAI}_neon_i8mm"),
+    ("kleidiai-dotprod", "", rf"{_KLEIDIAI}_neon_dotprod"),
 )
-KERNELS = tuple(pattern for _, pattern in FAMILIES)
+# Kernels of later commits and of patches are counted too, under no family.
+_LIKE_A_KERNEL = (_KLEIDIAI, r"^(?!_Z|kai_)(\w+_)?(gemm|gemv|vec_dot)(_\w+)?$")
+
+FAMILIES = tuple(name for name, _, _ in _FAMILIES)
+KERNELS = (*(pattern for _, machine, pattern in _FAMILIES if not machine), *_LIKE_A_KERNEL)
 NO_FAMILY = "other"
+GROUPS = tuple(dict.fromkeys(part for name in FAMILIES for part in (name, *name.split("-"))))
+"""What a study may name: a family, or all with one library or one instruction set."""
 
 
-def family(symbol: str) -> str:
-    return next((name for name, pattern in FAMILIES if re.search(pattern, symbol)), NO_FAMILY)
+def family(symbol: str, machine: str) -> str:
+    for name, wanted, pattern in _FAMILIES:
+        if wanted in ("", machine.replace("arm64", "aarch64")) and re.search(pattern, symbol):
+            return name
+    return NO_FAMILY
+
+
+def members(group: str) -> frozenset[str]:
+    return frozenset(name for name in FAMILIES if group in (name, *name.split("-")))
+
+
+def library(name: str) -> str:
+    return name.partition("-")[0]
+
+
+def counted_once(hits: Mapping[str, int | None]) -> dict[str, int | None]:
+    """KleidiAI's kai_run_X calls kai_kernel_X, where both exist; llama.cpp may call either."""
+    kept = dict(hits)
+    for inner in (name for name in hits if name.startswith("kai_kernel_")):
+        if (outer := inner.replace("kai_kernel_", "kai_run_", 1)) in hits:
+            del kept[inner if hits[outer] or hits[inner] == 0 else outer]
+    return kept

@@ -9,6 +9,8 @@ from pydantic import ConfigDict
 from llama_assay.errors import StageError
 from llama_assay.records import Record
 
+PLAIN_KERNELS = "--no-repack"
+
 _NUMBER = r"(-?(?:[\d.]+|nan|inf))"
 _WITH_ERROR = rf" +{_NUMBER} ± +{_NUMBER}"
 _RUNNING = re.compile(rf"\[\d+\]{_NUMBER},")

@@ -13,7 +13,7 @@ from llama_assay.plan.supplies import BuildUse, Checkout, Origin, Patch
 from llama_assay.plan.views import BuildView
 from llama_assay.study.document import Place
 from llama_assay.study.patches import read_patch
-from llama_assay.study.schema import Build, Source, Study
+from llama_assay.study.schema import Build, Dependency, Source, Study
 from llama_assay.system import environment
 
 _COMPILER_OPTIONS = ("CMAKE_C_COMPILER", "CMAKE_CXX_COMPILER")
@@ -31,8 +31,12 @@ class Builds:
         self._checkouts = {n: self._source(n, s) for n, s in catalog.study.sources.items()}
         self.views: dict[str, BuildView] = {}
         self.patches: dict[str, tuple[Patch, ...]] = {}
+        self._uses: dict[str, BuildUse] = {}
         for name, build in catalog.study.builds.items():
-            self._build(name, build, ("builds", name))
+            if build.path is None:
+                self._build(name, build, ("builds", name))
+            else:
+                self._prebuilt(name, build.path, ("builds", name, "path"))
 
     def checkout(self, name: str | None, place: Place) -> Checkout:
         """A source by name, or else the first."""
@@ -54,8 +58,35 @@ class Builds:
             self._build(name, plain[0], place)
         return self.views[name]
 
-    def use(self, name: str | None, place: Place, *programs: str) -> BuildUse:
-        return self._catalog.order(BuildUse(identity=self.view(name, place).identity), programs)
+    def use(
+        self, name: str | None, place: Place, *programs: str, emulated: bool = False
+    ) -> BuildUse:
+        build = self._uses[name := self.view(name, place).name]
+        declared = self._catalog.study.builds.get(name, Build())
+        # A kernel with binfmt_misc would emulate it unasked, and we would time the emulator.
+        if declared.toolchain and not emulated:
+            problem = f"'{name}' has a cross toolchain, so only an experiment with emulate runs it"
+            raise self._catalog.document.error(place, problem)
+        present = {Path(file.path).name for file in build.local}
+        if build.local and (absent := sorted(set(programs) - present)):
+            raise self._catalog.document.error(place, f"{declared.path} has no {absent[0]}")
+        return self._catalog.order(build, programs)
+
+    def _prebuilt(self, name: str, path: str, place: Place) -> None:
+        folder = self._catalog.document.locate(path)
+        if not (programs := [folder / p for p in building.PROGRAMS if (folder / p).is_file()]):
+            raise self._catalog.document.error(
+                place, f"{folder} is no folder with {building.BENCH}"
+            )
+        homes = {program.resolve().parent for program in programs}
+        found = {f.resolve() for h in homes for glob in building.LIBRARIES for f in h.glob(glob)}
+        paths = (*programs, *sorted(found, key=lambda file: file.name))
+        files = tuple(self._catalog.user_file(file, place) for file in paths if file.exists())
+        use = self._uses[name] = self._catalog.add_prebuilt(files, name)
+        self.patches[name] = ()
+        self.views[name] = BuildView(
+            name=name, identity=use.identity, commit="", patches=(), options={}, compiler="unknown"
+        )
 
     def _source(self, name: str, source: Source) -> Checkout:
         document = self._catalog.document
@@ -101,6 +132,9 @@ class Builds:
         options = {k: files.word(v, (*place, "cmake", k)) for k, v in sorted(build.cmake.items())}
         if loose := next((k for k, value in options.items() if "{study}" in value), None):
             raise catalog.document.error((*place, "cmake", loose), "name a file after {study}/")
+        if build.toolchain is not None:
+            file = files.number(catalog.document.locate(build.toolchain), (*place, "toolchain"))
+            options = building.CROSS | options | {"CMAKE_TOOLCHAIN_FILE": file}
         recipe = supplies.BuildRecipe(
             checkout=checkout,
             patched=patched,
@@ -108,18 +142,28 @@ class Builds:
             toolchain=toolchain,
             options=options,
             files=tuple(files.found),
-            cpu=catalog.host.cpu if building.is_native(build.cmake) else None,
+            dependencies=tuple(
+                (key.upper(), self._dependency(each, (*place, "dependencies", key)))
+                for key, each in sorted(build.dependencies.items())
+            ),
+            cpu=catalog.host.cpu if building.is_native(options) else None,
         )
-        use = catalog.order(catalog.add_build(recipe, name), build.targets)
+        use = self._uses[name] = catalog.order(catalog.add_build(recipe, name), build.targets)
         self.patches[name] = patches
         self.views[name] = BuildView(
             name=name,
             identity=use.identity,
             commit=checkout.commit,
             patches=tuple(f"{patch.name} ({patch.sha256[:12]})" for patch in patches),
-            options=build.cmake,
+            options=(building.CROSS if build.toolchain else {}) | build.cmake,
             compiler=toolchain.cxx.version,
         )
+
+    def _dependency(self, dependency: Dependency, place: Place) -> supplies.UserFile:
+        file = self._catalog.user_file(self._catalog.document.locate(dependency.path), place)
+        if dependency.sha256 not in (None, file.sha256):
+            raise self._catalog.document.error(place, f"{file.path} has SHA-256 {file.sha256}")
+        return file
 
     def _read_patch(self, path: str, place: Place) -> list[Patch]:
         document = self._catalog.document

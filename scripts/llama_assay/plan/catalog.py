@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from llama_assay.plan.supplies import BuildRecipe, BuildUse, UserFile
+from llama_assay.plan.supplies import BuildRecipe, BuildUse, LocalRecipe, UserFile
 from llama_assay.plan.views import AnyRecipe, Job
 from llama_assay.store.digests import Digests
 from llama_assay.store.keys import Ref, find
@@ -37,6 +37,8 @@ class Catalog:
         self._recipes: dict[Ref, AnyRecipe] = {}
         self._names: defaultdict[Ref, list[str]] = defaultdict(list)
         self._orders: dict[str, _Order] = {}
+        self._prebuilt: dict[str, Ref] = {}
+        self._files: dict[Path, UserFile] = {}
 
     def lookup(self, section: Mapping[str, _T], name: str, kind: str, place: Place) -> _T:
         if name not in section:
@@ -49,7 +51,9 @@ class Catalog:
         try:
             if path.exists() and not (path.is_file() or path.is_dir()):
                 raise self.document.error(place, f"{path} is neither a file nor a folder")
-            return UserFile(sha256=self._digests.of(path), path=str(path))
+            if path not in self._files:
+                self._files[path] = UserFile(sha256=self._digests.of(path), path=str(path))
+            return self._files[path]
         except OSError as error:
             raise self.document.error(place, f"cannot read {path}: {error.strerror}") from None
 
@@ -70,16 +74,22 @@ class Catalog:
         self._orders.setdefault(recipe.key(), _Order(recipe)).names.append(name)
         return BuildUse(identity=recipe.key())
 
+    def add_prebuilt(self, files: tuple[UserFile, ...], name: str) -> BuildUse:
+        ref = self.add(LocalRecipe(files=files), name)
+        self._prebuilt[ref.key] = ref
+        return BuildUse(identity=ref.key, local=files)
+
     def order(
         self, build: BuildUse, targets: Iterable[str], wishes: Iterable[str] = ()
     ) -> BuildUse:
-        self._orders[build.identity].targets.update(targets)
-        self._orders[build.identity].wishes.update(wishes)
+        if not build.local:
+            self._orders[build.identity].targets.update(targets)
+            self._orders[build.identity].wishes.update(wishes)
         return build
 
     def close(self, idle_target: str) -> tuple[tuple[Job, ...], dict[str, Ref]]:
         """All jobs, each after those that it needs, and the artifact of each build."""
-        built = {}
+        built = dict(self._prebuilt)
         for identity, order in self._orders.items():
             targets = order.targets or (set() if order.wishes else {idle_target})
             programs = {"targets": sorted(targets), "wishes": sorted(order.wishes - targets)}

@@ -31,6 +31,8 @@ class Context:
         return self.results.artifact(ref)
 
     def programs(self, build: BuildUse) -> Path:
+        if build.local:
+            return Path(build.local[0].path).parent
         return self.folder(self.built[build.identity]) / PROGRAMS
 
     def file(self, fetched: Fetched) -> Path:

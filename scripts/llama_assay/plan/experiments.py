@@ -1,20 +1,21 @@
-"""Planning an experiment: its measurement, and each arm's probe, trace and output check."""
+"""Planning an experiment: its measurement, and its proofs on each CPU."""
 
 import re
+from collections.abc import Mapping
 
-from llama_assay.llamacpp import building, kernels
+from llama_assay.llamacpp import building
 from llama_assay.plan import trials
 from llama_assay.plan.arms import FullArm, expand
 from llama_assay.plan.builds import Builds
 from llama_assay.plan.catalog import Catalog
 from llama_assay.plan.launches import all_words, plan_launch
 from llama_assay.plan.models import Models
+from llama_assay.plan.proofs import Proofs
 from llama_assay.plan.questions import Questions
 from llama_assay.plan.slots import THROUGHPUT
-from llama_assay.plan.views import ArmView, ExperimentView
+from llama_assay.plan.views import ArmView, ExperimentView, ProofView
 from llama_assay.plan.workloads import plan_work
-from llama_assay.store.keys import Ref, keyed
-from llama_assay.study.experiment import Dispatch, Expect, Output
+from llama_assay.store.keys import Ref
 from llama_assay.study.patches import touched_files
 
 # Mean KL divergence from the baseline, in nats; docs/models.md has the measurements behind it.
@@ -22,6 +23,17 @@ DEFAULT_TOLERANCE = 0.02
 
 _WHOLE_FOLDER = re.compile(r"\{study\}(?!/[^\s*?$\[])")
 _PROGRAMS = {"bench": building.BENCH, "completion": building.COMPLETION, "command": ""}
+_ABOUT_TIMING = (
+    "gate",
+    "compare",
+    "rounds",
+    "budget",
+    "mode",
+    "margin",
+    "warmup",
+    "seed",
+    "counters",
+)
 _ONLY_FOR = {
     "command": "command",
     "metrics": "command",
@@ -40,9 +52,6 @@ class ExperimentPlanner:
         self._place = place = ("experiments", name)
         self._experiment = experiment = catalog.study.experiments[name]
         self._label = " ".join(filter(None, (experiment.label, label)))
-        by_default = experiment.driver != "command"
-        self._dispatch = experiment.dispatch or Dispatch(enabled=by_default)
-        self._output = experiment.output or Output(enabled=by_default)
         self._check_keys()
         program = experiment.program or _PROGRAMS[experiment.driver]
         self._arms = expand(experiment, catalog.document, place)
@@ -50,27 +59,59 @@ class ExperimentPlanner:
         self._launches = [
             plan_launch(a, experiment, program, catalog, builds, models) for a in self._arms
         ]
-        self._questions = Questions(experiment, self._arms, self._work.metrics, catalog)
         self._setup = self._plan_setup(program)
+        self._proofs = Proofs(experiment, self._setup, self._work.metrics, self._label, catalog)
+        self._check_untimed()
 
-    def view(self) -> ExperimentView:
-        experiment = self._experiment
-        arms = tuple(self._plan_arm(n) for n in range(len(self._arms)))
-        return ExperimentView(
-            name=self._name,
-            driver=experiment.driver,
-            label=self._label,
-            measurement=self._plan_measurement(arms),
+    def views(self, emulators: Mapping[str, trials.Emulator]) -> list[ProofView]:
+        """One for this machine, timed unless the study says no, or one for each emulated CPU."""
+        experiment, host = self._experiment, self._catalog.host
+        if experiment.emulate:
+            place, views, plain = (*self._place, "emulate"), [], None
+            for cpu in dict.fromkeys(experiment.emulate):
+                emulator = self._catalog.lookup(emulators, cpu, "emulator", place)
+                launches = [a.model_copy(update={"emulator": emulator}) for a in self._launches]
+                plain = plain or launches[0]
+                arms = [
+                    self._proofs.plan(arm, n, launches, f"{self._title(arm)} on {cpu}", cpu, plain)
+                    for n, arm in enumerate(self._arms)
+                ]
+                views.append(self._proof_view(cpu, emulator.cpu.machine, arms))
+            return views
+        arms = [
+            self._proofs.plan(arm, n, self._launches, self._title(arm))
+            for n, arm in enumerate(self._arms)
+        ]
+        if experiment.timed is False:
+            return [self._proof_view(host.cpu.model, host.cpu.machine, arms)]
+        questions = Questions(experiment, self._arms, self._work.metrics, self._catalog)
+        arms = [a.model_copy(update={"tie": t}) for a, t in zip(arms, questions.ties, strict=True)]
+        timed = ExperimentView(
+            **dict(self._proof_view(host.cpu.model, host.cpu.machine, arms)),
+            measurement=self._plan_measurement(arms, questions),
             planned_looks=experiment.rounds == "auto",
             margin=experiment.margin,
-            run_names=tuple(self._work.run_names),
-            arms=arms,
+            comparisons=tuple(questions.comparisons),
+            checks=tuple(questions.checks),
+        )
+        return [timed]
+
+    def _title(self, arm: FullArm) -> str:
+        return f"{self._name}/{arm.name}"
+
+    def _proof_view(self, cpu: str, machine: str, arms: list[ArmView]) -> ProofView:
+        output = self._proofs.output
+        return ProofView(
+            name=self._name,
+            cpu=cpu,
+            machine=machine,
+            driver=self._experiment.driver,
+            label=self._label,
+            arms=tuple(arms),
             metrics=tuple(self._work.metrics),
-            comparisons=tuple(self._questions.comparisons),
-            checks=tuple(self._questions.checks),
-            own_symbols=bool(self._dispatch.symbols),
-            tolerance=self._output.tolerance or DEFAULT_TOLERANCE,
-            output_pattern=self._output.pattern if self._output.enabled else None,
+            own_symbols=bool(self._proofs.dispatch.symbols),
+            tolerance=output.tolerance or DEFAULT_TOLERANCE,
+            output_pattern=output.pattern if output.enabled else None,
             warnings=tuple(dict.fromkeys(w for arm in self._arms for w in self._warnings(arm))),
         )
 
@@ -87,8 +128,23 @@ class ExperimentPlanner:
             raise error((*place, "mode"), f"lockstep is for driver: bench alone; {reason}")
         if experiment.budget is not None and experiment.rounds != "auto":
             raise error((*place, "budget"), "goes with rounds: auto")
-        if self._output.enabled and is_command != (self._output.pattern is not None):
+        output = experiment.output
+        if output and output.enabled and is_command != (output.pattern is not None):
             raise error((*place, "output"), "takes a pattern with driver: command, and only there")
+
+    def _check_untimed(self) -> None:
+        experiment, place, error = self._experiment, self._place, self._catalog.document.error
+        if not experiment.emulate and experiment.timed is not False:
+            return
+        why = "an emulated run is never timed" if experiment.emulate else "timed is false"
+        if asked := [key for key in _ABOUT_TIMING if key in experiment.model_fields_set]:
+            raise error((*place, asked[0]), f"has no meaning here: {why}")
+        if experiment.timed:
+            raise error((*place, "timed"), why)
+        for full in (full for full in self._arms if full.arm.expect and full.arm.expect.tie):
+            raise error((*full.place("expect"), "tie"), f"has no meaning here: {why}")
+        if experiment.emulate and not self._proofs.dispatch.enabled:
+            raise error((*place, "emulate"), "needs dispatch, which shows whether an arm runs")
 
     def _plan_setup(self, program: str) -> trials.Setup:
         experiment, catalog, host = self._experiment, self._catalog, self._catalog.host
@@ -114,8 +170,8 @@ class ExperimentPlanner:
             study_folder=str(catalog.document.locate(".")),
         )
 
-    def _plan_measurement(self, arms: tuple[ArmView, ...]) -> Ref:
-        experiment, questions = self._experiment, self._questions
+    def _plan_measurement(self, arms: list[ArmView], questions: Questions) -> Ref:
+        experiment = self._experiment
         asked = [c for c in questions.comparisons if c.metric.primary] + questions.checks
         stopping = trials.Stopping(
             margin=experiment.margin,
@@ -145,62 +201,6 @@ class ExperimentPlanner:
             self._catalog.replace(twin.model_copy(update=update))
         return self._catalog.add(recipe, self._name)
 
-    def _plan_arm(self, number: int) -> ArmView:
-        full, launch, catalog = self._arms[number], self._launches[number], self._catalog
-        title = f"{self._name}/{full.name}"
-        expect = full.arm.expect or Expect()
-        self._check_expect(full, expect)
-        probe = expectation = trace = output = None
-        expects_log = bool(expect.model_fields_set - {"tie"})
-        if expects_log or (self._output.enabled and self._output.pattern):
-            probing = trials.ProbeRecipe(setup=self._setup, launch=launch, label=self._label)
-            probe = catalog.add(probing, title)
-        if expects_log:
-            fields = expect.model_dump(exclude={"tie"})
-            expectation = trials.Expectation(arm=full.name, probe=probe, **fields)
-        if self._dispatch.enabled:
-            symbols = self._dispatch.symbols or kernels.KERNELS
-            tracing = trials.DispatchRecipe(
-                setup=self._setup, launch=launch, symbols=symbols, label=self._label
-            )
-            trace = catalog.add(tracing, title)
-        first, baseline = self._yardstick(launch)
-        compared = self._output.enabled and first != number
-        if compared and not self._output.pattern:
-            for build in filter(None, (baseline.build, launch.build)):
-                catalog.order(build, (), wishes=[building.PERPLEXITY])
-            check = trials.OutputRecipe(setup=self._setup, baseline=baseline, launch=launch)
-            output = catalog.add(check, title)
-        return ArmView(
-            name=full.name,
-            build=full.arm.build,
-            model=full.arm.model,
-            launch=launch,
-            family=full.family,
-            settings=full.settings,
-            probe=probe,
-            expectation=expectation,
-            tie=self._questions.ties[number],
-            trace=trace,
-            output_baseline=first if compared else None,
-            output=output,
-        )
-
-    def _yardstick(self, launch: trials.Launch) -> tuple[int, trials.Launch]:
-        """Whose output an arm's is held against: the first arm's, on this arm's model."""
-        launches = self._launches
-        if self._output.pattern:
-            return next((n, o) for n, o in enumerate(launches) if _model(o) == _model(launch))
-        wanted = launches[0].model_copy(update={"model": launch.model})
-        return next((n for n, o in enumerate(launches) if keyed(o) == keyed(wanted)), 0), wanted
-
-    def _check_expect(self, full: FullArm, expect: Expect) -> None:
-        driver, error = self._experiment.driver, self._catalog.document.error
-        if expect.batch_threads and driver != "completion":
-            raise error((*full.place("expect"), "batch_threads"), "needs driver: completion")
-        if expect.threads and driver == "command":
-            raise error((*full.place("expect"), "threads"), "use log with driver: command")
-
     def _warnings(self, full: FullArm) -> list[str]:
         arm, experiment = full.arm, self._experiment
         text, warnings = " ".join(all_words(full, experiment)), []
@@ -209,7 +209,7 @@ class ExperimentPlanner:
                 "{study} is used as a folder, and editing a file there will measure nothing "
                 "again: list the files that are read in 'inputs'"
             )
-        if arm.prefix and self._dispatch.enabled:
+        if arm.prefix and self._proofs.dispatch.enabled:
             warnings.append("a prefix is left off when tracing, so dispatch shows the run without")
         if experiment.driver == "command":
             return warnings + [
@@ -225,7 +225,3 @@ class ExperimentPlanner:
             for file in building.DEFAULTS_FILES
             if any(touched.endswith(file) for touched in touched_files(patch.diff))
         ]
-
-
-def _model(launch: trials.Launch) -> Ref | None:
-    return launch.model.artifact if launch.model else None

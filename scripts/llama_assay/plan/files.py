@@ -32,10 +32,10 @@ class Files:
             return self.words(words, place)
         document = self._catalog.document
         if "/" in words[0]:
-            program = self._number(document.locate(words[0]), place)
+            program = self.number(document.locate(words[0]), place)
         elif found := shutil.which(words[0]):
             # One file can be several programs, by the name that it is called by.
-            program = self._number(Path(found).absolute(), place, called=f":{words[0]}")
+            program = self.number(Path(found).absolute(), place, called=f":{words[0]}")
         else:
             hint = f"for a built one write {{build}}/{words[0]}, for your own {{study}}/{words[0]}"
             raise document.error(place, f"no program '{words[0]}' is on PATH; {hint}")
@@ -57,9 +57,9 @@ class Files:
             end = text.rfind("/", 0, end) + 1
             if not end:
                 return _STUDY + text
-        return self._number(folder / text[:end], place) + text[len(text[:end].rstrip("/")) :]
+        return self.number(folder / text[:end], place) + text[len(text[:end].rstrip("/")) :]
 
-    def _number(self, path: Path, place: Place, called: str = "") -> str:
+    def number(self, path: Path, place: Place, called: str = "") -> str:
         self.found.append(self._catalog.user_file(path, place))
         return f"{{study#{len(self.found) - 1}{called}}}"
 

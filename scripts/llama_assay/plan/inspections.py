@@ -1,5 +1,6 @@
 """Planning what is asked about models themselves: their fast paths and their quality."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from llama_assay.errors import InputError
@@ -10,13 +11,15 @@ from llama_assay.plan.builds import Builds
 from llama_assay.plan.catalog import Catalog
 from llama_assay.plan.models import DEFAULT_CORPORA, EVALUATION, Models
 from llama_assay.plan.supplies import UserFile
-from llama_assay.plan.views import AuditView, QualityView, ScanView
+from llama_assay.plan.views import AuditView, ProofView, QualityView, ScanView
 from llama_assay.scan.lists import read_model_list
 from llama_assay.scan.references import is_remote, label
 from llama_assay.study.document import Place
 
 
-def plan_scans(catalog: Catalog, builds: Builds, models: Models) -> tuple[ScanView, ...]:
+def plan_scans(
+    catalog: Catalog, builds: Builds, models: Models, untimed: Sequence[ProofView]
+) -> tuple[ScanView, ...]:
     scan = catalog.study.scan
     if scan is None or not scan.enabled:
         return ()
@@ -33,7 +36,21 @@ def plan_scans(catalog: Catalog, builds: Builds, models: Models) -> tuple[ScanVi
         header = catalog.add(trials.ScanRecipe(model=model), name)
         cpus = _cpus(scan.cpus, catalog, ("scan", "cpus"))
         views.append(ScanView(model=name, scan=header, build=build, load=load, cpus=cpus))
+        views += _emulated_loads(views[-1], untimed, builds) if scan.verify else ()
     return tuple(views)
+
+
+def _emulated_loads(scan: ScanView, untimed: Sequence[ProofView], builds: Builds) -> list[ScanView]:
+    """An emulated arm's trace holds a real load, which counts where no flag can have changed it."""
+    found: dict[tuple[str | None, str], ScanView] = {}
+    for view, arm in ((each, arm) for each in untimed for arm in each.arms):
+        launch, emulator = arm.launch, arm.launch.emulator
+        flags = launch.args or launch.env or view.driver != "bench"
+        if emulator and arm.model == scan.model and not flags and not arm.must_die:
+            cpu = TargetCpu.from_features(view.machine, emulator.cpu.features, view.cpu)
+            loaded = {"build": builds.view(arm.build, ()), "load": arm.trace, "emulated": cpu}
+            found.setdefault((arm.build, view.cpu), scan.model_copy(update=loaded | {"cpus": ()}))
+    return list(found.values())
 
 
 def plan_audit(catalog: Catalog, builds: Builds, run_label: str) -> AuditView | None:

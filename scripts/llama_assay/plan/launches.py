@@ -46,7 +46,12 @@ def plan_launch(
         raise document.error(full.place("cpus"), "macOS cannot pin a process to CPUs")
     build = None
     if arm.build is not None:
-        build = builds.use(arm.build, full.place("build"), *filter(None, [program]))
+        build = builds.use(
+            arm.build,
+            full.place("build"),
+            *filter(None, [program]),
+            emulated=bool(experiment.emulate),
+        )
         # A slip in one experiment's command must not fail the build for all others.
         catalog.order(build, (), wishes=_BUILT_PROGRAM.findall(text))
     return Launch(

@@ -54,6 +54,9 @@ class Models:
         if model.parent is not None:
             parent = self.use(model.parent, (*place, "from"), (*children, name))
             return Fetched(artifact=self._quantized(name, model, parent, place))
+        if model.random is not None:
+            recipe = supplies.RandomRecipe(seed=model.random)
+            return Fetched(artifact=self._catalog.add(recipe, name))
         if model.hf is not None:
             return Fetched(artifact=self._from_hub(name, model, model.hf, place))
         return self._file(name, model, "model.gguf", place)

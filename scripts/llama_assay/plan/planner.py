@@ -6,6 +6,7 @@ from llama_assay.llamacpp import building
 from llama_assay.plan import inspections
 from llama_assay.plan.builds import Builds, named_compilers
 from llama_assay.plan.catalog import Catalog
+from llama_assay.plan.emulators import plan_emulators
 from llama_assay.plan.experiments import ExperimentPlanner
 from llama_assay.plan.models import Models
 from llama_assay.plan.views import ExperimentView, Plan
@@ -29,11 +30,16 @@ def plan_study(
     catalog = Catalog(study, document, host, digests)
     builds = Builds(catalog)
     models = Models(catalog, builds)
-    experiments = tuple(
-        ExperimentPlanner(name, label, catalog, builds, models).view() for name in study.experiments
-    )
+    emulators = plan_emulators(catalog)
+    views = [
+        view
+        for name in study.experiments
+        for view in ExperimentPlanner(name, label, catalog, builds, models).views(emulators)
+    ]
+    experiments = tuple(view for view in views if isinstance(view, ExperimentView))
+    untimed = tuple(view for view in views if not isinstance(view, ExperimentView))
     _refuse_twins(experiments, document)
-    scans = inspections.plan_scans(catalog, builds, models)
+    scans = inspections.plan_scans(catalog, builds, models, untimed)
     audit = inspections.plan_audit(catalog, builds, label)
     qualities = inspections.plan_qualities(catalog, builds, models)
     jobs, built = catalog.close(idle_target=building.BENCH)
@@ -43,6 +49,7 @@ def plan_study(
         built=built,
         builds=tuple(builds.views.values()),
         experiments=experiments,
+        untimed=untimed,
         scans=scans,
         audit=audit,
         qualities=qualities,
@@ -60,6 +67,7 @@ def _refuse_twins(experiments: tuple[ExperimentView, ...], document: Document) -
                     a.trace,
                     a.output,
                     a.tie,
+                    a.kernels,
                     a.expectation and a.expectation.model_copy(update={"arm": ""}),
                 ]
             )

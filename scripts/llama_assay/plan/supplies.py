@@ -67,6 +67,7 @@ class BuildRecipe(Recipe):
     cpu: Cpu | None
     files: tuple[UserFile, ...] = ()
     """In an option's value, {study#N} stands for the Nth of these."""
+    dependencies: tuple[tuple[str, UserFile], ...] = ()
     targets: tuple[str, ...] = ()
     wishes: tuple[str, ...] = ()
     """Targets that are built if the project has them."""
@@ -76,6 +77,8 @@ class BuildUse(Record):
     """A build by what it is: its key without targets, so that one more program changes nothing."""
 
     identity: str
+    local: Unkeyed[tuple[UserFile, ...]] = ()
+    """If others built it: its programs, and then its libraries."""
 
 
 class Fetched(Record):
@@ -117,6 +120,11 @@ class ConvertRecipe(Recipe):
     weights: Ref
     name: str
     environment: Ref
+
+
+class RandomRecipe(Recipe):
+    stage: Literal["random"] = "random"
+    seed: int
 
 
 class CorpusRecipe(Recipe):

@@ -28,6 +28,12 @@ class Run(Record):
     files: tuple[UserFile, ...] = ()
 
 
+class Emulator(Record):
+    qemu: UserFile
+    version: str
+    cpu: Cpu
+
+
 class Launch(Record):
     """How an arm starts. In its words, {study#N} stands for the Nth of `files`."""
 
@@ -40,6 +46,7 @@ class Launch(Record):
     prefix: tuple[str, ...] = ()
     cpus: tuple[int, ...] = ()
     files: tuple[UserFile, ...] = ()
+    emulator: Emulator | None = None
 
 
 class Setup(Record):
@@ -107,6 +114,8 @@ class OutputRecipe(Recipe):
     setup: Setup
     baseline: Launch
     launch: Launch
+    plain: bool = False
+    """Whether the baseline does without repacking and KleidiAI."""
 
 
 class ScanRecipe(Recipe):

@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from llama_assay import __version__
+from llama_assay.llamacpp.fastpaths_cpu import TargetCpu
 from llama_assay.plan import supplies, trials
 from llama_assay.records import Record
 from llama_assay.stats.stopping import Question
@@ -23,6 +24,7 @@ AnyRecipe = Annotated[
     | supplies.HubRecipe
     | supplies.EnvironmentRecipe
     | supplies.ConvertRecipe
+    | supplies.RandomRecipe
     | supplies.CorpusRecipe
     | supplies.ImatrixRecipe
     | supplies.QuantizeRecipe
@@ -67,6 +69,12 @@ class Setting(Record):
     value: str | None
 
 
+class KernelExpectation(Record):
+    workload: str
+    group: str
+    entered: bool
+
+
 class ArmView(Record):
     name: str
     build: str | None
@@ -79,7 +87,10 @@ class ArmView(Record):
     expectation: trials.Expectation | None
     tie: int | None
     trace: Ref | None
+    kernels: tuple[KernelExpectation, ...]
+    must_die: bool
     output_baseline: int | None
+    """The arm that this one is held against; under emulation none is, and `output` is enough."""
     output: Ref | None
 
 
@@ -102,22 +113,38 @@ class Comparison(Record):
     question: Question
 
 
-class ExperimentView(Record):
+class ProofView(Record):
+    """An experiment on one CPU, but for its timings."""
+
     name: str
+    cpu: str
+    machine: str
     driver: str
     label: str
-    measurement: Ref
-    planned_looks: bool
-    margin: float
-    run_names: tuple[str, ...]
     arms: tuple[ArmView, ...]
     metrics: tuple[MetricView, ...]
-    comparisons: tuple[Comparison, ...]
-    checks: tuple[Comparison, ...]
     own_symbols: bool
     tolerance: float
     output_pattern: str | None
     warnings: tuple[str, ...]
+
+    @property
+    def emulated(self) -> bool:
+        return self.arms[0].launch.emulator is not None
+
+    @property
+    def workloads(self) -> dict[str, MetricView]:
+        """Each with its first metric, which says where a trace holds it."""
+        primary = [metric for metric in self.metrics if metric.primary]
+        return {m.workload: next(o for o in primary if o.workload == m.workload) for m in primary}
+
+
+class ExperimentView(ProofView):
+    measurement: Ref
+    planned_looks: bool
+    margin: float
+    comparisons: tuple[Comparison, ...]
+    checks: tuple[Comparison, ...]
 
 
 class ScanView(Record):
@@ -126,6 +153,7 @@ class ScanView(Record):
     build: BuildView | None
     load: Ref | None
     cpus: tuple[str, ...]
+    emulated: TargetCpu | None = None
 
 
 class AuditView(Record):
@@ -151,6 +179,7 @@ class Plan(Record):
     """The artifact for each build's identity."""
     builds: tuple[BuildView, ...]
     experiments: tuple[ExperimentView, ...]
+    untimed: tuple[ProofView, ...]
     scans: tuple[ScanView, ...]
     audit: AuditView | None
     qualities: tuple[QualityView, ...]
@@ -158,6 +187,10 @@ class Plan(Record):
     @cached_property
     def by_ref(self) -> dict[Ref, Job]:
         return {job.ref: job for job in self.jobs}
+
+    @property
+    def proofs(self) -> tuple[ProofView, ...]:
+        return (*self.experiments, *self.untimed)
 
     def tables_key(self) -> str:
         """Changes with anything that the tables show."""

@@ -8,11 +8,14 @@ from llama_assay.plan.context import Context
 from llama_assay.plan.slots import DECODE, PREFILL
 from llama_assay.plan.trials import Launch, OutputRecipe, Run
 from llama_assay.records import Record
+from llama_assay.system import process
 from llama_assay.system.process import Finished
 
 OUTPUT = "output.json"
 
 _PREFILL_TOKENS, _DECODE_TOKENS, _MOST_TOKENS = 256, 128, 2048
+# 128 tokens are the fewest that KleidiAI shares between SME and NEON.
+_EMULATED = [(PREFILL, 128), (DECODE, 32)]
 _BATCH = ("-b", "--batch-size")
 
 
@@ -26,15 +29,22 @@ class OutputCheck(Record):
     passes: tuple[Pass, ...] = ()
     unchecked: str | None = None
     """Why this pair of arms cannot be compared."""
+    illegal: bool = False
 
 
 class _Uncheckable(Exception):
     pass
 
 
+class _Illegal(Exception):
+    pass
+
+
 def make(recipe: OutputRecipe, context: Context) -> None:
     try:
         check = OutputCheck(passes=tuple(_Comparison(recipe, context).passes()))
+    except _Illegal:
+        check = OutputCheck(unchecked=f"{PERPLEXITY} dies of an illegal instruction", illegal=True)
     except _Uncheckable as reason:
         context.log.say(f"the output is unchecked: {reason}")
         check = OutputCheck(unchecked=str(reason))
@@ -62,6 +72,8 @@ class _Comparison:
 
     def _shapes(self, run: Run) -> list[tuple[str, int]]:
         """Kernels are chosen by the size of the work, so a longer workload gets a pass too."""
+        if self._recipe.launch.emulator:
+            return _EMULATED
         depth = bench.depth(self._driver.user_arguments(self._recipe.launch, run))
         timed = min(depth + run.prompt + run.generate, _MOST_TOKENS)
         shapes = [(PREFILL, _PREFILL_TOKENS), (DECODE, _DECODE_TOKENS)]
@@ -76,6 +88,7 @@ class _Comparison:
         shape = ["-ub", "1"] if phase == DECODE else []
         logits = str(self._context.empty_folder() / "logits.bin")
         recording = perplexity.record_arguments(str(self._text), 1, logits)
+        recording += [perplexity.PLAIN_KERNELS] if self._recipe.plain else []
         baseline = self._run(self._recipe.baseline, run, size, [*shape, *recording])
         if baseline.fault:
             if perplexity.lacks_tokenizer(baseline.stderr):
@@ -84,6 +97,8 @@ class _Comparison:
         perplexity.read_recorded(baseline.stdout, baseline.output)
         comparing = perplexity.compare_arguments(logits)
         ours = self._run(self._recipe.launch, run, size, [*shape, *comparing])
+        if ours.fault == process.ILLEGAL and self._recipe.launch.emulator:
+            raise _Illegal
         if ours.fault:
             raise StageError(ours.describe(f"the arm's {PERPLEXITY}"))
         score = perplexity.read_compared(ours.stdout, ours.output, 1)
@@ -95,7 +110,7 @@ class _Comparison:
         if not program.is_file():
             raise _Uncheckable(f"a build has no {PERPLEXITY}")
         threads = ["-t", str(launch.threads)] if launch.threads else []
-        argv = [*self._driver.fill(launch.prefix, launch, run), str(program), *threads]
+        argv = [str(program), *threads]
         argv += perplexity.arguments(self._driver.model(launch), size)
         for flag, values in bench.flags(self._settings(launch, run)):
             # A batch beyond the context would make it score several chunks at once.

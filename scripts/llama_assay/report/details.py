@@ -1,17 +1,15 @@
-"""The rest of the report: cells, what changed in dispatch, and the pins."""
+"""The rest of the report: cells and pins."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 from llama_assay.analysis import rows
 from llama_assay.analysis.findings import Findings
 from llama_assay.plan import supplies
-from llama_assay.plan.views import ExperimentView, Job
+from llama_assay.plan.views import Job
 from llama_assay.report.markup import Page, interval, number
 from llama_assay.report.verdicts import of
 from llama_assay.system.facts import HostRecord
 from llama_assay.text import redact
-
-_MOST_SYMBOLS = 30
 
 
 def write_cells(page: Page, findings: Findings) -> None:
@@ -43,54 +41,6 @@ def _cell(cell: rows.Cell | None) -> str:
     return f"{number(cell.median)} ({bounds})" if bounds else number(cell.median)
 
 
-def write_dispatch(page: Page, findings: Findings) -> None:
-    if not findings.tables.dispatch:
-        return
-    page.heading(2, "Dispatch")
-    page.line(
-        "Exact entries, from runs that were not timed. An entry is a row or a chunk, not an amount "
-        "of work: counts do not compare across families."
-    )
-    for view in findings.plan.experiments:
-        traced = of(view.name, findings.tables.dispatch)
-        for workload in dict.fromkeys(row.workload for row in traced):
-            page.heading(3, f"{view.name}: {workload}")
-            _changes(page, view, [row for row in traced if row.workload == workload])
-
-
-def _changes(page: Page, view: ExperimentView, traced: list[rows.Dispatch]) -> None:
-    unknown = {(row.arm, row.symbol): row.status for row in traced if row.hits is None}
-    symbols: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    families: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for row in (row for row in traced if row.symbol):
-        symbols[row.symbol][row.arm] += row.hits or 0
-        families[row.family][row.arm] += row.hits or 0
-        if row.hits is None:
-            unknown[row.arm, row.family] = row.status
-    arms = [arm.name for arm in view.arms]
-
-    def line(name: str, hits: Counter[str]) -> list[str]:
-        return [
-            name,
-            *(unknown.get((a, "")) or unknown.get((a, name)) or f"{hits[a]:,}" for a in arms),
-        ]
-
-    wrong = {row.arm for row in traced if row.output == "wrong"}
-    titles = [f"{arm} (wrong output)" if arm in wrong else arm for arm in arms]
-    page.table(
-        ("family", *titles), [line(*item) for item in families.items()] or [line("any", Counter())]
-    )
-    counted = [arm for arm in arms if (arm, "") not in unknown]
-    changed = [
-        line(name, hits) for name, hits in symbols.items() if len({hits[a] for a in counted}) > 1
-    ]
-    page.table(("symbol whose count differs", *titles), changed[:_MOST_SYMBOLS])
-    if len(changed) > _MOST_SYMBOLS:
-        page.line(f"{len(changed) - _MOST_SYMBOLS} more are in tables/dispatch.tsv.")
-    elif not changed and not unknown and len(arms) > 1:
-        page.line("Every arm enters the same kernels equally often.")
-
-
 def write_pins(page: Page, findings: Findings) -> None:
     page.heading(2, "Pins")
     page.table(
@@ -116,6 +66,15 @@ def write_pins(page: Page, findings: Findings) -> None:
             if (origin := _origin(job, findings))
         ),
     )
+    emulators = {view.cpu: view.arms[0].launch.emulator for view in findings.plan.untimed}
+    page.table(
+        ("emulated CPU", "QEMU", "model", "features"),
+        (
+            (name, each.version, each.cpu.model, " ".join(each.cpu.features))
+            for name, each in emulators.items()
+            if each
+        ),
+    )
     hosts: defaultdict[str, list[str]] = defaultdict(list)
     for name, host in findings.hosts.items():
         hosts[_host(host)].append(name)
@@ -127,6 +86,8 @@ def _origin(job: Job, findings: Findings) -> str:
     match job.recipe:
         case supplies.LocalRecipe():
             return "a local file"
+        case supplies.RandomRecipe(seed=seed):
+            return f"random weights, seed {seed}"
         case supplies.DownloadRecipe(url=url):
             return redact(url.partition("?")[0])
         case supplies.HubRecipe(repository=repository, revision=revision, file=str(file)):

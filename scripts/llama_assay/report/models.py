@@ -42,11 +42,22 @@ def _with_error(value: float | None, error: float | None) -> str:
 
 def _fast_paths(page: Page, table: list[rows.FastPaths]) -> None:
     page.table(
-        ("model", "CPU", "size", "matmul weights", "evidence", "real load", "transferred", "types"),
+        (
+            "model",
+            "CPU",
+            "commit",
+            "size",
+            "matmul weights",
+            "evidence",
+            "real load",
+            "transferred",
+            "types",
+        ),
         (
             (
                 row.model,
                 row.cpu,
+                row.commit[:8] if len({each.commit for each in table}) > 1 else "",
                 _size(row),
                 _share(row),
                 row.evidence,
@@ -98,7 +109,11 @@ def _quality(page: Page, scores: list[rows.Quality]) -> None:
 def _side_by_side(page: Page, view: ExperimentView, findings: Findings) -> None:
     """Before and after in one table, where an experiment's arms run different models."""
     tables = findings.tables
-    loaders = {scan.model: scan.build.identity for scan in findings.plan.scans if scan.build}
+    loaders = {
+        scan.model: scan.build.identity
+        for scan in findings.plan.scans
+        if scan.build and not scan.emulated
+    }
     paths = {row.model: row for row in reversed(tables.models)}
     scores = {row.model: row for row in reversed(tables.quality)}
     if len({arm.model for arm in view.arms} & (paths.keys() | scores.keys())) < 2:

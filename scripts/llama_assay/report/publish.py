@@ -9,7 +9,7 @@ from llama_assay.analysis.findings import analyse
 from llama_assay.analysis.rows import Tables
 from llama_assay.plan.views import Plan
 from llama_assay.records import write_whole
-from llama_assay.report import details, models, published, verdicts
+from llama_assay.report import details, dispatch, models, published, verdicts
 from llama_assay.report.markup import Page
 from llama_assay.store.results import Results
 from llama_assay.text import one_line
@@ -21,13 +21,14 @@ def publish(plan: Plan, results: Results) -> published.Summary:
     report.heading(1, "llama-assay report")
     for section in (
         verdicts.write,
+        dispatch.write_levels,
         details.write_cells,
-        details.write_dispatch,
+        dispatch.write_counts,
         models.write,
         details.write_pins,
     ):
         section(report, findings)
-    for section in (verdicts.write, models.write):
+    for section in (verdicts.write, dispatch.write_levels, models.write):
         section(terminal, findings)
     terminal.line(f"The report is {results.report}, and the tables are in {results.tables}.")
 

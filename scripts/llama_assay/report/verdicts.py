@@ -6,7 +6,7 @@ from typing import Protocol, TypeVar
 from llama_assay.analysis import rows
 from llama_assay.analysis.findings import Findings
 from llama_assay.analysis.outputs import SAME, UNCHECKED
-from llama_assay.plan.views import ExperimentView
+from llama_assay.plan.views import ExperimentView, ProofView
 from llama_assay.report.markup import Page, interval, number
 
 
@@ -30,11 +30,14 @@ def write(page: Page, findings: Findings) -> None:
             f"{row.stage} {row.name}: {row.reason} (log: {row.log})" for row in tables.failures
         )
     page.bullets(f"Warning: {row.warning}" for row in of("", tables.warnings))
-    if findings.plan.experiments:
+    views = {view.name: view for view in findings.plan.proofs}
+    if views:
         page.heading(2, "Verdicts")
-    for view, state in zip(findings.plan.experiments, tables.experiments, strict=True):
-        page.heading(3, view.name)
-        if state.mode:
+    for state in tables.experiments:
+        page.heading(3, (view := views[state.experiment]).name)
+        if not isinstance(view, ExperimentView):
+            page.line(f"{'Emulated, and so not' if view.emulated else 'Not'} timed. {state.reason}")
+        elif state.mode:
             mode = "In lockstep" if state.mode == "lockstep" else "As whole processes"
             page.line(
                 f"{mode}: {state.mode_reason}. {state.reason}. Margin {view.margin * 100:g}%."
@@ -46,7 +49,7 @@ def write(page: Page, findings: Findings) -> None:
         page.bullets(_warnings(view, tables))
 
 
-def _comparisons(page: Page, view: ExperimentView, tables: rows.Tables) -> None:
+def _comparisons(page: Page, view: ProofView, tables: rows.Tables) -> None:
     primary = {metric.name for metric in view.metrics if metric.primary}
     page.table(
         (
@@ -85,7 +88,7 @@ def _comparisons(page: Page, view: ExperimentView, tables: rows.Tables) -> None:
     )
 
 
-def _decisions(page: Page, view: ExperimentView, tables: rows.Tables) -> None:
+def _decisions(page: Page, view: ProofView, tables: rows.Tables) -> None:
     page.table(
         ("arm", "decision", "check", "value", "95% interval", "headroom", "outcome", "reason"),
         (
@@ -104,20 +107,21 @@ def _decisions(page: Page, view: ExperimentView, tables: rows.Tables) -> None:
         ),
     )
     page.table(
-        ("arm", "expected", "outcome", "found"),
+        ("CPU", "arm", "expected", "outcome", "found"),
         (
-            (row.arm, row.expected, row.outcome, row.found)
+            (row.cpu * view.emulated, row.arm, row.expected, row.outcome, row.found)
             for row in of(view.name, tables.expectations)
         ),
     )
 
 
-def _warnings(view: ExperimentView, tables: rows.Tables) -> list[str]:
+def _warnings(view: ProofView, tables: rows.Tables) -> list[str]:
     warnings = [row.warning for row in of(view.name, tables.warnings)]
     for row in of(view.name, tables.outputs):
         if row.output != SAME:
             advice = "; output: false goes without the check" if row.output == UNCHECKED else ""
-            warnings.append(f"the output of {row.arm} is {row.output}: {row.reason}{advice}")
+            arm = f"{row.arm} on {row.cpu}" if view.emulated else row.arm
+            warnings.append(f"the output of {arm} is {row.output}: {row.reason}{advice}")
     for trace in of(view.name, tables.dispatch):
         if trace.status == "untraceable":
             warnings.append(f"{trace.arm} could not be traced: {trace.reason} {trace.symbol}")

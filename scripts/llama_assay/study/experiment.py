@@ -2,8 +2,9 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
+from llama_assay.llamacpp.kernels import GROUPS
 from llama_assay.stats.verdict import Better
 from llama_assay.study.section import Section, Switch
 from llama_assay.study.values import (
@@ -24,16 +25,39 @@ from llama_assay.study.values import (
     Words,
     listed,
 )
+from llama_assay.text import suggestion
+
+
+def _group(text: str) -> str:
+    if known := next((group for group in GROUPS if group.lower() == text.lower()), None):
+        return known
+    raise ValueError(f"no kernel family is named '{text}'; {suggestion(text, GROUPS)}")
+
+
+def _by_workload(content: object) -> object:
+    return content if isinstance(content, dict) else {EVERY_WORKLOAD: content}
+
+
+EVERY_WORKLOAD = "*"
+_Groups = Annotated[tuple[Annotated[str, AfterValidator(_group)], ...], BeforeValidator(listed)]
+Families = Annotated[
+    dict[Name, _Groups],
+    BeforeValidator(_by_workload),
+    WithJsonSchema({"type": ["string", "array", "object"]}),
+]
 
 
 class Expect(Section):
-    """What an arm must do before anything is timed, and the arm that it must tie with."""
+    """What an arm's log must show, the kernels that it must enter, and the arm to tie with."""
 
     log: Regexes = ()
     not_log: Regexes = ()
     threads: Count | None = None
     batch_threads: Count | None = None
     tie: Name | None = None
+    enters: Families = Field(default_factory=dict)
+    never_enters: Families = Field(default_factory=dict)
+    dies_on: Texts = ()
 
 
 class Arm(Section):
@@ -130,6 +154,8 @@ class Experiment(Arm):
     arms: dict[Name, Arm] = Field(default_factory=dict)
     sweep: Sweep | None = None
     compare: Annotated[tuple[Pair, ...], BeforeValidator(listed)] = ()
+    emulate: Texts = ()
+    timed: bool | None = None
     rounds: Rounds = "auto"
     budget: Seconds | None = None
     warmup: Annotated[int, Field(ge=0, le=100)] = 1

@@ -70,14 +70,41 @@ class Compilers(Section):
         raise ValueError(f"cannot tell the C++ sibling of '{content}'; write {{c: ..., cxx: ...}}")
 
 
-class Build(Section):
-    """A source, patched and compiled."""
+class Dependency(Section):
+    """A local folder or archive that stands in for what CMake's FetchContent would download."""
 
+    path: Text
+    sha256: Sha256 | None = None
+
+    @classmethod
+    def from_text(cls, content: object) -> object:
+        return {"path": content} if isinstance(content, str) else content
+
+
+class Build(Section):
+    """A source, patched and compiled; or else the folder of programs that others built."""
+
+    path: Text | None = None
     source: Name | None = None
     patches: Texts = ()
     cmake: dict[Variable, Text] = Field(default_factory=dict)
     compiler: Compilers | None = None
+    toolchain: Text | None = None
+    dependencies: dict[Variable, Dependency] = Field(default_factory=dict)
     targets: Texts = ()
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.path is not None:
+            _one_kind(self, {"path": ()})
+        return self
+
+
+class Emulator(Section):
+    """An Arm CPU as QEMU's user mode emulates it."""
+
+    qemu: Text = "qemu-aarch64"
+    cpu: Text
 
 
 class Corpus(Section):
@@ -107,8 +134,9 @@ class Imatrix(Switch):
 
 
 class Model(Section):
-    """A GGUF: local, downloaded, converted from safetensors, or quantized from another model."""
+    """A GGUF: local, downloaded, converted, made of random weights, or quantized from another."""
 
+    random: Annotated[int, Field(ge=0)] | None = None
     path: Text | None = None
     url: Text | None = None
     sha256: Sha256 | None = None
@@ -125,6 +153,7 @@ class Model(Section):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         kinds = {
+            "random": (),
             "path": ("sha256",),
             "url": ("sha256",),
             "hf": ("revision", "file", "source"),
@@ -175,6 +204,7 @@ class Study(Section):
 
     sources: dict[Name, Source] = Field(default_factory=dict)
     builds: dict[Name, Build] = Field(default_factory=dict)
+    emulators: dict[Name, Emulator] = Field(default_factory=dict)
     corpora: dict[Name, Corpus] = Field(default_factory=dict)
     models: dict[Name, Model] = Field(default_factory=dict)
     scan: Scan | None = None

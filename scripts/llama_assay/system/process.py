@@ -17,6 +17,7 @@ from llama_assay.system.native import os_side
 from llama_assay.text import one_line
 
 OUTPUT_LIMIT = 64 * 2**20
+ILLEGAL = "was killed by SIGILL"
 
 
 @dataclass(frozen=True)

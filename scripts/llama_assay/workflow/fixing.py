@@ -3,20 +3,16 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import yaml
-
 from llama_assay import workflow_files
 from llama_assay.errors import InputError
 from llama_assay.models.quantize import MODEL
 from llama_assay.plan.views import Plan
-from llama_assay.records import write_whole
 from llama_assay.scan.model import scan_model
-from llama_assay.scan.references import HubPath, LocalFile, parse_reference
+from llama_assay.scan.references import HubPath, parse_reference
 from llama_assay.store.results import Results
 from llama_assay.study.document import read_document
 from llama_assay.system.host import probe_cpu
-
-_HEADER = "# Written by llama-assay fix. Run it again with: llama-assay run THIS_FILE\n"
+from llama_assay.workflow import drafting
 
 
 @dataclass(frozen=True)
@@ -32,15 +28,7 @@ class Request:
 
 def save_study(request: Request, path: Path) -> None:
     _require_original(request)
-    text = _HEADER + yaml.safe_dump(_study(request), sort_keys=False, allow_unicode=True)
-    if path.exists() and not (path.is_file() and path.read_bytes() == text.encode()):
-        raise InputError(
-            f"{path} exists and is another study; delete it, or choose a file with --save"
-        )
-    try:
-        write_whole(path, text)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    drafting.save(_study(request), path, "fix")
 
 
 def fixed_model() -> Path | None:
@@ -62,16 +50,6 @@ def _require_original(request: Request) -> None:
         )
 
 
-def _entry(text: str) -> dict[str, str]:
-    reference = parse_reference(text)
-    if isinstance(reference, LocalFile):
-        return {"path": str(Path(reference.path).absolute())}
-    if not isinstance(reference, HubPath):
-        raise InputError(f"{reference} has no pin; download it and give its path")
-    file = {"file": reference.path} if reference.is_file else {}
-    return {"hf": reference.repo, "revision": reference.revision, **file}
-
-
 def _study(request: Request) -> dict[str, object]:
     default = read_document(workflow_files.DEFAULT_STUDY).content
     assert isinstance(default, dict)
@@ -88,8 +66,13 @@ def _study(request: Request) -> dict[str, object]:
         "quantize": request.type,
         "imatrix": on("calibration"),
     }
-    models: dict[str, object] = {"original": _entry(request.original)} if request.original else {}
-    models |= {"before": _entry(request.model), "after": after | {"requantize": request.requantize}}
+    models: dict[str, object] = (
+        {"original": drafting.model_entry(request.original)} if request.original else {}
+    )
+    models |= {
+        "before": drafting.model_entry(request.model),
+        "after": after | {"requantize": request.requantize},
+    }
     # On Arm, KleidiAI is the fast path that a fix is after.
     cmake = {"cmake": {"GGML_CPU_KLEIDIAI": "ON"}} if probe_cpu().machine == "aarch64" else {}
     arms = {name: {"model": name} for name in ("before", "after")}

@@ -26,6 +26,7 @@ STAGES = {
     "hub": "models.fetch:make_hub",
     "environment": "models.convert:make_environment",
     "convert": "models.convert:make",
+    "random": "models.random_llama:make",
     "corpus": "models.corpus:make",
     "imatrix": "models.quantize:make_imatrix",
     "quantize": "models.quantize:make",

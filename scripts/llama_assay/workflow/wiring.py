@@ -108,7 +108,7 @@ class Wiring:
             signal.signal(ending, self._interrupt)
         for leftovers in (self.results.failures, self.results.work / "drafts"):
             shutil.rmtree(leftovers, ignore_errors=True)
-        for experiment in self.plan.experiments:
+        for experiment in self.plan.proofs:
             for warning in experiment.warnings:
                 _say(f"warning: {experiment.name}: {warning}")
 

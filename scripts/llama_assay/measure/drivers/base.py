@@ -37,6 +37,9 @@ class Reading(Record):
 
 
 class Driver(ABC):
+    marks: tuple[str, ...] = ()
+    """Functions whose entries divide a traced run."""
+
     def __init__(self, setup: Setup, context: Context) -> None:
         self.setup = setup
         self.context = context
@@ -50,18 +53,25 @@ class Driver(ABC):
     def numbers(self, finished: Finished, run: Run) -> Reading:
         """Raises StageError with the rest of a sentence that starts with the arm's name."""
 
+    def phases(self, marks: Sequence[str], run: Run, reading: Reading) -> dict[str, Sequence[int]]:
+        """Which stretches of a traced run, given the mark that opens each, are of which phase."""
+        return {"": range(len(marks))}
+
     @contextlib.contextmanager
     def command(self, launch: Launch, run: Run, purpose: Purpose) -> Iterator[Command]:
         """A command whose working folder is empty, and is deleted after the block."""
         # A tracer would follow the prefix, and not the program that it starts.
-        prefix = () if purpose == "trace" else launch.prefix
-        argv = [*self.fill(prefix, launch, run), *self.arguments(launch, run, purpose)]
-        with self.placed([*argv, *self.user_arguments(launch, run)], launch, run) as command:
+        launch = launch.model_copy(update={"prefix": ()}) if purpose == "trace" else launch
+        argv = [*self.arguments(launch, run, purpose), *self.user_arguments(launch, run)]
+        with self.placed(argv, launch, run) as command:
             yield command
 
     @contextlib.contextmanager
     def placed(self, argv: Sequence[str], launch: Launch, run: Run) -> Iterator[Command]:
-        """Any command, with an arm's environment and CPUs."""
+        """Any program of an arm's, with its prefix, emulator, environment and CPUs."""
+        if emulator := launch.emulator:
+            argv = [emulator.qemu.path, "-cpu", emulator.cpu.model, *argv]
+        argv = [*self.fill(launch.prefix, launch, run), *argv]
         folder = self.context.empty_folder()
         own = {name: self.fill([value], launch, run)[0] for name, value in launch.env}
         try:

@@ -1,9 +1,10 @@
 """The `completion` driver: a real prompt and the tool's real defaults, both phases in one run."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from llama_assay.errors import StageError
-from llama_assay.llamacpp import building, completion
+from llama_assay.llamacpp import building, completion, graphs
 from llama_assay.measure.drivers.base import Driver, Purpose, Reading
 from llama_assay.plan.context import Context
 from llama_assay.plan.slots import DECODE, PREFILL, PROMPT_TOKENS
@@ -11,10 +12,12 @@ from llama_assay.plan.trials import Launch, Run, Setup
 from llama_assay.system import process
 from llama_assay.system.process import Finished
 
-_FLAGS = {"time": [], "probe": ["-v"], "trace": ["--no-warmup"]}
+_FLAGS = {"time": [], "probe": ["-v"], "trace": ["--no-warmup", "-v"]}
 
 
 class CompletionDriver(Driver):
+    marks = graphs.MARKS
+
     def __init__(self, setup: Setup, context: Context) -> None:
         super().__init__(setup, context)
         self._help: dict[str, str] = {}
@@ -45,3 +48,9 @@ class CompletionDriver(Driver):
             values[DECODE] = timings.decode_rate
         settings = completion.read_settings(finished.output)
         return Reading(values=values, settings=settings, seconds=finished.seconds)
+
+    def phases(self, marks: Sequence[str], run: Run, reading: Reading) -> dict[str, Sequence[int]]:
+        """The first token comes out of the prefill, and each further one takes a graph."""
+        seen = graphs.of_the_workload(marks)
+        turn = max(len(seen) - max(run.generate - 1, 0), 0)
+        return {PREFILL: seen[:turn], **({DECODE: seen[turn:]} if run.generate else {})}
