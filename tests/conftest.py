@@ -4,6 +4,7 @@ import pytest
 from hypothesis import settings
 
 from lab import ROOT, Lab, git
+from real_lab import RealLab
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -12,6 +13,11 @@ settings.load_profile("seeded")
 @pytest.fixture
 def lab(tmp_path):
     return Lab(tmp_path / "my étude")
+
+
+@pytest.fixture
+def real(tmp_path):
+    return RealLab(tmp_path)
 
 
 @pytest.fixture(scope="session")

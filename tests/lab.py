@@ -18,6 +18,7 @@ ROOT = Path(__file__).parents[1]
 ASSAY = [sys.executable, "-m", "llama_assay"]
 SNAKEMAKE = [sys.executable, "-m", "snakemake", "-s", str(ROOT / "Snakefile"), "--cores", "2"]
 SPEED = {"speed": {"pattern": r"speed=(\S+)", "better": "higher"}}
+ENGINE_COUNTS = {"kernel_row": 20_000, "kernel_block": 7, "kernel_local": 14, "kernel_unused": 0}
 
 
 def git(folder, *args):

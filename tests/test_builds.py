@@ -98,6 +98,16 @@ def test_a_file_in_an_option_and_the_compiler_itself_are_in_the_key(lab, engine)
         assert [ref.stage for ref in lab.refs() - before] == ["build"]
 
 
+def test_a_dependency_comes_from_a_pinned_archive_and_not_from_the_network(lab, engine):
+    lab.write("turbo-1.0/CMakeLists.txt", "target_compile_definitions(kernels PRIVATE TURBO)")
+    archive = shutil.make_archive(lab.folder / "turbo", "gztar", lab.folder, "turbo-1.0")
+    options = {"cmake": {"ENGINE_FETCH": True}, "dependencies": {"turbo": {"path": archive}}}
+    assert speed(build(lab, engine, "fetching", **options)) == "speed=200"
+    options["dependencies"]["turbo"]["sha256"] = "1" * 64
+    lab.study(sources={"e": engine}, builds={"fetching": options})
+    assert "turbo.tar.gz has SHA-256" in lab.run(code=2)
+
+
 def test_an_unknown_target_names_the_nearest(lab, engine):
     lab.study(sources={"e": engine}, builds={"b": {"targets": ["engin"]}})
     assert "no target 'engin'; did you mean 'engine'?" in lab.run(code=4)

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from lab import SPEED, Lab
+from lab import ENGINE_COUNTS, SPEED, Lab
 from llama_assay.dispatch.symbols import choose
-from llama_assay.llamacpp.kernels import family
+from llama_assay.llamacpp.kernels import KERNELS, counted_once, family
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +16,7 @@ def traced(tmp_path_factory, engine):
     common |= {
         "command": ["{build}/engine", "{threads}"],
         "threads": 1,
-        "dispatch": {"symbols": ["^kernel_"]},
+        "dispatch": {"symbols": ["^kernel_", "^inlined"]},
     }
     arms = {
         "shared": {},
@@ -47,7 +47,7 @@ def hits(lab, arm):
 
 
 def test_counts_are_exact_in_shared_and_static_builds_and_across_threads(traced):
-    one = {"kernel_row": 20_000, "kernel_block": 7, "kernel_local": 14, "kernel_unused": 0}
+    one = ENGINE_COUNTS
     assert hits(traced, "shared") == one
     assert (
         hits(traced, "threads")
@@ -90,7 +90,30 @@ def test_aliases_count_once_and_cold_parts_not_at_all():
             "tinyBLAS",
         ),
         ("llamafile_sgemm", "other"),
+        ("ggml_gemm_q4_K_8x8_q8_K on Arm", "repack-i8mm"),
+        ("ggml_gemv_q4_K_8x8_q8_K on Arm", "repack-dotprod"),
+        ("ggml_gemv_q4_0_8x8_q8_0 on Arm", "repack-sve"),
+        ("kai_kernel_matmul_clamp_f32_1x4vl_sme_dot on Arm", "kleidiai-sme"),
+        ("kai_run_matmul_clamp_f32_1x4vl_sme2_sdot on Arm", "kleidiai-sme2"),
     ],
 )
 def test_families(symbol, expected):
-    assert family(symbol) == expected
+    name, _, arm = symbol.partition(" on ")
+    assert family(name, "aarch64" if arm else "x86_64") == expected
+
+
+def test_a_kernel_of_no_family_is_still_counted():
+    names = ["my_gemv_q4", "kai_run_matmul_f32_sme3_x", "kai_get_gemm_step", "llamafile_sgemm"]
+    chosen = choose([(name, name) for name in names], KERNELS)
+    assert {name: family(name, "aarch64") for name in chosen} == dict.fromkeys(names[:2], "other")
+
+
+def test_a_kleidiai_kernel_counts_once_by_whichever_entry_is_used():
+    both = {"kai_run_matmul_x": 5, "kai_kernel_matmul_x": 5}
+    inner = {"kai_run_matmul_y": 0, "kai_kernel_matmul_y": 7}
+    assert counted_once(both | inner) == {"kai_run_matmul_x": 5, "kai_kernel_matmul_y": 7}
+
+
+def test_a_pattern_that_matches_nothing_is_not_passed_over(traced):
+    warnings = [row["warning"] for row in traced.table("warnings", experiment="e")]
+    assert any("no function of arm shared matches ^inlined" in text for text in warnings)

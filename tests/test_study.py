@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import pytest
 
@@ -93,6 +94,13 @@ def test_line_ends_and_encodings_change_nothing(lab, saved):
         ("margin: 2 %", "compare: [{arm: other, baseline: other}]", "with itself"),
         ("margin: 2 %", "args: [-fa, on]", "-fa is set twice"),
         ("margin: 2 %", "args: &a [*a]", "does an alias refer to itself?"),
+        ("margin: 2 %", "expect: {enters: sme3}", "no kernel family is named 'sme3'; did you"),
+        ("margin: 2 %", "expect: {enters: {decoding: sme2}}", "did you mean 'decode'?"),
+        ("margin: 2 %", "expect: {dies_on: sme}", "no emulated CPU is named 'sme'"),
+        ("margin: 2 %", "emulate: [sme]", "no emulator is named 'sme'"),
+        ("model: tiny", "model: tiny\n    emulate: sme", "an emulated run is never timed"),
+        ("source: llama,", "toolchain: tiny.gguf,", "only an experiment with emulate runs it"),
+        ("source: llama,", "path: .,", "'cmake' does not go with 'path'"),
         ("-fa, off", "-tb, 2", "use driver: completion"),
         ("-fa, off", "-t, '1,2'", "make arms of them with sweep"),
         ("-fa, off", "-r, 5", "-r is set by rounds"),
@@ -189,10 +197,17 @@ def test_a_patch_to_the_defaults_is_sent_to_the_completion_driver(lab):
 
 
 @pytest.mark.parametrize(
-    "path", sorted((ROOT / "config").glob("**/*.yaml")), ids=lambda path: path.name
+    "name", sorted(path.relative_to(ROOT).as_posix() for path in ROOT.glob("config/**/*.yaml"))
 )
-def test_shipped_studies_plan(path, tmp_path):
-    assert plan_file(path, Digests(tmp_path)).jobs
+def test_shipped_studies_plan(name, tmp_path):
+    """Those that leave a revision to their user get one. The emulated one has its own tests."""
+    shutil.copytree(ROOT / "config", tmp_path / "config")
+    text = (study := tmp_path / name).read_text()
+    study.write_text(text.replace("revision: main", f"revision: {'a' * 40}"))
+    if "emulators:" in text:
+        assert load_study(study)[0].experiments
+    else:
+        assert plan_file(study, Digests(tmp_path / "results")).jobs
 
 
 def test_the_docs_examples_are_valid(lab):

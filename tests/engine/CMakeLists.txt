@@ -19,6 +19,12 @@ add_custom_command(OUTPUT bonus.h COMMAND cp ${CMAKE_SOURCE_DIR}/bonus.txt bonus
 target_sources(kernels PRIVATE bonus.h)
 target_include_directories(kernels PRIVATE ${CMAKE_BINARY_DIR})
 
+if(ENGINE_FETCH)
+  include(FetchContent)
+  FetchContent_Declare(turbo URL ${CMAKE_SOURCE_DIR}/not-to-be-had.tar.gz)
+  FetchContent_MakeAvailable(turbo)
+endif()
+
 add_library(backend MODULE backend.c)
 
 add_executable(engine engine.c)

@@ -1,6 +1,8 @@
-"""The drivers at three commits whose flags and logs differ. Cold, this builds for half an hour."""
+"""The drivers at three commits whose flags and logs differ. Cold, this builds for long."""
 
 import pytest
+
+from lab import ROOT
 from real_lab import BASE
 
 pytestmark = pytest.mark.commits
@@ -14,6 +16,10 @@ OLDER = {
         "0.3.33",
         "369ba03d02caaef42c1ed07bbdc454f7436e47c7675b8b9757fa13fbac6acd92",
     ),
+}
+QUICK = {
+    "CMAKE_CXX_FLAGS_RELEASE": "-O0 -DNDEBUG",
+    "CMAKE_PROJECT_ggml_INCLUDE": str(ROOT / "config" / "studies" / "quick-build.cmake"),
 }
 
 
@@ -36,7 +42,7 @@ def test_every_driver_at_every_commit(real):
     }
     real.run_study(
         sources=sources,
-        builds={name: {"source": name} for name in sources},
+        builds={name: {"source": name, "cmake": QUICK} for name in sources},
         experiments={
             "bench": common | {"mode": "lockstep"},
             "completion": completion,
@@ -46,6 +52,7 @@ def test_every_driver_at_every_commit(real):
     assert len(real.table("cells", metric="throughput")) == 3 * 3 * 2
     assert [row["outcome"] for row in real.table("expectations")] == ["pass"] * 12
     assert {row["output"] for row in real.table("comparisons")} == {"same"}
-    assert {row["arm"] for row in real.table("dispatch", experiment="cli", family="repack")} == set(
-        sources
-    )
+    assert {row["verdict"] for row in real.table("levels")} == {"dispatched"}
+    for name in ("bench", "completion", "cli"):
+        rows = real.table("dispatch", experiment=name, workload="decode", family="repack")
+        assert [int(row["hits"]) for row in rows] == [210 * (16 if name == "bench" else 15)] * 3

@@ -1,11 +1,12 @@
 """The default study, and the counts and builds that are known in advance."""
 
 import re
+import shutil
 from collections import Counter
 
 import pytest
 
-from lab import ROOT, SNAKEMAKE
+from lab import ASSAY, ROOT, SNAKEMAKE
 from llama_assay.system.host import probe_cpu
 
 pytestmark = pytest.mark.real
@@ -48,6 +49,7 @@ def test_the_default_study(real):
         assert patched["tinyBLAS"] > 0
         assert patched["vec_dot"] < stock["vec_dot"]
 
+    assert {row["verdict"] for row in real.table("levels")} == {"dispatched"}
     assert {row["verified"] for row in real.table("models")} == {"confirmed"}
     divergence = {
         row["model"]: float(row["kl_divergence"] or 0)
@@ -85,6 +87,54 @@ def test_the_closed_form_counts(real):
     )
     assert hits["plain", "ggml_vec_dot_q4_0_q8_0"] == 1_244_160
     assert ("plain", "ggml_gemv_q4_0_8x8_q8_0") not in hits
+
+
+@pytest.mark.skipif("avx2" not in FEATURES or "amx_int8" in FEATURES, reason="AVX2's counts")
+def test_phases_are_told_apart_and_loading_and_depth_are_neither(real):
+    common = {"build": "stock", "model": "smol-q4_0", "threads": 1, "timed": False}
+    common |= {"workloads": {"decode": {"generate": 8}, "prefill": {"prompt": 32}}}
+    loading = {"symbols": ["^llama_model_load_from_file$", "^ggml_gemv_q4_0_8x8_q8_0$"]}
+    real.run_study(
+        builds={"stock": {}},
+        experiments={
+            "plain": common,
+            "deep": common | {"args": ["-d", 32], "dispatch": loading},
+            "completion": common | {"driver": "completion"},
+        },
+    )
+
+    def hits(experiment, workload="decode", symbol="ggml_gemv_q4_0_8x8_q8_0"):
+        return real.row("dispatch", experiment=experiment, workload=workload, symbol=symbol)["hits"]
+
+    assert hits("plain") == hits("deep") == str(210 * 8)
+    assert hits("plain", "prefill") == hits("deep", "prefill")
+    assert hits("completion") == str(210 * 7)
+    assert hits("deep", symbol="llama_model_load_from_file") == "0"
+    assert {
+        row["workload"] for row in real.table("dispatch", symbol="ggml_gemm_q4_0_8x8_q8_0")
+    } == {"prefill"}
+    assert not real.table("samples")
+
+
+@pytest.mark.skipif("avx2" not in FEATURES or "amx_int8" in FEATURES, reason="AVX2's paths")
+def test_verify_on_programs_from_elsewhere(real):
+    real.run_study(builds={"stock": {}})
+    programs = shutil.copytree(
+        real.artifact("build", "stock") / "bin", real.scratch / "bin", symlinks=True
+    )
+    model = real.artifact("quantize", "smol-q4_0") / "model.gguf"
+
+    def verdicts(*args, code):
+        print(
+            real.call(*ASSAY, "verify", str(programs / "llama-bench"), str(model), *args, code=code)
+        )
+        return {row["verdict"] for row in real.table("levels")}
+
+    assert verdicts("--expect", "repack", code=0) == {"dispatched"}
+    assert verdicts("--expect", "sme2", code=1) == {"not built"}
+    assert verdicts("--expect", "repack", "--", "--repack", "0", code=1) == {"silent fallback"}
+    real.call("strip", *(str(path) for path in programs.glob("libggml-cpu*")))
+    assert verdicts("--forbid", "repack", code=3) == {"undetermined"}
 
 
 def test_the_command_driver_on_llama_bench(real):

@@ -1,0 +1,71 @@
+"""The verdict on a kernel, from logs and counts that are written out here."""
+
+import pytest
+
+from lab import shell
+from llama_assay.analysis import levels, rows
+from llama_assay.analysis.kernels import Traced
+from llama_assay.llamacpp import graphs
+from llama_assay.plan.views import KernelExpectation
+
+SME2, I8MM, DOTPROD = (f"kai_run_matmul_x_{isa}_y" for isa in ("sme2", "neon_i8mm", "neon_dotprod"))
+REPACK, PLAIN = "ggml_gemv_q4_K_8x8_q8_K", "ggml_vec_dot_q4_0_q8_0"
+
+
+def log(buffer, q4="SME2", q8="SME2"):
+    return (
+        f"kleidiai: primary q4 kernel feature {q4}\nkleidiai: primary q8 kernel feature {q8}\n"
+        "system_info: KLEIDIAI = 1 | REPACK = 1\nllama_model_loader: - type q4_0:   14 tensors\n"
+        f"load_tensors: {buffer} model buffer size = 1.00 MiB\n"
+    )
+
+
+@pytest.fixture
+def trace(lab):
+    lab.study(experiments={"e": shell("true")})
+    arm = lab.plan().experiments[0].arms[0]
+
+    def make(hits, said, status="ok", **wanted):
+        row = rows.Dispatch(experiment="e", cpu="", workload="w", arm="a", status=status, output="")
+        kernels = [KernelExpectation(workload="w", group=g, entered=e) for g, e in wanted.items()]
+        return Traced(arm.model_copy(update={"kernels": kernels}), row, "aarch64", hits, said)
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("hits", "said", "subject", "verdict"),
+    [
+        ({SME2: 1, DOTPROD: 0, PLAIN: 9}, log("CPU_KLEIDIAI"), "kleidiai-sme2", "dispatched"),
+        ({SME2: 1, DOTPROD: 1}, log("CPU_KLEIDIAI"), "kleidiai-sme2", "hybrid"),
+        ({SME2: 0, DOTPROD: 1}, log("CPU_KLEIDIAI"), "kleidiai-sme2", "silent fallback"),
+        ({SME2: None, DOTPROD: 1}, log("CPU_KLEIDIAI"), "kleidiai-sme2", "undetermined"),
+        ({I8MM: 0, DOTPROD: 1}, log("CPU_KLEIDIAI", q4="I8MM"), "kleidiai-i8mm", "dispatched"),
+        ({SME2: 0, REPACK: 1}, log("CPU_REPACK"), "kleidiai", "silent fallback"),
+        ({REPACK: 1, f"{REPACK}_generic": 1}, log("CPU_REPACK"), "repack", "hybrid"),
+        ({REPACK: 0, PLAIN: 1}, log("CPU_Mapped"), "vec_dot", "dispatched"),
+        ({SME2: 1}, "system_info: KLEIDIAI = 1", "", "undetermined"),
+    ],
+)
+def test_verdicts(trace, hits, said, subject, verdict):
+    row = levels.levels(trace(hits, said))
+    assert (row.subject, row.verdict) == (subject, verdict)
+
+
+def test_what_is_expected_is_judged_and_no_count_meets_nothing(trace):
+    def outcomes(traced):
+        return [row.outcome for row in levels.expectations(traced)]
+
+    missing = trace(
+        {REPACK: 1}, log("CPU_REPACK"), sme2=True, dotprod=True, repack=False, sme=False
+    )
+    assert levels.levels(missing).verdict == "not built"
+    assert outcomes(missing) == ["fail", "pass", "fail", "pass"]
+    assert outcomes(trace({}, "", "untraceable", sme2=False)) == ["undetermined"]
+    assert outcomes(trace({SME2: None}, "", sme2=False)) == ["undetermined"]
+
+
+def test_the_graphs_of_a_workload_come_after_the_warm_up():
+    marks = ["", graphs.GRAPH, graphs.CLEAR, graphs.GRAPH, graphs.GRAPH, graphs.CLEAR]
+    assert graphs.of_the_workload(marks) == [3, 4]
+    assert graphs.for_prompt(1000, {"n_batch": "600", "n_ubatch": "512"}) == 3
