@@ -1,4 +1,22 @@
-# In: builds and models. Out: a probe of each arm that expects something, and the samples.
+# In: builds and models. Out: a server's requests, a probe of each arm that expects something, and
+# the samples.
+
+
+rule traffic:
+    input:
+        upstream=WIRING.inputs("traffic"),
+    output:
+        manifest=WIRING.output("traffic"),
+    log:
+        WIRING.log("traffic"),
+    resources:
+        machine=1,
+    params:
+        title=WIRING.title("traffic"),
+    message:
+        "{params.title}"
+    shell:
+        JOB
 
 
 rule probe:

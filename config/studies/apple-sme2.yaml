@@ -59,3 +59,21 @@ experiments:
     gate:
       - {metric: throughput, workload: decode, arms: [patched], uplift: 5%}
       - {metric: throughput, workload: prefill, arms: [patched], min_ratio: 0.95}
+
+  # The same arm name makes this a part of the decision on the patch.
+  default-threads-served:
+    driver: server
+    model: q4_0
+    workloads:
+      chat:
+        requests: 100
+        concurrency: 4
+        prompt: {median: 200, p95: 800}
+        generate: {median: 64, p95: 200}
+    arms:
+      stock: {build: stock}
+      patched: {build: default-threads, expect: {log: default to the SME cap}}
+    gate:
+      - {metric: throughput, uplift: 0%}
+      - {metric: e2e_p99, max_ratio: 1.1}
+      - {metric: ttft_p99, max_ratio: 1.1}

@@ -2,9 +2,9 @@ import json
 import re
 
 import pytest
-from real_lab import BASE
 
 from lab import ASSAY, ROOT
+from real_lab import BASE
 
 pytestmark = pytest.mark.real
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from llama_assay.analysis import cautions, gates, kernels, rows
+from llama_assay.analysis import cautions, gates, kernels, promotion, rows, serving
 from llama_assay.analysis.outputs import UNCHECKED, WRONG, Outputs
 from llama_assay.analysis.proofs import add_proofs
 from llama_assay.analysis.stock import OK, UNMET, State, Stock
@@ -26,6 +26,7 @@ class Findings:
         tables = self.tables
         said = {
             *(row.decision for row in tables.gates),
+            *(row.decision for row in tables.decisions),
             *(row.outcome for row in tables.expectations),
             *(row.output for row in tables.outputs),
             *(row.verdict for row in tables.quality),
@@ -47,6 +48,7 @@ def analyse(plan: Plan, results: Results) -> Findings:
         _add_experiment(view, stock, findings)
     for name in dict.fromkeys(view.name for view in plan.untimed):
         _add_untimed([view for view in plan.untimed if view.name == name], stock, findings.tables)
+    findings.tables.decisions += promotion.decisions(stock, findings.tables)
     _add_models(stock, findings.tables)
     _add_artifacts(stock, findings.tables)
     return findings
@@ -80,6 +82,9 @@ def _add_experiment(view: ExperimentView, stock: Stock, findings: Findings) -> N
             swept = SweptArm(timings, family)
             tables.sweeps += swept.rows()
             warnings += swept.cautions()
+        tables.requests += serving.requests(timings)
+        expectations += serving.expectations(timings)
+        warnings += serving.cautions(timings)
         findings.hosts[view.name] = measurement.holds[0].host
         row = _measured(row, measurement)
     tables.experiments.append(row)

@@ -22,18 +22,43 @@ def gates(
     for arm in dict.fromkeys(check.question.arm for check in view.checks):
         checks = [check for check in view.checks if check.question.arm == arm]
         made = [_check(check, view, timings, outputs, absence) for check in checks]
+        if timings and view.driver == "server":
+            made.append(_all_answered(made[0], timings.lost(arm)))
         decision, doubt = gate.decision(row.outcome for row in made), ""
         against = {check.question.baseline for check in checks} - {None}
         if outputs.of_arm(arm) == WRONG:
             decision, doubt = "ROLLBACK_TO_BASELINE", "its output is wrong"
         elif any(outputs.of_arm(other) == WRONG for other in against if other is not None):
             decision, doubt = "UNDETERMINED", "its baseline's output is wrong"
+        elif (
+            timings
+            and not timings.lost(arm)
+            and any(timings.lost(n) for n in against if n is not None)
+        ):
+            decision, doubt = "UNDETERMINED", "its baseline lost requests"
         elif outputs.broken & {arm, *against} and decision == "KEEP_CANDIDATE":
             decision, doubt = "UNDETERMINED", "the check of its output gave no answer"
         for row in made:
             yield replace(
                 row, decision=decision, reason="; ".join(filter(None, (doubt, row.reason)))
             )
+
+
+def _all_answered(like: rows.Gate, lost: int) -> rows.Gate:
+    """Every server's gate has this check, and it is on the total: a median would hide a few."""
+    return replace(
+        like,
+        workload="all",
+        metric="errors and cut-off replies",
+        limit="max 0",
+        outcome="fail" if lost else "pass",
+        reason="counted over all rounds",
+        baseline="",
+        value=lost,
+        low=None,
+        high=None,
+        headroom=None,
+    )
 
 
 def _check(

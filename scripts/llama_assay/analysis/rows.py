@@ -135,6 +135,41 @@ class Gate:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Request:
+    experiment: str
+    set: str
+    workload: str
+    arm: str
+    round: int
+    request: int
+    planned: float
+    sent: float
+    ttft: float | None
+    e2e: float
+    prompt_tokens: int | None
+    asked: int
+    tokens: int
+    cached: int | None
+    drafted: int | None
+    accepted: int | None
+    text_hash: str
+    fault: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Promotion:
+    candidate: str
+    patch_check: str
+    expectations: str
+    dispatch: str
+    output: str
+    microbenchmark: str
+    serving: str
+    decision: Decision
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
 class Expectation:
     experiment: str
     arm: str
@@ -241,6 +276,8 @@ class Tables:
     levels: list[Levels] = field(default_factory=list)
     compatibility: list[Compatibility] = field(default_factory=list)
     gates: list[Gate] = field(default_factory=list)
+    decisions: list[Promotion] = field(default_factory=list)
+    requests: list[Request] = field(default_factory=list)
     expectations: list[Expectation] = field(default_factory=list)
     outputs: list[Output] = field(default_factory=list)
     sweeps: list[Sweep] = field(default_factory=list)

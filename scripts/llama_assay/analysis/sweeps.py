@@ -27,7 +27,7 @@ class SweptArm:
         self._arms = [
             n
             for n, arm in enumerate(view.arms)
-            if arm.family == family and timings.outputs.of_arm(n) != WRONG
+            if arm.family == family and timings.outputs.of_arm(n) != WRONG and not timings.lost(n)
         ]
         # Whichever arm comes out on top, its claim rests on one of all these pairs.
         self._claims = max(1, len(self._arms) * (len(self._arms) - 1) // 2)

@@ -8,6 +8,7 @@ from llama_assay.analysis import rows
 from llama_assay.analysis.outputs import WRONG, Outputs
 from llama_assay.measure.samples import Measurement
 from llama_assay.plan.views import Comparison, ExperimentView
+from llama_assay.serving.replies import Reply
 from llama_assay.stats.interval import Estimate, estimate, rank_for
 from llama_assay.stats.stopping import Question, answer
 from llama_assay.stats.verdict import Verdict, rounds_needed, verdict
@@ -21,6 +22,14 @@ class Timings:
 
     def answer(self, question: Question) -> Estimate | None:
         return answer(question, self.measurement.values, planned=self.view.planned_looks)
+
+    def replies(self, arm: int) -> list[Reply]:
+        heats = (heat for each in self.measurement.rounds for heat in each.heats)
+        return [reply for heat in heats for reply in heat.readings[arm].replies]
+
+    def lost(self, arm: int) -> int:
+        """Requests that failed or were cut off: a server looks fast by dropping slow ones."""
+        return sum(bool(reply.fault) for reply in self.replies(arm))
 
     def samples(self) -> Iterator[rows.Sample]:
         for metric in self.view.metrics:
@@ -93,6 +102,8 @@ class Timings:
                 "inconclusive",
                 [f"{self.view.arms[winner].name} is ahead, with wrong output"],
             )
+        elif found != "inconclusive" and (self.lost(arm) or self.lost(baseline)):
+            found, notes = "inconclusive", ["not every request was answered in full"]
         return rows.Comparison(
             experiment=self.view.name,
             set=self.view.measurement.key,

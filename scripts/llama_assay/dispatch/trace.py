@@ -22,7 +22,7 @@ def make(recipe: DispatchRecipe, context: Context) -> None:
             if recipe.launch.emulator:
                 timeline, finished = qemu.trace(command, recipe.symbols, driver.marks, context)
             else:
-                timeline, finished = _with_frida(command, recipe.symbols, driver.marks, context)
+                timeline, finished = _with_frida(command, recipe, run, driver)
         (context.draft.folder / log_name(number)).write_text(finished.stderr, encoding="utf-8")
         runs.append(_counts(timeline, finished, run, driver))
         if runs[-1].untraceable:
@@ -32,8 +32,9 @@ def make(recipe: DispatchRecipe, context: Context) -> None:
 
 
 def _with_frida(
-    command: Command, symbols: tuple[str, ...], marks: tuple[str, ...], context: Context
+    command: Command, recipe: DispatchRecipe, run: Run, driver: Driver
 ) -> tuple[Timeline, Finished]:
+    context, symbols, marks = driver.context, recipe.symbols, driver.marks
     folder = context.empty_folder()
     request = Request(
         argv=command.argv, env=dict(command.env), symbols=symbols, marks=marks, folder=str(folder)
@@ -43,8 +44,10 @@ def _with_frida(
     context.log.command(command)
     files = (str(folder / "request.json"), str(folder / "answer.json"))
     argv = (sys.executable, "-m", "llama_assay.dispatch.tracer", *files)
-    finished = context.log.attempt(replace(command, argv=argv, env=dict(os.environ)))
-    if finished.fault:
+    tracer = replace(command, argv=argv, env=dict(os.environ))
+    finished = driver.execute(tracer, recipe.launch, run, "trace")
+    # The tracer answers even where it could not start the program.
+    if not (folder / "answer.json").is_file():
         raise StageError(finished.describe("the traced arm"))
     return Timeline.read(folder / "answer.json"), finished
 
@@ -55,7 +58,9 @@ def _counts(timeline: Timeline, finished: Finished, run: Run, driver: Driver) ->
     if timeline.untraceable:
         return Counts(untraceable=timeline.untraceable)
     # Counts from a run that did not do its work would pass for a kernel that is not used.
-    reading = driver.read(replace(finished, fault=timeline.fault), run, "the traced arm")
+    reading = driver.read(
+        replace(finished, fault=finished.fault or timeline.fault), run, "the traced arm"
+    )
     places = driver.phases([stretch.mark for stretch in timeline.stretches], run, reading)
     if not all(places.values()):
         return Counts(untraceable="its phases cannot be told apart, as too few graphs were seen")

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 BENCH = "llama-bench"
 COMPLETION = "llama-completion"
 CLI = "llama-cli"
+SERVER = "llama-server"
 QUANTIZE = "llama-quantize"
 IMATRIX = "llama-imatrix"
 PERPLEXITY = "llama-perplexity"
 
-PROGRAMS = (BENCH, COMPLETION, CLI, QUANTIZE, IMATRIX, PERPLEXITY)
+PROGRAMS = (BENCH, COMPLETION, CLI, SERVER, QUANTIZE, IMATRIX, PERPLEXITY)
 # Where an installed llama.cpp keeps its code, from the folder of its programs.
 LIBRARIES = tuple(
     f"{folder}lib{name}*"

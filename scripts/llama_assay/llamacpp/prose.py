@@ -1,6 +1,6 @@
 """Plain English for the tools that need real text. It was written for this project."""
 
-import itertools
+import functools
 import re
 from pathlib import Path
 
@@ -9,7 +9,16 @@ def prose() -> str:
     return Path(__file__).with_suffix(".txt").read_text(encoding="utf-8")
 
 
-def about(tokens: int, text: str) -> str:
-    """Text cut, or repeated, to so many words and marks: about as many tokens, for English."""
-    pieces = re.findall(r"\s*(?:\w+|[^\w\s])", f" {text}")
-    return "".join(itertools.islice(itertools.cycle(pieces), tokens)).lstrip()
+def about(tokens: int, text: str, start: float = 0.0) -> str:
+    """Text cut, or repeated, to so many words and marks: about as many tokens, for English.
+
+    `start` is the share of the text to skip.
+    """
+    pieces = _pieces(text)
+    first = int(start * len(pieces))
+    return "".join(pieces[n % len(pieces)] for n in range(first, first + tokens)).lstrip()
+
+
+@functools.cache
+def _pieces(text: str) -> list[str]:
+    return re.findall(r"\s*(?:\w+|[^\w\s])", f" {text}")

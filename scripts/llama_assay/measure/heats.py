@@ -13,7 +13,6 @@ from llama_assay.measure.samples import Heat
 from llama_assay.plan.context import Context
 from llama_assay.plan.slots import THROUGHPUT
 from llama_assay.plan.trials import MeasureRecipe, Mode
-from llama_assay.system import process
 from llama_assay.system.load import LoadMeter
 from llama_assay.system.native import os_side
 from llama_assay.system.process import Finished
@@ -44,8 +43,8 @@ class Heats:
         for arm in order:
             launch, work = self._recipe.launches[arm], self._recipe.setup.runs[run]
             with self.driver.command(launch, work, "time") as command:
-                self._log.command(command)
-                readings.append(self._read(process.run(command), run, arm))
+                finished = self.driver.execute(command, launch, work, "time")
+            readings.append(self._read(finished, run, arm))
         return readings
 
     def _in_lockstep(self, run: int, order: Sequence[int]) -> list[Reading]:
@@ -72,6 +71,7 @@ class Heats:
                 ) from None
         readings = []
         for arm, each in zip(order, timed, strict=True):
+            self._log.result(each.finished)
             reading = self._read(each.finished, run, arm)
             self._log.note(
                 f"it ran for {each.seconds:.4f} s of the {reading.seconds:.4f} s on its own clock"
@@ -93,7 +93,6 @@ class Heats:
         return (cpus[len(earlier) // 2 % len(cpus)],)
 
     def _read(self, finished: Finished, run: int, arm: int) -> Reading:
-        self._log.result(finished)
         return self.driver.read(finished, self._recipe.setup.runs[run], self._who(run, arm))
 
     def _who(self, run: int, arm: int) -> str:

@@ -22,6 +22,8 @@ def choose(
     recipe: MeasureRecipe, pilots: Sequence[Sequence[Reading]], free_bytes: int
 ) -> tuple[Mode, str]:
     """The mode, and the reason for it. `pilots` has a reading for each run and arm."""
+    if recipe.setup.driver == "server":
+        return "process", "each arm's server is started afresh, and has the machine to itself"
     if recipe.setup.driver != "bench":
         return "process", "the program times itself, and would count the other arms' turns"
     if recipe.mode == "process":

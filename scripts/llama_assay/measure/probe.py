@@ -35,7 +35,7 @@ def make(recipe: ProbeRecipe, context: Context) -> None:
     runs = []
     for run in recipe.setup.runs:
         with driver.command(recipe.launch, run, "probe") as command:
-            finished = context.log.attempt(command)
+            finished = driver.execute(command, recipe.launch, run, "probe")
         reading = driver.read(finished, run, "the arm")
         runs.append(ProbedRun(output=finished.output, settings=reading.settings))
     driver.check_files([recipe.launch])

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from llama_assay.llamacpp import building
+from llama_assay.llamacpp import bench, building, server
 from llama_assay.plan import trials
 from llama_assay.plan.arms import FullArm, expand
 from llama_assay.plan.builds import Builds
@@ -22,7 +22,12 @@ from llama_assay.study.patches import touched_files
 DEFAULT_TOLERANCE = 0.02
 
 _WHOLE_FOLDER = re.compile(r"\{study\}(?!/[^\s*?$\[])")
-_PROGRAMS = {"bench": building.BENCH, "completion": building.COMPLETION, "command": ""}
+_PROGRAMS = {
+    "bench": building.BENCH,
+    "completion": building.COMPLETION,
+    "server": building.SERVER,
+    "command": "",
+}
 _ABOUT_TIMING = (
     "gate",
     "compare",
@@ -35,10 +40,11 @@ _ABOUT_TIMING = (
     "counters",
 )
 _ONLY_FOR = {
-    "command": "command",
-    "metrics": "command",
-    "program": "completion",
-    "text": "completion",
+    "command": ("command",),
+    "metrics": ("command",),
+    "program": ("completion",),
+    "text": ("completion", "server"),
+    "emulate": ("bench", "completion", "command"),
 }
 
 
@@ -118,10 +124,10 @@ class ExperimentPlanner:
     def _check_keys(self) -> None:
         experiment, place, error = self._experiment, self._place, self._catalog.document.error
         is_command = experiment.driver == "command"
-        for key, driver in _ONLY_FOR.items():
-            if getattr(experiment, key) and experiment.driver != driver:
-                raise error((*place, key), f"belongs to driver: {driver}")
-            if driver == "command" and is_command and not getattr(experiment, key):
+        for key, drivers in _ONLY_FOR.items():
+            if getattr(experiment, key) and experiment.driver not in drivers:
+                raise error((*place, key), f"belongs to driver: {', '.join(drivers)}")
+            if drivers == ("command",) and is_command and not getattr(experiment, key):
                 raise error(place, f"driver: command needs '{key}'")
         if experiment.mode == "lockstep" and experiment.driver != "bench":
             reason = "other programs time themselves, and would count the other arms' turns"
@@ -211,6 +217,12 @@ class ExperimentPlanner:
             )
         if arm.prefix and self._proofs.dispatch.enabled:
             warnings.append("a prefix is left off when tracing, so dispatch shows the run without")
+        if experiment.driver == "server" and self._proofs.output.enabled:
+            warnings += [
+                f"the output check runs without {flag}, which only the server has"
+                for flag, _ in bench.flags(arm.args)
+                if server.is_about_serving(flag)
+            ]
         if experiment.driver == "command":
             return warnings + [
                 f"'{key}' has no effect: the command does not use {{{key}}}"

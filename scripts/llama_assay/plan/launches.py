@@ -2,7 +2,7 @@
 
 import re
 
-from llama_assay.llamacpp import bench, completion
+from llama_assay.llamacpp import bench, completion, server
 from llama_assay.plan.arms import FullArm
 from llama_assay.plan.builds import Builds
 from llama_assay.plan.catalog import Catalog
@@ -11,6 +11,7 @@ from llama_assay.plan.models import Models
 from llama_assay.plan.trials import Launch
 from llama_assay.study.experiment import Experiment
 
+_RESERVED = {"bench": bench.RESERVED, "completion": completion.RESERVED, "server": server.RESERVED}
 _BUILT_PROGRAM = re.compile(r"\{build\}/([\w+-][\w.+-]*)")
 
 
@@ -38,6 +39,8 @@ def plan_launch(
             raise document.error((*full.home, "arms", full.family), f"needs '{field}'")
     if program:
         _check_flags(full, experiment, catalog)
+    if arm.prompt_cache and experiment.driver != "server":
+        raise document.error(full.place("prompt_cache"), "belongs to driver: server")
     if absent := sorted(set(arm.cpus or ()) - set(catalog.host.usable_cpus)):
         raise document.error(
             full.place("cpus"), f"this machine does not let us use CPU {absent[0]}"
@@ -63,6 +66,7 @@ def plan_launch(
         env=env,
         prefix=prefix,
         cpus=arm.cpus or (),
+        prompt_cache=arm.prompt_cache,
         files=tuple(files.found),
     )
 
@@ -77,7 +81,7 @@ def all_words(full: FullArm, experiment: Experiment) -> list[str]:
 
 def _check_flags(full: FullArm, experiment: Experiment, catalog: Catalog) -> None:
     is_bench = experiment.driver == "bench"
-    reserved = bench.RESERVED if is_bench else completion.RESERVED
+    reserved = _RESERVED[experiment.driver]
     for more in {workload.args for workload in experiment.workloads.values()} or {()}:
         seen = {"n_threads"} if full.arm.threads else set()
         for flag, values in bench.flags(full.arm.args + more):

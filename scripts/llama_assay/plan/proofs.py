@@ -121,7 +121,10 @@ class Proofs:
         experiment, place = self._experiment, full.place("expect")
         by_family = self.dispatch.enabled and not self.dispatch.symbols
         needs = {
-            "batch_threads": (experiment.driver == "completion", "needs driver: completion"),
+            "batch_threads": (
+                experiment.driver in ("completion", "server"),
+                "needs driver: completion",
+            ),
             "threads": (experiment.driver != "command", "use log with driver: command"),
             "enters": (by_family, "needs dispatch: true"),
             "never_enters": (by_family, "needs dispatch: true"),

@@ -120,7 +120,7 @@ class Questions:
         if check.workload is not None:
             named: dict[str, list[MetricView]] = {}
             for metric in metrics:
-                # A workload of both phases appears as two, and its own name stands for both.
+                # Phases or concurrencies make several of a workload, and its name stands for all.
                 own = metric.workload.rpartition(" ")[0]
                 whole = own in self._experiment.workloads
                 whole &= metric.workload not in self._experiment.workloads
@@ -153,6 +153,8 @@ class Questions:
                 continue
             if isinstance(value, Amount):
                 unit = "tokens/s" if _TOKEN_RATE.fullmatch(value.unit) else value.unit
+                if (unit, metric.unit) == ("ms", "s"):
+                    value, unit = Amount(value=value.value / 1000, unit="s"), "s"
                 if value.unit and metric.unit and metric.unit not in (unit, value.unit):
                     raise error(
                         (*place, kind), f"{metric.name} is in {metric.unit}, not {value.unit}"

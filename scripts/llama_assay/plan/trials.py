@@ -18,6 +18,38 @@ class Machine(Record):
     usable_cpus: int
 
 
+class Spread(Record):
+    """Log-normal where it has a median, and otherwise even; always within its bounds."""
+
+    min: int
+    max: int
+    median: int | None = None
+    p95: int | None = None
+
+
+class TrafficRecipe(Recipe):
+    """The requests of a server's workload: a user's, or drawn."""
+
+    stage: Literal["traffic"] = "traffic"
+    given: str | None = None
+    """The hash of the requests in the user's file."""
+    file: Unkeyed[UserFile | None] = None
+    requests: int = 0
+    prompt: Spread | None = None
+    generate: Spread | None = None
+    shared_prefix: int = 0
+    text: str = ""
+    rate: float | None = None
+    seed: int = 0
+
+
+class Traffic(Record):
+    requests: Ref
+    concurrency: int | None
+    """Without it, each request is sent at its own time."""
+    deadline: float
+
+
 class Run(Record):
     """The work of one process."""
 
@@ -26,6 +58,7 @@ class Run(Record):
     text: str = ""
     args: tuple[str, ...] = ()
     files: tuple[UserFile, ...] = ()
+    traffic: Traffic | None = None
 
 
 class Emulator(Record):
@@ -47,6 +80,7 @@ class Launch(Record):
     cpus: tuple[int, ...] = ()
     files: tuple[UserFile, ...] = ()
     emulator: Emulator | None = None
+    prompt_cache: bool = False
 
 
 class Setup(Record):

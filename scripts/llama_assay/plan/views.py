@@ -33,6 +33,7 @@ AnyRecipe = Annotated[
     | trials.AuditRecipe
     | trials.ReferenceRecipe
     | trials.QualityRecipe
+    | trials.TrafficRecipe
     | trials.ProbeRecipe
     | trials.MeasureRecipe
     | trials.DispatchRecipe

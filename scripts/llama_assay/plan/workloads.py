@@ -3,16 +3,20 @@
 import itertools
 import re
 from dataclasses import dataclass, field
+from typing import cast
 
 from llama_assay.errors import InputError
 from llama_assay.llamacpp import prose
+from llama_assay.plan import traffic
 from llama_assay.plan.catalog import Catalog
 from llama_assay.plan.files import Files
 from llama_assay.plan.slots import (
     DECODE,
+    LATENCIES,
     PEAK_MEMORY,
     PREFILL,
     PROMPT_TOKENS,
+    SERVER_COUNTERS,
     THROUGHPUT,
     counter_slot,
     metric_slot,
@@ -35,10 +39,36 @@ class Work:
 
 
 def plan_work(experiment: Experiment, catalog: Catalog, place: Place) -> Work:
+    work = (_of_requests if experiment.driver == "server" else _of_tokens)(
+        experiment, catalog, place
+    )
+    names = [(metric.workload, metric.name) for metric in work.metrics]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        problem = f"two metrics of '{twice[0]}' are named '{twice[1]}'; rename one"
+        raise catalog.document.error(place, problem)
+    return work
+
+
+def _of_requests(experiment: Experiment, catalog: Catalog, place: Place) -> Work:
+    work, text = Work(), _prose(experiment, catalog, place)
+    for name, workload in (experiment.workloads or {"chat": traffic.DEFAULT}).items():
+        files, here = Files(catalog), (*place, "workloads", name)
+        args = files.words(workload.args, (*here, "args"))
+        for title, sent in traffic.plan_traffic(name, workload, text, catalog, here).items():
+            work.metrics += _metrics(experiment, title, workload, len(work.runs))
+            work.run_names.append(title)
+            work.runs.append(Run(traffic=sent, args=args, files=tuple(files.found)))
+    return work
+
+
+def _of_tokens(experiment: Experiment, catalog: Catalog, place: Place) -> Work:
     document, is_command = catalog.document, experiment.driver == "command"
     workloads = experiment.workloads or ({"default": Workload()} if is_command else _DEFAULTS)
     for name, workload in workloads.items():
         here = (*place, "workloads", name)
+        spread = [k for k in ("prompt", "generate") if not isinstance(getattr(workload, k), int)]
+        if stray := spread or sorted(workload.model_fields_set.intersection(traffic.KEYS)):
+            raise document.error((*here, stray[0]), "written so, it belongs to driver: server")
         if not is_command and not (workload.prompt or workload.generate):
             raise document.error(here, "needs prompt or generate, a number of tokens")
         if experiment.driver == "bench" and workload.prompt and workload.generate:
@@ -52,7 +82,7 @@ def plan_work(experiment: Experiment, catalog: Catalog, place: Place) -> Work:
     work = Work()
     for group in groups:
         files = Files(catalog)
-        prompt = max(workloads[name].prompt for name in group)
+        prompt = max(cast(int, workloads[name].prompt) for name in group)
         args = files.words(workloads[group[0]].args, (*place, "workloads", group[0], "args"))
         for name in group:
             work.metrics += _metrics(experiment, name, workloads[name], len(work.runs))
@@ -60,16 +90,11 @@ def plan_work(experiment: Experiment, catalog: Catalog, place: Place) -> Work:
         work.runs.append(
             Run(
                 prompt=prompt,
-                generate=max(workloads[name].generate for name in group),
+                generate=max(cast(int, workloads[name].generate) for name in group),
                 text=_text(experiment, prompt, catalog, place),
                 args=args,
                 files=tuple(files.found),
             )
-        )
-    names = [(metric.workload, metric.name) for metric in work.metrics]
-    if twice := next((name for name in names if names.count(name) > 1), None):
-        raise document.error(
-            place, f"two metrics of '{twice[0]}' are named '{twice[1]}'; rename one"
         )
     return work
 
@@ -86,15 +111,22 @@ def _paired(workloads: dict[str, Workload]) -> list[list[str]]:
 def _text(experiment: Experiment, tokens: int, catalog: Catalog, place: Place) -> str:
     if experiment.driver != "completion":
         return ""
+    text = _prose(experiment, catalog, place)
+    if tokens or experiment.text is None:
+        return prose.about(tokens or _OPENING_TOKENS, text)
+    return text
+
+
+def _prose(experiment: Experiment, catalog: Catalog, place: Place) -> str:
     if experiment.text is None:
-        return prose.about(tokens or _OPENING_TOKENS, prose.prose())
+        return prose.prose()
     try:
         text = read_text(catalog.document.locate(experiment.text), "text").replace("\r\n", "\n")
     except InputError as error:
         raise catalog.document.error((*place, "text"), str(error)) from None
     if not re.search(r"\S", text):
         raise catalog.document.error((*place, "text"), f"{experiment.text} is empty")
-    return prose.about(tokens, text) if tokens else text
+    return text
 
 
 def _metrics(experiment: Experiment, name: str, workload: Workload, run: int) -> list[MetricView]:
@@ -120,5 +152,9 @@ def _metrics(experiment: Experiment, name: str, workload: Workload, run: int) ->
         ]
         name = views[0].workload
         views.append(view(PROMPT_TOKENS, PROMPT_TOKENS, "tokens"))
+    if experiment.driver == "server":
+        views.append(speed(THROUGHPUT))
+        views += [view(each, each, unit, better="lower") for each, unit in LATENCIES.items()]
+        views += [view(counter, counter) for counter in SERVER_COUNTERS]
     views.append(view(PEAK_MEMORY, PEAK_MEMORY, "MiB", better="lower"))
     return views + [view(counter, counter_slot(n)) for n, counter in enumerate(experiment.counters)]

@@ -1,7 +1,7 @@
 """The output stage: an arm's logits against its baseline's, through the kernels of both phases."""
 
 from llama_assay.errors import StageError
-from llama_assay.llamacpp import bench, completion, perplexity, prose
+from llama_assay.llamacpp import bench, completion, perplexity, prose, server
 from llama_assay.llamacpp.building import PERPLEXITY
 from llama_assay.measure.drivers import driver_for
 from llama_assay.plan.context import Context
@@ -124,11 +124,11 @@ class _Comparison:
 
     def _settings(self, launch: Launch, run: Run) -> list[str]:
         args = self._driver.user_arguments(launch, run)
-        if self._recipe.setup.driver == "completion":
+        if self._recipe.setup.driver != "bench":
             return [
                 w
                 for flag, values in bench.flags(args)
-                if flag not in completion.ABOUT_GENERATING
+                if flag not in completion.ABOUT_GENERATING and not server.is_about_serving(flag)
                 for w in (flag, *values)
             ]
         try:

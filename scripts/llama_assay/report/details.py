@@ -25,11 +25,16 @@ def write_cells(page: Page, findings: Findings) -> None:
             cell.metric: f"{cell.metric} ({cell.unit})" if cell.unit else cell.metric
             for cell in cells
         }
-        body = []
+        body: list[tuple[str, ...]] = []
         for (workload, arm), cell in {(cell.workload, cell.arm): cell for cell in cells}.items():
             values = [_cell(by_place.get((workload, arm, metric))) for metric in titles]
             body.append((workload, arm, *values, "wrong" if cell.output == "wrong" else ""))
-        page.table(("workload", "arm", *titles.values(), "output"), body)
+        header = ("workload", "arm", *titles.values(), "output")
+        if view.driver == "server":
+            # It has more metrics than fit side by side.
+            header, *body = zip(header, *body, strict=True)
+            body = [line for line in body if any(line[1:])]
+        page.table(header, body)
     if findings.tables.cells:
         page.line("Each is a median, with its 95% interval.")
 

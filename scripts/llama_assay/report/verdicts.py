@@ -1,6 +1,7 @@
 """What comes first, in the report and in the terminal: failures, verdicts and decisions."""
 
 from collections.abc import Iterable
+from dataclasses import astuple, fields
 from typing import Protocol, TypeVar
 
 from llama_assay.analysis import rows
@@ -8,6 +9,8 @@ from llama_assay.analysis.findings import Findings
 from llama_assay.analysis.outputs import SAME, UNCHECKED
 from llama_assay.plan.views import ExperimentView, ProofView
 from llama_assay.report.markup import Page, interval, number
+
+_TAILS = ("ttft_p99", "e2e_p99")
 
 
 class _OfExperiment(Protocol):
@@ -30,6 +33,10 @@ def write(page: Page, findings: Findings) -> None:
             f"{row.stage} {row.name}: {row.reason} (log: {row.log})" for row in tables.failures
         )
     page.bullets(f"Warning: {row.warning}" for row in of("", tables.warnings))
+    if tables.decisions:
+        page.heading(2, "Decisions")
+        titles = [field.name.replace("_", " ") for field in fields(rows.Promotion)]
+        page.table(titles, map(astuple, tables.decisions))
     views = {view.name: view for view in findings.plan.proofs}
     if views:
         page.heading(2, "Verdicts")
@@ -50,7 +57,7 @@ def write(page: Page, findings: Findings) -> None:
 
 
 def _comparisons(page: Page, view: ProofView, tables: rows.Tables) -> None:
-    primary = {metric.name for metric in view.metrics if metric.primary}
+    primary = {m.name for m in view.metrics if m.primary or m.name in _TAILS}
     page.table(
         (
             "workload",

@@ -85,7 +85,11 @@ class Results:
 
     def journal(self, ref: Ref) -> Path:
         """Where a measurement keeps its finished rounds until it is whole."""
-        return self.root / "unfinished" / ref.key
+        return self.unfinished / ref.key
+
+    @property
+    def unfinished(self) -> Path:
+        return self.root / "unfinished"
 
     @property
     def digests(self) -> Digests:
@@ -124,7 +128,7 @@ class Results:
         draft = Draft(folder=home / "artifact", scratch=home / "scratch", warnings=[])
         if ref.stage == "measure" and any(self.artifact(ref).glob("*")):
             # Snakemake was told to force the job. What was measured cannot be made again.
-            self.journal(ref).parent.mkdir(exist_ok=True)
+            self.unfinished.mkdir(exist_ok=True)
             self.artifact(ref).rename(f"{self.journal(ref)}-replaced-{time.time_ns()}")
         for folder in (home, self.artifact(ref)):
             shutil.rmtree(folder, ignore_errors=True)

@@ -2,12 +2,22 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    Tag,
+    WithJsonSchema,
+    model_validator,
+)
 
 from llama_assay.llamacpp.kernels import GROUPS
 from llama_assay.stats.verdict import Better
 from llama_assay.study.section import Section, Switch
 from llama_assay.study.values import (
+    MAX_IN_FLIGHT,
+    MAX_REQUESTS,
     Capture,
     Count,
     Cpus,
@@ -15,6 +25,7 @@ from llama_assay.study.values import (
     Name,
     Percentage,
     Quantity,
+    Rate,
     Ratio,
     Regexes,
     Rounds,
@@ -71,14 +82,51 @@ class Arm(Section):
     cpus: Cpus | None = None
     prefix: Words | None = None
     expect: Expect | None = None
+    prompt_cache: bool = False
+
+
+class Lengths(Section):
+    """Token counts: even from min to max, or log-normal with this median and 95th percentile."""
+
+    min: Count | None = None
+    max: Count | None = None
+    median: Count | None = None
+    p95: Count | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        low, high = (self.median, self.p95) if self.median or self.p95 else (self.min, self.max)
+        if not (low and high and low <= high and (self.min or 1) <= (self.max or 10**7)):
+            raise ValueError("needs min and max, or median and p95, the smaller one first")
+        return self
+
+
+def _form(content: object) -> str:
+    return "[lengths]" if isinstance(content, dict | Lengths) else "[number]"
+
+
+Tokens = Annotated[
+    Annotated[int, Field(ge=0, le=10**7), Tag("[number]")] | Annotated[Lengths, Tag("[lengths]")],
+    Discriminator(_form),
+]
+Clients = Annotated[int, Field(ge=1, le=MAX_IN_FLIGHT)]
 
 
 class Workload(Section):
-    """Tokens to read and tokens to write."""
+    """Tokens to read and tokens to write; for a server, in each of many requests."""
 
-    prompt: Annotated[int, Field(ge=0, le=10**7)] = 0
-    generate: Annotated[int, Field(ge=0, le=10**7)] = 0
+    prompt: Tokens = 0
+    generate: Tokens = 0
     args: Words = ()
+    requests: Annotated[int, Field(ge=1, le=MAX_REQUESTS)] | None = None
+    concurrency: Annotated[
+        tuple[Clients, ...], BeforeValidator(listed, json_schema_input_type=int | list[int])
+    ] = ()
+    rate: Rate | None = None
+    seed: int | None = None
+    shared_prefix: Count | None = None
+    trace: Text | None = None
+    deadline: Seconds | None = None
 
 
 class Metric(Section):
@@ -143,7 +191,7 @@ class Output(Switch):
 class Experiment(Arm):
     """Arms compared on workloads. An arm's field set here is the default of all arms."""
 
-    driver: Literal["bench", "completion", "command"] = "bench"
+    driver: Literal["bench", "completion", "server", "command"] = "bench"
     program: Literal["llama-completion", "llama-cli"] | None = None
     text: Text | None = None
     command: Words = ()

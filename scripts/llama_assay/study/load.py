@@ -33,7 +33,7 @@ def load_study(path: Path) -> tuple[Study, Document]:
 
 
 def _explain(problem: ErrorDetails, document: Document) -> InputError:
-    place = tuple(part for part in problem["loc"] if part != "[key]")
+    place = tuple(part for part in problem["loc"] if part not in ("[key]", "[number]", "[lengths]"))
     cause = problem.get("ctx", {}).get("error")
     if isinstance(cause, UnknownKey):
         return document.error((*place, cause.key), str(cause))

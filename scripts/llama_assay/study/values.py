@@ -11,7 +11,7 @@ from llama_assay.records import Record
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?"
 _SCALAR = {"type": ["string", "number", "boolean"]}
 _SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
-MAX_ROUNDS = 1000
+MAX_ROUNDS, MAX_REQUESTS, MAX_IN_FLIGHT = 1000, 100_000, 512
 
 
 class Amount(Record):
@@ -45,6 +45,14 @@ def _seconds(text: object) -> float:
     if amount.unit not in _SECONDS or amount.value <= 0:
         raise ValueError(f"'{text}' is not a time; write it like 90, 90s, 10min or 1h")
     return amount.value * _SECONDS[amount.unit]
+
+
+def _rate(text: object) -> float:
+    amount = _amount(text)
+    per = re.fullmatch(r"(?:(?:req|requests)? ?/ ?(\w+))?", amount.unit)
+    if not per or (per[1] or "") not in _SECONDS or amount.value <= 0:
+        raise ValueError(f"'{text}' is not a rate; write it like 2/s or 30/min")
+    return amount.value / _SECONDS[per[1] or ""]
 
 
 def _rounds(text: object) -> object:
@@ -126,6 +134,7 @@ Quantity = Annotated[Amount, BeforeValidator(_amount), WithJsonSchema(_SCALAR)]
 Percentage = Annotated[float, BeforeValidator(_percentage), WithJsonSchema({"type": "string"})]
 Margin = Annotated[float, BeforeValidator(_margin), WithJsonSchema({"type": "string"})]
 Seconds = Annotated[float, BeforeValidator(_seconds), WithJsonSchema(_SCALAR)]
+Rate = Annotated[float, BeforeValidator(_rate), WithJsonSchema(_SCALAR)]
 Rounds = Annotated[Literal["auto"] | int, BeforeValidator(_rounds)]
 Cpus = Annotated[
     tuple[int, ...],

@@ -49,7 +49,7 @@ class Finished:
 
     def describe(self, who: str) -> str:
         words = self.last_words()
-        return f"{who} {self.fault}" + (f": {words}" if words else "")
+        return f"{who} {self.fault or 'did not end by itself'}" + (f": {words}" if words else "")
 
 
 class Child:
@@ -101,7 +101,7 @@ class Child:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._end()
+        self.end()
 
     @property
     def alive(self) -> bool:
@@ -124,7 +124,7 @@ class Child:
             # Its own children may keep the pipes open, so their end cannot be our only signal.
             self._collect(min(left, 0.1 if self._pipes else 0.001))
             if self._reap(os.WNOHANG):
-                self._end()
+                self.end()
             elif limit is not None and self.seconds > limit:
                 self._give_up(f"was ended after its timeout of {limit:g} s")
             elif len(self.stdout) + len(self.stderr) > OUTPUT_LIMIT:
@@ -148,7 +148,7 @@ class Child:
     def finish(self) -> Finished:
         self.resume()
         self.watch()
-        self._end()
+        self.end()
         peak = self._peak * os_side.maxrss_unit
         return Finished(
             stdout=self.stdout.decode(errors="replace"),
@@ -185,9 +185,10 @@ class Child:
 
     def _give_up(self, fault: str) -> None:
         self._fault = fault
-        self._end()
+        self.end()
 
-    def _end(self) -> None:
+    def end(self) -> None:
+        """Kill it, and all that it started."""
         if not self._mark:
             return
         self._signal(signal.SIGKILL)

@@ -30,6 +30,7 @@ STAGES = {
     "corpus": "models.corpus:make",
     "imatrix": "models.quantize:make_imatrix",
     "quantize": "models.quantize:make",
+    "traffic": "serving.traffic:make",
     "probe": "measure.probe:make",
     "measure": "measure.series:make",
     "dispatch": "dispatch.trace:make",

@@ -15,8 +15,9 @@ from llama_assay.plan.slots import PEAK_MEMORY, counter_slot
 from llama_assay.plan.supplies import UserFile
 from llama_assay.plan.trials import Launch, Run, Setup
 from llama_assay.records import Record
+from llama_assay.serving.replies import Reply
 from llama_assay.store.keys import find
-from llama_assay.system import environment
+from llama_assay.system import environment, process
 from llama_assay.system.process import Command, Finished
 
 Purpose = Literal["time", "probe", "trace"]
@@ -34,6 +35,9 @@ class Reading(Record):
     """How long the work took; where the program says so, without loading and warm-up."""
     said: str = ""
     """The end of its output, as it came."""
+    replies: tuple[Reply, ...] = ()
+    hashes: dict[str, str] = {}  # noqa: RUF012
+    """Of a server's program, libraries and model, the same before it ran and after."""
 
 
 class Driver(ABC):
@@ -44,6 +48,7 @@ class Driver(ABC):
         self.setup = setup
         self.context = context
         self._models: dict[str, Path] = {}
+        self._help: dict[str, str] = {}
 
     @abstractmethod
     def arguments(self, launch: Launch, run: Run, purpose: Purpose) -> list[str]:
@@ -52,6 +57,24 @@ class Driver(ABC):
     @abstractmethod
     def numbers(self, finished: Finished, run: Run) -> Reading:
         """Raises StageError with the rest of a sentence that starts with the arm's name."""
+
+    def execute(self, command: Command, launch: Launch, run: Run, purpose: Purpose) -> Finished:
+        """Run the latest command, or a tracer that starts it, and log that."""
+        log = self.context.log
+        if purpose != "time":
+            return log.attempt(command)
+        log.command(command)
+        log.result(finished := process.run(command))
+        return finished
+
+    def help(self, launch: Launch, run: Run) -> str:
+        """Flags move between commits, so we ask the program."""
+        if (program := self.program(launch)) not in self._help:
+            with self.placed([program, "--help"], launch, run) as command:
+                if (asked := process.run(command)).fault:
+                    raise StageError(asked.describe(f"{self.setup.program} --help"))
+            self._help[program] = asked.output
+        return self._help[program]
 
     def phases(self, marks: Sequence[str], run: Run, reading: Reading) -> dict[str, Sequence[int]]:
         """Which stretches of a traced run, given the mark that opens each, are of which phase."""

@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from llama_assay.errors import StageError
 from llama_assay.llamacpp import building, completion, graphs
 from llama_assay.measure.drivers.base import Driver, Purpose, Reading
 from llama_assay.plan.context import Context
 from llama_assay.plan.slots import DECODE, PREFILL, PROMPT_TOKENS
 from llama_assay.plan.trials import Launch, Run, Setup
-from llama_assay.system import process
 from llama_assay.system.process import Finished
 
 _FLAGS = {"time": [], "probe": ["-v"], "trace": ["--no-warmup", "-v"]}
@@ -20,7 +18,6 @@ class CompletionDriver(Driver):
 
     def __init__(self, setup: Setup, context: Context) -> None:
         super().__init__(setup, context)
-        self._help: dict[str, str] = {}
         self._texts = {run.text: context.empty_folder() / "prompt.txt" for run in setup.runs}
         for text, file in self._texts.items():
             file.write_text(text, encoding="utf-8")
@@ -29,14 +26,9 @@ class CompletionDriver(Driver):
 
     def arguments(self, launch: Launch, run: Run, purpose: Purpose) -> list[str]:
         program = self.program(launch)
-        if program not in self._help:
-            with self.placed([program, "--help"], launch, run) as command:
-                if (asked := process.run(command)).fault:
-                    raise StageError(asked.describe(f"{self.setup.program} --help"))
-            self._help[program] = asked.output
         text, tokens = str(self._texts[run.text]), max(run.generate, 1)
         turn = completion.arguments(
-            self.setup.program, self._help[program], self.model(launch), text, tokens
+            self.setup.program, self.help(launch, run), self.model(launch), text, tokens
         )
         threads = ["-t", str(launch.threads)] if launch.threads else []
         return [program, *turn, *threads, *_FLAGS[purpose]]

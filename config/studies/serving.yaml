@@ -1,0 +1,71 @@
+# yaml-language-server: $schema=../study.schema.json
+# A win counts only if it survives llama-server under load. The baseline does without repacking.
+# Of the candidates, one is better, one is worse, and one is the baseline again; so it exits 1.
+
+sources:
+  llama:
+    git: https://github.com/ggml-org/llama.cpp
+    commit: f5e6915c28f10330885fcb9243a93ae98d3115ab
+    mirrors:
+      - sdist: llama-cpp-python==0.3.38
+        sha256: 0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f
+
+builds:
+  stock: {source: llama}
+
+models:
+  smol:
+    hf: HuggingFaceTB/SmolLM2-135M-Instruct
+    revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac
+  smol-q4_0: {from: smol, quantize: Q4_0}
+
+experiments:
+  microbenchmark:
+    driver: bench
+    build: stock
+    model: smol-q4_0
+    workloads:
+      decode: {generate: 32}
+    arms:
+      baseline: {args: [--repack, 0]}
+      repacked: {}
+      one-slot: {}  # llama-bench has no slots, and sees only the repacking
+    gate: {metric: throughput, uplift: 0%}
+    rounds: 10
+
+  serving:
+    driver: server
+    build: stock
+    model: smol-q4_0
+    workloads:
+      chat:
+        requests: 8
+        concurrency: 4
+        prompt: {median: 24, p95: 64}
+        generate: {min: 12, max: 36}
+    arms:
+      baseline: {args: [--no-repack]}
+      repacked: {}
+      one-slot: {args: [--parallel, 1]}
+      one-thread: {args: [--no-repack], threads: 1}
+      identical: {args: [--no-repack]}
+    gate:
+      - {metric: throughput, uplift: 5%}
+      - {metric: e2e_p99, max_ratio: 1.1, max: 60 s}
+      - {metric: ttft_p50, max_ratio: 1.5}
+    rounds: 10
+    warmup: 0
+
+  # The cells have the counts of drafted and accepted tokens.
+  speculation:
+    driver: server
+    build: stock
+    model: smol-q4_0
+    workloads:
+      repetitive: {trace: repetitive.jsonl, concurrency: 1}
+    arms:
+      plain: {}
+      ngram: {args: [--spec-type, ngram-simple]}
+    rounds: 6
+    warmup: 0
+    dispatch: false

@@ -1,0 +1,75 @@
+"""One decision for each candidate, over all experiments that have an arm of its name."""
+
+from collections.abc import Iterable, Iterator
+
+from llama_assay.analysis import rows
+from llama_assay.analysis.outputs import SAME, UNCHECKED, WRONG
+from llama_assay.analysis.stock import FAILED, OK, Stock
+from llama_assay.plan.supplies import BuildRecipe
+from llama_assay.plan.views import ArmView, ProofView
+from llama_assay.stats.gate import Decision
+
+PASS, FAIL, OPEN, NOT_ASKED = "pass", "fail", "undetermined", "not asked"
+_OF_GATES = {"KEEP_CANDIDATE": PASS, "ROLLBACK_TO_BASELINE": FAIL, "UNDETERMINED": OPEN}
+_OF_OUTPUTS = {SAME: PASS, WRONG: FAIL, UNCHECKED: OPEN}
+
+
+def decisions(stock: Stock, tables: rows.Tables) -> Iterator[rows.Promotion]:
+    """A candidate is an arm that some gate judges."""
+    for name in dict.fromkeys(row.arm for row in tables.gates):
+        places = [(v, arm) for v in stock.plan.proofs for arm in v.arms if arm.name == name]
+        traced = (row.status for row in tables.dispatch if row.arm == name)
+        steps = {
+            "patch_check": _worst(_patch_check(arm, stock) for _, arm in places),
+            "expectations": _worst(row.outcome for row in tables.expectations if row.arm == name),
+            "dispatch": _worst(PASS if status == OK else OPEN for status in traced),
+            "output": _worst(_OF_OUTPUTS[r.output] for r in tables.outputs if r.arm == name),
+            "microbenchmark": _speed(name, [v for v, _ in places if v.driver != "server"], tables),
+            "serving": _speed(name, [v for v, _ in places if v.driver == "server"], tables),
+        }
+        decision, reason = _decide(steps)
+        if len({arm.launch.build for view, arm in places if not view.emulated}) > 1:
+            reason += "; this name stands for different builds"
+        yield rows.Promotion(candidate=name, decision=decision, reason=reason, **steps)
+
+
+def _worst(outcomes: Iterable[str]) -> str:
+    seen = set(outcomes)
+    return next((outcome for outcome in (FAIL, OPEN, PASS) if outcome in seen), NOT_ASKED)
+
+
+def _patch_check(arm: ArmView, stock: Stock) -> str:
+    built = arm.launch.build and stock.plan.by_ref[stock.plan.built[arm.launch.build.identity]]
+    if not built or not isinstance(built.recipe, BuildRecipe):
+        return NOT_ASKED
+    return {OK: PASS, FAILED: FAIL}.get(stock[built.recipe.check].status, OPEN)
+
+
+def _speed(name: str, views: list[ProofView], tables: rows.Tables) -> str:
+    """By its gates. Where it was timed without one, the verdicts; `worse` leaves it open."""
+    gated = {r.experiment: r.decision for r in tables.gates if r.arm == name}
+    outcomes = [_OF_GATES[gated[view.name]] for view in views if view.name in gated]
+    ungated = {(v.name, m.name) for v in views for m in v.workloads.values() if v.name not in gated}
+    verdicts = {
+        row.verdict
+        for row in tables.comparisons
+        if row.arm == name and (row.experiment, row.metric) in ungated
+    }
+    broken = any(r.status != OK for r in tables.experiments if r.experiment in dict(ungated))
+    if outcomes or broken or "worse" in verdicts:
+        return _worst([*outcomes, *([OPEN] if broken or "worse" in verdicts else [])])
+    return ", ".join(sorted(verdicts)) or NOT_ASKED
+
+
+def _decide(steps: dict[str, str]) -> tuple[Decision, str]:
+    def that(outcome: str) -> str:
+        return ", ".join(step.replace("_", " ") for step in steps if steps[step] == outcome)
+
+    won = steps["microbenchmark"] in (PASS, "better")
+    opening = "not promoted, despite its microbenchmark" if won else "not promoted"
+    if that(FAIL):
+        return "ROLLBACK_TO_BASELINE", f"{opening}: failed {that(FAIL)}"
+    if that(OPEN):
+        return "UNDETERMINED", f"{opening}: undetermined in {that(OPEN)}"
+    unserved = steps["serving"] != PASS
+    return "KEEP_CANDIDATE", "promoted" + ", though no serving gate judged it" * unserved

@@ -1,0 +1,68 @@
+"""A server's requests, and what a reader should know about them."""
+
+import itertools
+from collections.abc import Iterator
+
+from llama_assay.analysis import rows
+from llama_assay.analysis.timings import Timings
+from llama_assay.serving.replies import FEWEST_FOR_P99, faults
+from llama_assay.store.keys import keyed
+
+_LATE_SECONDS = 0.1
+
+
+def requests(timings: Timings) -> Iterator[rows.Request]:
+    view = timings.view
+    for (workload, metric), (n, arm) in itertools.product(
+        view.workloads.items(), enumerate(view.arms)
+    ):
+        for number, each in enumerate(timings.measurement.rounds, 1):
+            for place, reply in enumerate(each.heats[metric.run].readings[n].replies, 1):
+                yield rows.Request(
+                    experiment=view.name,
+                    set=view.measurement.key,
+                    workload=workload,
+                    arm=arm.name,
+                    round=number,
+                    request=place,
+                    ttft=reply.ttft,
+                    e2e=reply.e2e,
+                    tokens=reply.tokens,
+                    fault=reply.fault or "",
+                    **reply.model_dump(exclude={"ended", "arrivals", "error"}),
+                )
+
+
+def expectations(timings: Timings) -> Iterator[rows.Expectation]:
+    """With a gate or without, a lost request must not go unnoticed."""
+    view = timings.view
+    for number, arm in enumerate(view.arms):
+        if lost := faults(replies := timings.replies(number)):
+            yield rows.Expectation(
+                experiment=view.name,
+                arm=arm.name,
+                expected="every request is answered in full",
+                outcome="fail",
+                found=f"of {len(replies)}, {lost}",
+                cpu=view.cpu,
+            )
+
+
+def cautions(timings: Timings) -> Iterator[str]:
+    view, heats = timings.view, timings.measurement.rounds[0].heats
+    for workload, metric in view.workloads.items():
+        if 0 < (count := len(heats[metric.run].readings[0].replies)) < FEWEST_FOR_P99:
+            yield (
+                f"{workload} has {count} requests a round, too few for a p99: its ttft_p99 and "
+                f"e2e_p99 are the slowest request. It takes {FEWEST_FOR_P99}"
+            )
+    first, *others = zip(view.arms, heats[0].readings, strict=True)
+    for arm, reading in others:
+        if reading.hashes and reading.hashes == first[1].hashes:
+            alike = {"build": None}
+            settings = [keyed(a.launch.model_copy(update=alike)) for a in (arm, first[0])]
+            rest = "with the same settings" if settings[0] == settings[1] else "but for settings"
+            yield f"{arm.name} and {first[0].name} are the same artifact, {rest}"
+    replies = (reply for number in range(len(view.arms)) for reply in timings.replies(number))
+    if (late := max((r.sent - r.planned for r in replies), default=0)) > _LATE_SECONDS:
+        yield f"the client sent a request {late:.2f} s late, which counts as the server's latency"

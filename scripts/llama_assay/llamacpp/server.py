@@ -1,0 +1,52 @@
+"""llama-server: its flags, its requests and the events of its streamed replies."""
+
+import re
+from typing import Any
+
+from pydantic import JsonValue
+
+HOST = "127.0.0.1"
+HEALTH, COMPLETION = "/health", "/completion"
+RESERVED = {
+    "the model key": ("-m", "--model", "-hf", "-hfr", "--hf-repo"),
+    "llama-assay, to a free port on loopback": ("--host", "--port"),
+}
+# What decides how requests are served, and not what a token's logits are.
+_ABOUT_SERVING = re.compile(
+    r"-np|--parallel|-cb|-nocb|--(no-)?cont-batching|-cram|--cache-(ram|reuse)|--(no-)?kv-unified"
+    r"|-kvu|--threads-http|--(no-)?(web)?ui|--metrics|--(no-)?slots|-md|--model-draft|--(spec|draft).*"
+)
+
+
+def arguments(model: str, port: int, help_text: str, *, prompt_cache: bool) -> list[str]:
+    """The binary's own defaults, but for the cache that outlives a request."""
+    no_cache = ["--cache-ram", "0"] if "--cache-ram" in help_text and not prompt_cache else []
+    return ["-m", model, "--host", HOST, "--port", str(port), *no_cache]
+
+
+def is_about_serving(flag: str) -> bool:
+    return _ABOUT_SERVING.fullmatch(flag) is not None
+
+
+def request(prompt: str | tuple[int, ...], generate: int, *, cache: bool) -> dict[str, JsonValue]:
+    """Greedy and of a fixed length, so that every arm has the same work."""
+    return {
+        "prompt": prompt if isinstance(prompt, str) else list(prompt),
+        "n_predict": generate,
+        "stream": True,
+        "ignore_eos": True,
+        "temperature": 0,
+        "cache_prompt": cache,
+    }
+
+
+def tokens_so_far(event: dict[str, Any]) -> int:
+    return int(event.get("tokens_predicted", 0))
+
+
+def closing_counts(event: dict[str, Any]) -> dict[str, int | None]:
+    """Counts alone: the rates that it prints changed their meaning between commits."""
+    timings = event.get("timings") or {}
+    names = {"cached": "cache_n", "drafted": "draft_n", "accepted": "draft_n_accepted"}
+    counts = {ours: timings.get(theirs) for ours, theirs in names.items()}
+    return counts | {"prompt_tokens": event.get("tokens_evaluated")}
