@@ -8,7 +8,7 @@ rule dispatch:
         manifest=WIRING.output("dispatch"),
     log:
         WIRING.log("dispatch"),
-    threads: ALL_CPUS
+    threads: WIRING.threads("dispatch")
     resources:
         machine=1,
     params:

@@ -26,7 +26,7 @@ rule probe:
         manifest=WIRING.output("probe"),
     log:
         WIRING.log("probe"),
-    threads: ALL_CPUS
+    threads: WIRING.threads("probe")
     resources:
         machine=1,
     params:

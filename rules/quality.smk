@@ -96,7 +96,7 @@ rule output:
         manifest=WIRING.output("output"),
     log:
         WIRING.log("output"),
-    threads: ALL_CPUS
+    threads: WIRING.threads("output")
     resources:
         machine=1,
     params:

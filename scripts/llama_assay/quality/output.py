@@ -56,9 +56,6 @@ class _Comparison:
         self._recipe = recipe
         self._context = context
         self._driver = driver_for(recipe.setup, context)
-        self._text = context.draft.scratch / "text.txt"
-        # Only the first chunk is scored, but the tool insists on text for two.
-        self._text.write_text(prose.about(3 * _MOST_TOKENS, prose.prose()), encoding="utf-8")
 
     def passes(self) -> list[Pass]:
         wanted = {
@@ -86,8 +83,11 @@ class _Comparison:
     def _pass(self, phase: str, size: int, run: Run) -> Pass:
         # Batches of one token go through the decode kernels.
         shape = ["-ub", "1"] if phase == DECODE else []
-        logits = str(self._context.empty_folder() / "logits.bin")
-        recording = perplexity.record_arguments(str(self._text), 1, logits)
+        folder = self._context.empty_folder()
+        logits, text = str(folder / "logits.bin"), folder / "text.txt"
+        # Only the first chunk is scored, but the tool insists on text for two.
+        text.write_text(prose.about(2 * size + 16, prose.prose()), encoding="utf-8")
+        recording = perplexity.record_arguments(str(text), 1, logits)
         recording += [perplexity.PLAIN_KERNELS] if self._recipe.plain else []
         baseline = self._run(self._recipe.baseline, run, size, [*shape, *recording])
         if baseline.fault:

@@ -15,9 +15,10 @@ import llama_assay
 from llama_assay import workflow_files
 from llama_assay.errors import BAD_INPUT, AssayError, InputError
 from llama_assay.plan.planner import plan_file
+from llama_assay.plan.trials import Launch
 from llama_assay.plan.views import Job, Plan
 from llama_assay.report import published
-from llama_assay.store.keys import Ref
+from llama_assay.store.keys import Ref, find
 from llama_assay.store.results import MANIFEST, Results
 from llama_assay.system import locks, warden
 
@@ -90,6 +91,16 @@ class Wiring:
             return [
                 ancient(self._manifest(n)) for n in job.needs if not done or self.results.has(n)
             ]
+
+        return of_job
+
+    def threads(self, stage: str) -> Callable[[Any], int]:
+        """For an arm's untimed run: its own, or all where the program chooses."""
+        cpus = len(self.plan.host.usable_cpus)
+
+        def of_job(wildcards: Any) -> int:
+            launches = find(Launch, self._job(stage, wildcards).recipe)
+            return min(max(launch.threads or cpus for launch in launches), cpus)
 
         return of_job
 
