@@ -10,6 +10,7 @@ from llama_assay.plan.views import KernelExpectation
 
 SME2, I8MM, DOTPROD = (f"kai_run_matmul_x_{isa}_y" for isa in ("sme2", "neon_i8mm", "neon_dotprod"))
 REPACK, PLAIN = "ggml_gemv_q4_K_8x8_q8_K", "ggml_vec_dot_q4_0_q8_0"
+FLOATS = "ggml_vec_dot_f16"
 
 
 def log(buffer, q4="SME2", q8="SME2"):
@@ -42,7 +43,10 @@ def trace(lab):
         ({SME2: None, DOTPROD: 1}, log("CPU_KLEIDIAI"), "kleidiai-sme2", "undetermined"),
         ({I8MM: 0, DOTPROD: 1}, log("CPU_KLEIDIAI", q4="I8MM"), "kleidiai-i8mm", "dispatched"),
         ({SME2: 0, REPACK: 1}, log("CPU_REPACK"), "kleidiai", "silent fallback"),
-        ({REPACK: 1, f"{REPACK}_generic": 1}, log("CPU_REPACK"), "repack", "hybrid"),
+        ({REPACK: 2, f"{REPACK}_generic": 1}, log("CPU_REPACK"), "repack", "hybrid"),
+        ({REPACK: 1, f"{REPACK}_generic": 1}, log("CPU_REPACK"), "repack", "silent fallback"),
+        ({PLAIN: 1, f"{PLAIN}_generic": 1, FLOATS: 1}, log("CPU"), "vec_dot", "silent fallback"),
+        ({PLAIN: 1}, log("Vulkan0"), "", "undetermined"),
         ({REPACK: 0, PLAIN: 1}, log("CPU_Mapped"), "vec_dot", "dispatched"),
         ({SME2: 1}, "system_info: KLEIDIAI = 1", "", "undetermined"),
     ],

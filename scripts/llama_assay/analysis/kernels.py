@@ -9,7 +9,7 @@ from llama_assay.analysis import rows
 from llama_assay.analysis.outputs import Outputs
 from llama_assay.analysis.stock import OK, Stock
 from llama_assay.dispatch.counts import TRACE, Trace, log_name
-from llama_assay.llamacpp.kernels import counted_once, family
+from llama_assay.llamacpp.kernels import counted_once, family, own_work
 from llama_assay.plan.trials import DispatchRecipe
 from llama_assay.plan.views import ArmView, ProofView
 
@@ -35,8 +35,8 @@ class Traced:
     @property
     def entered(self) -> Counter[str]:
         found: Counter[str] = Counter()
-        for symbol, hits in self.hits.items():
-            found[family(symbol, self.machine)] += hits or 0
+        for symbol, hits in own_work(self.hits).items():
+            found[family(symbol, self.machine)] += hits
         return +found
 
     @property

@@ -6,14 +6,22 @@ from dataclasses import replace
 from llama_assay.analysis import rows
 from llama_assay.analysis.kernels import Traced
 from llama_assay.analysis.stock import OK
-from llama_assay.llamacpp.kernels import FAMILIES, NO_FAMILY, library, members
+from llama_assay.llamacpp.kernels import (
+    FAMILIES,
+    NO_FAMILY,
+    family,
+    is_of_floats,
+    library,
+    members,
+    own_work,
+)
 from llama_assay.llamacpp.selection import Selection, selections
 from llama_assay.stats.gate import Outcome
 
 DISPATCHED, HYBRID, FALLBACK = "dispatched", "hybrid", "silent fallback"
 NOT_BUILT, UNDETERMINED = "not built", "undetermined"
 # The kernels of weights that stay as they are, the most advanced first.
-_PLAIN = ("tiled", "tinyBLAS", "vec_dot")
+_PLAIN = ("BLAS", "tiled", "tinyBLAS", "vec_dot")
 
 
 def levels(traced: Traced) -> rows.Levels:
@@ -36,7 +44,7 @@ def levels(traced: Traced) -> rows.Levels:
         row, entered=", ".join(f"{name} {n}" for name, n in sorted(traced.entered.items()))
     )
     if (subject := _subject(traced, chosen)) is None:
-        return replace(row, reason="the log does not say which kernels were selected")
+        return replace(row, reason="the log does not show the weights in buffers of the CPU")
     verdict, reason = _judge(traced, subject, chosen)
     return replace(row, subject=subject.name, verdict=verdict, reason=reason)
 
@@ -64,13 +72,14 @@ def _judge(traced: Traced, subject: Selection, chosen: list[Selection] | None) -
     # Kernels that can only have done the subject's own work.
     rivals = {name for name in traced.entered if library(name) in libraries}
     rivals -= selected | subject.families
-    if "repack" in libraries and any(
-        hits and "_generic" in name and "vec_dot" not in name for name, hits in traced.hits.items()
-    ):
+    work = {name: family(name, traced.machine) for name, n in own_work(traced.hits).items() if n}
+    generic = [name for name in work if work[name] == "generic"]
+    if libraries & {"vec_dot" if "vec_dot" in name else "repack" for name in generic}:
         rivals.add("generic")
+        work = {name: its for name, its in work.items() if not is_of_floats(name)}
     if traced.unwatched & subject.families:
         return UNDETERMINED, "one of its kernels could not be watched"
-    if subject.families & traced.entered.keys():
+    if subject.families & set(work.values()):
         return (HYBRID, f"shared with {', '.join(sorted(rivals))}") if rivals else (DISPATCHED, "")
     said = "selected" if subject.families & selected else "built"
     instead = ", ".join(sorted(rivals or traced.entered)) or "no known kernel"

@@ -45,10 +45,10 @@ const main = Process.mainModule;
 // Called for the modules that are loaded, and again for each back end that is loaded later.
 Process.attachModuleObserver({
   onAdded(module) {
-    const isSystem = settings.system_libraries.some((folder) => module.path.startsWith(folder)) &&
-      !/ggml|llama/.test(module.name);
+    const isSystem = settings.system_libraries.some((folder) => module.path.startsWith(folder));
+    const isWanted = settings.modules ? new RegExp(settings.modules).test(module.name) : !isSystem;
     const isOurs = !module.path.startsWith("/") || /frida|memfd:/.test(module.name);
-    if (!module.base.equals(main.base) && (isSystem || isOurs)) return;
+    if (!module.base.equals(main.base) && (!isWanted || isOurs)) return;
 
     const functions = module.enumerateSymbols().filter((symbol) =>
       !symbol.address.isNull() &&

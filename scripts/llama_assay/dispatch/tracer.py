@@ -21,6 +21,7 @@ import psutil
 
 from llama_assay.dispatch import symbols
 from llama_assay.dispatch.counts import Request, Stretch, Timeline
+from llama_assay.llamacpp import kernels
 from llama_assay.system import warden
 from llama_assay.system.native import os_side
 
@@ -48,6 +49,7 @@ class _Tracing:
             "bytes": _BYTES,
             "exit_slot": _EXIT_SLOT,
             "exec_slot": _EXEC_SLOT,
+            "modules": kernels.MODULES if request.symbols == kernels.KERNELS else None,
             "system_libraries": os_side.system_libraries,
         }
         agent = Path(__file__).with_name("agent.js").read_text()

@@ -17,6 +17,7 @@ _FAMILIES = (
     ("tinyBLAS", "", r"\btinyBLAS\w*(<.*>)?::gemm\w*<"),
     ("tiled", "", r"^tiled_run_microtile<"),
     ("AMX", "", r"\btinygemm_kernel_\w+|^ggml_backend_amx_mul_mat\b"),
+    ("BLAS", "", r"^ggml_backend_blas_graph_compute\b"),
     ("kleidiai-sme2", "", rf"{_KLEIDIAI}_sme2_"),
     ("kleidiai-sme", "", rf"{_KLEIDIAI}_sme_"),
     ("kleidiai-sve", "", rf"{_KLEIDIAI}_sve_"),
@@ -29,6 +30,8 @@ _LIKE_A_KERNEL = (_KLEIDIAI, r"^(?!_Z|kai_)(\w+_)?(gemm|gemv|vec_dot)(_\w+)?$")
 FAMILIES = tuple(name for name, _, _ in _FAMILIES)
 KERNELS = (*(pattern for _, machine, pattern in _FAMILIES if not machine), *_LIKE_A_KERNEL)
 NO_FAMILY = "other"
+# The libraries that hold kernels. A BLAS library has thousands of functions with such names.
+MODULES = "ggml|llama|kleidiai"
 GROUPS = tuple(dict.fromkeys(part for name in FAMILIES for part in (name, *name.split("-"))))
 """What a study may name: a family, or all with one library or one instruction set."""
 
@@ -46,6 +49,19 @@ def members(group: str) -> frozenset[str]:
 
 def library(name: str) -> str:
     return name.partition("-")[0]
+
+
+def own_work(hits: Mapping[str, int | None]) -> dict[str, int]:
+    """Built without its instructions, a kernel is entered and only calls its generic twin."""
+    return {
+        name: max((count or 0) - (hits.get(f"{name}_generic") or 0), 0)
+        for name, count in hits.items()
+    }
+
+
+def is_of_floats(symbol: str) -> bool:
+    """Attention uses these too, so they prove nothing about a quantized model's weights."""
+    return re.match(r"ggml_vec_dot_b?f\d", symbol) is not None
 
 
 def counted_once(hits: Mapping[str, int | None]) -> dict[str, int | None]:

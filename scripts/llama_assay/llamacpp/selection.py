@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from llama_assay.llamacpp.buffers import LINE_START, model_loads
+from llama_assay.llamacpp.buffers import LINE_START, PLAIN_BUFFERS, model_loads
 from llama_assay.llamacpp.fastpaths import BUFFERS
 from llama_assay.llamacpp.kernels import members
 
@@ -29,8 +29,10 @@ class Selection:
 
 
 def selections(log: str) -> list[Selection] | None:
-    """The most advanced first; empty if all weights stay plain, None if the log does not say."""
+    """The most advanced first; empty if all weights stay plain, None if not all are the CPU's."""
     if not (loads := model_loads(log)):
+        return None
+    if not set(+loads[-1].bytes) <= {*PLAIN_BUFFERS, *BUFFERS.values()}:
         return None
     held = [path for path, buffer in BUFFERS.items() if loads[-1].bytes[buffer]]
     found = []
