@@ -1,5 +1,7 @@
 """The verdict on a kernel, from logs and counts that are written out here."""
 
+from dataclasses import replace
+
 import pytest
 
 from lab import shell
@@ -65,6 +67,13 @@ def test_what_is_expected_is_judged_and_no_count_meets_nothing(trace):
     )
     assert levels.levels(missing).verdict == "not built"
     assert outcomes(missing) == ["fail", "pass", "fail", "pass"]
+    fallen = trace({SME2: 0, DOTPROD: 1}, log("CPU_KLEIDIAI"), kleidiai=True)
+    assert levels.levels(fallen).verdict == "silent fallback"
+    assert outcomes(trace({PLAIN: 1, f"{PLAIN}_generic": 1, FLOATS: 1}, "", vec_dot=True)) == [
+        "fail"
+    ]
+    maybe_sve = replace(trace({"ggml_gemm_q4_K_8x8_q8_K": 1}, "", sve=False), has_sve=True)
+    assert outcomes(maybe_sve) == ["undetermined"]
     assert outcomes(trace({}, "", "untraceable", sme2=False)) == ["undetermined"]
     assert outcomes(trace({SME2: None}, "", sme2=False)) == ["undetermined"]
 

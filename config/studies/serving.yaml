@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../study.schema.json
 # A win counts only if it survives llama-server under load. The baseline does without repacking.
-# Of the candidates, one is better, one is worse, and one is the baseline again; so it exits 1.
+# The candidates: repacking; that with a single slot; one thread; and the baseline again. It exits 1.
 
 sources:
   llama:

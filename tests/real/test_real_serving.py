@@ -44,6 +44,8 @@ def test_a_short_campaign(real):
     assert {row["arm"] for row in requests if row["cached"] != "0"} == {"cached"}
     assert {row["outcome"] for row in real.table("expectations")} == {"pass"}
     assert {row["verdict"] for row in real.table("levels")} == {"dispatched"}
-    assert real.row("decisions")["output"] == real.row("decisions")["patch_check"] == "pass"
+    assert {"output": "kernels pass", "patch_check": "pass"}.items() <= real.row(
+        "decisions"
+    ).items()
     drafted, accepted = (real.row("cells", metric=f"{n}_tokens") for n in ("drafted", "accepted"))
     assert 0 < float(accepted["median"]) <= float(drafted["median"])

@@ -9,7 +9,7 @@ from llama_assay.analysis import rows
 from llama_assay.analysis.outputs import Outputs
 from llama_assay.analysis.stock import OK, Stock
 from llama_assay.dispatch.counts import TRACE, Trace, log_name
-from llama_assay.llamacpp.kernels import counted_once, family, own_work
+from llama_assay.llamacpp.kernels import counted_once, family, is_of_floats, may_use_sve, own_work
 from llama_assay.plan.trials import DispatchRecipe
 from llama_assay.plan.views import ArmView, ProofView
 
@@ -27,6 +27,7 @@ class Traced:
     hits: dict[str, int | None] = field(default_factory=dict)
     log: str = ""
     illegal_in: str | None = None
+    has_sve: bool = False
 
     @property
     def built(self) -> set[str]:
@@ -34,21 +35,29 @@ class Traced:
 
     @property
     def entered(self) -> Counter[str]:
+        """Where generic dot products ran, the float ones of attention would cover that up."""
+        work = own_work(self.hits)
+        generic = any(n and re.search("vec_dot.*_generic", name) for name, n in work.items())
         found: Counter[str] = Counter()
-        for symbol, hits in own_work(self.hits).items():
-            found[family(symbol, self.machine)] += hits
+        for symbol, hits in work.items():
+            found[family(symbol, self.machine)] += 0 if generic and is_of_floats(symbol) else hits
         return +found
 
     @property
     def unwatched(self) -> set[str]:
-        return {family(name, self.machine) for name, hits in self.hits.items() if hits is None}
+        """The families that may have run without a count."""
+        unhooked = {family(name, self.machine) for name, hits in self.hits.items() if hits is None}
+        hidden = self.has_sve and any(
+            hits and may_use_sve(name) for name, hits in self.hits.items()
+        )
+        return unhooked | ({"repack-sve"} if hidden else set())
 
 
 def read_traces(view: ProofView, stock: Stock, outputs: Outputs) -> Iterator[Traced]:
     for number, arm in enumerate(view.arms):
         if arm.trace is None:
             continue
-        state = stock[arm.trace]
+        state, cpu = stock[arm.trace], (arm.launch.emulator or stock.plan.host).cpu
         trace = Trace.read(stock.file(arm.trace, TRACE)) if state.ok else None
         for workload, metric in view.workloads.items():
             row = rows.Dispatch(
@@ -72,7 +81,9 @@ def read_traces(view: ProofView, stock: Stock, outputs: Outputs) -> Iterator[Tra
             hits = counts.hits(metric.phase)
             log = stock.file(arm.trace, log_name(metric.run)).read_text(encoding="utf-8")
             hits = hits if view.own_symbols else counted_once(hits)
-            yield Traced(arm, row, view.machine, hits, log, counts.illegal_in)
+            yield Traced(
+                arm, row, view.machine, hits, log, counts.illegal_in, "sve" in cpu.features
+            )
 
 
 def dispatch(traced: Traced, view: ProofView) -> list[rows.Dispatch]:

@@ -9,11 +9,8 @@ from llama_assay.analysis.stock import OK
 from llama_assay.llamacpp.kernels import (
     FAMILIES,
     NO_FAMILY,
-    family,
-    is_of_floats,
     library,
     members,
-    own_work,
 )
 from llama_assay.llamacpp.selection import Selection, selections
 from llama_assay.stats.gate import Outcome
@@ -51,11 +48,13 @@ def levels(traced: Traced) -> rows.Levels:
 
 def _subject(traced: Traced, chosen: list[Selection] | None) -> Selection | None:
     """What the verdict is about: what the study expects, or else the best that is promised."""
-    for wanted in traced.arm.kernels:
-        if wanted.entered and wanted.workload == traced.row.workload:
-            return Selection(wanted.group, members(wanted.group))
     if chosen is None:
         return None
+    for wanted in traced.arm.kernels:
+        if wanted.entered and wanted.workload == traced.row.workload:
+            # Expecting all of KleidiAI must not hide a fall from SME2 to NEON.
+            within = (each for each in chosen if each.families <= members(wanted.group))
+            return next(within, Selection(wanted.group, members(wanted.group)))
     kleidiai = members("kleidiai")
     # Its banner promises KleidiAI, whatever the model.
     if traced.built & kleidiai and not any(each.families & kleidiai for each in chosen):
@@ -72,15 +71,13 @@ def _judge(traced: Traced, subject: Selection, chosen: list[Selection] | None) -
     # Kernels that can only have done the subject's own work.
     rivals = {name for name in traced.entered if library(name) in libraries}
     rivals -= selected | subject.families
-    work = {name: family(name, traced.machine) for name, n in own_work(traced.hits).items() if n}
-    generic = [name for name in work if work[name] == "generic"]
+    generic = [name for name, hits in traced.hits.items() if hits and "_generic" in name]
     if libraries & {"vec_dot" if "vec_dot" in name else "repack" for name in generic}:
         rivals.add("generic")
-        work = {name: its for name, its in work.items() if not is_of_floats(name)}
+    if subject.families & traced.entered.keys():
+        return (HYBRID, f"shared with {', '.join(sorted(rivals))}") if rivals else (DISPATCHED, "")
     if traced.unwatched & subject.families:
         return UNDETERMINED, "one of its kernels could not be watched"
-    if subject.families & set(work.values()):
-        return (HYBRID, f"shared with {', '.join(sorted(rivals))}") if rivals else (DISPATCHED, "")
     said = "selected" if subject.families & selected else "built"
     instead = ", ".join(sorted(rivals or traced.entered)) or "no known kernel"
     return FALLBACK, f"{said}, and never entered; {instead} ran"

@@ -18,7 +18,7 @@ def add_proofs(view: ProofView, stock: Stock, outputs: Outputs, tables: rows.Tab
         if view.driver != "command" and not view.own_symbols and not traced.arm.must_die:
             tables.levels.append(levels.levels(traced))
     for number, arm in enumerate(view.arms if view.emulated else ()):
-        cell = _cell(view, number, [t for t in traces if t.arm is arm], outputs)
+        cell = _cell(view, number, [t for t in traces if t.arm is arm], outputs, stock)
         tables.compatibility.append(cell)
         if arm.must_die or cell.result == DIES:
             tables.expectations.append(_fate(cell, must_die=arm.must_die))
@@ -26,11 +26,14 @@ def add_proofs(view: ProofView, stock: Stock, outputs: Outputs, tables: rows.Tab
 
 
 def _cell(
-    view: ProofView, number: int, traces: list[kernels.Traced], outputs: Outputs
+    view: ProofView, number: int, traces: list[kernels.Traced], outputs: Outputs, stock: Stock
 ) -> rows.Compatibility:
     arm = view.arms[number]
     function = next((traced.illegal_in for traced in traces if traced.illegal_in), "")
-    broken = next((t.row for t in traces if t.row.status in (FAILED, NOT_RUN)), None)
+    broken = next(
+        (stock[ref] for ref in (arm.trace, arm.output) if ref and not stock[ref].ok), None
+    )
+    patched = any(build.patches for build in stock.plan.builds if build.name == arm.build)
     reason = next((r.reason for r in outputs.rows if r.arm == arm.name and r.reason), "")
     result = {SAME: RIGHT, WRONG: RUNS_WRONG}.get(outputs.of_arm(number), RUNS)
     if function:
@@ -39,6 +42,8 @@ def _cell(
         result = DIES
     elif broken:
         result, reason = broken.status, broken.reason
+    elif result == RIGHT and patched and arm.build == view.arms[0].build:
+        result, reason = RUNS, "it was held against its own patch; put an unpatched arm first"
     return rows.Compatibility(
         experiment=view.name,
         cpu=view.cpu,

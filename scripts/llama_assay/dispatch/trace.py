@@ -55,7 +55,7 @@ def _with_frida(
 def _counts(timeline: Timeline, finished: Finished, run: Run, driver: Driver) -> Counts:
     if timeline.illegal_in:
         return Counts(symbols=timeline.symbols, illegal_in=timeline.illegal_in)
-    if timeline.untraceable:
+    if timeline.untraceable and not timeline.fault:
         return Counts(untraceable=timeline.untraceable)
     # Counts from a run that did not do its work would pass for a kernel that is not used.
     reading = driver.read(

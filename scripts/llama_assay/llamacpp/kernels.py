@@ -59,6 +59,12 @@ def own_work(hits: Mapping[str, int | None]) -> dict[str, int]:
     }
 
 
+def may_use_sve(symbol: str) -> bool:
+    """These hold an SVE branch too, where the build has SVE, and no entry shows if it was taken."""
+    pattern = r"ggml_(gemm_q[46]_K_8x8|gem[mv]_q8_0_4x8|gemv_mxfp4_4x4)_q8_[0K]$"
+    return re.match(pattern, symbol) is not None
+
+
 def is_of_floats(symbol: str) -> bool:
     """Attention uses these too, so they prove nothing about a quantized model's weights."""
     return re.match(r"ggml_vec_dot_b?f\d", symbol) is not None

@@ -97,6 +97,10 @@ def _load(child: Child, campaign: Campaign) -> tuple[Reply, ...]:
         except BaseException:
             child.end()
             raise
+    if child.alive and len(load.replies) != len(campaign.trace):
+        raise StageError(
+            f"the client finished {len(load.replies)} of {len(campaign.trace)} requests"
+        )
     return load.replies
 
 

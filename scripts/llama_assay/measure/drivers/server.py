@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from llama_assay.errors import StageError
 from llama_assay.llamacpp import completion, graphs, server
@@ -35,11 +36,11 @@ class ServerDriver(Driver):
         trace = read_trace(self.context.folder(run.traffic.requests) / REQUESTS)
         concurrency = run.traffic.concurrency
         if purpose != "time":
-            concurrency = concurrency or 1
-            # One wave of short replies fills the batches as the whole trace would.
+            # Kernels are chosen by a batch's size: one wave, and then the extremes of the prompts.
+            concurrency, by_length = concurrency or 4, sorted(trace, key=lambda r: len(r.prompt))
             trace = [
                 request.model_copy(update={"generate": min(request.generate, _UNTIMED_TOKENS)})
-                for request in trace[:concurrency]
+                for request in dict.fromkeys((*trace[:concurrency], by_length[0], by_length[-1]))
             ]
         campaign = lifetime.Campaign(
             self._port,
@@ -84,8 +85,9 @@ class ServerDriver(Driver):
     def _artifact(self, launch: Launch) -> dict[str, str]:
         assert launch.build and launch.model
         folder, digests = self.context.programs(launch.build), self.context.results.digests
-        files = [folder / self.setup.program, *folder.glob("lib*")]
-        code = {f.name: digests.of(f) for f in sorted(files) if f.is_file() and not f.is_symlink()}
+        files = [Path(file.path) for file in launch.build.local]
+        files = files or [folder / self.setup.program, *folder.glob("lib*")]
+        code = {file.resolve().name: digests.of(file) for file in sorted(files) if file.is_file()}
         return code | {"model": digests.of(self.context.file(launch.model))}
 
     def _keep(self, served: Served) -> None:
