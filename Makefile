@@ -35,7 +35,7 @@ arm-kit: .arm/aarch64.cmake
 	envs/arm-kit.sh .arm
 
 test-arm: setup arm-kit
-	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest -m arm --verbose --durations 10
+	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest -m arm -k '$(ONLY)' --verbose --durations 10
 
 test-commits: setup
 	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest -m commits --verbose

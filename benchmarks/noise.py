@@ -53,9 +53,10 @@ def spread():
     return pd.DataFrame(rows)
 
 
-def _tries(arms, margin, neighbour=contextlib.nullcontext):
+def _tries(arms, margin, budget, neighbour=contextlib.nullcontext):
     """Separate comparisons with `rounds: auto`, and each again as all of A and then all of B."""
     experiment = {"arms": arms, "threads": 1, "workloads": SHORT, "margin": margin}
+    experiment |= {"budget": budget}
     bed.measure({"ready": {"rounds": 1}})
     with neighbour():
         tables = bed.measure({f"try {n}": experiment for n in range(TRIES)})
@@ -83,20 +84,20 @@ def _tries(arms, margin, neighbour=contextlib.nullcontext):
 
 
 def idle():
-    return _tries(SAME, "2%")
+    return _tries(SAME, "2%", "20s")
 
 
 def bursty():
-    return _tries(SAME, "2%", bed.bursty_neighbour)
+    return _tries(SAME, "2%", "25s", bed.bursty_neighbour)
 
 
 def planted():
-    return _tries({"a": {}, "b": {"build": "planted"}}, "1%")
+    return _tries({"a": {}, "b": {"build": "planted"}}, "1%", "60s")
 
 
-def bias(process_rounds=100):
+def bias(process_rounds=50):
     """Both modes on pairs that really differ."""
-    rounds = {"lockstep": 30, "process": int(process_rounds)}
+    rounds = {"lockstep": 16, "process": int(process_rounds)}
     workloads = SHORT | {"prefill": {"prompt": 64}}
     tables = bed.measure(
         {

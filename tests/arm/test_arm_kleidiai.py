@@ -1,17 +1,21 @@
 """The shipped emulated study, on real llama.cpp with KleidiAI."""
 
+import shutil
+
 import pytest
+import yaml
 
 from lab import ROOT
 from real_lab import RealLab
 
 pytestmark = pytest.mark.arm
+STUDY = ROOT / "config" / "studies" / "kleidiai.yaml"
 
 
 @pytest.fixture(scope="module")
 def ran(tmp_path_factory):
     real = RealLab(tmp_path_factory.mktemp("kleidiai"))
-    real.run_file(ROOT / "config" / "studies" / "kleidiai.yaml")
+    real.run_file(STUDY)
     return real
 
 
@@ -20,11 +24,16 @@ def entries(ran, experiment, arm, family, workload="decode"):
     return sum(int(row["hits"]) for row in ran.table("dispatch", **where))
 
 
-def test_above_the_cap_decode_falls_back_silently_and_prefill_is_hybrid(ran):
+def test_above_the_cap_decode_falls_back_silently_and_prefill_is_hybrid(real):
+    """The study's first experiment alone, which needs one cross build."""
+    shutil.copy(STUDY.with_name("quick-build.cmake"), real.scratch)
+    study = yaml.load(STUDY.read_text().replace("../../", f"{ROOT}/"), yaml.BaseLoader)
+    kept = {"sources": "llama", "builds": "stock", "experiments": "thread-cap"}
+    real.run_study(**study | {key: {name: study[key][name]} for key, name in kept.items()})
     arms = ("one", "two", "four")
-    assert [entries(ran, "thread-cap", arm, "kleidiai-sme2") for arm in arms] == [60, 480, 0]
-    assert entries(ran, "thread-cap", "four", "kleidiai-dotprod") == 960
-    found = ran.table("levels", experiment="thread-cap")
+    assert [entries(real, "thread-cap", arm, "kleidiai-sme2") for arm in arms] == [60, 480, 0]
+    assert entries(real, "thread-cap", "four", "kleidiai-dotprod") == 960
+    found = real.table("levels", experiment="thread-cap")
     assert [row["verdict"] for row in found] == [*["dispatched"] * 4, "silent fallback", "hybrid"]
     assert {row["selected"] for row in found} == {"kleidiai-sme2"}
     assert {"kleidiai-sme", "kleidiai-sme2"} < set(found[0]["built"].split(", "))
