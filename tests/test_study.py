@@ -82,6 +82,7 @@ def test_line_ends_and_encodings_change_nothing(lab, saved):
         ),
         ("source: llama,", "compiler: gcc-0,", "no working compiler 'gcc-0'"),
         ("git: .", "git: gone", ":2: sources.llama.git: there is no folder"),
+        (GOOD, "# nothing yet", "study.yaml is empty"),
         ("    margin", "\tmargin", "indent with spaces"),
         ("margin: 2 %", "rounds: 0", "neither auto nor a whole number"),
         ("margin: 2 %", "threads: many", "expected a whole number, found 'many'"),

@@ -1,5 +1,6 @@
 """The `llama-assay` command. Each subcommand imports what it needs when it runs."""
 
+import io
 import sys
 import traceback
 from typing import Annotated
@@ -39,6 +40,8 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="llama-assay")
     except AssayError as error:

@@ -26,6 +26,9 @@ _WANTED = {
 
 def load_study(path: Path) -> tuple[Study, Document]:
     document = read_document(path)
+    if document.content is None:
+        # Or a file that a failed step left empty would pass for a gate that was met.
+        raise InputError(f"the study {path} is empty")
     try:
         return Study.model_validate(document.content), document
     except ValidationError as error:

@@ -119,7 +119,7 @@ class _Reader:
         return self._starts("--- ") and self._starts("+++ ", 1)
 
     def _git_file(self) -> None:
-        self._kept.append(self._take())
+        self._kept.append(self._take().rstrip(" "))
         headers = []
         while _GIT_HEADER.match(self._line() or ""):
             headers.append(self._take())
