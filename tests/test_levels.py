@@ -40,6 +40,7 @@ def trace(lab):
     ("hits", "said", "subject", "verdict"),
     [
         ({SME2: 1, DOTPROD: 0, PLAIN: 9}, log("CPU_KLEIDIAI"), "kleidiai-sme2", "dispatched"),
+        ({SME2: 1}, log("CPU_KLEIDIAI", q4="SME"), "kleidiai-sme2", "dispatched"),
         ({SME2: 1, DOTPROD: 1}, log("CPU_KLEIDIAI"), "kleidiai-sme2", "hybrid"),
         ({SME2: 0, DOTPROD: 1}, log("CPU_KLEIDIAI"), "kleidiai-sme2", "silent fallback"),
         ({SME2: None, DOTPROD: 1}, log("CPU_KLEIDIAI"), "kleidiai-sme2", "undetermined"),

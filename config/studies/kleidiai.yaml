@@ -132,5 +132,7 @@ experiments:
     workloads: *both
     arms:
       stock: {build: stock}
-      # N1 lacks the i8mm that this build's flags assume; with SME alone it runs an SME2 kernel.
-      old: {build: old, expect: {dies_on: [neoverse-n1, sme]}}
+      # This build's flags assume i8mm, which N1 lacks.
+      old: {build: old, env: {GGML_KLEIDIAI_SME: null}, expect: {dies_on: neoverse-n1}}
+      # It takes the variable's word for SME, and SME for SME2.
+      old-with-sme: {build: old, expect: {dies_on: [neoverse-n1, neoverse-n2, neoverse-v1, sme]}}

@@ -65,6 +65,7 @@ def test_on_n2_the_models_reach_what_scan_predicts_at_both_commits(ran):
 
 def test_with_sme_alone_the_old_commit_dies_in_an_sme2_kernel_and_ours_runs(ran):
     cells = {(r["arm"], r["cpu"]): r for r in ran.table("compatibility", experiment="cpus")}
-    assert "_sme2_" in cells.pop(("old", "sme"))["function"]
-    assert cells.pop(("old", "neoverse-n1"))["result"] == "dies"
-    assert [row["result"] for row in cells.values()] == ["runs right"] * 8
+    assert "_sme2_" in cells["old-with-sme", "sme"]["function"]
+    assert cells["old-with-sme", "sme2"]["result"] == "runs right"
+    ours = [row["result"] for (arm, _), row in cells.items() if arm == "stock"]
+    assert ours == ["runs right"] * 5

@@ -22,7 +22,7 @@ _PLAIN = ("BLAS", "tiled", "tinyBLAS", "vec_dot")
 
 
 def levels(traced: Traced) -> rows.Levels:
-    place, chosen = traced.row, selections(traced.log)
+    place, chosen = traced.row, selections(traced.log, traced.built)
     names = None if chosen is None else [selection.name for selection in chosen] or ["plain"]
     row = rows.Levels(
         experiment=place.experiment,
@@ -74,8 +74,10 @@ def _judge(traced: Traced, subject: Selection, chosen: list[Selection] | None) -
     generic = [name for name, hits in traced.hits.items() if hits and "_generic" in name]
     if libraries & {"vec_dot" if "vec_dot" in name else "repack" for name in generic}:
         rivals.add("generic")
-    if subject.families & traced.entered.keys():
-        return (HYBRID, f"shared with {', '.join(sorted(rivals))}") if rivals else (DISPATCHED, "")
+    if ran := subject.families & traced.entered.keys():
+        if rivals:
+            return HYBRID, f"shared with {', '.join(sorted(rivals))}"
+        return DISPATCHED, "" if subject.name in ran else f"as {', '.join(sorted(ran))}"
     if traced.unwatched & subject.families:
         return UNDETERMINED, "one of its kernels could not be watched"
     said = "selected" if subject.families & selected else "built"

@@ -1,6 +1,7 @@
 """Which kernels a verbose log says were selected. The banner's KLEIDIAI = 1 says nothing."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from llama_assay.llamacpp.buffers import LINE_START, PLAIN_BUFFERS, model_loads
@@ -28,7 +29,7 @@ class Selection:
     families: frozenset[str]
 
 
-def selections(log: str) -> list[Selection] | None:
+def selections(log: str, built: Collection[str]) -> list[Selection] | None:
     """The most advanced first; empty if all weights stay plain, None if not all are the CPU's."""
     if not (loads := model_loads(log)):
         return None
@@ -38,13 +39,18 @@ def selections(log: str) -> list[Selection] | None:
     found = []
     for path in held:
         group = "AMX" if path == "amx" else path
-        found += (path == "kleidiai" and _of_kleidiai(log)) or [Selection(group, members(group))]
+        found += (path == "kleidiai" and _of_kleidiai(log, built)) or [
+            Selection(group, members(group))
+        ]
     return found
 
 
-def _of_kleidiai(log: str) -> list[Selection]:
+def _of_kleidiai(log: str, built: Collection[str]) -> list[Selection]:
     types = set(_TYPE.findall(log))
     primary = {said for table, said in _PRIMARY.findall(log) if types & _SERVES.get(table, set())}
+    if "SME" in primary and "kleidiai-sme" not in built:
+        # Before llama.cpp told them apart, it had SME2 kernels alone and called them SME.
+        primary = primary - {"SME"} | {"SME2"}
     return [
         Selection(f"kleidiai-{said.lower()}", frozenset(f"kleidiai-{each}" for each in sets))
         for said, sets in _FEATURES.items()
