@@ -118,7 +118,7 @@ def test_phases_are_told_apart_and_loading_and_depth_are_neither(real):
 
 @pytest.mark.skipif("avx2" not in FEATURES or "amx_int8" in FEATURES, reason="AVX2's paths")
 def test_verify_on_programs_from_elsewhere(real):
-    real.run_study(builds={"stock": {}})
+    real.run_study(builds={"stock": {"targets": ["llama-bench"]}})
     programs = shutil.copytree(
         real.artifact("build", "stock") / "bin", real.scratch / "bin", symlinks=True
     )
