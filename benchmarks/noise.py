@@ -34,7 +34,7 @@ def spread():
     tables = bed.measure(
         {
             f"{name}, {mode}": {"arms": arms, "threads": threads, "mode": mode, "workloads": DECODE}
-            | {"margin": "0%", "rounds": {1: 26, 2: 40}[threads]}
+            | {"margin": "0%", "rounds": {1: 22, 2: 28}[threads]}
             for name, (arms, threads) in pairs.items()
             for mode in ("lockstep", "process")
         }
@@ -95,7 +95,7 @@ def planted():
     return _tries({"a": {}, "b": {"build": "planted"}}, "1%", "60s")
 
 
-def bias(process_rounds=50):
+def bias(process_rounds=40):
     """Both modes on pairs that really differ."""
     rounds = {"lockstep": 16, "process": int(process_rounds)}
     workloads = SHORT | {"prefill": {"prompt": 64}}
