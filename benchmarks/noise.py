@@ -53,15 +53,15 @@ def spread():
     return pd.DataFrame(rows)
 
 
-def _tries(arms, margin, budget, neighbour=contextlib.nullcontext):
+def _tries(arms, margin, tokens, budget, neighbour=contextlib.nullcontext):
     """Separate comparisons with `rounds: auto`, and each again as all of A and then all of B."""
-    experiment = {"arms": arms, "threads": 1, "workloads": SHORT, "margin": margin}
-    experiment |= {"budget": budget}
+    experiment = {"arms": arms, "threads": 1, "margin": margin}
+    experiment |= {"budget": budget, "workloads": {"decode": {"generate": tokens}}}
     bed.measure({"ready": {"rounds": 1}})
     with neighbour():
         tables = bed.measure({f"try {n}": experiment for n in range(TRIES)})
         builds = [arm.get("build", "stock") for arm in arms.values()]
-        sequential = pd.Series([bed.a_then_b(tables, builds, 32) for _ in range(TRIES)])
+        sequential = pd.Series([bed.a_then_b(tables, builds, tokens) for _ in range(TRIES)])
     found, limit = tables["comparisons"], float(margin.rstrip("%")) / 100
     counts = {v: (found.verdict == v).sum() for v in ("better", "worse", "tie", "inconclusive")}
     bare = {"better": (sequential > 1 + limit).sum(), "worse": (sequential < 1 - limit).sum()}
@@ -84,15 +84,15 @@ def _tries(arms, margin, budget, neighbour=contextlib.nullcontext):
 
 
 def idle():
-    return _tries(SAME, "2%", "20s")
+    return _tries(SAME, "2%", 16, "16s")
 
 
 def bursty():
-    return _tries(SAME, "2%", "25s", bed.bursty_neighbour)
+    return _tries(SAME, "2%", 16, "20s", bed.bursty_neighbour)
 
 
 def planted():
-    return _tries({"a": {}, "b": {"build": "planted"}}, "1%", "60s")
+    return _tries({"a": {}, "b": {"build": "planted"}}, "1%", 32, "45s")
 
 
 def bias(process_rounds=40):
