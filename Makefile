@@ -27,7 +27,7 @@ test: setup
 
 # The default study and the examples, on real llama.cpp, into ./results.
 test-real: setup
-	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest -m real --verbose --durations 10
+	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest -m real -k '$(ONLY)' --verbose --durations 10
 
 arm-kit: .arm/aarch64.cmake
 

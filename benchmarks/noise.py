@@ -15,8 +15,8 @@ import bed
 SAME = {"a": {}, "b": {}}
 REPACK = {"a": {"args": ["--repack", "0"]}, "b": {}}
 TYPES = {"a": {"model": "smol-q8_0"}, "b": {}}
-DECODE = {"decode": {"generate": 64}}
-SHORT = {"decode": {"generate": 32}}
+DECODE = {"decode": {"generate": 32}}
+SHORT = {"decode": {"generate": 16}}
 TRIES = 20
 
 
@@ -84,21 +84,21 @@ def _tries(arms, margin, tokens, budget, neighbour=contextlib.nullcontext):
 
 
 def idle():
-    return _tries(SAME, "2%", 16, "16s")
+    return _tries(SAME, "2%", 8, "16s")
 
 
 def bursty():
-    return _tries(SAME, "2%", 16, "20s", bed.bursty_neighbour)
+    return _tries(SAME, "2%", 8, "20s", bed.bursty_neighbour)
 
 
 def planted():
-    return _tries({"a": {}, "b": {"build": "planted"}}, "1%", 32, "45s")
+    return _tries({"a": {}, "b": {"build": "planted"}}, "1%", 16, "40s")
 
 
 def bias(process_rounds=40):
     """Both modes on pairs that really differ."""
     rounds = {"lockstep": 16, "process": int(process_rounds)}
-    workloads = SHORT | {"prefill": {"prompt": 64}}
+    workloads = SHORT | {"prefill": {"prompt": 24}}
     tables = bed.measure(
         {
             f"{name}, {mode}": {

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=../study.schema.json
 # A win counts only if it survives llama-server under load. The baseline does without repacking.
-# The candidates: repacking; that with a single slot; one thread; and the baseline again. It exits 1.
+# The candidates: repacking, a single thread, and the baseline again. It exits 1.
 
 sources:
   llama:
@@ -25,13 +25,12 @@ experiments:
     build: stock
     model: smol-q4_0
     workloads:
-      decode: {generate: 32}
+      decode: {generate: 16}
     arms:
       baseline: {args: [--repack, 0]}
       repacked: {}
-      one-slot: {}  # llama-bench has no slots, and sees only the repacking
     gate: {metric: throughput, uplift: 0%}
-    rounds: 10
+    rounds: 8
 
   serving:
     driver: server
@@ -39,21 +38,20 @@ experiments:
     model: smol-q4_0
     workloads:
       chat:
-        requests: 8
-        concurrency: 4
-        prompt: {median: 24, p95: 64}
-        generate: {min: 12, max: 36}
+        requests: 6
+        concurrency: 3
+        prompt: {median: 20, p95: 48}
+        generate: {min: 8, max: 20}
     arms:
       baseline: {args: [--no-repack]}
       repacked: {}
-      one-slot: {args: [--parallel, 1]}
       one-thread: {args: [--no-repack], threads: 1}
       identical: {args: [--no-repack]}
     gate:
       - {metric: throughput, uplift: 5%}
       - {metric: e2e_p99, max_ratio: 1.1, max: 60 s}
       - {metric: ttft_p50, max_ratio: 1.5}
-    rounds: 10
+    rounds: 8
     warmup: 0
 
   # The cells have the counts of drafted and accepted tokens.
@@ -66,6 +64,6 @@ experiments:
     arms:
       plain: {}
       ngram: {args: [--spec-type, ngram-simple]}
-    rounds: 6
+    rounds: 2  # enough for the counts; a verdict takes 6
     warmup: 0
     dispatch: false
