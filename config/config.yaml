@@ -56,4 +56,4 @@ experiments:
       q8_0: {model: smol-q8_0}
       q4_k_m: {model: smol-q4_k_m}
       q4_0-no-repack: {model: smol-q4_0, args: [--repack, "0"]}
-    budget: 1min
+    budget: 2min
