@@ -62,8 +62,9 @@ def test_the_default_study(real):
 def test_the_second_build_compiled_the_patched_file_alone(real):
     real.run_file(ROOT / "config" / "config.yaml")
     logs = [(ROOT / row["log"]).read_text() for row in real.table("artifacts", stage="build")]
-    compiled = [re.findall(r"Building \w+ object \S*/(\S+)\.o", log) for log in logs]
-    assert ["sgemm.cpp"] in compiled
+    # Either may have gone first, and stock has programs of its own to compile.
+    one, other = (set(re.findall(r"Building \w+ object (\S+)\.o", log)) for log in logs)
+    assert [name.rpartition("/")[2] for name in one & other] == ["sgemm.cpp"]
 
 
 @pytest.mark.skipif(
