@@ -50,6 +50,7 @@ lint: .venv/linters
 lock:
 	$(LOCK) pyproject.toml --extra test -o envs/workflow.txt
 	$(LOCK) pyproject.toml --extra test --extra lint -c envs/workflow.txt -o envs/lint.txt
+	$(LOCK) pyproject.toml --extra test --extra slurm -c envs/workflow.txt -o envs/slurm.txt
 	$(LOCK) envs/converter.in -o envs/converter.txt
 
 schema: setup

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from llama_assay.analysis import cautions, gates, kernels, promotion, rows, serving
+from llama_assay.analysis import cautions, gates, history, kernels, promotion, rows, serving
 from llama_assay.analysis.outputs import UNCHECKED, WRONG, Outputs
 from llama_assay.analysis.proofs import add_proofs
 from llama_assay.analysis.stock import OK, UNMET, State, Stock
@@ -51,6 +51,7 @@ def analyse(plan: Plan, results: Results) -> Findings:
     findings.tables.decisions += promotion.decisions(stock, findings.tables)
     _add_models(stock, findings.tables)
     _add_artifacts(stock, findings.tables)
+    findings.tables.superseded += history.superseded(plan, results)
     return findings
 
 

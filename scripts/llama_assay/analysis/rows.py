@@ -266,6 +266,16 @@ class Failure:
     log: str
 
 
+@dataclass(frozen=True, kw_only=True)
+class Superseded:
+    experiment: str
+    set: str
+    label: str
+    measured: str
+    path: str
+    log: str
+
+
 @dataclass
 class Tables:
     experiments: list[Experiment] = field(default_factory=list)
@@ -287,3 +297,4 @@ class Tables:
     quality: list[Quality] = field(default_factory=list)
     artifacts: list[Artifact] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
+    superseded: list[Superseded] = field(default_factory=list)

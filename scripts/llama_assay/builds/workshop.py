@@ -17,6 +17,7 @@ from llama_assay.errors import StageError
 from llama_assay.plan.context import Context
 from llama_assay.plan.supplies import BuildRecipe
 from llama_assay.store.keys import digest, keyed
+from llama_assay.store.results import Results
 from llama_assay.system import locks, process
 from llama_assay.system.process import Command
 
@@ -42,11 +43,18 @@ class Workshop:
         return self.folder / "build"
 
 
+def home(results: Results) -> Path:
+    return results.shared_work / "ninja"
+
+
+def name_of(recipe: BuildRecipe) -> str:
+    return digest([recipe.version, keyed(recipe.model_copy(update=dict.fromkeys(_OF_ONE_TURN)))])
+
+
 @contextlib.contextmanager
 def holding(recipe: BuildRecipe, context: Context) -> Iterator[Workshop]:
     """The workshop, ours alone, with exactly the tree that passed the fresh-clone check."""
-    shared = keyed(recipe.model_copy(update=dict.fromkeys(_OF_ONE_TURN)))
-    folder = context.results.work / "ninja" / digest([recipe.version, shared])
+    folder = home(context.results) / name_of(recipe)
     with locks.hold(folder.with_suffix(".lock"), context.log.say):
         workshop = Workshop(folder)
         # Copying a tree gives its files new times, and Ninja goes by times.

@@ -13,6 +13,7 @@ from llama_assay.measure.drivers.base import Driver
 from llama_assay.plan.context import Context
 from llama_assay.plan.trials import DispatchRecipe, Run
 from llama_assay.system.process import Command, Finished
+from llama_assay.text import redact
 
 
 def make(recipe: DispatchRecipe, context: Context) -> None:
@@ -23,7 +24,8 @@ def make(recipe: DispatchRecipe, context: Context) -> None:
                 timeline, finished = qemu.trace(command, recipe.symbols, driver.marks, context)
             else:
                 timeline, finished = _with_frida(command, recipe, run, driver)
-        (context.draft.folder / log_name(number)).write_text(finished.stderr, encoding="utf-8")
+        said = redact(finished.stderr)
+        (context.draft.folder / log_name(number)).write_text(said, encoding="utf-8")
         runs.append(_counts(timeline, finished, run, driver))
         if runs[-1].untraceable:
             context.log.say(f"could not trace: {runs[-1].untraceable}")

@@ -67,7 +67,7 @@ def make(recipe: ConvertRecipe, context: Context) -> None:
     target = context.draft.folder / MODEL
     env = environment.for_arm(folder) | {
         "PYTHONPATH": str(context.results.artifact(recipe.environment) / _PACKAGES),
-        "PYTHONPYCACHEPREFIX": str(context.results.work / "bytecode"),
+        "PYTHONPYCACHEPREFIX": str(context.results.shared_work / "bytecode"),
         "PYTHONUTF8": "1",
         "HF_HUB_OFFLINE": "1",
     }

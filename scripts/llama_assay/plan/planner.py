@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from llama_assay import workflow_files
 from llama_assay.llamacpp import building
 from llama_assay.plan import inspections
 from llama_assay.plan.builds import Builds, named_compilers
@@ -9,13 +10,14 @@ from llama_assay.plan.catalog import Catalog
 from llama_assay.plan.emulators import plan_emulators
 from llama_assay.plan.experiments import ExperimentPlanner
 from llama_assay.plan.models import Models
-from llama_assay.plan.views import ExperimentView, Plan
+from llama_assay.plan.views import ExperimentView, Plan, StudyView
 from llama_assay.store.digests import Digests
 from llama_assay.store.keys import digest, keyed
 from llama_assay.study.document import Document
 from llama_assay.study.load import load_study
 from llama_assay.study.schema import Study
 from llama_assay.system.host import HostFacts, probe_facts
+from llama_assay.text import hide_tokens_of, redact
 
 
 def plan_file(path: Path, digests: Digests, label: str = "") -> Plan:
@@ -44,6 +46,7 @@ def plan_study(
     qualities = inspections.plan_qualities(catalog, builds, models)
     jobs, built = catalog.close(idle_target=building.BENCH)
     return Plan(
+        study=_view(document, label),
         host=host,
         jobs=jobs,
         built=built,
@@ -53,6 +56,18 @@ def plan_study(
         scans=scans,
         audit=audit,
         qualities=qualities,
+    )
+
+
+def _view(document: Document, label: str) -> StudyView:
+    hide_tokens_of(document.content)
+    file, here = document.path.absolute(), Path.cwd()
+    typed = file.relative_to(here) if file.is_relative_to(here) else file
+    return StudyView(
+        path="" if file == workflow_files.DEFAULT_STUDY else str(typed),
+        file=str(file),
+        text=redact(document.text),
+        label=label,
     )
 
 

@@ -173,7 +173,16 @@ class QualityView(Record):
     models: tuple[tuple[str, Ref], ...]
 
 
+class StudyView(Record):
+    path: str
+    """As a user would type it; empty for the default study."""
+    file: Unkeyed[str]
+    text: str
+    label: str
+
+
 class Plan(Record):
+    study: StudyView
     host: HostFacts
     jobs: tuple[Job, ...]
     built: dict[str, Ref]

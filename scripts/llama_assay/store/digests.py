@@ -22,9 +22,9 @@ def sha256_file(path: Path) -> str:
 class Digests:
     """A file is hashed again when its inode, size or either time changed; none can fake ctime."""
 
-    def __init__(self, results: Path) -> None:
-        self._results = results
-        self._folder = results / "work" / "digests"
+    def __init__(self, results: Path, shared: Path) -> None:
+        self._ours = (results, shared)
+        self._folder = shared / "work" / "digests"
 
     def of(self, path: Path) -> str:
         if path.is_dir():
@@ -46,7 +46,7 @@ class Digests:
 
     def _of_folder(self, folder: Path) -> str:
         listing = hashlib.sha256()
-        for file in self._files(folder, (self._results.resolve(),)):
+        for file in self._files(folder, tuple(ours.resolve() for ours in self._ours)):
             listing.update(bytes(file.relative_to(folder)) + f"\0{self.of(file)}\n".encode())
         return listing.hexdigest()
 

@@ -6,6 +6,7 @@ import shutil
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import JsonValue, ValidationError
@@ -15,6 +16,7 @@ from llama_assay.errors import StageError
 from llama_assay.records import Record
 from llama_assay.store.digests import Digests, sha256_file
 from llama_assay.store.keys import Recipe, Ref, keyed
+from llama_assay.text import redact
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -47,7 +49,7 @@ class Results:
     root: Path = Path("results")
 
     def artifact(self, ref: Ref) -> Path:
-        return self.root / "store" / ref.stage / ref.key
+        return self.store / ref.stage / ref.key
 
     def has(self, ref: Ref) -> bool:
         return (self.artifact(ref) / MANIFEST).is_file()
@@ -74,7 +76,7 @@ class Results:
         return StageError(f"{folder / name} is missing or damaged; delete {folder} and run again")
 
     def log(self, ref: Ref) -> Path:
-        return self.root / "logs" / ref.stage / f"{ref.key}.log"
+        return self.logs / ref.stage / f"{ref.key}.log"
 
     def failure_file(self, ref: Ref) -> Path:
         return self.failures / f"{ref.stage}-{ref.key}.json"
@@ -88,17 +90,48 @@ class Results:
         return self.unfinished / ref.key
 
     @property
+    def store(self) -> Path:
+        return self.root / "store"
+
+    @cached_property
+    def shared(self) -> Path:
+        """The folder that really holds the store: this one, or the one that it has joined."""
+        return self.store.resolve().parent if self.store.is_symlink() else self.root
+
+    @property
+    def studies(self) -> Path:
+        return self.shared / "studies"
+
+    @property
+    def logs(self) -> Path:
+        return self.root / "logs"
+
+    @property
     def unfinished(self) -> Path:
         return self.root / "unfinished"
 
     @property
     def digests(self) -> Digests:
-        return Digests(self.root)
+        return Digests(self.root, self.shared)
 
     @property
     def work(self) -> Path:
         """What may be deleted between runs at no cost but time."""
         return self.root / "work"
+
+    @property
+    def shared_work(self) -> Path:
+        """The same, for what serves every study of the store."""
+        return self.shared / "work"
+
+    @property
+    def lock(self) -> Path:
+        """Whoever may change the store holds it."""
+        return self.shared_work / "run.lock"
+
+    @property
+    def drafts(self) -> Path:
+        return self.shared_work / "drafts"
 
     @property
     def plan(self) -> Path:
@@ -114,17 +147,21 @@ class Results:
 
     @property
     def tables_log(self) -> Path:
-        return self.root / "logs" / "tables.log"
+        return self.logs / "tables.log"
 
     @property
     def report(self) -> Path:
         return self.root / "report.md"
 
+    @property
+    def page(self) -> Path:
+        return self.root / "report.html"
+
     @contextlib.contextmanager
     def making(self, recipe: Recipe, inputs: tuple[Ref, ...]) -> Iterator["Draft"]:
         """An empty folder that becomes the artifact, in one rename, if the block ends well."""
         ref = recipe.ref()
-        home = self.work / "drafts" / f"{ref.stage}-{ref.key}"
+        home = self.drafts / f"{ref.stage}-{ref.key}"
         draft = Draft(folder=home / "artifact", scratch=home / "scratch", warnings=[])
         if ref.stage == "measure" and any(self.artifact(ref).glob("*")):
             # Snakemake was told to force the job. What was measured cannot be made again.
@@ -159,6 +196,14 @@ def content_hash(manifest: Manifest) -> str:
     return hashlib.sha256(listing.encode()).hexdigest()
 
 
+def without_tokens(content: JsonValue) -> JsonValue:
+    if isinstance(content, dict):
+        return {name: without_tokens(item) for name, item in content.items()}
+    if isinstance(content, list):
+        return [without_tokens(item) for item in content]
+    return redact(content) if isinstance(content, str) else content
+
+
 def _seal(draft: Draft, recipe: Recipe, inputs: tuple[Ref, ...], seconds: float) -> None:
     files = sorted(path for path in draft.folder.rglob("*") if path.is_file())
     manifest = Manifest(
@@ -169,9 +214,9 @@ def _seal(draft: Draft, recipe: Recipe, inputs: tuple[Ref, ...], seconds: float)
         stage=recipe.stage,
         key=recipe.key(),
         recipe_version=recipe.version,
-        recipe=keyed(recipe),
+        recipe=without_tokens(keyed(recipe)),
         inputs=inputs,
         outputs={str(path.relative_to(draft.folder)): sha256_file(path) for path in files},
-        warnings=tuple(draft.warnings),
+        warnings=tuple(map(redact, draft.warnings)),
     )
     manifest.write(draft.folder / MANIFEST)

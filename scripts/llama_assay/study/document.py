@@ -22,6 +22,7 @@ Value = str | None | list["Value"] | dict[str, "Value"]
 @dataclass
 class Document:
     path: Path
+    text: str = ""
     content: Value = None
     lines: dict[Place, int] = field(default_factory=dict)
 
@@ -38,8 +39,8 @@ class Document:
 
 
 def read_document(path: Path) -> Document:
-    document = Document(path)
     text = read_text(path, "study")
+    document = Document(path, text)
     # Text pasted from a web page is often indented with no-break spaces.
     if lines := [n for n, line in enumerate(text.split("\n"), 1) if line.lstrip(" ")[:1] == "\xa0"]:
         raise InputError(f"{path}:{lines[0]}: indented with a no-break space; use plain spaces")

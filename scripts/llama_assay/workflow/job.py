@@ -8,12 +8,12 @@ import traceback
 from llama_assay.errors import AssayError, StageError, UnmetExpectation
 from llama_assay.plan.context import Context
 from llama_assay.plan.views import Job, Plan
-from llama_assay.store.keys import Ref
+from llama_assay.store.keys import Ref, keyed
 from llama_assay.store.results import Failure, Results
 from llama_assay.system import locks, warden
 from llama_assay.system.host import probe_cpu
 from llama_assay.system.log import JobLog
-from llama_assay.text import one_line, redact
+from llama_assay.text import hide_tokens_of, one_line, redact
 
 # By name, so that a job imports its own stage alone.
 STAGES = {
@@ -47,6 +47,7 @@ _INTERRUPTED = 130
 def main(stage: str, key: str, threads: str) -> int:
     results, ref = Results(Results().root.absolute()), Ref(stage=stage, key=key)
     plan = Plan.read(results.plan)
+    hide_tokens_of(keyed(plan.by_ref[ref].recipe))
     log = JobLog(results.log(ref), plan.by_ref[ref].title)
     try:
         with warden.watched():

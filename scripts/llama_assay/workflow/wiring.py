@@ -18,6 +18,7 @@ from llama_assay.plan.planner import plan_file
 from llama_assay.plan.trials import Launch
 from llama_assay.plan.views import Job, Plan
 from llama_assay.report import published
+from llama_assay.store import register, sharing
 from llama_assay.store.keys import Ref, find
 from llama_assay.store.results import MANIFEST, Results
 from llama_assay.system import locks, warden
@@ -36,6 +37,9 @@ class Wiring:
     def __init__(self, study: Path | None, *, running: bool) -> None:
         """Without a study, this is a cluster job, which reads the plan of the run that sent it."""
         self.results = Results()
+        if study is not None and (shared := os.environ.get(sharing.VARIABLE)):
+            self.results = sharing.join(self.results, Path(shared))
+        sharing.require_reachable(self.results)
         self.python = sys.executable
         self.interrupted = False
         self._held = contextlib.ExitStack()
@@ -69,8 +73,11 @@ class Wiring:
     def _take_results(self) -> None:
         """One run at a time. Snakemake's own lock would outlive a kill -9; this one cannot."""
         try:
-            self._held.enter_context(locks.hold(self.results.work / "run.lock", _say))
+            self._held.enter_context(locks.hold(self.results.lock, _say))
             self.plan.write(self.results.plan)
+            study, jobs = self.plan.study, self.plan.jobs
+            uses = (register.Use(ref=job.ref, name=name) for job in jobs for name in job.names)
+            register.remember(Path(study.file), study.label, uses, self.results)
         except OSError as error:
             raise InputError(
                 f"cannot write to {self.results.root.absolute()}: {error.strerror}"
@@ -117,7 +124,7 @@ class Wiring:
         published.withdraw(self.results)
         for ending in (signal.SIGINT, signal.SIGTERM):
             signal.signal(ending, self._interrupt)
-        for leftovers in (self.results.failures, self.results.work / "drafts"):
+        for leftovers in (self.results.failures, self.results.drafts):
             shutil.rmtree(leftovers, ignore_errors=True)
         for experiment in self.plan.proofs:
             for warning in experiment.warnings:
