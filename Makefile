@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 
-.PHONY: setup run arm-kit test test-real test-arm test-commits lint lock schema
+.PHONY: setup run arm-kit test test-real test-arm test-commits test-slurm test-conda lint lock schema
 
 setup: .venv/installed
 
@@ -39,6 +39,17 @@ test-arm: setup arm-kit
 
 test-commits: setup
 	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest -m commits --verbose
+
+.venv/slurm: envs/slurm.txt .venv/installed
+	$(PIP) --require-hashes -r envs/slurm.txt
+	touch $@
+
+# Needs root, and Debian's slurm-wlm, munge and iproute2.
+test-slurm: .venv/slurm
+	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest -m slurm -k '$(ONLY)' --verbose --durations 10
+
+test-conda: setup
+	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest -m conda --verbose
 
 lint: .venv/linters
 	$(BIN)/ruff check .

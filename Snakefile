@@ -4,6 +4,7 @@ include: "rules/plan.smk"
 rule all:
     input:
         published=WIRING.published(),
+        stamp=str(WIRING.run.stamp),
         artifacts=WIRING.everything(),
     message:
         "all"

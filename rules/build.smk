@@ -8,9 +8,12 @@ rule build:
         manifest=WIRING.output("build"),
     log:
         WIRING.log("build"),
-    threads: ALL_CPUS
+    conda:
+        ENVIRONMENT
+    threads: WIRING.many_cpus
     resources:
         machine=1,
+        mem_mb=WIRING.memory("build"),
     params:
         title=WIRING.title("build"),
     message:

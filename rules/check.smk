@@ -8,6 +8,8 @@ rule check:
         manifest=WIRING.output("check"),
     log:
         WIRING.log("check"),
+    conda:
+        ENVIRONMENT
     resources:
         machine=1,
     params:

@@ -8,9 +8,12 @@ rule dispatch:
         manifest=WIRING.output("dispatch"),
     log:
         WIRING.log("dispatch"),
+    conda:
+        ENVIRONMENT
     threads: WIRING.threads("dispatch")
     resources:
         machine=1,
+        mem_mb=WIRING.memory("dispatch"),
     params:
         title=WIRING.title("dispatch"),
     message:

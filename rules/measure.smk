@@ -9,6 +9,8 @@ rule traffic:
         manifest=WIRING.output("traffic"),
     log:
         WIRING.log("traffic"),
+    conda:
+        ENVIRONMENT
     resources:
         machine=1,
     params:
@@ -26,9 +28,12 @@ rule probe:
         manifest=WIRING.output("probe"),
     log:
         WIRING.log("probe"),
+    conda:
+        ENVIRONMENT
     threads: WIRING.threads("probe")
     resources:
         machine=1,
+        mem_mb=WIRING.memory("probe"),
     params:
         title=WIRING.title("probe"),
     message:
@@ -44,9 +49,13 @@ rule measure:
         manifest=WIRING.output("measure"),
     log:
         WIRING.log("measure"),
-    threads: ALL_CPUS
+    conda:
+        ENVIRONMENT
+    threads: WIRING.all_cpus
     resources:
         machine=WHOLE_MACHINE,
+        mem_mb=WIRING.memory("measure"),
+        slurm_extra=WIRING.exclusive,
     params:
         title=WIRING.title("measure"),
     message:

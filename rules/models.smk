@@ -8,6 +8,8 @@ rule local:
         manifest=WIRING.output("local"),
     log:
         WIRING.log("local"),
+    conda:
+        ENVIRONMENT
     resources:
         machine=1,
     params:
@@ -26,6 +28,8 @@ rule download:
         manifest=WIRING.output("download"),
     log:
         WIRING.log("download"),
+    conda:
+        ENVIRONMENT
     threads: 0
     resources:
         machine=1,
@@ -44,6 +48,8 @@ rule hub:
         manifest=WIRING.output("hub"),
     log:
         WIRING.log("hub"),
+    conda:
+        ENVIRONMENT
     threads: 0
     resources:
         machine=1,
@@ -62,6 +68,8 @@ rule environment:
         manifest=WIRING.output("environment"),
     log:
         WIRING.log("environment"),
+    conda:
+        ENVIRONMENT
     threads: 0
     resources:
         machine=1,
@@ -80,8 +88,11 @@ rule convert:
         manifest=WIRING.output("convert"),
     log:
         WIRING.log("convert"),
+    conda:
+        ENVIRONMENT
     resources:
         machine=1,
+        mem_mb=WIRING.memory("convert"),
     params:
         title=WIRING.title("convert"),
     message:
@@ -97,6 +108,8 @@ rule random:
         manifest=WIRING.output("random"),
     log:
         WIRING.log("random"),
+    conda:
+        ENVIRONMENT
     resources:
         machine=1,
     params:
@@ -114,6 +127,8 @@ rule corpus:
         manifest=WIRING.output("corpus"),
     log:
         WIRING.log("corpus"),
+    conda:
+        ENVIRONMENT
     resources:
         machine=1,
     params:
@@ -131,9 +146,12 @@ rule imatrix:
         manifest=WIRING.output("imatrix"),
     log:
         WIRING.log("imatrix"),
-    threads: ALL_CPUS
+    conda:
+        ENVIRONMENT
+    threads: WIRING.many_cpus
     resources:
         machine=1,
+        mem_mb=WIRING.memory("imatrix"),
     params:
         title=WIRING.title("imatrix"),
     message:
@@ -149,9 +167,12 @@ rule quantize:
         manifest=WIRING.output("quantize"),
     log:
         WIRING.log("quantize"),
-    threads: ALL_CPUS
+    conda:
+        ENVIRONMENT
+    threads: WIRING.many_cpus
     resources:
         machine=1,
+        mem_mb=WIRING.memory("quantize"),
     params:
         title=WIRING.title("quantize"),
     message:

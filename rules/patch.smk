@@ -8,6 +8,8 @@ rule patch:
         manifest=WIRING.output("patch"),
     log:
         WIRING.log("patch"),
+    conda:
+        ENVIRONMENT
     resources:
         machine=1,
     params:

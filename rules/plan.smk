@@ -7,12 +7,10 @@ sys.path.insert(0, str(Path(workflow.basedir) / "scripts"))
 
 from llama_assay.workflow.wiring import WHOLE_MACHINE, Wiring
 
-WIRING = Wiring.of(workflow)
-PYTHON = WIRING.python
-ALL_CPUS = len(WIRING.plan.host.usable_cpus)
+WIRING = Wiring(workflow)
+PYTHON = WIRING.run.python
+ENVIRONMENT = "../envs/workflow.yaml"
 JOB = "{PYTHON:q} -P -m llama_assay.workflow.job {rule} {wildcards.key} {threads}"
-
-workflow.register_resource("machine", WHOLE_MACHINE)
 
 
 wildcard_constraints:
@@ -20,7 +18,7 @@ wildcard_constraints:
 
 
 onstart:
-    WIRING.begin()
+    WIRING.run.begin()
 
 
 onsuccess:

@@ -8,6 +8,8 @@ rule scan:
         manifest=WIRING.output("scan"),
     log:
         WIRING.log("scan"),
+    conda:
+        ENVIRONMENT
     resources:
         machine=1,
     params:
@@ -25,8 +27,11 @@ rule load:
         manifest=WIRING.output("load"),
     log:
         WIRING.log("load"),
+    conda:
+        ENVIRONMENT
     resources:
         machine=1,
+        mem_mb=WIRING.memory("load"),
     params:
         title=WIRING.title("load"),
     message:
@@ -42,6 +47,8 @@ rule audit:
         manifest=WIRING.output("audit"),
     log:
         WIRING.log("audit"),
+    conda:
+        ENVIRONMENT
     threads: 0
     resources:
         machine=1,
@@ -60,9 +67,12 @@ rule reference:
         manifest=WIRING.output("reference"),
     log:
         WIRING.log("reference"),
-    threads: ALL_CPUS
+    conda:
+        ENVIRONMENT
+    threads: WIRING.many_cpus
     resources:
         machine=1,
+        mem_mb=WIRING.memory("reference"),
     params:
         title=WIRING.title("reference"),
     message:
@@ -78,9 +88,12 @@ rule quality:
         manifest=WIRING.output("quality"),
     log:
         WIRING.log("quality"),
-    threads: ALL_CPUS
+    conda:
+        ENVIRONMENT
+    threads: WIRING.many_cpus
     resources:
         machine=1,
+        mem_mb=WIRING.memory("quality"),
     params:
         title=WIRING.title("quality"),
     message:
@@ -96,9 +109,12 @@ rule output:
         manifest=WIRING.output("output"),
     log:
         WIRING.log("output"),
+    conda:
+        ENVIRONMENT
     threads: WIRING.threads("output")
     resources:
         machine=1,
+        mem_mb=WIRING.memory("output"),
     params:
         title=WIRING.title("output"),
     message:

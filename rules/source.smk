@@ -8,6 +8,8 @@ rule source:
         manifest=WIRING.output("source"),
     log:
         WIRING.log("source"),
+    conda:
+        ENVIRONMENT
     resources:
         machine=1,
     params:

@@ -5,11 +5,12 @@ rule tables:
     input:
         artifacts=WIRING.everything(),
     output:
-        published=WIRING.published(),
+        published=[report(path, category="Results") for path in WIRING.published()],
+        stamp=str(WIRING.run.stamp),
     log:
         str(WIRING.results.tables_log),
     localrule: True
     message:
         "tables"
     shell:
-        "{PYTHON:q} -P -m llama_assay.workflow.tables"
+        "{sys.executable:q} -P -m llama_assay.workflow.tables"

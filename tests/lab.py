@@ -89,6 +89,9 @@ class Lab:
     def run(self, *args, code=0):
         return self.call(*ASSAY, "run", "study.yaml", *args, code=code)
 
+    def assay(self, *args, code=0):
+        return self.call(*ASSAY, *args, code=code)
+
     def snakemake(self, *args, code=0):
         return self.call(*SNAKEMAKE, *args, "--configfile", "study.yaml", code=code)
 

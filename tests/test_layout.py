@@ -6,7 +6,7 @@ import typing
 
 from lab import ROOT
 from llama_assay.analysis.rows import Tables
-from llama_assay.workflow.job import STAGES
+from llama_assay.workflow.stages import STAGES
 
 PACKAGE = ROOT / "scripts" / "llama_assay"
 

@@ -147,7 +147,7 @@ def test_a_damaged_artifact_yields_no_number(copy):
     library = next((copy.artifact("build", "mine") / "bin").glob("libkernels*1.0.0*"))
     shutil.copy(copy.artifact("build", "stock") / "bin" / library.name, library)
     copy.run("--label", "again", code=4)
-    assert "is missing or damaged; delete" in copy.row("experiments", experiment="patch")["reason"]
+    assert "is missing or damaged; run" in copy.row("experiments", experiment="patch")["reason"]
 
 
 def test_no_number_comes_from_a_build_that_fails_the_fresh_clone_check(copy):

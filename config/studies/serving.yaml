@@ -1,6 +1,7 @@
 # yaml-language-server: $schema=../study.schema.json
 # A win counts only if it survives llama-server under load. The baseline does without repacking.
-# The candidates: repacking, a single thread, and the baseline again. It exits 1.
+# The candidates: repacking; repacking with batches of one token, which wins the microbenchmark and
+# loses under load; and the baseline again. It exits 1.
 
 sources:
   llama:
@@ -24,11 +25,13 @@ experiments:
     driver: bench
     build: stock
     model: smol-q4_0
+    threads: 1
     workloads:
       decode: {generate: 16}
     arms:
       baseline: {args: [--repack, 0]}
       repacked: {}
+      unbatched: {args: [-ub, 1]}
     gate: {metric: throughput, uplift: 0%}
     rounds: 8
 
@@ -36,22 +39,23 @@ experiments:
     driver: server
     build: stock
     model: smol-q4_0
+    threads: 1
     workloads:
       chat:
         requests: 6
         concurrency: 3
-        prompt: {median: 20, p95: 48}
-        generate: {min: 8, max: 20}
+        prompt: {median: 40, p95: 80}
+        generate: {min: 6, max: 16}
     arms:
       baseline: {args: [--no-repack]}
       repacked: {}
-      one-thread: {args: [--no-repack], threads: 1}
+      unbatched: {args: [-ub, 1]}
       identical: {args: [--no-repack]}
     gate:
       - {metric: throughput, uplift: 5%}
       - {metric: e2e_p99, max_ratio: 1.1, max: 60 s}
       - {metric: ttft_p50, max_ratio: 1.5}
-    rounds: 8
+    rounds: 12
     warmup: 0
 
   # The cells have the counts of drafted and accepted tokens.
@@ -64,6 +68,6 @@ experiments:
     arms:
       plain: {}
       ngram: {args: [--spec-type, ngram-simple]}
-    rounds: 2  # enough for the counts; a verdict takes 6
+    rounds: 6
     warmup: 0
     dispatch: false

@@ -1,6 +1,7 @@
 """Exit codes, and the errors that reach the user as a message, never as a traceback."""
 
 PASSED, REJECTED, BAD_INPUT, UNDETERMINED, BROKEN = range(5)
+INTERRUPTED = 130
 
 
 class AssayError(Exception):
@@ -17,3 +18,7 @@ class StageError(AssayError):
 
 class UnmetExpectation(StageError):
     """An arm did not behave as the study says it must, so nothing was timed."""
+
+
+class NewerFormat(StageError):
+    """A later release stored this. It is not damaged, and must be left alone."""

@@ -6,6 +6,10 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict
 
+from llama_assay.errors import NewerFormat
+
+FORMAT_VERSION = 1
+
 
 class Record(BaseModel):
     # Each job uses few of the records, so their validators are built on first use.
@@ -19,9 +23,25 @@ class Record(BaseModel):
         write_whole(path, self.model_dump_json(indent=1) + "\n")
 
 
-def write_whole(path: Path, text: str) -> None:
+class Versioned(Record):
+    """A record that outlives a run. A later format may have other fields, so that comes first."""
+
+    format_version: int = FORMAT_VERSION
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        data = path.read_bytes()
+        if (version := Versioned.model_validate_json(data).format_version) > FORMAT_VERSION:
+            raise NewerFormat(f"{path} has format version {version}; upgrade llama-assay")
+        return cls.model_validate_json(data)
+
+
+def write_whole(path: Path, content: str | bytes) -> None:
     """Write a file so that no reader ever sees a part of it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(path)
+    try:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

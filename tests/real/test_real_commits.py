@@ -3,20 +3,12 @@
 import pytest
 
 from lab import ROOT
+from llama_assay.llamacpp.commits import MIRRORS, PIN
 from real_lab import BASE
 
 pytestmark = pytest.mark.commits
 
-OLDER = {
-    "4df29be4f4c3673f428170fda944a5b19f743bb8": (
-        "0.3.35",
-        "1139dbb54509074b70893fab8554e3b079aa9f4d312058ce4018ef0019e3de12",
-    ),
-    "78d2f524682d9fee790a6460c93d018dafeb5229": (
-        "0.3.33",
-        "369ba03d02caaef42c1ed07bbdc454f7436e47c7675b8b9757fa13fbac6acd92",
-    ),
-}
+OLDER = {commit: mirror for commit, mirror in MIRRORS.items() if commit != PIN}
 QUICK = {
     "CMAKE_CXX_FLAGS_RELEASE": "-O0 -DNDEBUG",
     "CMAKE_PROJECT_ggml_INCLUDE": str(ROOT / "config" / "studies" / "quick-build.cmake"),
@@ -25,8 +17,7 @@ QUICK = {
 
 def test_every_driver_at_every_commit(real):
     sources = dict(BASE["sources"])
-    for commit, (version, sha256) in OLDER.items():
-        mirror = {"sdist": f"llama-cpp-python=={version}", "sha256": sha256}
+    for commit, mirror in OLDER.items():
         sources[commit[:8]] = sources["llama"] | {"commit": commit, "mirrors": [mirror]}
     common = {
         "model": "smol-q4_0",

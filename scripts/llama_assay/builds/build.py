@@ -10,7 +10,9 @@ from llama_assay.llamacpp import building
 from llama_assay.plan.context import PROGRAMS, Context
 from llama_assay.plan.supplies import BuildRecipe
 from llama_assay.system import environment
+from llama_assay.system.host import probe_compiler
 from llama_assay.system.process import Command
+from llama_assay.system.progress import Step
 from llama_assay.text import one_line
 
 
@@ -43,7 +45,7 @@ def make(recipe: BuildRecipe, context: Context) -> None:
 def _configure(
     recipe: BuildRecipe, shop: workshop.Workshop, env: dict[str, str], context: Context
 ) -> None:
-    c, cxx = (program.path for program in recipe.toolchain.programs)
+    c, cxx = _compilers(recipe, context)
     presets = building.default_options(recipe.checkout.commit)
     presets |= {"CMAKE_C_COMPILER": c, "CMAKE_CXX_COMPILER": cxx}
     cache = cmake.prepare(shop.build, presets)
@@ -67,9 +69,21 @@ def _configure(
         context.warn(f"the project does not use the CMake option {name}, so it changed nothing")
 
 
-def _step(line: str) -> str:
+def _compilers(recipe: BuildRecipe, context: Context) -> list[str]:
+    """Those of the key. Another node of a cluster may have others at the same paths."""
+    toolchain = recipe.toolchain
+    for program, planned in zip(toolchain.programs, (toolchain.c, toolchain.cxx), strict=True):
+        found = probe_compiler(program.path)
+        if not found or found.identity != planned:
+            raise StageError(f"{program.path} is not {planned.version} here, as it was planned")
+    return [str(context.user_file(program)) for program in toolchain.programs]
+
+
+def _step(line: str) -> Step:
     step = re.match(r"\[(\d+)/(\d+)\]", line)
-    return f"step {step[1]} of {step[2]}" if step else "compiling"
+    if not step:
+        return Step("compiling")
+    return Step(f"step {step[1]} of {step[2]}", int(step[1]), int(step[2]))
 
 
 def _copy_out(files: set[Path], folder: Path) -> None:

@@ -22,6 +22,7 @@ from llama_assay.system import locks, process
 from llama_assay.system.process import Command
 
 _OF_ONE_TURN = ("patched", "check", "targets", "wishes")
+_TURNS = "turns.txt"
 _COMPILED_ALONE = (".c", ".cc", ".cpp", ".md")
 # What the compiler or CMake reports as its input, and what no build reads.
 _WATCHED = re.compile(
@@ -47,14 +48,16 @@ def home(results: Results) -> Path:
     return results.shared_work / "ninja"
 
 
-def name_of(recipe: BuildRecipe) -> str:
-    return digest([recipe.version, keyed(recipe.model_copy(update=dict.fromkeys(_OF_ONE_TURN)))])
+def builds_of(folder: Path) -> set[str]:
+    """The keys of the builds that have had a turn in a workshop."""
+    return set((folder / _TURNS).read_text().split()) if (folder / _TURNS).is_file() else set()
 
 
 @contextlib.contextmanager
 def holding(recipe: BuildRecipe, context: Context) -> Iterator[Workshop]:
     """The workshop, ours alone, with exactly the tree that passed the fresh-clone check."""
-    folder = home(context.results) / name_of(recipe)
+    shared = keyed(recipe.model_copy(update=dict.fromkeys(_OF_ONE_TURN)))
+    folder = home(context.results) / digest([recipe.version, shared])
     with locks.hold(folder.with_suffix(".lock"), context.log.say):
         workshop = Workshop(folder)
         # Copying a tree gives its files new times, and Ninja goes by times.
@@ -63,6 +66,8 @@ def holding(recipe: BuildRecipe, context: Context) -> Iterator[Workshop]:
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
             stamp.write_text(_place(folder))
+        with (folder / _TURNS).open("a") as turns:
+            turns.write(f"{recipe.key()}\n")
         _switch(workshop, recipe, context)
         yield workshop
 

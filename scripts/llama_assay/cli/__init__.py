@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from llama_assay import __version__
-from llama_assay.cli import fix, run, scan, verify
+from llama_assay.cli import compare, explain, fix, run, scan, start, store, verify
 from llama_assay.errors import BAD_INPUT, BROKEN, AssayError, InputError
 
 app = typer.Typer(
@@ -17,11 +17,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(compare.compare)
+app.command()(start.init)
 app.command(context_settings={"ignore_unknown_options": True})(run.run)
-app.command()(scan.scan)
-app.command()(scan.audit)
-app.command()(fix.fix)
-app.command()(verify.verify)
+for command in (
+    explain.explain,
+    scan.scan,
+    scan.audit,
+    fix.fix,
+    verify.verify,
+    start.doctor,
+    store.check,
+    store.gc,
+):
+    app.command()(command)
 
 
 def _print_version(asked: bool) -> None:

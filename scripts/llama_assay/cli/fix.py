@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from llama_assay.cli import options
+
 
 def fix(
     model: Annotated[
@@ -37,14 +39,15 @@ def fix(
     save: Annotated[Path, typer.Option(help="Where to write the study that does all this.")] = Path(
         "fix.yaml"
     ),
+    store: options.Store = None,
 ) -> None:
     """Quantize again with an imatrix, and show path, size, speed and quality before and after."""
-    from llama_assay.workflow import fixing
+    from llama_assay.drafting import fixing
     from llama_assay.workflow.launch import launch
 
+    options.use_store(store)
     request = fixing.Request(model, original, to, requantize, calibration, evaluation, chunks)
     fixing.save_study(request, save)
-    typer.echo(f"llama-assay: wrote the study {save}", err=True)
     code = launch(save, [])
     if fixed := fixing.fixed_model():
         typer.echo(f"The new model is {fixed}.")

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from llama_assay import workflow_files
-from llama_assay.errors import InputError
+from llama_assay.cli import options
 
 
 def run(
@@ -17,9 +17,9 @@ def run(
             metavar="[STUDY] [-- SNAKEMAKE_ARGS]", help="Without a study, the default one."
         ),
     ] = None,
-    label: Annotated[
-        str | None, typer.Option(help="Measure again under this label. Earlier sets are kept.")
-    ] = None,
+    label: options.Label = None,
+    store: options.Store = None,
+    slurm: Annotated[bool, typer.Option("--slurm", help="Send the jobs to SLURM.")] = False,
     lock: Annotated[
         Path | None, typer.Option(help="Also hold this lock file, the one that flock would take.")
     ] = None,
@@ -31,7 +31,7 @@ def run(
     has_study = bool(words) and not words[0].startswith("-")
     if lock is not None:
         os.environ["LLAMA_ASSAY_LOCK"] = str(lock.absolute())
-    if label is not None and not label.strip():
-        raise InputError("--label needs some text")
+    options.use_label(label)
+    options.use_store(store)
     study = Path(words[0]) if has_study else workflow_files.DEFAULT_STUDY
-    raise typer.Exit(launch(study, words[has_study:], label))
+    raise typer.Exit(launch(study, words[has_study:], slurm=slurm))

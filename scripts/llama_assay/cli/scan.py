@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from llama_assay.cli.options import assignments
 from llama_assay.errors import InputError
 
 Cpu = Annotated[
@@ -103,7 +104,7 @@ def _show(
         cpu = TargetCpu.named(cpu_name)
     commit = commit or NEWEST.commit
     options = {"GGML_CPU_KLEIDIAI": "ON"} if cpu.machine == "aarch64" else {}
-    options |= _options(cmake)
+    options |= {n.partition(":")[0]: v for n, v in assignments(cmake, "--cmake").items()}
 
     results = [
         (row, predict(row.scanned, cpu, commit, options) if row.scanned else None)
@@ -124,13 +125,3 @@ def _show(
             typer.echo("\n\n".join(presentation.describe(*result) for result in results))
     if any(row.error for row, _ in results):
         raise typer.Exit(2)
-
-
-def _options(assignments: Sequence[str]) -> dict[str, str]:
-    options = {}
-    for assignment in assignments:
-        name, equals, value = assignment.partition("=")
-        if not (name and equals):
-            raise InputError(f"write a CMake option as NAME=VALUE, not {assignment!r}")
-        options[name.partition(":")[0]] = value
-    return options

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from llama_assay.cli import options
 from llama_assay.errors import InputError
 from llama_assay.llamacpp import building
 
@@ -41,16 +42,14 @@ def verify(
     ] = None,
 ) -> None:
     """Show which kernels a llama.cpp that others built holds, selects and enters."""
+    from llama_assay.drafting import saving
     from llama_assay.store.results import Results
-    from llama_assay.workflow import drafting
     from llama_assay.workflow.launch import launch
 
     path = Path(shutil.which(program) or program).absolute()
     path = path / building.BENCH if path.is_dir() else path
     if path.name not in _DRIVERS or not path.is_file():
         raise InputError(f"{path} is none of the programs {', '.join(_DRIVERS)}")
-    if unset := [text for text in env or () if "=" not in text]:
-        raise InputError(f"write --env {unset[0]} as NAME=VALUE")
     experiment = {
         "driver": _DRIVERS[path.name],
         "program": None if path.name == building.BENCH else path.name,
@@ -59,15 +58,14 @@ def verify(
         "arms": {path.name: {"build": "theirs", "model": "model"}},
         "threads": threads,
         "args": args,
-        "env": dict(text.split("=", 1) for text in env or ()),
+        "env": options.assignments(env, "--env"),
         "expect": {"enters": expect or [], "never_enters": forbid or []},
     }
+    save = save or Results().work / "verify.yaml"
     study: dict[str, object] = {
         "builds": {"theirs": {"path": str(path.parent)}},
-        "models": {"model": drafting.model_entry(model)},
+        "models": {"model": saving.model_entry(model, save)},
         "experiments": {"verify": {k: v for k, v in experiment.items() if v is not None}},
     }
-    if save is None:
-        (save := Results().work / "verify.yaml").unlink(missing_ok=True)
-    drafting.save(study, save, "verify")
+    saving.save_study(study, save)
     raise typer.Exit(launch(save, ["--quiet"]))

@@ -18,6 +18,11 @@ from llama_assay.system.native import os_side
 from llama_assay.system.process import Finished
 
 
+def heading(arm: int, run: int) -> str:
+    """What precedes an arm's command in the log. Names may change later, and numbers cannot."""
+    return f"arm {arm + 1}, run {run + 1}:"
+
+
 class Heats:
     def __init__(self, recipe: MeasureRecipe, context: Context) -> None:
         self._recipe = recipe
@@ -42,6 +47,7 @@ class Heats:
         readings = []
         for arm in order:
             launch, work = self._recipe.launches[arm], self._recipe.setup.runs[run]
+            self._log.note(f"{heading(arm, run)} {self._who(run, arm)}")
             with self.driver.command(launch, work, "time") as command:
                 finished = self.driver.execute(command, launch, work, "time")
             readings.append(self._read(finished, run, arm))
@@ -56,6 +62,7 @@ class Heats:
                 command = folders.enter_context(
                     self.driver.command(self._recipe.launches[arm], work, "time")
                 )
+                self._log.note(f"{heading(arm, run)} {self._who(run, arm)}")
                 self._log.command(command)
                 # Times relative to the first arm's in the same heat are free of the drift.
                 share = statistics.median(

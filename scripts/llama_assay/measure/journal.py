@@ -29,6 +29,11 @@ class Journal:
         finished.write(self._folder / f"round-{len(measurement.rounds) + 1:04}.json")
         return measurement.model_copy(update={"rounds": (*measurement.rounds, finished)})
 
+    @property
+    def log(self) -> Path:
+        """A copy, since the next run starts the job's log afresh."""
+        return self._folder / "log.txt"
+
     def set_aside(self) -> Path | None:
         """Keep the rounds where no later run will take them up."""
         if not any(self._folder.glob("round-*.json")):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from llama_assay.measure.drivers.base import Reading
 from llama_assay.plan.trials import Mode
-from llama_assay.records import Record
+from llama_assay.records import Record, Versioned
 from llama_assay.system.facts import HostRecord
 from llama_assay.system.load import Load
 
@@ -31,8 +31,7 @@ class Round(Record):
     heats: tuple[Heat, ...]
 
 
-class Measurement(Record):
-    format_version: int = 1
+class Measurement(Versioned):
     mode: Mode
     mode_reason: str
     seed: int

@@ -1,6 +1,8 @@
 """The measure stage: warm-up, then balanced rounds until there are enough."""
 
 import itertools
+import math
+import shutil
 import time
 
 import psutil
@@ -15,6 +17,7 @@ from llama_assay.plan.trials import MeasureRecipe, Stopping
 from llama_assay.stats import order, stopping
 from llama_assay.stats.interval import LOOKS
 from llama_assay.system.host import probe_record
+from llama_assay.system.progress import Step
 
 
 def make(recipe: MeasureRecipe, context: Context) -> None:
@@ -48,14 +51,14 @@ def _measure(
     log.note(f"mode {measurement.mode}: {measurement.mode_reason}; seed {measurement.seed}")
     orders = order.orders(len(recipe.launches), measurement.seed)
     upcoming = itertools.islice(orders, len(measurement.rounds), None)
-    most = recipe.rounds if isinstance(recipe.rounds, int) else f"at most {LOOKS[-1]}"
     while not (ending := _ending(recipe.rounds, measurement)):
         number, arms = len(measurement.rounds) + 1, next(upcoming)
-        log.progress(f"round {number} of {most}")
+        log.progress.show(_step(recipe.rounds, measurement))
         log.note(f"round {number}: {', '.join(recipe.arm_names[arm] for arm in arms)}")
         done = tuple(heats.run(measurement.mode, run, arms) for run in runs)
         heats.driver.check_files(recipe.launches)
         measurement = journal.add(measurement, Round(hold=len(measurement.holds), heats=done))
+        shutil.copyfile(log.path, journal.log)
     log.note(ending)
     return measurement.model_copy(update={"ending": ending})
 
@@ -71,6 +74,9 @@ def _begin(recipe: MeasureRecipe, heats: Heats, journal: Journal, context: Conte
     mode, reason = modes.choose(recipe, pilots, psutil.virtual_memory().available)
     if earlier := journal.read():
         if earlier.holds[-1].host == hold.host and earlier.mode == mode:
+            if journal.log.is_file():
+                text = journal.log.read_text(encoding="utf-8", errors="replace")
+                context.log.write(f"\n# the log of the interrupted run\n{text}\n")
             context.log.say(f"resuming after round {len(earlier.rounds)} of an interrupted run")
             return earlier.model_copy(update={"holds": (*earlier.holds, hold)})
         kept = journal.set_aside()
@@ -81,12 +87,26 @@ def _begin(recipe: MeasureRecipe, heats: Heats, journal: Journal, context: Conte
     return Measurement(mode=mode, mode_reason=reason, seed=seed, holds=(hold,))
 
 
+def _seconds(measurement: Measurement) -> float:
+    return sum(heat.load.seconds for each in measurement.rounds for heat in each.heats)
+
+
+def _step(rounds: int | Stopping, measurement: Measurement) -> Step:
+    done = len(measurement.rounds)
+    if isinstance(rounds, int):
+        return Step(f"round {done + 1} of {rounds}", done, rounds)
+    most = LOOKS[-1]
+    if rounds.budget and done:
+        most = min(most, max(done + 1, math.ceil(rounds.budget * done / _seconds(measurement))))
+    return Step(f"round {done + 1} of at most {most}", done, most, at_most=True)
+
+
 def _ending(rounds: int | Stopping, measurement: Measurement) -> str:
     """Why no further round is needed; empty if one is."""
     done = len(measurement.rounds)
     if isinstance(rounds, int):
         return "the study asks for that many" if done >= rounds else ""
-    spent = sum(heat.load.seconds for each in measurement.rounds for heat in each.heats)
+    spent = _seconds(measurement)
     budget = rounds.budget or float("inf")
     if done in LOOKS:
         if stopping.all_settled(rounds.questions, measurement.values, rounds.margin):

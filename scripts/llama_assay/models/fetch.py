@@ -15,6 +15,7 @@ from llama_assay.plan.context import Context
 from llama_assay.plan.supplies import DownloadRecipe, HubRecipe, LocalRecipe
 from llama_assay.system import environment
 from llama_assay.system.process import Command
+from llama_assay.system.progress import Step, transferred
 from llama_assay.text import one_line, redact
 
 _PATIENCE = 60
@@ -55,11 +56,11 @@ def _download(url: str, target: Path, context: Context) -> str:
                 kind = _Transient if reply.status_code in (429, 500, 502, 503, 504) else StageError
                 raise kind(f"{redact(url)} answered {reply.status_code} {reply.reason}")
             size = reply.headers.get("Content-Length", "")
-            total = f" of {int(size) >> 20}" if size.isdecimal() else ""
+            total = int(size) if size.isdecimal() else 0
             for block in reply.iter_content(2**20):
                 digest.update(block)
                 file.write(block)
-                context.log.progress(f"{file.tell() >> 20}{total} MiB")
+                context.log.progress.show(transferred(file.tell(), total))
     except requests.RequestException as error:
         context.log.note(f"the download broke: {error}")
         raise _Transient(f"downloading {redact(url)} broke off: {type(error).__name__}") from None
@@ -73,15 +74,17 @@ def make_hub(recipe: HubRecipe, context: Context) -> None:
     argv = (sys.executable, "-m", "llama_assay.models.hub", recipe.repository, recipe.revision)
     env = environment.for_fetching() | {"HF_HUB_DISABLE_PROGRESS_BARS": "1"}
 
-    def so_far(_: str) -> str:
+    def so_far(total: str) -> Step:
         with contextlib.suppress(OSError):
-            return f"{sum(file.stat().st_size for file in folder.rglob('*')) >> 20} MiB"
-        return "downloading"
+            done = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+            return transferred(done, int(total) if total.isdecimal() else 0)
+        return Step("downloading")
 
     fetched = context.log.attempt(Command((*argv, str(folder), *wanted), env), so_far)
     name = f"{recipe.repository} at {recipe.revision[:12]}"
     if fetched.fault:
-        raise StageError(f"cannot fetch {name}: {one_line(fetched.stdout) or fetched.last_words()}")
+        cause = one_line(fetched.stdout.lstrip("0123456789"))
+        raise StageError(f"cannot fetch {name}: {cause or fetched.last_words()}")
     shutil.rmtree(folder / ".cache", ignore_errors=True)
     if recipe.file:
         for shard in wanted:

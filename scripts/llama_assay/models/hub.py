@@ -1,13 +1,28 @@
-"""A program that downloads from Hugging Face: REPOSITORY REVISION FOLDER PATTERN..."""
+"""A program that downloads from Hugging Face: REPOSITORY REVISION FOLDER PATTERN...
 
+It prints the number of bytes to come, and then, if it fails, why.
+"""
+
+import contextlib
 import sys
+from fnmatch import fnmatch
 
-from huggingface_hub import snapshot_download
+from huggingface_hub import HfApi, snapshot_download
 
 
 def main(repository: str, revision: str, folder: str, *patterns: str) -> None:
     # Exports for other runtimes lie in folders, and can be several times the model's size.
     nested = None if patterns[0].endswith(".gguf") else ["onnx/*", "original/*", "openvino/*"]
+    # It only serves the estimate, and a mirror may not tell.
+    with contextlib.suppress(Exception):
+        info = HfApi().model_info(repository, revision=revision, files_metadata=True, timeout=20)
+        sizes = (
+            file.size or 0
+            for file in info.siblings or ()
+            if any(fnmatch(file.rfilename, pattern) for pattern in patterns)
+            and not any(fnmatch(file.rfilename, pattern) for pattern in nested or ())
+        )
+        print(sum(sizes), flush=True)
     try:
         snapshot_download(
             repository,

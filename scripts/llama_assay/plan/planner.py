@@ -1,5 +1,6 @@
 """The whole plan of a study."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from llama_assay import workflow_files
@@ -20,10 +21,13 @@ from llama_assay.system.host import HostFacts, probe_facts
 from llama_assay.text import hide_tokens_of, redact
 
 
-def plan_file(path: Path, digests: Digests, label: str = "") -> Plan:
+def plan_file(
+    path: Path, digests: Digests, label: str = "", granted: Mapping[str, object] | None = None
+) -> Plan:
+    """`granted` has the host facts in which a job differs from this process."""
     study, document = load_study(path)
     host = probe_facts(named_compilers(study), with_default=bool(study.sources))
-    return plan_study(study, document, host, digests, label)
+    return plan_study(study, document, host.model_copy(update=granted), digests, label)
 
 
 def plan_study(

@@ -29,6 +29,13 @@ def files(results: Results) -> list[Path]:
     return [*(table(results, name) for name in TABLES), results.report]
 
 
+def expire(results: Results) -> None:
+    """Have the next run write the tables again."""
+    for path in results.tables.glob(".summary-*"):
+        path.unlink(missing_ok=True)
+
+
 def withdraw(results: Results) -> None:
-    for path in (*results.tables.glob(".summary-*"), *files(results)):
+    expire(results)
+    for path in files(results):
         path.unlink(missing_ok=True)

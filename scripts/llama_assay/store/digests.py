@@ -22,9 +22,9 @@ def sha256_file(path: Path) -> str:
 class Digests:
     """A file is hashed again when its inode, size or either time changed; none can fake ctime."""
 
-    def __init__(self, results: Path, shared: Path) -> None:
-        self._ours = (results, shared)
-        self._folder = shared / "work" / "digests"
+    def __init__(self, results: Path, shared: Path | None = None) -> None:
+        self._ours = (results, shared or results)
+        self._folder = self._ours[-1] / "work" / "digests"
 
     def of(self, path: Path) -> str:
         if path.is_dir():

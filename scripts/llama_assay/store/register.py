@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from llama_assay.errors import StageError
-from llama_assay.records import Record
+from llama_assay.records import Record, Versioned
 from llama_assay.store.keys import Ref, digest
 from llama_assay.store.results import Results
 
@@ -17,8 +17,7 @@ class Use(Record):
     name: str
 
 
-class Entry(Record):
-    format_version: int = 1
+class Entry(Versioned):
     study: str
     """From the store's folder if it lies beside or below it, so that both can move together."""
     label: str = ""

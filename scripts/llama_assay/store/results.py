@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import os
 import shutil
 import time
 from collections.abc import Iterator
@@ -13,17 +14,16 @@ from pydantic import JsonValue, ValidationError
 
 from llama_assay import __version__
 from llama_assay.errors import StageError
-from llama_assay.records import Record
+from llama_assay.records import Record, Versioned
 from llama_assay.store.digests import Digests, sha256_file
 from llama_assay.store.keys import Recipe, Ref, keyed
 from llama_assay.text import redact
 
-FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+MEASURE = "measure"
 
 
-class Manifest(Record):
-    format_version: int
+class Manifest(Versioned):
     made_by: str
     made_at: str
     seconds: float
@@ -56,12 +56,9 @@ class Results:
 
     def manifest(self, ref: Ref) -> Manifest:
         try:
-            manifest = Manifest.read(self.artifact(ref) / MANIFEST)
+            return Manifest.read(self.artifact(ref) / MANIFEST)
         except (OSError, ValidationError):
             raise self.damaged(ref, MANIFEST) from None
-        if manifest.format_version > FORMAT_VERSION:
-            raise StageError(f"{self.artifact(ref)} was made by {manifest.made_by}; upgrade to it")
-        return manifest
 
     def verified(self, ref: Ref) -> Path:
         """An artifact's folder, once its files are known to be those that its manifest lists."""
@@ -73,7 +70,8 @@ class Results:
 
     def damaged(self, ref: Ref, name: str) -> StageError:
         folder = self.artifact(ref)
-        return StageError(f"{folder / name} is missing or damaged; delete {folder} and run again")
+        advice = "run llama-assay check --repair, and then the study"
+        return StageError(f"{folder / name} is missing or damaged; {advice}")
 
     def log(self, ref: Ref) -> Path:
         return self.logs / ref.stage / f"{ref.key}.log"
@@ -133,6 +131,13 @@ class Results:
     def drafts(self) -> Path:
         return self.shared_work / "drafts"
 
+    def draft_lock(self, draft: Path) -> Path:
+        """A cluster's job can outlive the run that sent it, and so the lock of that run."""
+        return self.shared_work / "locks" / draft.name
+
+    def draft(self, ref: Ref) -> Path:
+        return self.drafts / f"{ref.stage}-{ref.key}"
+
     @property
     def plan(self) -> Path:
         return self.work / "plan.json"
@@ -157,18 +162,32 @@ class Results:
     def page(self) -> Path:
         return self.root / "report.html"
 
+    def stored(self) -> list[Ref]:
+        """Every folder in the store, whole or not."""
+        folders = sorted(path for path in self.store.glob("*/*") if path.is_dir())
+        return [Ref(stage=folder.parent.name, key=folder.name) for folder in folders]
+
+    def discard(self, ref: Ref, why: str) -> None:
+        """What was measured cannot be made again, so it is only set aside."""
+        if ref.stage == MEASURE and any(self.artifact(ref).glob("*")):
+            self.unfinished.mkdir(exist_ok=True)
+            self.artifact(ref).rename(f"{self.journal(ref)}-{why}-{time.time_ns()}")
+        self.delete(ref)
+
+    def delete(self, ref: Ref) -> None:
+        if self.artifact(ref).exists():
+            # The manifest goes first, so that what an interruption leaves is no artifact.
+            (self.artifact(ref) / MANIFEST).unlink(missing_ok=True)
+            shutil.rmtree(self.artifact(ref))
+
     @contextlib.contextmanager
     def making(self, recipe: Recipe, inputs: tuple[Ref, ...]) -> Iterator["Draft"]:
         """An empty folder that becomes the artifact, in one rename, if the block ends well."""
         ref = recipe.ref()
-        home = self.drafts / f"{ref.stage}-{ref.key}"
+        home = self.draft(ref)
         draft = Draft(folder=home / "artifact", scratch=home / "scratch", warnings=[])
-        if ref.stage == "measure" and any(self.artifact(ref).glob("*")):
-            # Snakemake was told to force the job. What was measured cannot be made again.
-            self.unfinished.mkdir(exist_ok=True)
-            self.artifact(ref).rename(f"{self.journal(ref)}-replaced-{time.time_ns()}")
-        for folder in (home, self.artifact(ref)):
-            shutil.rmtree(folder, ignore_errors=True)
+        self.discard(ref, "replaced")
+        shutil.rmtree(home, ignore_errors=True)
         draft.folder.mkdir(parents=True)
         draft.scratch.mkdir()
         began = time.monotonic()
@@ -188,6 +207,18 @@ class Draft:
     warnings: list[str]
 
 
+def files_of(artifact: Path) -> dict[str, Path]:
+    """By their names in the manifest."""
+    paths = (path for path in sorted(artifact.rglob("*")) if path != artifact / MANIFEST)
+    return {str(path.relative_to(artifact)): path for path in paths if path.is_file()}
+
+
+def size_of(path: Path) -> int:
+    """The bytes of a file, or of all in a folder."""
+    files = (Path(top, name) for top, _, names in os.walk(path) for name in names)
+    return path.stat().st_size if path.is_file() else sum(file.lstat().st_size for file in files)
+
+
 def content_hash(manifest: Manifest) -> str:
     """The SHA-256 of an artifact's only file, or else of the list that sha256sum would print."""
     if len(manifest.outputs) == 1:
@@ -205,9 +236,7 @@ def without_tokens(content: JsonValue) -> JsonValue:
 
 
 def _seal(draft: Draft, recipe: Recipe, inputs: tuple[Ref, ...], seconds: float) -> None:
-    files = sorted(path for path in draft.folder.rglob("*") if path.is_file())
     manifest = Manifest(
-        format_version=FORMAT_VERSION,
         made_by=f"llama-assay {__version__}",
         made_at=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         seconds=round(seconds, 2),
@@ -216,7 +245,7 @@ def _seal(draft: Draft, recipe: Recipe, inputs: tuple[Ref, ...], seconds: float)
         recipe_version=recipe.version,
         recipe=without_tokens(keyed(recipe)),
         inputs=inputs,
-        outputs={str(path.relative_to(draft.folder)): sha256_file(path) for path in files},
+        outputs={name: sha256_file(path) for name, path in files_of(draft.folder).items()},
         warnings=tuple(map(redact, draft.warnings)),
     )
     manifest.write(draft.folder / MANIFEST)

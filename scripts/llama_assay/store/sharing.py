@@ -1,5 +1,6 @@
 """Making a results folder use the store of another."""
 
+import os
 from pathlib import Path
 
 from llama_assay.errors import InputError
@@ -8,7 +9,19 @@ from llama_assay.store.results import Results
 VARIABLE = "LLAMA_ASSAY_STORE"
 
 
-def join(results: Results, shared: Path) -> Results:
+def chosen() -> Results:
+    """./results, with the store that the user names now or has named before."""
+    shared = os.environ.get(VARIABLE)
+    results = _join(Results(), Path(shared)) if shared else Results()
+    if results.store.is_symlink() and not results.store.is_dir():
+        raise InputError(
+            f"the store {results.shared} is gone; mount it, name another with --store, "
+            f"or delete {results.root}"
+        )
+    return results
+
+
+def _join(results: Results, shared: Path) -> Results:
     """By links, so that every path in the tables still holds and later runs need not be told."""
     theirs = Results(shared.expanduser().resolve())
     theirs = Results(theirs.shared)
@@ -33,11 +46,3 @@ def join(results: Results, shared: Path) -> Results:
     except OSError as error:
         raise InputError(f"cannot use the store {theirs.root}: {error}") from None
     return Results(results.root)
-
-
-def require_reachable(results: Results) -> None:
-    if results.store.is_symlink() and not results.store.is_dir():
-        raise InputError(
-            f"the store {results.shared} is gone; mount it, name another with --store, "
-            f"or delete {results.root}"
-        )

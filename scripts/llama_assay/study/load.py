@@ -6,6 +6,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from llama_assay.errors import InputError
+from llama_assay.records import FORMAT_VERSION
 from llama_assay.study.document import Document, read_document
 from llama_assay.study.schema import Study
 from llama_assay.study.section import UnknownKey
@@ -29,6 +30,9 @@ def load_study(path: Path) -> tuple[Study, Document]:
     if document.content is None:
         # Or a file that a failed step left empty would pass for a gate that was met.
         raise InputError(f"the study {path} is empty")
+    version = document.content.get("version") if isinstance(document.content, dict) else None
+    if isinstance(version, str) and version.isdecimal() and int(version[:9]) > FORMAT_VERSION:
+        raise document.error(("version",), "the study is of a later format; upgrade llama-assay")
     try:
         return Study.model_validate(document.content), document
     except ValidationError as error:

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from llama_assay.records import FORMAT_VERSION
 from llama_assay.study.experiment import Experiment
 from llama_assay.study.section import Section, Switch
 from llama_assay.study.values import Count, Name, Sha256, Text, Texts, Variable, listed
@@ -202,6 +203,7 @@ class Quality(Section):
 class Study(Section):
     """A llama-assay study. Paths are relative to its file."""
 
+    version: Annotated[int, Field(ge=1, le=FORMAT_VERSION)] = 1
     sources: dict[Name, Source] = Field(default_factory=dict)
     builds: dict[Name, Build] = Field(default_factory=dict)
     emulators: dict[Name, Emulator] = Field(default_factory=dict)

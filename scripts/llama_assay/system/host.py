@@ -25,6 +25,7 @@ class HostFacts(Record):
     cpu: Cpu
     logical_cpus: int
     usable_cpus: tuple[int, ...]
+    memory_bytes: int
     python: str
     default_compilers: tuple[str, str]
     compilers: dict[str, FoundCompiler]
@@ -42,6 +43,7 @@ def probe_facts(compilers: Iterable[str], *, with_default: bool) -> HostFacts:
         cpu=probe_cpu(),
         logical_cpus=os.cpu_count() or 1,
         usable_cpus=tuple(sorted(os_side.usable_cpus())),
+        memory_bytes=psutil.virtual_memory().total,
         python=".".join(platform.python_version_tuple()[:2]),
         default_compilers=default,
         compilers={name: found for name in sorted(names) if (found := probe_compiler(name))},

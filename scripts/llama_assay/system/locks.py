@@ -36,12 +36,23 @@ def hold_machine(say: Callable[[str], None], *, alone: bool) -> Iterator[None]:
         yield
 
 
+def is_held(path: Path) -> bool:
+    descriptor = _open(path)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(descriptor)
+    return False
+
+
 def _open(path: Path) -> int:
     try:
         with contextlib.suppress(FileExistsError):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch(exist_ok=False)
-            path.chmod(0o644)
+            path.chmod(path.stat().st_mode | 0o044)
         # NFS wants a file open for writing before it locks it; another user's file forbids that.
         return os.open(path, os.O_RDWR if path.is_file() and os.access(path, os.W_OK) else 0)
     except OSError as error:

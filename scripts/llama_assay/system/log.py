@@ -1,8 +1,8 @@
 """A job's log: every command with its environment and output, and progress for the terminal."""
 
 import os
+import re
 import shlex
-import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -10,23 +10,22 @@ from pathlib import Path
 from llama_assay.errors import StageError
 from llama_assay.system import process
 from llama_assay.system.process import Command, Finished
-from llama_assay.text import one_line, redact
+from llama_assay.system.progress import Progress, Step
+from llama_assay.text import redact
 
-_PROGRESS_SECONDS = 10.0
 _LOGGED_CHARACTERS = 2**20
 
 
 class JobLog:
     def __init__(self, path: Path, title: str) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._path = path
-        self._title = title
-        self._began = self._spoke = time.monotonic()
+        self.path = path
+        self.progress = Progress(title)
         path.write_text("")
         self.note(f"{title}, started {time.strftime('%Y-%m-%d %H:%M:%S %z')}")
 
     def write(self, text: str) -> None:
-        with self._path.open("a", encoding="utf-8", errors="replace") as file:
+        with self.path.open("a", encoding="utf-8", errors="replace") as file:
             file.write(redact(text))
 
     def note(self, text: str) -> None:
@@ -35,14 +34,7 @@ class JobLog:
     def say(self, text: str) -> None:
         """Tell the person who is watching, too."""
         self.note(text)
-        self._spoke = time.monotonic()
-        print(f"[{self._title}] {redact(text)}", file=sys.stderr, flush=True)
-
-    def progress(self, text: str) -> None:
-        now = time.monotonic()
-        if now - self._spoke >= _PROGRESS_SECONDS:
-            minutes, seconds = divmod(int(now - self._began), 60)
-            self.say(f"{minutes}:{seconds:02} {one_line(text)[:100]}")
+        self.progress.say(text)
 
     def command(self, command: Command) -> None:
         env = dict(command.env)
@@ -65,7 +57,7 @@ class JobLog:
             self.write(text if text.endswith("\n") or not text else text + "\n")
         self.note(f"{finished.fault or 'ended'} after {finished.seconds:.2f} s")
 
-    def attempt(self, command: Command, describe: Callable[[str], str] = str) -> Finished:
+    def attempt(self, command: Command, describe: Callable[[str], Step] = Step) -> Finished:
         """Run a command, showing its latest line now and then. Its failure is the caller's."""
         self.command(command)
         with process.Child(command) as child:
@@ -73,7 +65,7 @@ class JobLog:
                 while child.alive:
                     child.watch(seconds=1.0)
                     tail = (child.stdout or child.stderr)[-2000:].decode(errors="replace")
-                    self.progress(describe((tail.strip().splitlines() or ["working"])[-1]))
+                    self.progress.show(describe((tail.strip().splitlines() or ["working"])[-1]))
             except KeyboardInterrupt:
                 self.write((child.stderr + child.stdout).decode(errors="replace"))
                 raise
@@ -89,3 +81,10 @@ class JobLog:
         if finished.fault:
             raise StageError(finished.describe(Path(argv[0]).name))
         return finished
+
+
+def command_after(log: Path, note: str) -> str | None:
+    """The first command that follows a note which starts like this."""
+    text = log.read_text(encoding="utf-8", errors="replace") if log.is_file() else ""
+    found = re.search(rf"^# {re.escape(note)}.*?^\$ (.*?) \\\n    ([^\n]*)", text, re.M | re.S)
+    return found and f"{found[1]} {found[2]}"

@@ -5,43 +5,16 @@ import shutil
 import sys
 import traceback
 
-from llama_assay.errors import AssayError, StageError, UnmetExpectation
+from llama_assay.errors import INTERRUPTED, AssayError, StageError, UnmetExpectation
 from llama_assay.plan.context import Context
 from llama_assay.plan.views import Job, Plan
 from llama_assay.store.keys import Ref, keyed
-from llama_assay.store.results import Failure, Results
-from llama_assay.system import locks, warden
-from llama_assay.system.host import probe_cpu
+from llama_assay.store.results import MEASURE, Failure, Results
+from llama_assay.system import locks, progress, warden
+from llama_assay.system.host import HostFacts, probe_record
 from llama_assay.system.log import JobLog
 from llama_assay.text import hide_tokens_of, one_line, redact
-
-# By name, so that a job imports its own stage alone.
-STAGES = {
-    "source": "builds.source:make",
-    "patch": "builds.patch:make",
-    "check": "builds.check:make",
-    "build": "builds.build:make",
-    "local": "models.fetch:make_local",
-    "download": "models.fetch:make_download",
-    "hub": "models.fetch:make_hub",
-    "environment": "models.convert:make_environment",
-    "convert": "models.convert:make",
-    "random": "models.random_llama:make",
-    "corpus": "models.corpus:make",
-    "imatrix": "models.quantize:make_imatrix",
-    "quantize": "models.quantize:make",
-    "traffic": "serving.traffic:make",
-    "probe": "measure.probe:make",
-    "measure": "measure.series:make",
-    "dispatch": "dispatch.trace:make",
-    "scan": "quality.paths:make_scan",
-    "load": "quality.paths:make_load",
-    "audit": "quality.paths:make_audit",
-    "reference": "quality.scores:make_reference",
-    "quality": "quality.scores:make_quality",
-    "output": "quality.output:make",
-}
-_INTERRUPTED = 130
+from llama_assay.workflow import stages
 
 
 def main(stage: str, key: str, threads: str) -> int:
@@ -54,7 +27,7 @@ def main(stage: str, key: str, threads: str) -> int:
             _make(plan.by_ref[ref], plan, results, log, int(threads))
     except KeyboardInterrupt:
         log.note("interrupted")
-        return _INTERRUPTED
+        return INTERRUPTED
     except Exception as error:
         if not isinstance(error, AssayError):
             log.write(traceback.format_exc())
@@ -66,23 +39,45 @@ def main(stage: str, key: str, threads: str) -> int:
             results.failure_file(ref)
         )
         return 1
+    finally:
+        progress.erase()
     return 0
 
 
 def _make(job: Job, plan: Plan, results: Results, log: JobLog, threads: int) -> None:
-    module, function = STAGES[job.ref.stage].split(":")
+    module, function = stages.STAGES[job.ref.stage].split(":")
     with (
+        locks.hold(results.draft_lock(results.draft(job.ref)), log.say),
         results.making(job.recipe, job.needs) as draft,
-        locks.hold_machine(log.say, alone=job.ref.stage == "measure"),
+        locks.hold_machine(log.say, alone=job.ref.stage == MEASURE),
     ):
-        if probe_cpu() != plan.host.cpu:
-            raise StageError("this machine's CPU is not the one that the study was planned for")
+        if job.ref.stage in stages.ON_THE_PLANNED_HOST:
+            _require_planned_host(job, plan.host)
         for need in job.needs:
             log.note(f"input: {plan.by_ref[need].title}, {Results().artifact(need)}")
         make = getattr(importlib.import_module(f"llama_assay.{module}"), function)
         make(job.recipe, Context(results, plan.built, log, draft, max(threads, 1)))
     shutil.rmtree(results.journal(job.ref), ignore_errors=True)
     log.note(f"made {Results().artifact(job.ref)}")
+
+
+def _require_planned_host(job: Job, planned: HostFacts) -> None:
+    here, cpus = probe_record(), len(planned.usable_cpus)
+    if here.cpu != planned.cpu:
+        other = (
+            "other features"
+            if here.cpu.model == planned.cpu.model
+            else f"another CPU, {here.cpu.model},"
+        )
+        problem = f"has {other} than the {planned.cpu.model}"
+    elif job.ref.stage == MEASURE and here.usable_cpus != cpus:
+        problem = f"gives us {here.usable_cpus} CPUs, not the {cpus}"
+    else:
+        return
+    raise StageError(
+        f"{here.name} {problem} that the study was planned for; on a cluster, use the slurm "
+        "profile, with a partition or constraint whose nodes are alike"
+    )
 
 
 if __name__ == "__main__":

@@ -3,16 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from llama_assay import workflow_files
+from llama_assay.drafting import saving
 from llama_assay.errors import InputError
 from llama_assay.models.quantize import MODEL
 from llama_assay.plan.views import Plan
 from llama_assay.scan.model import scan_model
 from llama_assay.scan.references import HubPath, parse_reference
 from llama_assay.store.results import Results
-from llama_assay.study.document import read_document
 from llama_assay.system.host import probe_cpu
-from llama_assay.workflow import drafting
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,7 @@ class Request:
 
 def save_study(request: Request, path: Path) -> None:
     _require_original(request)
-    drafting.save(_study(request), path, "fix")
+    saving.save_study(_study(request, path), path)
 
 
 def fixed_model() -> Path | None:
@@ -50,11 +48,11 @@ def _require_original(request: Request) -> None:
         )
 
 
-def _study(request: Request) -> dict[str, object]:
-    default = read_document(workflow_files.DEFAULT_STUDY).content
-    assert isinstance(default, dict)
+def _study(request: Request, file: Path) -> dict[str, object]:
     texts = {"calibration": request.calibration, "evaluation": request.evaluation}
-    corpora = {name: {"path": str(path.absolute())} for name, path in texts.items() if path}
+    corpora = {
+        name: {"path": saving.path_entry(path, file)} for name, path in texts.items() if path
+    }
 
     def on(corpus: str) -> dict[str, object]:
         return {"chunks": request.chunks} | ({"corpus": corpus} if corpus in corpora else {})
@@ -67,17 +65,17 @@ def _study(request: Request) -> dict[str, object]:
         "imatrix": on("calibration"),
     }
     models: dict[str, object] = (
-        {"original": drafting.model_entry(request.original)} if request.original else {}
+        {"original": saving.model_entry(request.original, file)} if request.original else {}
     )
     models |= {
-        "before": drafting.model_entry(request.model),
+        "before": saving.model_entry(request.model, file),
         "after": after | {"requantize": request.requantize},
     }
     # On Arm, KleidiAI is the fast path that a fix is after.
     cmake = {"cmake": {"GGML_CPU_KLEIDIAI": "ON"}} if probe_cpu().machine == "aarch64" else {}
     arms = {name: {"model": name} for name in ("before", "after")}
     return {
-        "sources": default["sources"],
+        "sources": saving.default_section("sources"),
         "builds": {"stock": {"source": "llama", **cmake}},
         **({"corpora": corpora} if corpora else {}),
         "models": models,

@@ -1,0 +1,20 @@
+# What the jobs run in under `--sdm conda`. The compiler stays the host's, and is in the keys.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - git
+  - cmake>=3.28
+  - ninja>=1.11
+  - huggingface_hub>=1
+  - numpy>=1.26
+  - pip>=23
+  - psutil>=6
+  - pydantic>=2.10,<3
+  - pyyaml>=6
+  - requests>=2.32
+  - tenacity>=9
+  - urllib3>=2
+  - pip:
+      - frida>=17,<18
+      - gguf>=0.17

@@ -1,0 +1,1 @@
+"""The studies that commands write: what they hold, and saving them."""

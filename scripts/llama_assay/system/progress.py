@@ -1,0 +1,82 @@
+"""How far a job is and how long it may still take: one line on a terminal, or else plain lines."""
+
+import os
+import shutil
+import sys
+import time
+from dataclasses import dataclass
+
+from llama_assay.text import one_line, redact
+
+_ERASE = "\r\x1b[K"
+_PLAIN_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class Step:
+    text: str
+    done: float = 0
+    total: float = 0
+    at_most: bool = False
+    """Whether it may end before its total."""
+
+
+def on_terminal() -> bool:
+    return sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def erase() -> None:
+    """Make room for a line that is to stay."""
+    if on_terminal():
+        print(_ERASE, end="", file=sys.stderr, flush=True)
+
+
+def clock(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return (
+        f"{minutes}:{rest:02}" if minutes < 60 else f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+    )
+
+
+class Progress:
+    def __init__(self, title: str) -> None:
+        self._title = one_line(title)
+        self._began = self._spoke = time.monotonic()
+        self._first: tuple[float, float] | None = None
+
+    def say(self, text: str) -> None:
+        erase()
+        self._spoke = time.monotonic()
+        print(f"[{self._title}] {redact(text)}", file=sys.stderr, flush=True)
+
+    def show(self, step: Step) -> None:
+        now = time.monotonic()
+        text = f"{clock(now - self._began)} {redact(one_line(step.text))[:100]}"
+        text += self._estimate(step, now)
+        if on_terminal():
+            line = f"[{self._title}] {text}"[: shutil.get_terminal_size().columns - 1]
+            print(_ERASE + line, end="", file=sys.stderr, flush=True)
+        elif now - self._spoke >= _PLAIN_SECONDS:
+            self.say(text)
+
+    def _estimate(self, step: Step, now: float) -> str:
+        """From the pace since the count began, so that waiting and resumed work are left out."""
+        if not step.total:
+            return ""
+        if self._first is None or step.done < self._first[1]:
+            self._first = (now, step.done)
+        then, before = self._first
+        if not before < step.done <= step.total:
+            return ""
+        left = (now - then) / (step.done - before) * (step.total - step.done)
+        return f", {'up to' if step.at_most else 'about'} {clock(left)} left"
+
+
+def transferred(done: int, total: int) -> Step:
+    return Step(f"{done >> 20}{f' of {total >> 20}' if total else ''} MiB", done, total)
+
+
+def tell(text: str) -> None:
+    """A line from llama-assay itself."""
+    erase()
+    print(f"llama-assay: {redact(text)}", file=sys.stderr, flush=True)

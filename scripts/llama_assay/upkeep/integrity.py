@@ -1,0 +1,27 @@
+"""Holding every artifact against its manifest, by hashing all of it again."""
+
+from llama_assay.errors import NewerFormat, StageError
+from llama_assay.store.digests import sha256_file
+from llama_assay.store.keys import Ref
+from llama_assay.store.results import MANIFEST, Results, files_of
+
+
+def damage(ref: Ref, results: Results) -> str | None:
+    folder = results.artifact(ref)
+    try:
+        manifest = results.manifest(ref)
+    except NewerFormat:
+        raise
+    except StageError:
+        return f"{MANIFEST} is {'damaged' if (folder / MANIFEST).exists() else 'missing'}"
+    if (manifest.stage, manifest.key) != (ref.stage, ref.key):
+        return f"it holds {manifest.stage}/{manifest.key}"
+    present = files_of(folder)
+    for name in sorted({*present, *manifest.outputs}):
+        if name not in present:
+            return f"{name} is missing"
+        if name not in manifest.outputs:
+            return f"{name} does not belong there"
+        if sha256_file(present[name]) != manifest.outputs[name]:
+            return f"{name} has changed"
+    return None

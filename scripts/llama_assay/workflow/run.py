@@ -1,0 +1,117 @@
+"""One run of a study: its plan, its hold on the store, and what happens before and after jobs."""
+
+import contextlib
+import logging
+import os
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import llama_assay
+from llama_assay.errors import InputError
+from llama_assay.plan.planner import plan_file
+from llama_assay.plan.views import Plan
+from llama_assay.report import published
+from llama_assay.store import register, sharing
+from llama_assay.store.results import Results
+from llama_assay.system import locks, progress, warden
+from llama_assay.workflow.site import Site
+
+LABEL = "LLAMA_ASSAY_LABEL"
+_PACKAGE = Path(llama_assay.__file__).parent
+
+
+class Run:
+    def __init__(self, study: Path | None, site: Site, *, running: bool) -> None:
+        """Without a study, this is a cluster job, which reads the plan of the run that sent it."""
+        self.site = site
+        self.results = Results()
+        self.interrupted = False
+        self._held = contextlib.ExitStack()
+        # Jobs must run the code that planned them, even where another copy is installed.
+        paths = [str(_PACKAGE.parent), os.environ.get("PYTHONPATH", "")]
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+        if study is None:
+            self.plan = Plan.read(self.results.plan)
+        else:
+            self.results = sharing.chosen()
+            self.plan = self._plan(study, os.environ.get(LABEL, ""))
+        self.stamp = published.stamp(self.results, self.plan)
+        if running and study is not None:
+            self._take_results()
+
+    @property
+    def python(self) -> list[str]:
+        """Under conda, its Python gets our package, and none of the libraries beside that."""
+        if not self.site.conda:
+            return [sys.executable]
+        return ["env", f"PYTHONPATH={self._package_alone.absolute()}", "python"]
+
+    @property
+    def _package_alone(self) -> Path:
+        return self.results.work / "package"
+
+    def _plan(self, study: Path, label: str) -> Plan:
+        if self.site.slurm:
+            from llama_assay.workflow.cluster import plan_on_node
+
+            return plan_on_node(study, label, self.site)
+        return plan_file(study, self.results.digests, label, self.site.granted)
+
+    def _take_results(self) -> None:
+        """One run at a time. Snakemake's own lock would outlive a kill -9; this one cannot."""
+        study, results = self.plan.study, self.results
+        uses = (register.Use(ref=job.ref, name=n) for job in self.plan.jobs for n in job.names)
+        try:
+            results.work.mkdir(parents=True, exist_ok=True)
+            self._held.enter_context(locks.hold(results.lock, progress.tell))
+            self.plan.write(results.plan)
+            register.remember(Path(study.file), study.label, uses, results)
+        except OSError as error:
+            raise InputError(
+                f"cannot write to {error.filename or results.root}: {error.strerror}; "
+                "results go to the current folder, or to the one after --directory"
+            ) from None
+        warden.own_jobs()
+
+    def begin(self) -> None:
+        results = self.results
+        published.withdraw(results)
+        for ending in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(ending, self._interrupt)
+        logging.getLogger("snakemake.logging").addFilter(_erase_progress)
+        left = [d for d in results.drafts.glob("*") if not locks.is_held(results.draft_lock(d))]
+        for folder in (results.failures, self._package_alone, *left):
+            shutil.rmtree(folder, ignore_errors=True)
+        if self.site.conda:
+            self._package_alone.mkdir()
+            (self._package_alone / _PACKAGE.name).symlink_to(_PACKAGE)
+        for experiment in self.plan.proofs:
+            for warning in experiment.warnings:
+                progress.tell(f"warning: {experiment.name}: {warning}")
+
+    def end(self) -> None:
+        """After a failure too, the tables show what there is."""
+        if self.stamp.exists():
+            return
+        from llama_assay.report.publish import publish
+
+        try:
+            publish(self.plan, self.results)
+        except OSError as error:
+            progress.tell(f"cannot write the tables: {error.strerror}; mend that and run again")
+
+    def summary(self) -> published.Summary | None:
+        return published.Summary.read(self.stamp) if self.stamp.exists() else None
+
+    def _interrupt(self, *_: object) -> None:
+        """Snakemake would only wait for its jobs, unless a terminal had signalled them too."""
+        self.interrupted = True
+        warden.interrupt_jobs()
+        raise KeyboardInterrupt
+
+
+def _erase_progress(_: logging.LogRecord) -> bool:
+    progress.erase()
+    return True

@@ -1,0 +1,60 @@
+"""Where Snakemake was told to run the jobs."""
+
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from llama_assay.errors import InputError
+
+# envs/workflow.yaml has the same.
+CONDA_PYTHON = "3.11"
+# The resources that decide which nodes a job may get, as srun's options.
+_PLACING = {
+    "slurm_partition": "--partition",
+    "slurm_account": "--account",
+    "constraint": "--constraint",
+    "qos": "--qos",
+    "clusters": "--clusters",
+}
+
+
+@dataclass(frozen=True)
+class Site:
+    slurm: bool = False
+    conda: bool = False
+    resources: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any], resources: Any, deployment: Iterable[Any]) -> "Site":
+        """From Snakemake's --config, --default-resources and --sdm."""
+        if config and dict(config) != {"cluster": "slurm"}:
+            raise InputError("a study is one file, and the only --config is cluster=slurm")
+        given = {name: str(each.raw or "") for name, each in (resources or {}).items()}
+        return cls(
+            slurm=bool(config),
+            conda=any(method.name == "CONDA" for method in deployment),
+            resources={name: _unquoted(text) for name, text in given.items()},
+        )
+
+    @property
+    def granted(self) -> dict[str, object]:
+        """The host facts in which a job differs from the process that plans it."""
+        return {"python": CONDA_PYTHON} if self.conda else {}
+
+    @property
+    def extra(self) -> str:
+        return self.resources.get("slurm_extra", "")
+
+    @property
+    def placing(self) -> list[str]:
+        named = [
+            f"{flag}={self.resources[n]}" for n, flag in _PLACING.items() if n in self.resources
+        ]
+        return [*named, *shlex.split(self.extra)]
+
+
+def _unquoted(text: str) -> str:
+    while len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
+        text = text[1:-1]
+    return text

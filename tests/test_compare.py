@@ -1,0 +1,154 @@
+"""`llama-assay compare`, on a clone of the miniature engine."""
+
+import re
+
+import pytest
+import yaml
+
+from lab import ROOT, git, speed_patch
+from llama_assay.llamacpp.commits import MIRRORS, PIN, UPSTREAM
+from real_lab import DEFAULT
+
+QUICK = ("-m", "model.gguf", "-p", "0", "-n", "8", "--timing-only", "--rounds", "6")
+
+
+@pytest.fixture
+def clone(lab, engine):
+    """The lab is a checkout that passes for llama.cpp's."""
+    git(lab.folder, "clone", engine["git"], ".")
+    lab.write("ggml/.keep", "")
+    lab.write("model.gguf", "weights")
+    return lab
+
+
+def slow_down(lab, microseconds):
+    source = (lab.folder / "bench.c").read_text()
+    lab.write("bench.c", re.sub(r'"TOKEN_US", \d+', f'"TOKEN_US", {microseconds}', source))
+
+
+def commit(folder, text):
+    (folder / "speed.c").write_text((folder / "speed.c").read_text() + f"/* {text} */\n")
+    git(folder, "commit", "-am", text)
+    return git(folder, "rev-parse", "HEAD").strip()
+
+
+def sides(lab, *words):
+    """Each arm's commit and patches, in the study that the words give."""
+    lab.assay("compare", *words, "--dry-run")
+    study = yaml.safe_load((lab.folder / "compare.yaml").read_text())
+    return {
+        name: (study["sources"][build["source"]]["commit"], *build.get("patches", ()))
+        for name, build in study["builds"].items()
+    }
+
+
+def test_uncommitted_changes_go_to_a_verdict_and_the_checkout_is_left_as_it_was(clone):
+    clone.write("slow.h", "#define SLOW 20000\n")
+    slow_down(clone, "SLOW")
+    clone.write("bench.c", '#include "slow.h"\n' + (clone.folder / "bench.c").read_text())
+    clone.write("notes.txt", "mine")
+    index = (clone.folder / ".git" / "index").read_bytes()
+    said = clone.assay("compare", *QUICK, "--min-ratio", "0.9", code=1)
+    assert "taken along: slow.h" in said
+    assert re.search("left out, until you git add them: .*notes.txt", said)
+    assert clone.row("comparisons", metric="throughput", arm="uncommitted")["verdict"] == "worse"
+    assert (clone.folder / ".git" / "index").read_bytes() == index
+    assert clone.jobs_during(lambda: clone.assay("run", "compare.yaml", code=1)) == []
+
+    first = clone.row("experiments")["set"]
+    clone.write("slow.h", "#define SLOW 30000\n")
+    again = clone.jobs_during(lambda: clone.assay("compare", *QUICK))
+    assert again == [
+        "build uncommitted",
+        "check uncommitted",
+        "measure compare",
+        "patch uncommitted",
+    ]
+    assert clone.row("superseded")["set"] == first
+    assert first not in {row["set"] for row in clone.table("samples")}
+
+
+def test_the_recipe_for_ci_fails_a_slower_branch(clone):
+    page = (ROOT / "docs" / "commands.md").read_text().split("## Gating a pull request")[1]
+    git(clone.folder, "checkout", "-b", "slower")
+    slow_down(clone, 20000)
+    git(clone.folder, "commit", "-am", "Slower")
+    clone.env |= {"BASE": "origin/main", "MODEL": "model.gguf"}
+    clone.env |= {"LLAMA_ASSAY_STORE": str(clone.folder.parent / "cache")}
+    # The miniature engine has no kernels to trace, and no logits.
+    recipe = (
+        page.split("```sh\n")[1].split("```")[0].replace(" --min", " --timing-only -p 0 -n 4 --min")
+    )
+    clone.call("sh", "-c", recipe, code=1)
+    assert clone.row("gates")["decision"] == "ROLLBACK_TO_BASELINE"
+
+
+def test_names_become_hashes_and_a_branch_is_held_against_where_it_forked(clone, engine):
+    first = engine["commit"]
+    git(clone.folder, "checkout", "-b", "topic/x")
+    topic = commit(clone.folder, "topic")
+    assert sides(clone, "v1", "topic/x") == {"v1": (first,), "topic/x": (topic,)}
+    assert sides(clone, "topic/x") == {f"base {first[:9]}": (first,), "topic/x": (topic,)}
+    assert sides(clone, first[:7], first) == {first[:9]: (first,), f"{first[:9]} again": (first,)}
+    clone.write("a.patch", speed_patch(1))
+    clone.write("b b.patch", speed_patch(2, 1))
+    series = {"stock": (topic,), "a and 1 more": (topic, "a.patch", "b b.patch")}
+    assert sides(clone, "a.patch", "b b.patch") == series
+    assert sides(clone, "v1", "a.patch") == {"v1": (first,), "a": (first, "a.patch")}
+    slow_down(clone, 5)
+    assert sides(clone, "v1", ".") == {
+        "v1": (first,),
+        "uncommitted": (topic, "compare.uncommitted.patch"),
+    }
+
+
+def test_a_pull_request_comes_from_the_origin_and_is_not_blamed_for_later_commits(clone, engine):
+    host = clone.folder.parent / "host"
+    git(clone.folder.parent, "clone", engine["git"], "host")
+    git(host, "checkout", "--detach")
+    git(host, "update-ref", "refs/pull/7/head", head := commit(host, "pull"))
+    git(host, "checkout", "main")
+    commit(host, "later")
+    git(clone.folder, "remote", "set-url", "origin", host.as_uri())
+    expected = {f"base {engine['commit'][:9]}": (engine["commit"],), "pull 7": (head,)}
+    assert sides(clone, "#7") == sides(clone, "refs/pull/7/head") == expected
+    clone.assay("compare", "pull/7", *QUICK)
+    assert clone.row("comparisons", metric="throughput")["arm"] == "pull 7"
+    assert "'pull/8' is no file, and no commit" in clone.assay("compare", "pull/8", code=2)
+
+
+def test_outside_a_checkout_a_patch_goes_on_our_pin_and_known_commits_have_mirrors(lab):
+    pinned = {"git": UPSTREAM, "commit": PIN, "mirrors": [MIRRORS[PIN]]}
+    assert pinned == DEFAULT["sources"]["llama"]
+    lab.write("a.patch", speed_patch(1))
+    assert sides(lab, "a.patch") == {"stock": (PIN,), "a": (PIN, "a.patch")}
+    sides(lab, "4df29be4", "f5e6915c")
+    sources = yaml.safe_load((lab.folder / "compare.yaml").read_text())["sources"]
+    assert sources["changed"] == pinned
+    assert sources["llama"]["mirrors"][0]["sdist"].endswith("0.3.35")
+    assert "MIRRORS_ONLY is set" in lab.assay("compare", "master", code=2)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ((), "has no uncommitted changes"),
+        (("main",), "main is already in the default branch"),
+        (("mian", "main"), "'mian' is no file, and no commit"),
+        (("absent.patch",), "there is no patch file absent.patch"),
+        (("v1", "main", "HEAD"), "two commits at most"),
+        (("v1", "main", "-m", "absent.gguf"), "there is no model file absent.gguf"),
+        (("v1", "main", "--uplift", "3"), "%"),
+        (("v1", "main", "--save", "speed.c"), "speed.c exists and is yours"),
+    ],
+)
+def test_bad_input_is_named(clone, words, message):
+    assert message in clone.assay("compare", *words, "--dry-run", code=2)
+
+
+def test_an_edited_study_is_never_replaced(clone):
+    sides(clone, "v1", "main")
+    edited = (clone.folder / "compare.yaml").read_text() + "# mine\n"
+    clone.write("compare.yaml", edited)
+    clone.assay("compare", "main", "v1", code=2)
+    assert (clone.folder / "compare.yaml").read_text() == edited
