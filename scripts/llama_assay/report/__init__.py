@@ -1,1 +1,1 @@
-"""Findings as tables, as a Markdown report, and as lines for a terminal."""
+"""Findings as tables, as a page, as Markdown, and as lines for a terminal."""

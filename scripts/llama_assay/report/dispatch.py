@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from llama_assay.analysis import rows
 from llama_assay.analysis.findings import Findings
 from llama_assay.plan.views import ProofView
-from llama_assay.report.markup import Page, number
+from llama_assay.report.markup import Entry, Page, judged, number
 from llama_assay.report.verdicts import of
 
 _MOST_SYMBOLS = 30
@@ -56,14 +56,16 @@ def _levels(page: Page, view: ProofView, levels: list[rows.Levels], tables: rows
 def _matrix(page: Page, cells: list[rows.Compatibility]) -> None:
     cpus, arms = dict.fromkeys(c.cpu for c in cells), dict.fromkeys(c.arm for c in cells)
     results = {(cell.arm, cell.cpu): cell.result for cell in cells}
-    page.table(("arm", *cpus), ((arm, *(results[arm, cpu] for cpu in cpus)) for arm in arms))
+    page.table(
+        ("arm", *cpus), ((arm, *(judged(results[arm, cpu]) for cpu in cpus)) for arm in arms)
+    )
     page.bullets(f"{c.arm} on {c.cpu}: {c.result} ({c.reason})" for c in cells if c.reason)
 
 
 def write_counts(page: Page, findings: Findings) -> None:
     if not findings.tables.dispatch:
         return
-    page.heading(2, "Dispatch")
+    page.heading(2, "Dispatch map")
     page.line(
         "Exact entries, from runs that were not timed. An entry is a row or a chunk, not an amount "
         "of work: counts do not compare across families."
@@ -90,8 +92,14 @@ def _changes(page: Page, view: ProofView, traced: list[rows.Dispatch]) -> None:
         absent = "no symbol" if view.own_symbols and arm not in hits else ""
         return unknown.get((arm, "")) or unknown.get((arm, name)) or absent or f"{hits[arm]:,}"
 
-    def line(name: str, hits: Counter[str]) -> list[str]:
-        return [name, *(cell(arm, name, hits) for arm in arms)]
+    def shaded(arm: str, name: str, hits: Counter[str]) -> Entry:
+        """Against the most of its own row, since rows do not compare."""
+        if (text := cell(arm, name, hits)) != f"{hits[arm]:,}":
+            return Entry(text, tone="unknown")
+        return Entry(text, fill=hits[arm] / max(1, *hits.values()) if hits else 0)
+
+    def line(name: str, hits: Counter[str]) -> list[str | Entry]:
+        return [name, *(shaded(arm, name, hits) for arm in arms)]
 
     wrong = {row.arm for row in traced if row.output == "wrong"}
     titles = [f"{arm} (wrong output)" if arm in wrong else arm for arm in arms]
@@ -104,8 +112,9 @@ def _changes(page: Page, view: ProofView, traced: list[rows.Dispatch]) -> None:
         for name, hits in symbols.items()
         if len({cell(a, name, hits) for a in counted}) > 1
     ]
-    page.table(("symbol whose count differs", *titles), changed[:_MOST_SYMBOLS])
+    detail = page.fold("Symbols")
+    detail.table(("symbol whose count differs", *titles), changed[:_MOST_SYMBOLS])
     if len(changed) > _MOST_SYMBOLS:
-        page.line(f"{len(changed) - _MOST_SYMBOLS} more are in tables/dispatch.tsv.")
+        detail.line(f"{len(changed) - _MOST_SYMBOLS} more are in tables/dispatch.tsv.")
     elif not changed and not unknown and len(arms) > 1:
         page.line("Every arm enters the same kernels equally often.")

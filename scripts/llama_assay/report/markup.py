@@ -1,59 +1,139 @@
-"""Headings, lines and tables, as Markdown or for a terminal. What they are given stays text."""
+"""What a section says, as typed blocks. Each form of the report renders them in its own way."""
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
 
-from llama_assay.text import one_line
+from llama_assay.report.charts import Chart
+from llama_assay.text import one_line, redact
 
-_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+-](?= )|(?<= )#$")
+Tone = Literal["", "good", "bad", "even", "open", "unknown"]
+
+_WORDS: dict[Tone, tuple[str, ...]] = {
+    "good": ("better", "KEEP_CANDIDATE", "pass", "runs right"),
+    "bad": ("worse", "ROLLBACK_TO_BASELINE", "fail", "wrong", "broken", "runs wrong", "dies"),
+    "even": ("tie",),
+    "open": ("inconclusive", "UNDETERMINED", "undetermined", "not resolved", "not measured"),
+}
 
 
-def escape(text: str) -> str:
-    text = re.sub(r"&(?=#?\w+;)", "&amp;", one_line(text)).replace("<", "&lt;")
-    return _SPECIAL.sub(r"\\\g<0>", text)
+@dataclass(frozen=True)
+class Entry:
+    """Text, with what only HTML can add to it."""
+
+    text: str
+    tone: Tone = ""
+    file: Path | None = None
+    fill: float | None = None
+    """The share of its cell that is shaded."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "text", plain(self.text))
+
+
+@dataclass(frozen=True)
+class Heading:
+    level: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Line:
+    parts: tuple[Entry, ...]
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: tuple[Line, ...]
+
+
+@dataclass(frozen=True)
+class Table:
+    header: tuple[Entry, ...]
+    body: tuple[tuple[Entry, ...], ...]
+
+
+@dataclass(frozen=True)
+class Code:
+    language: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Only HTML shows it."""
+
+    charts: tuple[Chart, ...]
+    caption: str
+    legend: tuple[str, ...]
+    """The name of each series, by its style."""
+
+
+@dataclass(frozen=True)
+class Fold:
+    title: str
+    """Our own words, never a user's: GitHub would find mentions in them."""
+    page: "Page"
+
+
+Block = Heading | Line | Bullets | Table | Code | Figure | Fold
 
 
 @dataclass
 class Page:
-    markdown: bool
-    _blocks: list[str] = field(default_factory=list)
+    _blocks: list[Block] = field(default_factory=list)
 
-    def _text(self, text: str) -> str:
-        return escape(text) if self.markdown else one_line(text)
+    @property
+    def blocks(self) -> list[Block]:
+        return [b for b in self._blocks if not isinstance(b, Fold) or b.page.blocks]
 
     def heading(self, level: int, text: str) -> None:
-        self._blocks.append(f"{'#' * level} {escape(text)}" if self.markdown else one_line(text))
+        self._blocks.append(Heading(level, plain(text)))
 
-    def line(self, text: str) -> None:
-        self._blocks.append(self._text(text))
+    def line(self, *parts: str | Entry) -> None:
+        self._blocks.append(_line(parts))
 
-    def bullets(self, items: Iterable[str]) -> None:
-        if lines := [f"- {self._text(item)}" for item in items]:
-            self._blocks.append("\n".join(lines))
+    def bullets(self, items: Iterable[str | Sequence[str | Entry]]) -> None:
+        if lines := tuple(_line([item] if isinstance(item, str) else item) for item in items):
+            self._blocks.append(Bullets(lines))
 
-    def table(self, header: Sequence[str], body: Iterable[Sequence[str]]) -> None:
+    def table(self, header: Sequence[str], body: Iterable[Sequence[str | Entry]]) -> None:
         """A column with nothing in it is left out, and so is a table."""
-        rows = [[self._text(cell) for cell in row] for row in (header, *body)]
-        columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
-        if not columns:
-            return
-        widths = [max(3, *map(len, column)) for column in columns]
-        # The last column is often a sentence, and padding it only makes lines long.
-        widths[-1] = 3
-        padded = [
-            [cell.ljust(width) for cell in column]
-            for column, width in zip(columns, widths, strict=True)
-        ]
-        lines = list(zip(*padded, strict=True))
-        if self.markdown:
-            lines.insert(1, tuple("-" * width for width in widths))
-            self._blocks.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
-        else:
-            self._blocks.append("\n".join(f"  {'  '.join(line)}".rstrip() for line in lines))
+        rows = [[_entry(cell) for cell in row] for row in (header, *body)]
+        columns = [c for c in zip(*rows, strict=True) if any(cell.text for cell in c[1:])]
+        if columns:
+            titles, *rest = zip(*columns, strict=True)
+            self._blocks.append(Table(titles, tuple(rest)))
 
-    def __str__(self) -> str:
-        return "\n\n".join(self._blocks) + "\n"
+    def code(self, language: str, text: str) -> None:
+        self._blocks.append(Code(language, redact(text).rstrip()))
+
+    def figure(self, charts: Iterable[Chart], caption: str, legend: Iterable[str] = ()) -> None:
+        if made := tuple(charts):
+            self._blocks.append(Figure(made, plain(caption), tuple(map(plain, legend))))
+
+    def fold(self, title: str) -> "Page":
+        """Long detail, which stays closed until it is asked for."""
+        self._blocks.append(fold := Fold(title, Page()))
+        return fold.page
+
+
+def _entry(part: str | Entry) -> Entry:
+    return Entry(part) if isinstance(part, str) else part
+
+
+def _line(parts: Iterable[str | Entry]) -> Line:
+    return Line(tuple(entry for entry in map(_entry, parts) if entry.text))
+
+
+def plain(text: str) -> str:
+    return redact(one_line(text))
+
+
+def judged(word: str, text: str = "") -> Entry:
+    """A verdict, an outcome or a decision. An arm that is named `better` does not come here."""
+    return Entry(text or word, next((tone for tone in _WORDS if word in _WORDS[tone]), ""))
 
 
 def number(value: float | None, form: str = "") -> str:
@@ -64,3 +144,7 @@ def number(value: float | None, form: str = "") -> str:
 
 def interval(low: float | None, high: float | None, form: str = "") -> str:
     return "" if low is None or high is None else f"{number(low, form)} to {number(high, form)}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

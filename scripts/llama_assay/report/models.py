@@ -3,7 +3,8 @@
 from llama_assay.analysis import rows
 from llama_assay.analysis.findings import Findings
 from llama_assay.plan.views import ExperimentView
-from llama_assay.report.markup import Page, interval, number
+from llama_assay.report import tradeoff
+from llama_assay.report.markup import Page, interval, judged, number
 from llama_assay.report.verdicts import of
 
 _PATHS = {"kleidiai": "KleidiAI", "amx": "AMX", "repack": "repack", "neither": "neither"}
@@ -97,7 +98,7 @@ def _quality(page: Page, scores: list[rows.Quality]) -> None:
                 "" if row.against == row.model else row.against,
                 number(row.difference, "+.3g"),
                 interval(row.low, row.high, "+.3g"),
-                row.verdict,
+                judged(row.verdict),
                 _with_error(row.kl_divergence, row.kl_divergence_error),
                 number(row.top_token_agreement, ".1%"),
             )
@@ -145,5 +146,6 @@ def _side_by_side(page: Page, view: ExperimentView, findings: Findings) -> None:
             ]
         )
     page.heading(2, f"Side by side: {view.name}")
+    tradeoff.write(page, view, findings)
     speeds = [f"{metric.workload} {metric.unit or metric.name}" for metric in metrics]
     page.table(("arm", "path", "size", *speeds, "perplexity", "KL divergence", "output"), body)

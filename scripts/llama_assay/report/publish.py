@@ -1,56 +1,70 @@
 """Writing the tables and the report, from whichever artifacts exist."""
 
+import csv
 import dataclasses
+import html
+import io
 import typing
+from pathlib import Path
 
-import pandas as pd
-
-from llama_assay.analysis.findings import analyse
+from llama_assay.analysis.findings import Findings, analyse
 from llama_assay.analysis.rows import Tables
 from llama_assay.plan.views import Plan
 from llama_assay.records import write_whole
-from llama_assay.report import details, dispatch, models, published, verdicts
-from llama_assay.report.markup import Page
+from llama_assay.report import layout, markdown, published, terminal
+from llama_assay.report.markup import plain
 from llama_assay.store.results import Results
-from llama_assay.text import one_line
+from llama_assay.text import one_line, redact
+
+# These quote programs and users' settings. Names are left as they are, so that tables join.
+_FREE_TEXT = frozenset(("reason", "warning", "found", "expected", "fault", "flags"))
 
 
 def publish(plan: Plan, results: Results) -> published.Summary:
     findings = analyse(plan, results)
-    report, terminal = Page(markdown=True), Page(markdown=False)
-    report.heading(1, "llama-assay report")
-    for section in (
-        verdicts.write,
-        dispatch.write_levels,
-        details.write_cells,
-        dispatch.write_counts,
-        models.write,
-        details.write_pins,
-    ):
-        section(report, findings)
-    for section in (verdicts.write, dispatch.write_levels, models.write):
-        section(terminal, findings)
-    terminal.line(f"The report is {results.report}, and the tables are in {results.tables}.")
-
     published.withdraw(results)
     for name, hint in typing.get_type_hints(Tables).items():
         columns = [field.name for field in dataclasses.fields(typing.get_args(hint)[0])]
-        body = [
-            [_text(getattr(row, column)) for column in columns]
-            for row in getattr(findings.tables, name)
-        ]
-        text = pd.DataFrame(body, columns=columns).to_csv(
-            sep="\t", index=False, lineterminator="\n"
-        )
-        write_whole(published.table(results, name), text)
-    write_whole(results.report, str(report))
-    summary = published.Summary(exit_code=findings.exit_code(), text=str(terminal))
+        write_whole(published.table(results, name), _tsv(columns, getattr(findings.tables, name)))
+    write_whole(results.report, markdown.render(*layout.for_pull_request(findings)))
+    said = layout.for_terminal(findings)
+    try:
+        page = _page(findings, results)
+    # Hours of measuring must not end without a verdict because a page could not be made.
+    except Exception as error:
+        problem = plain(f"The page could not be made ({type(error).__name__}: {error}).")
+        page = f'<!doctype html><meta charset="utf-8"><p>{html.escape(problem)} See report.md.\n'
+        said.line(problem)
+    write_whole(results.page, page)
+    said.line(
+        f"The report is {results.page}, and {results.report} for a pull request. "
+        f"The tables are in {results.tables}."
+    )
+    summary = published.Summary(exit_code=findings.exit_code(), text=terminal.render(said))
     summary.write(published.stamp(results, plan))
     return summary
 
 
-def _text(value: object) -> str:
+def _page(findings: Findings, results: Results) -> str:
+    from llama_assay.report import webpage
+
+    study = findings.plan.study
+    title = Path(study.path).name or "The default study"
+    title += f" ({study.label})" if study.label else ""
+    return webpage.render(layout.for_browser(findings), title, results.page.parent)
+
+
+def _tsv(columns: list[str], rows: list[object]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows([_text(getattr(row, column), column) for column in columns] for row in rows)
+    return text.getvalue()
+
+
+def _text(value: object, column: str) -> str:
     if isinstance(value, float):
         return f"{value:.15g}"
     text = "" if value is None else str(value)
-    return text if text.isprintable() else one_line(text)
+    text = text if text.isprintable() else one_line(text)
+    return redact(text) if column in _FREE_TEXT else text

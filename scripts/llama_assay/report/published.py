@@ -26,7 +26,7 @@ def stamp(results: Results, plan: Plan) -> Path:
 
 
 def files(results: Results) -> list[Path]:
-    return [*(table(results, name) for name in TABLES), results.report]
+    return [*(table(results, name) for name in TABLES), results.report, results.page]
 
 
 def expire(results: Results) -> None:

@@ -1,14 +1,16 @@
-"""What comes first, in the report and in the terminal: failures, verdicts and decisions."""
+"""What comes first, in the report and in the terminal: decisions, failures and verdicts."""
 
 from collections.abc import Iterable
-from dataclasses import astuple, fields
+from dataclasses import fields
+from pathlib import Path
 from typing import Protocol, TypeVar
 
 from llama_assay.analysis import rows
 from llama_assay.analysis.findings import Findings
 from llama_assay.analysis.outputs import SAME, UNCHECKED
 from llama_assay.plan.views import ExperimentView, ProofView
-from llama_assay.report.markup import Page, interval, number
+from llama_assay.report import forest
+from llama_assay.report.markup import Entry, Page, interval, judged, number
 
 _TAILS = ("ttft_p99", "e2e_p99")
 
@@ -27,16 +29,19 @@ def of(name: str, table: Iterable[_Row]) -> list[_Row]:
 
 def write(page: Page, findings: Findings) -> None:
     tables = findings.tables
+    if tables.decisions:
+        page.heading(2, "Decisions")
+        _promotions(page, tables.decisions)
     if tables.failures:
         page.heading(2, "Failures")
         page.bullets(
-            f"{row.stage} {row.name}: {row.reason} (log: {row.log})" for row in tables.failures
+            (
+                f"{row.stage} {row.name}: {row.reason}",
+                Entry(f"(log: {row.log})", file=Path(row.log)),
+            )
+            for row in tables.failures
         )
     page.bullets(f"Warning: {row.warning}" for row in of("", tables.warnings))
-    if tables.decisions:
-        page.heading(2, "Decisions")
-        titles = [field.name.replace("_", " ") for field in fields(rows.Promotion)]
-        page.table(titles, map(astuple, tables.decisions))
     views = {view.name: view for view in findings.plan.proofs}
     if views:
         page.heading(2, "Verdicts")
@@ -56,8 +61,24 @@ def write(page: Page, findings: Findings) -> None:
         page.bullets(_warnings(view, tables))
 
 
+def _promotions(page: Page, decisions: list[rows.Promotion]) -> None:
+    names = [field.name for field in fields(rows.Promotion)]
+    steps = ["decision", *(n for n in names if n not in ("candidate", "decision", "reason"))]
+    page.table(
+        ("candidate", *(step.replace("_", " ") for step in steps), "reason"),
+        ((r.candidate, *(judged(getattr(r, step)) for step in steps), r.reason) for r in decisions),
+    )
+
+
 def _comparisons(page: Page, view: ProofView, tables: rows.Tables) -> None:
     primary = {m.name for m in view.metrics if m.primary or m.name in _TAILS}
+    shown = [
+        row
+        for row in of(view.name, tables.comparisons)
+        if row.metric in primary or row.verdict in ("better", "worse")
+    ]
+    if isinstance(view, ExperimentView):
+        forest.write(page, view, shown)
     page.table(
         (
             "workload",
@@ -78,12 +99,11 @@ def _comparisons(page: Page, view: ProofView, tables: rows.Tables) -> None:
                 row.baseline,
                 number(row.ratio, ".3f"),
                 interval(row.low, row.high, ".3f"),
-                row.verdict,
-                row.output,
+                judged(row.verdict),
+                judged(row.output),
                 row.note,
             )
-            for row in of(view.name, tables.comparisons)
-            if row.metric in primary or row.verdict in ("better", "worse")
+            for row in shown
         ),
     )
     page.table(
@@ -101,13 +121,13 @@ def _decisions(page: Page, view: ProofView, tables: rows.Tables) -> None:
         (
             (
                 row.arm,
-                row.decision,
+                judged(row.decision),
                 f"{row.workload} {row.metric}: {row.limit}"
                 + (f" against {row.baseline}" if row.baseline else ""),
                 number(row.value),
                 interval(row.low, row.high),
                 "" if row.headroom is None else f"{row.headroom:+.1f} noise floors",
-                row.outcome,
+                judged(row.outcome),
                 row.reason,
             )
             for row in of(view.name, tables.gates)
@@ -116,7 +136,7 @@ def _decisions(page: Page, view: ProofView, tables: rows.Tables) -> None:
     page.table(
         ("CPU", "arm", "expected", "outcome", "found"),
         (
-            (row.cpu * view.emulated, row.arm, row.expected, row.outcome, row.found)
+            (row.cpu * view.emulated, row.arm, row.expected, judged(row.outcome), row.found)
             for row in of(view.name, tables.expectations)
         ),
     )

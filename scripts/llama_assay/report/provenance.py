@@ -1,53 +1,79 @@
-"""The rest of the report: cells and pins."""
+"""Where the numbers come from: the command, the pins, the artifacts, and the sets left out."""
 
+import shlex
 from collections import defaultdict
+from pathlib import Path
 
-from llama_assay.analysis import rows
 from llama_assay.analysis.findings import Findings
 from llama_assay.plan import supplies
 from llama_assay.plan.views import Job
-from llama_assay.report.markup import Page, interval, number
-from llama_assay.report.verdicts import of
+from llama_assay.report.markup import Entry, Page
+from llama_assay.store.results import MANIFEST
 from llama_assay.system.facts import HostRecord
 from llama_assay.text import redact
 
 
-def write_cells(page: Page, findings: Findings) -> None:
-    if findings.tables.cells:
-        page.heading(2, "Cells")
-    for view in findings.plan.experiments:
-        cells = of(view.name, findings.tables.cells)
-        if not cells:
-            continue
-        page.heading(3, view.name)
-        by_place = {(cell.workload, cell.arm, cell.metric): cell for cell in cells}
-        titles = {
-            cell.metric: f"{cell.metric} ({cell.unit})" if cell.unit else cell.metric
-            for cell in cells
-        }
-        body: list[tuple[str, ...]] = []
-        for (workload, arm), cell in {(cell.workload, cell.arm): cell for cell in cells}.items():
-            values = [_cell(by_place.get((workload, arm, metric))) for metric in titles]
-            body.append((workload, arm, *values, "wrong" if cell.output == "wrong" else ""))
-        header = ("workload", "arm", *titles.values(), "output")
-        if view.driver == "server":
-            # It has more metrics than fit side by side.
-            header, *body = zip(header, *body, strict=True)
-            body = [line for line in body if any(line[1:])]
-        page.table(header, body)
-    if findings.tables.cells:
-        page.line("Each is a median, with its 95% interval.")
+def write_command(page: Page, findings: Findings) -> None:
+    study = findings.plan.study
+    # A path that starts with a dash would be taken for an option.
+    path = f"./{study.path}" if study.path.startswith("-") else study.path
+    words = ["llama-assay", "run", *filter(None, [path])]
+    page.heading(2, "Reproduce")
+    page.code("sh", shlex.join([*words, "--label", study.label] if study.label else words))
+    page.line("Where these results are stored, it takes a new --label to measure again.")
+    if study.text:
+        page.fold("The study").code("yaml", study.text)
 
 
-def _cell(cell: rows.Cell | None) -> str:
-    if cell is None:
-        return ""
-    bounds = interval(cell.low, cell.high) if cell.min != cell.max else ""
-    return f"{number(cell.median)} ({bounds})" if bounds else number(cell.median)
+def write_superseded(page: Page, findings: Findings) -> None:
+    if not findings.tables.superseded:
+        return
+    page.heading(2, "Superseded sets")
+    page.line("Other measurements of these experiments. No number in this report comes from them.")
+    page.table(
+        ("experiment", "set", "label", "measured", "log"),
+        (
+            (r.experiment, _manifest(r.set, r.path), r.label, r.measured, _log(r.log))
+            for r in findings.tables.superseded
+        ),
+    )
+
+
+def write_artifacts(page: Page, findings: Findings) -> None:
+    tables = findings.tables
+    page.table(
+        ("experiment", "set", "label", "status", "seed", "log"),
+        (
+            (
+                r.experiment,
+                r.set,
+                r.label,
+                r.status,
+                "" if r.seed is None else str(r.seed),
+                _log(r.log),
+            )
+            for r in tables.experiments
+        ),
+    )
+    page.fold("Every artifact, with its manifest and log").table(
+        ("stage", "name", "manifest", "log", "SHA-256"),
+        (
+            (r.stage, r.name, _manifest(r.key, r.path), _log(r.log), r.sha256)
+            for r in tables.artifacts
+        ),
+    )
+
+
+def _manifest(key: str, folder: str) -> Entry:
+    return Entry(key, file=Path(folder) / MANIFEST)
+
+
+def _log(path: str) -> Entry:
+    log = Path(path)
+    return Entry("/".join(log.parts[-2:]), file=log) if log.is_file() else Entry("")
 
 
 def write_pins(page: Page, findings: Findings) -> None:
-    page.heading(2, "Pins")
     page.table(
         ("build", "commit", "patches", "options", "compiler"),
         (

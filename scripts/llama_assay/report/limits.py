@@ -1,0 +1,170 @@
+"""What this measurement cannot say, drawn from what was recorded of it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from llama_assay.analysis import rows
+from llama_assay.analysis.cautions import BUSY_CPUS, STOLEN_CPUS
+from llama_assay.analysis.findings import Findings
+from llama_assay.analysis.outputs import UNCHECKED, WRONG
+from llama_assay.analysis.stock import OK
+from llama_assay.plan.supplies import RandomRecipe
+from llama_assay.plan.trials import MeasureRecipe, Run
+from llama_assay.plan.views import ExperimentView, ProofView
+from llama_assay.report.markup import Page, counted
+from llama_assay.report.verdicts import of
+from llama_assay.serving.replies import FEWEST_FOR_P99
+
+_MOST_NAMES = 8
+
+
+def write(page: Page, findings: Findings) -> None:
+    plan, tables = findings.plan, findings.tables
+    views = {view.name: view for view in plan.proofs}
+    holders: defaultdict[str, list[str]] = defaultdict(list)
+    for state in tables.experiments:
+        for text in _of_experiment(views[state.experiment], state, findings):
+            holders[text].append(state.experiment)
+    shared = [text for text, names in holders.items() if len(names) == len(views)]
+    own = [f"{_listed(names)}: {text}" for text, names in holders.items() if text not in shared]
+    if limits := [*_of_hosts(findings), *shared, *own, *_of_study(findings)]:
+        page.heading(2, "Limits of this measurement")
+        page.bullets(limits)
+
+
+def _listed(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    more = len(distinct) - _MOST_NAMES
+    return ", ".join(distinct[:_MOST_NAMES]) + f" and {more} more" * (more > 0)
+
+
+def _of_hosts(findings: Findings) -> Iterator[str]:
+    hosts = findings.hosts.values()
+    if cpus := _listed(f"{h.cpu.model} with {counted(h.usable_cpus, 'usable CPU')}" for h in hosts):
+        yield f"Timed on {cpus}. Another CPU or core count may rank the arms differently."
+    if any(len(host.layout.core_kinds) > 1 for host in hosts):
+        yield "The host has cores of several kinds, and a timing depends on which ones it got."
+    if scaling := _listed(g for h in hosts for g in h.layout.governors if g != "performance"):
+        yield f"The clock was left to the {scaling} governor."
+
+
+def _of_experiment(view: ProofView, state: rows.Experiment, findings: Findings) -> Iterator[str]:
+    tables = findings.tables
+    if isinstance(view, ExperimentView):
+        if not state.rounds:
+            yield f"Not measured ({state.status}), so nothing is known of its speed."
+            return
+        yield from _scope(view, findings)
+        yield from _precision(view, state, tables)
+        yield from _load(of(view.name, tables.samples))
+    elif view.emulated:
+        cpus = _listed(each.cpu for each in findings.plan.untimed if each.name == view.name)
+        yield f"Emulated ({cpus}): that shows which kernels run, and nothing of their speed."
+    else:
+        yield "Not timed, so nothing is known of its speed."
+    yield from _proofs(view, tables)
+
+
+def _scope(view: ExperimentView, findings: Findings) -> Iterator[str]:
+    jobs = findings.plan.by_ref
+    recipe = jobs[view.measurement].recipe
+    assert isinstance(recipe, MeasureRecipe)
+    work = _listed(map(_work, recipe.run_names, recipe.setup.runs))
+    sizes = {r.model: f" ({r.bytes / 2**20:,.0f} MiB)" for r in findings.tables.models if r.bytes}
+    if models := _listed(a.model + sizes.get(a.model, "") for a in view.arms if a.model):
+        yield f"It covers {models}, in {work}, and no other model or length."
+    elif work != "default":
+        yield f"It covers {work}, and no other workload."
+    used = (arm.launch.model.artifact for arm in view.arms if arm.launch.model)
+    made_from = list(used)
+    for ref in made_from:
+        made_from += jobs[ref].needs
+    if any(isinstance(jobs[ref].recipe, RandomRecipe) for ref in made_from):
+        yield "A model has random weights, so its output means nothing."
+    counts: defaultdict[str, set[int]] = defaultdict(set)
+    for request in of(view.name, findings.tables.requests):
+        counts[request.workload].add(request.request)
+    if few := [f"{w} ({len(seen)})" for w, seen in counts.items() if len(seen) < FEWEST_FOR_P99]:
+        yield (
+            f"A round has under {FEWEST_FOR_P99} requests in {_listed(few)}, so its p99 is only "
+            "the slowest request."
+        )
+
+
+def _work(name: str, run: Run) -> str:
+    sizes = [f"{n} {kind}" for n, kind in ((run.prompt, "read"), (run.generate, "generated")) if n]
+    if run.traffic and run.traffic.concurrency:
+        return f"{name} ({run.traffic.concurrency} at a time)"
+    return f"{name} (tokens: {', '.join(sizes)})" if sizes else name
+
+
+def _precision(view: ExperimentView, state: rows.Experiment, tables: rows.Tables) -> Iterator[str]:
+    primary = {(metric.workload, metric.name) for metric in view.metrics if metric.primary}
+    leading = [r for r in of(view.name, tables.comparisons) if (r.workload, r.metric) in primary]
+    floors = [row.noise_floor for row in leading if row.noise_floor is not None]
+    rounds = counted(state.rounds or 0, "round")
+    if noisy := sum(floor > view.margin for floor in floors):
+        yield (
+            f"After {rounds}, the noise floor exceeds the margin of {view.margin * 100:g}% in "
+            f"{noisy} of {counted(len(leading), 'comparison')}, by reaching ±{max(floors):.1%}. "
+            "A smaller change can go unseen there."
+        )
+    elif floors:
+        yield (
+            f"After {rounds}, the noise floor is at most ±{max(floors):.1%}. A tie allows a "
+            f"change of up to {view.margin * 100:g}%."
+        )
+    if bare := len(leading) - len(floors):
+        yield f"After {rounds}, there is no interval for {counted(bare, 'comparison')}."
+    if state.mode == "lockstep":
+        yield (
+            "The arms took turns on the CPU (lockstep), which lowers absolute speeds a little: "
+            "quote the ratios."
+        )
+    elif leading:
+        yield "The arms ran one after another, so a drift within a round is in the ratios."
+    if (state.holds or 0) > 1:
+        yield f"It was interrupted and resumed, and its rounds come from {state.holds} holds."
+
+
+def _load(samples: list[rows.Sample]) -> Iterator[str]:
+    for who, loads, notable in (
+        ("Other processes", [s.other_cpus for s in samples], BUSY_CPUS),
+        ("The hypervisor", [s.steal_cpus or 0 for s in samples], STOLEN_CPUS),
+    ):
+        if max(loads, default=0) > notable:
+            yield f"{who} took up to {max(loads):.2f} CPUs during a round."
+    if throttled := {sample.round for sample in samples if sample.throttled_seconds}:
+        yield f"The cgroup's CPU limit held the arms back in {counted(len(throttled), 'round')}."
+
+
+def _proofs(view: ProofView, tables: rows.Tables) -> Iterator[str]:
+    checks, comparisons = of(view.name, tables.outputs), of(view.name, tables.comparisons)
+    if wrong := _listed(row.arm for row in checks if row.output == WRONG):
+        yield f"The output of {wrong} is wrong, so its speed is no gain."
+    unchecked = [row.arm for row in checks if row.output == UNCHECKED]
+    if names := _listed([*unchecked, *(r.arm for r in comparisons if r.output == UNCHECKED)]):
+        yield f"The output of {names} was not checked against the baseline's."
+    traces = of(view.name, tables.dispatch)
+    if not traces:
+        yield "Dispatch was not traced, so nothing shows which kernels ran."
+    elif unknown := _listed(row.arm for row in traces if row.status != OK):
+        yield f"Not every kernel of {unknown} could be counted; what is missing is not zero."
+
+
+def _of_study(findings: Findings) -> Iterator[str]:
+    tables = findings.tables
+    if (made := sum(row.low is not None for row in tables.comparisons)) > 1:
+        swept = " Only those of a sweep are corrected for their number." * bool(tables.sweeps)
+        yield (
+            f"{made} ratios have an interval, minor metrics included, and each may miss the truth "
+            f"one time in 20. A lone surprise among them needs a second measurement.{swept}"
+        )
+    for view in findings.plan.qualities:
+        if chunks := next((r.chunks for r in tables.quality if r.quality == view.name), None):
+            yield (
+                f"Quality ({view.name}) rests on {counted(chunks, 'chunk')} of {view.context} "
+                f"tokens of {view.corpus}, and on no task."
+            )
+    if inferred := _listed(row.model for row in tables.models if row.evidence == "inferred"):
+        yield f"Some fast paths of {inferred} are inferred, and were not seen in a real load."
