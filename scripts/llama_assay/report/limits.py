@@ -26,7 +26,8 @@ def write(page: Page, findings: Findings) -> None:
         for text in _of_experiment(views[state.experiment], state, findings):
             holders[text].append(state.experiment)
     shared = [text for text, names in holders.items() if len(names) == len(views)]
-    own = [f"{_listed(names)}: {text}" for text, names in holders.items() if text not in shared]
+    widest_first = sorted(holders.items(), key=lambda item: -len(item[1]))
+    own = [f"{_listed(names)}: {text}" for text, names in widest_first if text not in shared]
     if limits := [*_of_hosts(findings), *shared, *own, *_of_study(findings)]:
         page.heading(2, "Limits of this measurement")
         page.bullets(limits)

@@ -63,10 +63,14 @@ def write(page: Page, findings: Findings) -> None:
 
 def _promotions(page: Page, decisions: list[rows.Promotion]) -> None:
     names = [field.name for field in fields(rows.Promotion)]
-    steps = ["decision", *(n for n in names if n not in ("candidate", "decision", "reason"))]
+    steps = [name for name in names if name not in ("candidate", "decision", "reason")]
     page.table(
-        ("candidate", *(step.replace("_", " ") for step in steps), "reason"),
-        ((r.candidate, *(judged(getattr(r, step)) for step in steps), r.reason) for r in decisions),
+        ("candidate", "decision", "reason"),
+        ((row.candidate, judged(row.decision), row.reason) for row in decisions),
+    )
+    page.table(
+        ("candidate", *(step.replace("_", " ") for step in steps)),
+        ((row.candidate, *(judged(getattr(row, step)) for step in steps)) for row in decisions),
     )
 
 

@@ -58,12 +58,16 @@ def render(page: Page, title: str, folder: Path) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template("page.html").render(
-        page=page,
-        title=plain(title),
-        version=__version__,
-        styles=SERIES,
-        href=href,
-        panels=_Easel().panels,
-        kind=lambda block: type(block).__name__,
+    return (
+        environment.get_template("page.html")
+        .render(
+            page=page,
+            title=plain(title),
+            version=__version__,
+            styles=SERIES,
+            href=href,
+            panels=_Easel().panels,
+            kind=lambda block: type(block).__name__,
+        )
+        .lstrip()
     )

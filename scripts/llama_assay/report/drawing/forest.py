@@ -49,7 +49,7 @@ def draw(chart: Forest) -> Figure:
     band = (scale(1 - chart.margin), scale(1 + chart.margin))
     for ends, colour in (((_LEFT, _RIGHT), WASH), (band, BAND)):
         axes.hlines(tracks, *ends, color=colour, linewidth=14, zorder=1)
-    axes.vlines(scale(1), [y - 7 for y in tracks], [y + 7 for y in tracks], color=QUIET, lw=0.8)
+    axes.plot([scale(1)] * len(tracks), tracks, "|", color=QUIET, markersize=14, mew=0.8, zorder=1)
     ticks = _ticks(scale)
     axes.vlines([scale(tick) for tick in ticks], top - 3, top + 1, color=QUIET, linewidth=0.8)
     for tick in ticks:

@@ -7,7 +7,6 @@ from typing import Any
 from xml.etree import ElementTree
 
 import matplotlib
-from matplotlib.backends.backend_svg import FigureCanvasSVG
 
 from llama_assay.report.charts import Chart, Forest
 from llama_assay.report.drawing import forest, plots
@@ -38,7 +37,7 @@ def draw(chart: Chart, name: str) -> str:
         # The browser sets the text, with fonts of its own.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = forest.draw(chart) if isinstance(chart, Forest) else plots.draw(chart)
-        FigureCanvasSVG(figure).print_svg(text)
+        figure.savefig(text, format="svg")
     return _inline(text.getvalue(), name)
 
 
