@@ -61,6 +61,9 @@ def ran(tmp_path_factory):
             },
             rounds=2,
         ),
+        "swept": shell(
+            "echo speed={threads}$X", {"a": {}}, sweep={"threads": [1, 2, 8], "env": {"X": [0, 5]}}
+        ),
         "broken": shell("echo '<b>no</b> https://me:hunter2secret@example.org/' >&2; exit 3"),
         "served": {
             "driver": "server",
@@ -170,13 +173,14 @@ def test_rounds_hold_every_sample_with_the_load_and_the_breaks(findings):
     assert [series.points[0].flawed for series in chart.series] == [False, False, False, True]
     assert [point.y for point in chart.load] == [1.25, 1.5, 1.75, 2, 2.25, 2.5]
     assert chart.breaks == (5,)
-    assert "Other processes took up to 1.50 CPUs" in markdown.render(
-        *layout.for_pull_request(findings)
-    )
+    text = markdown.render(*layout.for_pull_request(findings))
+    assert "Other processes took up to 1.50 CPUs" in text
 
 
 def test_a_thread_curve_joins_only_arms_that_are_otherwise_alike(findings):
-    (figure,) = figures(findings, charts.Curves)
+    figure, swept = figures(findings, charts.Curves)
+    assert swept.legend == ("a X=0", "a X=5")
+    assert [(p.x, p.y) for p in swept.charts[0].series[1].points] == [(1, 15), (2, 25), (8, 85)]
     (series,) = figure.charts[0].series
     assert figure.legend == ("one, four",)
     assert [(p.x, p.y, p.y_range) for p in series.points] == [(1, 1, None), (4, 4, None)]

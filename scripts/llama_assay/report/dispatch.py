@@ -62,13 +62,17 @@ def _matrix(page: Page, cells: list[rows.Compatibility]) -> None:
     page.bullets(f"{c.arm} on {c.cpu}: {c.result} ({c.reason})" for c in cells if c.reason)
 
 
-def write_counts(page: Page, findings: Findings) -> None:
+def write_map(page: Page, findings: Findings) -> None:
+    write_counts(page, findings, " Each bar is drawn against the greatest count of its own row.")
+
+
+def write_counts(page: Page, findings: Findings, key: str = "") -> None:
     if not findings.tables.dispatch:
         return
     page.heading(2, "Dispatch map")
     page.line(
         "Exact entries, from runs that were not timed. An entry is a row or a chunk, not an amount "
-        "of work: counts do not compare across families."
+        "of work: counts do not compare across families." + key
     )
     for view in findings.plan.proofs:
         traced = [row for row in of(view.name, findings.tables.dispatch) if row.cpu == view.cpu]

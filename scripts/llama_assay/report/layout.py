@@ -50,7 +50,7 @@ def for_browser(findings: Findings) -> Page:
     cells.write(page.fold("Each arm's own numbers"), findings)
     for section in (
         threads.write,
-        dispatch.write_counts,
+        dispatch.write_map,
         dispatch.write_levels,
         models.write,
         latency.write,

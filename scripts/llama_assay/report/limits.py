@@ -73,11 +73,10 @@ def _scope(view: ExperimentView, findings: Findings) -> Iterator[str]:
     work = _listed(map(_work, recipe.run_names, recipe.setup.runs))
     sizes = {r.model: f" ({r.bytes / 2**20:,.0f} MiB)" for r in findings.tables.models if r.bytes}
     if models := _listed(a.model + sizes.get(a.model, "") for a in view.arms if a.model):
-        yield f"It covers {models}, in {work}, and no other model or length."
+        yield f"It covers no model but {models}, and no workload but {work}."
     elif work != "default":
-        yield f"It covers {work}, and no other workload."
-    used = (arm.launch.model.artifact for arm in view.arms if arm.launch.model)
-    made_from = list(used)
+        yield f"It covers no workload but {work}."
+    made_from = [arm.launch.model.artifact for arm in view.arms if arm.launch.model]
     for ref in made_from:
         made_from += jobs[ref].needs
     if any(isinstance(jobs[ref].recipe, RandomRecipe) for ref in made_from):
@@ -93,10 +92,11 @@ def _scope(view: ExperimentView, findings: Findings) -> Iterator[str]:
 
 
 def _work(name: str, run: Run) -> str:
-    sizes = [f"{n} {kind}" for n, kind in ((run.prompt, "read"), (run.generate, "generated")) if n]
+    lengths = ((run.prompt, "prompt token"), (run.generate, "new token"))
+    sizes = [counted(count, kind) for count, kind in lengths if count]
     if run.traffic and run.traffic.concurrency:
         return f"{name} ({run.traffic.concurrency} at a time)"
-    return f"{name} (tokens: {', '.join(sizes)})" if sizes else name
+    return f"{name} ({', '.join(sizes)})" if sizes else name
 
 
 def _precision(view: ExperimentView, state: rows.Experiment, tables: rows.Tables) -> Iterator[str]:
@@ -107,7 +107,7 @@ def _precision(view: ExperimentView, state: rows.Experiment, tables: rows.Tables
     if noisy := sum(floor > view.margin for floor in floors):
         yield (
             f"After {rounds}, the noise floor exceeds the margin of {view.margin * 100:g}% in "
-            f"{noisy} of {counted(len(leading), 'comparison')}, by reaching ±{max(floors):.1%}. "
+            f"{noisy} of {counted(len(leading), 'comparison')}, and reaches ±{max(floors):.1%}. "
             "A smaller change can go unseen there."
         )
     elif floors:
@@ -124,6 +124,8 @@ def _precision(view: ExperimentView, state: rows.Experiment, tables: rows.Tables
         )
     elif leading:
         yield "The arms ran one after another, so a drift within a round is in the ratios."
+    if any(row.warning.startswith("drift:") for row in of(view.name, tables.warnings)):
+        yield "The baseline drifted over the rounds, which blurs every absolute value."
     if (state.holds or 0) > 1:
         yield f"It was interrupted and resumed, and its rounds come from {state.holds} holds."
 

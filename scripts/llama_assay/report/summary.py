@@ -34,8 +34,9 @@ def write(page: Page, findings: Findings) -> None:
     if leading:
         tally = Counter[str](row.verdict for row in leading)
         wrong = sum(row.output == WRONG for row in leading)
+        parts = [judged(word, f"{tally[word]} {word}") for word in get_args(Verdict) if tally[word]]
         page.line(
             f"{counted(len(leading), 'comparison')} of primary metrics:",
-            *(judged(word, f"{tally[word]} {word}") for word in get_args(Verdict) if tally[word]),
+            *[each for part in parts for each in ("·", part)][1:],
             judged(WRONG, f"({wrong} with wrong output)") if wrong else "",
         )

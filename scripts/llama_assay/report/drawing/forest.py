@@ -14,7 +14,7 @@ from llama_assay.report.charts import Forest
 from llama_assay.report.drawing.styles import BAND, INK, QUIET, VERDICTS, WASH, WIDTH
 from llama_assay.report.markup import number, plain
 
-_GROUP, _ROW, _AXIS = 20, 35, 24
+_GROUP, _ROW, _AXIS = 25, 35, 24
 _LEFT, _RIGHT = 2, 262
 
 
@@ -39,8 +39,8 @@ def draw(chart: Forest) -> Figure:
     for group in chart.groups:
         direction = f"{group.better} is better"
         names = f"{_fitted(group.metric, 16)}, against {_fitted(group.baseline, 20)}"
-        axes.text(_LEFT, top + 13, names, color=QUIET, size=10.5)
-        axes.text(WIDTH - 2, top + 13, direction, color=QUIET, size=10.5, ha="right")
+        axes.text(_LEFT, top + 16, names, color=QUIET, size=10.5)
+        axes.text(WIDTH - 2, top + 16, direction, color=QUIET, size=10.5, ha="right")
         top += _GROUP
         for row in group.rows:
             _row(axes, row, top, scale)

@@ -8,7 +8,7 @@ from llama_assay.report.charts import Curves, Plot, Rounds, Scatter, Series, Sha
 from llama_assay.report.drawing.styles import QUIET, SERIES, WIDTH
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 14, 10, 38
-_PLOT, _LOAD, _GAP = 140, 30, 26
+_PLOT, _LOAD, _GAP = 130, 26, 36
 _MOST_MARKERS = 60
 
 

@@ -19,7 +19,7 @@ _SETTINGS: Any = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "b
     "text.parse_math": False,
     "text.color": INK,
     "font.size": 11,
-    "axes.edgecolor": RULE,
+    "axes.edgecolor": "#aab3bc",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.spines.left": False,
