@@ -20,7 +20,7 @@ def write(page: Page, findings: Findings) -> None:
         page.heading(3, view.name)
         page.figure(
             filter(None, (_chart(metric, samples, names, arms) for metric in arms.metrics)),
-            "Arms are compared within a round, so what moves them all cancels out. The axis need "
+            "Arms are compared within a round, which cancels most of a drift. The axis need "
             "not start at zero. The bars are other processes and the hypervisor."
             + " A dashed line is a break, after which the set was resumed." * resumed
             + arms.remarks(view.arms),
