@@ -1,6 +1,8 @@
 """`llama-assay compare`, on a clone of the miniature engine."""
 
 import re
+import sys
+from pathlib import Path
 
 import pytest
 import yaml
@@ -74,6 +76,7 @@ def test_the_recipe_for_ci_fails_a_slower_branch(clone):
     slow_down(clone, 20000)
     git(clone.folder, "commit", "-am", "Slower")
     clone.env |= {"BASE": "origin/main", "MODEL": "model.gguf"}
+    clone.env["PATH"] = f"{Path(sys.executable).parent}:{clone.env['PATH']}"
     clone.env |= {"LLAMA_ASSAY_STORE": str(clone.folder.parent / "cache")}
     # The miniature engine has no kernels to trace, and no logits.
     recipe = (

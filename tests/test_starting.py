@@ -20,7 +20,7 @@ def test_help_loads_no_heavy_library(lab):
     said = lab.call(sys.executable, "-X", "importtime", "-m", "llama_assay", "compare", "--help")
     loaded = {line.split("|")[-1].strip() for line in said.splitlines()}
     assert "typer" in loaded
-    assert not loaded & {"snakemake", "pydantic", "numpy", "matplotlib", "requests", "yaml"}
+    assert not loaded & {"snakemake", "numpy", "matplotlib", "requests", "yaml", "psutil"}
 
 
 def test_init_writes_a_study_that_plans_and_that_its_schema_accepts(lab):

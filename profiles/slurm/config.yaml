@@ -1,5 +1,5 @@
 executor: slurm
-# This makes the workflow plan on a node, and give each job its memory.
+# This makes the workflow plan on a node.
 config: [cluster=slurm]
 jobs: 50
 latency-wait: 60

@@ -56,12 +56,13 @@ def gc(
     store: Where = None,
 ) -> None:
     """List what no current study uses, and delete it if told to."""
+    from llama_assay.report import terminal
     from llama_assay.report.markup import Page
     from llama_assay.store.results import size_of
     from llama_assay.upkeep.unused import survey
 
     with _holding(store, changing=delete) as results:
-        found, page = survey(results), Page(markdown=False)
+        found, page = survey(results), Page()
         sizes = {u: size_of(u.path) / 2**20 for u in found.unused if measurements or not u.measured}
         page.table(("study", "state"), found.studies.items())
         rows = ((str(u.path), f"{size:,.1f}", u.what) for u, size in sizes.items())
@@ -72,7 +73,7 @@ def gc(
     page.line(f"Deleted {total}." if delete else f"{total}." + " Add --delete." * bool(sizes))
     if spared := len(found.unused) - len(sizes):
         page.line(f"Spared, since they cannot be made again: {spared}. See --measurements.")
-    typer.echo(str(page), nl=False)
+    typer.echo(terminal.render(page), nl=False)
 
 
 @contextlib.contextmanager

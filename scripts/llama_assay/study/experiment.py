@@ -34,7 +34,7 @@ from llama_assay.study.values import (
     Texts,
     Variable,
     Words,
-    listed,
+    one_or_more,
 )
 from llama_assay.text import suggestion
 
@@ -50,7 +50,7 @@ def _by_workload(content: object) -> object:
 
 
 EVERY_WORKLOAD = "*"
-_Groups = Annotated[tuple[Annotated[str, AfterValidator(_group)], ...], BeforeValidator(listed)]
+_Groups = Annotated[tuple[Annotated[str, AfterValidator(_group)], ...], one_or_more(str)]
 Families = Annotated[
     dict[Name, _Groups],
     BeforeValidator(_by_workload),
@@ -119,9 +119,7 @@ class Workload(Section):
     generate: Tokens = 0
     args: Words = ()
     requests: Annotated[int, Field(ge=1, le=MAX_REQUESTS)] | None = None
-    concurrency: Annotated[
-        tuple[Clients, ...], BeforeValidator(listed, json_schema_input_type=int | list[int])
-    ] = ()
+    concurrency: Annotated[tuple[Clients, ...], one_or_more(int)] = ()
     rate: Rate | None = None
     seed: int | None = None
     shared_prefix: Count | None = None
@@ -201,7 +199,7 @@ class Experiment(Arm):
     workloads: dict[Name, Workload] = Field(default_factory=dict)
     arms: dict[Name, Arm] = Field(default_factory=dict)
     sweep: Sweep | None = None
-    compare: Annotated[tuple[Pair, ...], BeforeValidator(listed)] = ()
+    compare: Annotated[tuple[Pair, ...], one_or_more(Pair)] = ()
     emulate: Texts = ()
     timed: bool | None = None
     rounds: Rounds = "auto"
@@ -214,4 +212,4 @@ class Experiment(Arm):
     label: Text = ""
     dispatch: Dispatch | None = None
     output: Output | None = None
-    gate: Annotated[tuple[Check, ...], BeforeValidator(listed)] = ()
+    gate: Annotated[tuple[Check, ...], one_or_more(Check)] = ()

@@ -3,12 +3,12 @@
 import re
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from llama_assay.records import FORMAT_VERSION
 from llama_assay.study.experiment import Experiment
 from llama_assay.study.section import Section, Switch
-from llama_assay.study.values import Count, Name, Sha256, Text, Texts, Variable, listed
+from llama_assay.study.values import Count, Name, Sha256, Text, Texts, Variable, one_or_more
 
 
 def _one_kind(section: Section, kinds: dict[str, tuple[str, ...]]) -> str:
@@ -51,12 +51,13 @@ class Source(Section):
 
     git: Text
     commit: Text
-    mirrors: Annotated[tuple[Mirror, ...], BeforeValidator(listed)] = ()
+    mirrors: Annotated[tuple[Mirror, ...], one_or_more(Mirror)] = ()
 
 
 class Compilers(Section):
     """A C compiler and its C++ sibling. One name, such as clang-19, stands for both."""
 
+    short_form = "string"
     c: Text
     cxx: Text
 
@@ -74,6 +75,7 @@ class Compilers(Section):
 class Dependency(Section):
     """A local folder or archive that stands in for what CMake's FetchContent would download."""
 
+    short_form = "string"
     path: Text
     sha256: Sha256 | None = None
 

@@ -1,6 +1,6 @@
 """What all sections of a study share."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler, model_validator
 from pydantic_core import CoreSchema
@@ -16,6 +16,8 @@ class UnknownKey(ValueError):
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
+    short_form: ClassVar[str | None] = None
+    """Its type in the JSON Schema."""
 
     @model_validator(mode="before")
     @classmethod
@@ -35,20 +37,22 @@ class Section(BaseModel):
         """A section that has a short form spells it out here."""
         return content
 
-
-class Switch(Section):
-    """A section that may also be written as true or false."""
-
-    enabled: bool = True
-
-    @classmethod
-    def from_text(cls, content: object) -> object:
-        return {"enabled": content} if isinstance(content, str) else content
-
     @classmethod
     def __get_pydantic_json_schema__(
         cls, core_schema: CoreSchema, handler: GetJsonSchemaHandler
     ) -> dict[str, Any]:
         schema = handler(core_schema)
-        handler.resolve_ref_schema(schema)["type"] = ["object", "boolean"]
+        if cls.short_form:
+            handler.resolve_ref_schema(schema)["type"] = ["object", cls.short_form]
         return schema
+
+
+class Switch(Section):
+    """A section that may also be written as true or false."""
+
+    short_form = "boolean"
+    enabled: bool = True
+
+    @classmethod
+    def from_text(cls, content: object) -> object:
+        return {"enabled": content} if isinstance(content, str) else content

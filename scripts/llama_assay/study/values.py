@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
@@ -110,8 +110,12 @@ def _capture(text: str) -> str:
     return text
 
 
-def listed(value: object) -> object:
-    return value if isinstance(value, list) else [value]
+def one_or_more(kind: Any) -> BeforeValidator:
+    """A list, of which a single item may stand alone."""
+    return BeforeValidator(
+        lambda value: value if isinstance(value, list) else [value],
+        json_schema_input_type=kind | list[kind],
+    )
 
 
 def _words(value: object) -> object:
@@ -144,9 +148,5 @@ Cpus = Annotated[
 Words = Annotated[
     tuple[Text, ...], BeforeValidator(_words, json_schema_input_type=str | list[Text])
 ]
-Texts = Annotated[
-    tuple[Text, ...], BeforeValidator(listed, json_schema_input_type=str | list[Text])
-]
-Regexes = Annotated[
-    tuple[Regex, ...], BeforeValidator(listed, json_schema_input_type=str | list[str])
-]
+Texts = Annotated[tuple[Text, ...], one_or_more(Text)]
+Regexes = Annotated[tuple[Regex, ...], one_or_more(str)]

@@ -7,6 +7,7 @@ from llama_assay.errors import InputError
 from llama_assay.measure.heats import heading
 from llama_assay.plan import supplies
 from llama_assay.plan.views import ArmView, ExperimentView, Job, MetricView, Plan, ProofView
+from llama_assay.report import terminal
 from llama_assay.report.markup import Page, interval, number
 from llama_assay.report.verdicts import of
 from llama_assay.store.keys import Ref
@@ -19,7 +20,7 @@ _SHORTEST_KEY = 6
 
 def explain(words: Sequence[str], findings: Findings, results: Results) -> str:
     """The words name an experiment, a workload, an arm and a metric, or some of them."""
-    plan, page = findings.plan, Page(markdown=False)
+    plan, page = findings.plan, Page()
     cells = [
         (view, metric, arm)
         for view in plan.proofs
@@ -34,7 +35,7 @@ def explain(words: Sequence[str], findings: Findings, results: Results) -> str:
         page.line("Name an arm too, and any more of these that you need:")
         names = dict.fromkeys((v.name, m.workload, arm.name, m.name) for v, m, arm in cells)
         page.table(("experiment", "workload", "arm", "metric"), names)
-        return str(page)
+        return terminal.render(page)
     refs: list[Ref | None] = []
     for view, metric, arm in cells:
         page.heading(2, f"{view.name}: {metric.workload} {metric.name} of {arm.name} on {view.cpu}")
@@ -43,7 +44,7 @@ def explain(words: Sequence[str], findings: Findings, results: Results) -> str:
             refs.append(view.measurement)
         refs += [arm.probe, arm.trace, arm.output]
     page.heading(2, "Made from")
-    return f"{page}\n{_ancestry(filter(None, refs), plan, results)}"
+    return f"{terminal.render(page)}\n{_ancestry(filter(None, refs), plan, results)}"
 
 
 def _artifacts(words: Sequence[str], plan: Plan) -> list[Ref]:

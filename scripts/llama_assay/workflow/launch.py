@@ -1,5 +1,6 @@
 """Running Snakemake on a study from this process, for the commands."""
 
+import logging
 import os
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -13,6 +14,18 @@ from llama_assay.errors import BROKEN, INTERRUPTED, PASSED, InputError
 from llama_assay.workflow.run import Run
 from llama_assay.workflow.site import Site
 from llama_assay.workflow.wiring import Wiring
+
+# Our users need not know Snakemake, and these lines are about it alone.
+_CHATTER = (
+    "Assuming unrestricted",
+    "Building DAG",
+    "Conda environments: ignored",
+    "Execute ",
+    "Provided ",
+    "Rules claiming",
+    "Select jobs",
+    "Using shell",
+)
 
 
 def launch(study: Path, snakemake_args: Sequence[str], *, slurm: bool = False) -> int:
@@ -36,6 +49,7 @@ def launch(study: Path, snakemake_args: Sequence[str], *, slurm: bool = False) -
         os.chdir(folder)
         args.directory = None
     run = Wiring.prepared = Run(study, site, running=not args.dryrun)
+    logging.getLogger("snakemake.logging").addFilter(_is_news)
     try:
         succeeded = args_to_api(args, parser)
     except Exception as error:
@@ -47,3 +61,7 @@ def launch(study: Path, snakemake_args: Sequence[str], *, slurm: bool = False) -
         return PASSED if succeeded else BROKEN
     print(f"\n{summary.text}", end="")
     return summary.exit_code if succeeded or summary.exit_code else BROKEN
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    return not str(record.msg).startswith(_CHATTER)

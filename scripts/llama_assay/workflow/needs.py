@@ -1,4 +1,4 @@
-"""The memory that a job asks of a cluster."""
+"""The memory that a job asks for."""
 
 from collections.abc import Iterable
 from pathlib import Path

@@ -76,10 +76,8 @@ class Wiring:
     def published(self) -> list[str]:
         return [str(path) for path in published.files(self.results)]
 
-    def memory(self, stage: str) -> Callable[[Any, int], int | None]:
-        def of_job(wildcards: Any, threads: int) -> int | None:
-            if not self.run.site.slurm:
-                return None
+    def memory(self, stage: str) -> Callable[[Any, int], int]:
+        def of_job(wildcards: Any, threads: int) -> int:
             return needs.memory_mib(self._job(stage, wildcards), threads, self.plan, self.results)
 
         return of_job
