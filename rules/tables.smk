@@ -5,7 +5,7 @@ rule tables:
     input:
         artifacts=WIRING.everything(),
     output:
-        published=[report(path, category="Results") for path in WIRING.published()],
+        published=WIRING.reported(),
         stamp=str(WIRING.run.stamp),
     log:
         str(WIRING.results.tables_log),

@@ -1,4 +1,5 @@
 import shutil
+import time
 
 import pytest
 from hypothesis import settings
@@ -18,6 +19,13 @@ def lab(tmp_path):
 @pytest.fixture
 def real(tmp_path):
     return RealLab(tmp_path)
+
+
+@pytest.fixture
+def away(tmp_path):
+    """Another folder on the checkout's store, which measures afresh."""
+    env = {"LLAMA_ASSAY_STORE": str(ROOT / "results"), "LLAMA_ASSAY_LABEL": str(time.time())}
+    return Lab(tmp_path / "away", env)
 
 
 @pytest.fixture(scope="session")

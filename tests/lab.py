@@ -45,6 +45,12 @@ def speeds(**arms):
     return {name: {"env": {"SPEED": speed}} for name, speed in arms.items()}
 
 
+def example(page, heading, language="sh"):
+    """The first block under a heading of the manual."""
+    section = (ROOT / "docs" / f"{page}.md").read_text().split(f"# {heading}\n")[1]
+    return section.split(f"```{language}\n")[1].split("```")[0]
+
+
 def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
@@ -91,6 +97,23 @@ class Lab:
 
     def assay(self, *args, code=0):
         return self.call(*ASSAY, *args, code=code)
+
+    def shell(self, script, code=0):
+        path = f"PATH={Path(sys.executable).parent}{os.pathsep}{self.env['PATH']}"
+        return self.call("env", path, "sh", "-ec", script, code=code)
+
+    def run_killing_every_stage(self):
+        """Until it ends well. Returns the stages that were killed."""
+        (killed := self.folder / "killed").mkdir()
+        paths = [str(ROOT / "tests" / "hook"), self.env.get("PYTHONPATH")]
+        self.env |= {"KILLED": str(killed), "PYTHONPATH": os.pathsep.join(filter(None, paths))}
+        while True:
+            before = len(list(killed.iterdir()))
+            said = self.run(code=(0, 4))
+            if len(list(killed.iterdir())) == before:
+                assert "incomplete" not in said, said
+                return {path.name.split()[0] for path in killed.iterdir()}
+            wait_until(lambda: not self.processes(), 10)
 
     def snakemake(self, *args, code=0):
         return self.call(*SNAKEMAKE, *args, "--configfile", "study.yaml", code=code)

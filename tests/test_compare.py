@@ -1,13 +1,11 @@
 """`llama-assay compare`, on a clone of the miniature engine."""
 
 import re
-import sys
-from pathlib import Path
 
 import pytest
 import yaml
 
-from lab import ROOT, git, speed_patch
+from lab import example, git, speed_patch
 from llama_assay.llamacpp.commits import MIRRORS, PIN, UPSTREAM
 from real_lab import DEFAULT
 
@@ -71,19 +69,18 @@ def test_uncommitted_changes_go_to_a_verdict_and_the_checkout_is_left_as_it_was(
 
 
 def test_the_recipe_for_ci_fails_a_slower_branch(clone):
-    page = (ROOT / "docs" / "commands.md").read_text().split("## Gating a pull request")[1]
     git(clone.folder, "checkout", "-b", "slower")
     slow_down(clone, 20000)
     git(clone.folder, "commit", "-am", "Slower")
     clone.env |= {"BASE": "origin/main", "MODEL": "model.gguf"}
-    clone.env["PATH"] = f"{Path(sys.executable).parent}:{clone.env['PATH']}"
     clone.env |= {"LLAMA_ASSAY_STORE": str(clone.folder.parent / "cache")}
     # The miniature engine has no kernels to trace, and no logits.
-    recipe = (
-        page.split("```sh\n")[1].split("```")[0].replace(" --min", " --timing-only -p 0 -n 4 --min")
-    )
-    clone.call("sh", "-c", recipe, code=1)
+    recipe = example("commands", "Gating a pull request")
+    recipe = recipe.replace(" --min", " --timing-only -p 0 -n 4 --min")
+    clone.shell(recipe, code=1)
     assert clone.row("gates")["decision"] == "ROLLBACK_TO_BASELINE"
+    clone.env["BASE"] = "origin/absent"
+    assert "one argument is empty" in clone.shell(recipe, code=2)
 
 
 def test_names_become_hashes_and_a_branch_is_held_against_where_it_forked(clone, engine):
@@ -98,11 +95,24 @@ def test_names_become_hashes_and_a_branch_is_held_against_where_it_forked(clone,
     series = {"stock": (topic,), "a and 1 more": (topic, "a.patch", "b b.patch")}
     assert sides(clone, "a.patch", "b b.patch") == series
     assert sides(clone, "v1", "a.patch") == {"v1": (first,), "a": (first, "a.patch")}
+    assert list(sides(clone, "v1", "topic/x", "a.patch")) == ["v1", "topic/x + a"]
     slow_down(clone, 5)
     assert sides(clone, "v1", ".") == {
         "v1": (first,),
         "uncommitted": (topic, "compare.uncommitted.patch"),
     }
+
+
+def test_in_a_fork_a_branch_is_not_credited_with_upstreams_commits(clone):
+    git(clone.folder, "checkout", "-b", "topic")
+    git(
+        clone.folder,
+        "update-ref",
+        "refs/remotes/upstream/master",
+        base := commit(clone.folder, "a"),
+    )
+    commit(clone.folder, "mine")
+    assert next(iter(sides(clone, "topic").values())) == (base,)
 
 
 def test_a_pull_request_comes_from_the_origin_and_is_not_blamed_for_later_commits(clone, engine):
@@ -115,6 +125,8 @@ def test_a_pull_request_comes_from_the_origin_and_is_not_blamed_for_later_commit
     git(clone.folder, "remote", "set-url", "origin", host.as_uri())
     expected = {f"base {engine['commit'][:9]}": (engine["commit"],), "pull 7": (head,)}
     assert sides(clone, "#7") == sides(clone, "refs/pull/7/head") == expected
+    mine = commit(clone.folder, "mine")
+    assert sides(clone, "HEAD", "#7") == {"HEAD": (mine,), "pull 7": (head,)}
     clone.assay("compare", "pull/7", *QUICK)
     assert clone.row("comparisons", metric="throughput")["arm"] == "pull 7"
     assert "'pull/8' is no file, and no commit" in clone.assay("compare", "pull/8", code=2)
@@ -136,6 +148,9 @@ def test_outside_a_checkout_a_patch_goes_on_our_pin_and_known_commits_have_mirro
     ("words", "message"),
     [
         ((), "has no uncommitted changes"),
+        (("", "HEAD"), "one argument is empty"),
+        ((".", "."), "the baseline is a commit and comes first"),
+        ((".", "main"), "the baseline is a commit and comes first"),
         (("main",), "main is already in the default branch"),
         (("mian", "main"), "'mian' is no file, and no commit"),
         (("absent.patch",), "there is no patch file absent.patch"),

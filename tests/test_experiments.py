@@ -5,6 +5,7 @@ import re
 import sys
 
 import pytest
+from markdown_it import MarkdownIt
 
 from lab import Lab, shell, speeds
 
@@ -119,7 +120,7 @@ def test_users_text_stays_text(ran):
     assert float(
         ran.row("comparisons", experiment=ODD_NAME, arm=ODD_NAME, metric="speed")["ratio"]
     ) == len(ODD_NAME.encode())
-    assert "<b>" not in ran.report()
+    assert "<b>" not in MarkdownIt().enable("table").render(ran.report())
     assert r"&lt;b>x\|y&lt;/b> \`z\`" in ran.report()
     assert ODD_NAME in ran.said
     assert not list(ran.folder.rglob("pwned"))

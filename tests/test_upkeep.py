@@ -62,8 +62,10 @@ def test_the_reason_for_each_rerun_is_the_thing_that_changed(copy, engine):
 
 
 def test_check_finds_every_kind_of_damage_and_a_repair_loses_no_sample(copy):
-    assert "8 of 8 artifacts are whole" in copy.assay("check")
     measure = copy.artifact("measure", "patch")
+    (measure / ".DS_Store").write_text("")
+    photo = copy.write("results/store/photos/2020/a.jpg", "")
+    assert "8 of 8 artifacts are whole" in copy.assay("check")
     samples = (measure / "samples.json").read_text() + " "
     (measure / "samples.json").write_text(samples)
     (copy.artifact("build", "mine") / "bin" / "libplanted.so").write_text("")
@@ -79,6 +81,8 @@ def test_check_finds_every_kind_of_damage_and_a_repair_loses_no_sample(copy):
     ):
         assert problem in said
     copy.assay("check", "--repair")
+    assert photo.exists()
+    assert not (copy.results / "report.md").exists()
     assert [path.read_text() for path in copy.results.glob("unfinished/*/samples.json")] == [
         samples
     ]
@@ -99,6 +103,10 @@ def test_gc_deletes_only_when_told_only_the_unused_and_measurements_last(copy, e
     assert "cannot be made again: 1" in copy.assay("gc", "--delete")
     assert [path.exists() for path in old.values()] == [False, True]
     assert list(copy.results.glob("work/ninja/*/"))
+    copy.write("results/unfinished/requests-1.jsonl", "")
+    (copy.results / "studies").rename(copy.results / "lost")
+    assert "does not say whose: 1" in copy.assay("gc", "--delete", "--measurements")
+    (copy.results / "lost").rename(copy.results / "studies")
     copy.assay("gc", "--delete", "--measurements")
     assert not old["measure"].exists()
     assert copy.jobs_during(copy.run) == []
@@ -129,7 +137,20 @@ def test_studies_that_share_a_store_build_once_and_gc_knows_them_all(tmp_path, e
 
     (tmp_path / "store").rename(tmp_path / "moved")
     assert "is gone" in x.run(code=2)
-    assert x.jobs_during(lambda: x.run("--store", str(tmp_path / "moved"))) == []
+    assert "Nothing to be done" in x.run("--store", str(tmp_path / "moved"))
+
+
+def test_tables_are_written_again_when_another_folder_has_changed_the_store(tmp_path):
+    x, y = (Lab(tmp_path / n, {"LLAMA_ASSAY_STORE": str(tmp_path / "store")}) for n in "xy")
+    outside = tmp_path / "speed"
+    for lab in (x, y):
+        lab.study(experiments={"e": shell('cat "$F"', env={"F": str(outside)}, rounds=1)})
+    x.run(code=4)
+    for speed in "12":
+        outside.write_text(f"speed={speed}")
+        y.run("--", "--forcerun", "measure")
+        x.run()
+        assert x.row("cells", arm="a", metric="speed")["median"] == speed
 
 
 def test_a_folder_with_its_own_store_is_not_made_to_lose_it(copy, tmp_path):
@@ -145,7 +166,13 @@ def test_no_token_reaches_a_log_a_manifest_or_a_report(lab):
     experiment = shell(script, arms, env=env | {"MAX_TOKENS": 123456789}, expect={"log": "://"})
     lab.study(experiments={"e": experiment | {"args": ["--api-key", tokens[2]]}})
     said = lab.run() + lab.assay("explain", "b")
-    patterns = ("logs/**/*.log", "store/*/*/manifest.json", "report.*", "tables/*")
+    patterns = (
+        "logs/**/*.log",
+        "store/*/*/manifest.json",
+        "**/samples.json",
+        "report.*",
+        "tables/*",
+    )
     text = said + "".join(f.read_text() for each in patterns for f in lab.results.glob(each))
     assert "MAX_TOKENS=123456789" in text
     assert [token for token in tokens if token in text] == []

@@ -7,9 +7,13 @@ INTERRUPTED = 130
 class AssayError(Exception):
     """Says what was wrong, where, and what to do."""
 
+    exit_code = BROKEN
+
 
 class InputError(AssayError):
     """The study, a file that it names, or an argument is wrong."""
+
+    exit_code = BAD_INPUT
 
 
 class StageError(AssayError):

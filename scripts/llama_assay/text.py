@@ -26,15 +26,15 @@ _secrets: set[str] = set()
 _CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0e-\x1f\x7f-\x9f]")
 
 
-def read_bytes(path: Path, what: str) -> bytes:
+def read_bytes(path: Path, what: str, limit: int = MAX_TEXT_BYTES) -> bytes:
     """A text file without its byte order mark, as UTF-8 if it was UTF-16."""
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_TEXT_BYTES + 1)
+            data = file.read(limit + 1)
     except OSError as error:
         raise InputError(f"cannot read the {what} {path}: {error.strerror}") from None
-    if len(data) > MAX_TEXT_BYTES:
-        raise InputError(f"the {what} {path} is over the limit of {MAX_TEXT_BYTES >> 20} MiB")
+    if len(data) > limit:
+        raise InputError(f"the {what} {path} is over the limit of {limit >> 20} MiB")
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         try:
             return data.decode("utf-16").encode()
@@ -43,8 +43,8 @@ def read_bytes(path: Path, what: str) -> bytes:
     return data.removeprefix(codecs.BOM_UTF8)
 
 
-def read_text(path: Path, what: str) -> str:
-    data = read_bytes(path, what)
+def read_text(path: Path, what: str, limit: int = MAX_TEXT_BYTES) -> str:
+    data = read_bytes(path, what, limit)
     try:
         return data.decode()
     except UnicodeDecodeError as error:

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from lab import ROOT, Lab
+from lab import ROOT
 from real_lab import BASE
 
 EXPERIMENT = {"build": "stock", "model": "smol-q4_0", "workloads": {"decode": {"generate": 8}}}
@@ -13,13 +13,10 @@ EXPERIMENT |= {"arms": {"repacked": {}, "plain": {"args": ["--repack", 0]}}, "ro
 
 
 @pytest.fixture
-def away(real, tmp_path):
-    """Another folder, on the checkout's store."""
-    lab = Lab(tmp_path / "away", {"LLAMA_ASSAY_STORE": str(real.results), "PYTHONPATH": ""})
-    real.results.mkdir(exist_ok=True)
-    experiment = EXPERIMENT | {"label": str(tmp_path)}
-    lab.study(**BASE, builds={"stock": {}}, experiments={"e": experiment})
-    return lab
+def away(away):
+    away.env["PYTHONPATH"] = ""
+    away.study(**BASE, builds={"stock": {}}, experiments={"e": EXPERIMENT})
+    return away
 
 
 def assert_measured(lab):
@@ -38,14 +35,11 @@ def test_installed_from_a_wheel_and_from_git(away, tmp_path):
         away.call(programs / "pip", "uninstall", "--yes", "llama-assay")
         away.call(programs / "pip", "install", "--no-compile", origin)
         away.call(programs / "llama-assay", "init", f"{len(str(origin))}/study.yaml")
-        away.call(programs / "llama-assay", "run", "study.yaml", "--label", str(origin))
+        away.env["LLAMA_ASSAY_LABEL"] += " again"
+        away.call(programs / "llama-assay", "run", "study.yaml")
         assert_measured(away)
-        assert (
-            "/env/bin/python"
-            in (
-                away.folder / away.row("artifacts", stage="dispatch", name="e/plain")["log"]
-            ).read_text()
-        )
+        log = away.folder / away.row("artifacts", stage="dispatch", name="e/plain")["log"]
+        assert "/env/bin/python" in log.read_text()
 
 
 @pytest.mark.conda

@@ -11,8 +11,11 @@ from llama_assay.analysis.timings import Timings
 from llama_assay.errors import BROKEN, PASSED, REJECTED, UNDETERMINED
 from llama_assay.measure.samples import SAMPLES, Measurement
 from llama_assay.plan.views import ExperimentView, Plan, ProofView
-from llama_assay.store.results import Results, content_hash
+from llama_assay.store.keys import keyed
+from llama_assay.store.manifest import content_hash
+from llama_assay.store.results import Results
 from llama_assay.system.facts import HostRecord
+from llama_assay.text import hide_tokens_of
 
 
 @dataclass
@@ -43,6 +46,7 @@ class Findings:
 
 
 def analyse(plan: Plan, results: Results) -> Findings:
+    hide_tokens_of([keyed(job.recipe) for job in plan.jobs])
     stock, findings = Stock(plan, results), Findings(plan)
     for view in plan.experiments:
         _add_experiment(view, stock, findings)

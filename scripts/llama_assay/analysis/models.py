@@ -7,6 +7,7 @@ from dataclasses import replace
 from llama_assay.analysis import rows
 from llama_assay.analysis.stock import Stock
 from llama_assay.dispatch.counts import log_name
+from llama_assay.llamacpp.building import fastest_options
 from llama_assay.llamacpp.fastpaths import NEWEST
 from llama_assay.llamacpp.fastpaths_cpu import TargetCpu
 from llama_assay.llamacpp.perplexity import Score
@@ -28,7 +29,7 @@ def _host(stock: Stock) -> TargetCpu:
 
 def _as_users_build(cpu: TargetCpu, options: Mapping[str, str]) -> dict[str, str]:
     """For an Arm CPU that is only named, the question is what KleidiAI would take."""
-    return ({"GGML_CPU_KLEIDIAI": "ON"} if cpu.machine == "aarch64" else {}) | dict(options)
+    return fastest_options(cpu.machine) | dict(options)
 
 
 def _paths(name: str, scanned: ScannedModel, prediction: Prediction) -> rows.FastPaths:

@@ -1,6 +1,8 @@
 """The tables: a class for each, a field for each column. A released column is never taken away."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
 
 from llama_assay.stats.gate import Decision, Outcome
 from llama_assay.stats.verdict import Verdict
@@ -298,3 +300,15 @@ class Tables:
     artifacts: list[Artifact] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     superseded: list[Superseded] = field(default_factory=list)
+
+
+class _OfExperiment(Protocol):
+    @property
+    def experiment(self) -> str: ...
+
+
+_Row = TypeVar("_Row", bound=_OfExperiment)
+
+
+def of(name: str, table: Iterable[_Row]) -> list[_Row]:
+    return [row for row in table if row.experiment == name]

@@ -67,13 +67,8 @@ def _take(origin: Origin, commit: str, context: Context) -> None:
 def _fetch(git: Git, *args: str | Path) -> None:
     """The one call that reads the user's git settings, for their proxies and credentials."""
     env = {k: v for k, v in environment.for_git().items() if k not in _LOCATING}
-    settings = [
-        "protocol.version=2",
-        "fetch.unpackLimit=1",
-        "http.lowSpeedLimit=1",
-        "http.lowSpeedTime=60",
-    ]
-    options = [word for setting in settings for word in ("-c", setting)]
+    settings = {"protocol.version": "2", "fetch.unpackLimit": "1"} | environment.GIT_PATIENCE
+    options = [word for name, value in settings.items() for word in ("-c", f"{name}={value}")]
     git.log.run(git.argv(*options, "fetch", "--quiet", "--no-tags", *args), env, git.folder)
 
 
@@ -102,7 +97,7 @@ def _holder(archive: Path, commit: str, context: Context) -> Path:
     for repository in _unpack(archive, context):
         if not repository.attempt("cat-file", "-e", commit).fault:
             return repository.folder
-    raise StageError(f"{archive.name} holds no git repository with that commit")
+    raise StageError(f"{archive.name} holds no git repository with that commit; was the pin moved?")
 
 
 def _unpack(archive: Path, context: Context) -> Iterator[Git]:

@@ -22,7 +22,7 @@ from llama_assay.system import locks, process
 from llama_assay.system.process import Command
 
 _OF_ONE_TURN = ("patched", "check", "targets", "wishes")
-_TURNS = "turns.txt"
+_TURNS, _PLACE = "turns.txt", "place.txt"
 _COMPILED_ALONE = (".c", ".cc", ".cpp", ".md")
 # What the compiler or CMake reports as its input, and what no build reads.
 _WATCHED = re.compile(
@@ -61,19 +61,27 @@ def holding(recipe: BuildRecipe, context: Context) -> Iterator[Workshop]:
     with locks.hold(folder.with_suffix(".lock"), context.log.say):
         workshop = Workshop(folder)
         # Copying a tree gives its files new times, and Ninja goes by times.
-        stamp = folder / "place.txt"
-        if not stamp.is_file() or stamp.read_text() != _place(folder):
-            shutil.rmtree(folder, ignore_errors=True)
-            folder.mkdir()
-            stamp.write_text(_place(folder))
+        if not (folder / _PLACE).is_file() or (folder / _PLACE).read_bytes() != _place(folder):
+            _clear(folder)
+        try:
+            _switch(workshop, recipe, context)
+        except StageError as error:
+            context.log.note(f"building from scratch, since the tree is damaged: {error}")
+            _clear(folder)
+            _switch(workshop, recipe, context)
         with (folder / _TURNS).open("a") as turns:
             turns.write(f"{recipe.key()}\n")
-        _switch(workshop, recipe, context)
         yield workshop
 
 
-def _place(folder: Path) -> str:
-    return f"{folder} {folder.stat().st_ino}"
+def _place(folder: Path) -> bytes:
+    return b"%s %d" % (bytes(folder), folder.stat().st_ino)
+
+
+def _clear(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    (folder / _PLACE).write_bytes(_place(folder))
 
 
 def _switch(workshop: Workshop, recipe: BuildRecipe, context: Context) -> None:
@@ -91,11 +99,11 @@ def _switch(workshop: Workshop, recipe: BuildRecipe, context: Context) -> None:
             shutil.rmtree(workshop.build)
         else:
             _forget_includers(workshop, names)
+            _forget_empty_outputs(workshop)
             _await_later_time(workshop.build / ".ninja_log")
     git("read-tree", "--reset", "-u", tree)
     git("clean", "-ffdxq")
     if (actual := git.tree_of_files()) != tree:
-        shutil.rmtree(workshop.folder)
         raise StageError(f"the files to build are tree {actual}, not the checked {tree}")
     context.log.note(f"building tree {tree}, which passed the fresh-clone check")
 
@@ -129,6 +137,13 @@ def _forget_includers(workshop: Workshop, names: set[str]) -> None:
         title, *included = entry.strip("\n").split("\n")
         if any(line.endswith(headers) for line in included):
             (workshop.build / title.partition(": #deps")[0]).unlink(missing_ok=True)
+
+
+def _forget_empty_outputs(workshop: Workshop) -> None:
+    """A power cut leaves files empty. Ninja would keep them, and a linker takes them silently."""
+    for file in (*workshop.build.rglob("*.o"), *workshop.build.glob("bin/*")):
+        if file.is_file() and not file.stat().st_size:
+            file.unlink()
 
 
 def _await_later_time(last_written: Path) -> None:

@@ -9,7 +9,7 @@ import typer
 
 from llama_assay import __version__
 from llama_assay.cli import compare, explain, fix, run, scan, start, store, verify
-from llama_assay.errors import BAD_INPUT, BROKEN, AssayError, InputError
+from llama_assay.errors import BROKEN, AssayError
 
 app = typer.Typer(
     add_completion=False,
@@ -55,7 +55,7 @@ def main() -> None:
         app(prog_name="llama-assay")
     except AssayError as error:
         typer.echo(f"llama-assay: {error}", err=True)
-        sys.exit(BAD_INPUT if isinstance(error, InputError) else BROKEN)
+        sys.exit(error.exit_code)
     except OSError as error:
         typer.echo(f"llama-assay: {error}", err=True)
         sys.exit(BROKEN)

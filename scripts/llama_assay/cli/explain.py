@@ -9,6 +9,7 @@ import typer
 from llama_assay import workflow_files
 from llama_assay.cli import options
 from llama_assay.errors import InputError
+from llama_assay.system import environment
 
 
 def explain(
@@ -46,6 +47,6 @@ def explain(
     if words and words[1:]:
         raise InputError("--rerun takes one study")
     study = Path(words[0] if words else last.study.file if last else workflow_files.DEFAULT_STUDY)
-    plan = plan_file(study, results.digests, os.environ.get("LLAMA_ASSAY_LABEL", ""))
+    plan = plan_file(study, results.digests, os.environ.get(environment.LABEL, ""))
     lines = [f"{job.title}: {reason}" for job, reason in reruns.reasons(plan, results)]
     typer.echo("\n".join(lines) or f"Nothing would run: the store has all that {study} needs.")

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from llama_assay.errors import InputError
+from llama_assay.system import environment
 
 Store = Annotated[
     Path | None,
@@ -20,7 +21,7 @@ Label = Annotated[
 
 def use_store(store: Path | None) -> None:
     if store is not None:
-        os.environ["LLAMA_ASSAY_STORE"] = str(store.absolute())
+        os.environ[environment.STORE] = str(store.absolute())
 
 
 def use_label(label: str | None) -> None:
@@ -28,7 +29,7 @@ def use_label(label: str | None) -> None:
         return
     if not label.strip():
         raise InputError("--label needs some text")
-    os.environ["LLAMA_ASSAY_LABEL"] = label
+    os.environ[environment.LABEL] = label
 
 
 def assignments(texts: Sequence[str] | None, option: str) -> dict[str, str]:

@@ -90,6 +90,7 @@ def _show(
     as_json: bool,
     one_table: bool,
 ) -> None:
+    from llama_assay.llamacpp.building import fastest_options
     from llama_assay.llamacpp.fastpaths import NEWEST
     from llama_assay.llamacpp.fastpaths_cpu import TargetCpu
     from llama_assay.scan import presentation
@@ -103,7 +104,7 @@ def _show(
     else:
         cpu = TargetCpu.named(cpu_name)
     commit = commit or NEWEST.commit
-    options = {"GGML_CPU_KLEIDIAI": "ON"} if cpu.machine == "aarch64" else {}
+    options = fastest_options(cpu.machine)
     options |= {n.partition(":")[0]: v for n, v in assignments(cmake, "--cmake").items()}
 
     results = [

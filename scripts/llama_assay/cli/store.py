@@ -26,6 +26,8 @@ def check(
     store: Where = None,
 ) -> None:
     """Hash the whole store again, and name what is damaged."""
+    from llama_assay.builds import workshop
+    from llama_assay.report import published
     from llama_assay.system import progress
     from llama_assay.upkeep.integrity import damage
 
@@ -38,8 +40,12 @@ def check(
                 typer.echo(f"{results.artifact(ref)}: {problem}")
                 damaged += 1
                 if repair:
+                    published.withdraw(results)
                     results.discard(ref, "damaged")
         progress.erase()
+        if damaged and repair:
+            # What damaged the store may have damaged these too, and no manifest would tell.
+            shutil.rmtree(workshop.home(results), ignore_errors=True)
     typer.echo(f"{len(refs) - damaged} of {len(refs)} artifacts are whole.")
     if damaged and repair:
         typer.echo(f"The next run makes the others again; samples went to {results.unfinished}.")
@@ -68,11 +74,13 @@ def gc(
         rows = ((str(u.path), f"{size:,.1f}", u.what) for u, size in sizes.items())
         page.table(("unused", "MiB", "what"), rows)
         for unused in sizes if delete else ():
-            results.delete(unused.ref) if unused.ref else shutil.rmtree(unused.path)
+            unused.delete(results)
     total = f"{len(sizes)} unused, {sum(sizes.values()):,.1f} MiB"
     page.line(f"Deleted {total}." if delete else f"{total}." + " Add --delete." * bool(sizes))
     if spared := len(found.unused) - len(sizes):
         page.line(f"Spared, since they cannot be made again: {spared}. See --measurements.")
+    if found.unknown:
+        page.line(f"Spared, since {results.studies} does not say whose: {len(found.unknown)}.")
     typer.echo(terminal.render(page), nl=False)
 
 

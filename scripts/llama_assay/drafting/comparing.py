@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from llama_assay.drafting import saving
-from llama_assay.drafting.changes import Change, read_change
+from llama_assay.drafting.changes import Side, read_change
 from llama_assay.drafting.repository import Folder
 from llama_assay.errors import InputError
 from llama_assay.llamacpp import commits
@@ -39,9 +39,9 @@ def save_study(request: Request, path: Path) -> None:
         patches.append(patch_file)
     first, second = change.baseline.name, change.candidate.name
     second += " again" * (first == second)
-    sources = {"llama": _source(change, change.baseline.commit, path)}
+    sources = {"llama": _source(change.baseline, path)}
     if change.candidate.commit != change.baseline.commit:
-        sources["changed"] = _source(change, change.candidate.commit, path)
+        sources["changed"] = _source(change.candidate, path)
     work = {"decode": {"generate": request.generate}, "prefill": {"prompt": request.prompt}}
     builds = {
         first: {"source": "llama", "cmake": dict(request.cmake)},
@@ -75,8 +75,9 @@ def _given(entries: Mapping[str, object]) -> dict[str, object]:
     return {key: value for key, value in entries.items() if value not in (None, [], {})}
 
 
-def _source(change: Change, commit: str, study: Path) -> dict[str, object]:
-    if isinstance(repository := change.repository, Folder):
+def _source(side: Side, study: Path) -> dict[str, object]:
+    repository, commit = side.repository, side.commit
+    if isinstance(repository, Folder):
         return {"git": saving.path_entry(repository.path, study), "commit": commit}
     mirrors = [commits.MIRRORS[commit]] if commit in commits.MIRRORS else []
     return _given({"git": repository.url, "commit": commit, "mirrors": mirrors})

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from llama_assay.drafting import saving
 from llama_assay.errors import InputError
+from llama_assay.llamacpp.building import fastest_options
 from llama_assay.models.quantize import MODEL
 from llama_assay.plan.views import Plan
 from llama_assay.scan.model import scan_model
@@ -71,12 +72,10 @@ def _study(request: Request, file: Path) -> dict[str, object]:
         "before": saving.model_entry(request.model, file),
         "after": after | {"requantize": request.requantize},
     }
-    # On Arm, KleidiAI is the fast path that a fix is after.
-    cmake = {"cmake": {"GGML_CPU_KLEIDIAI": "ON"}} if probe_cpu().machine == "aarch64" else {}
     arms = {name: {"model": name} for name in ("before", "after")}
     return {
         "sources": saving.default_section("sources"),
-        "builds": {"stock": {"source": "llama", **cmake}},
+        "builds": {"stock": {"source": "llama", "cmake": fastest_options(probe_cpu().machine)}},
         **({"corpora": corpora} if corpora else {}),
         "models": models,
         "scan": {"models": list(arms), "build": "stock"},

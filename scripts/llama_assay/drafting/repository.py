@@ -17,7 +17,8 @@ from llama_assay.system.progress import tell
 from llama_assay.text import one_line, redact
 
 _SOURCE_FILE = re.compile(r"(\.(c|cc|cpp|cxx|h|hh|hpp|inc|inl|S|m|mm|cmake|in)|CMakeLists\.txt)$")
-_DEFAULT_BRANCHES = ("upstream/HEAD", "origin/HEAD", "origin/master", "master", "main")
+_OWN_DEFAULTS = ("master", "main")
+_REMOTE_DEFAULTS = [f"{r}/{b}" for r in ("upstream", "origin") for b in ("HEAD", *_OWN_DEFAULTS)]
 _AS_A_PATCH = ("-p", "--binary", "--no-color", "--no-ext-diff", "--no-textconv")
 
 
@@ -60,8 +61,15 @@ class Folder:
         return _answer(self.path, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
 
     def fork_point(self, commit: str) -> str | None:
-        default = next(filter(None, map(self.commit, _DEFAULT_BRANCHES)), None)
-        return default and _answer(self.path, "merge-base", default, commit)
+        """The newest, since a fork's default branch may be far behind upstream's."""
+        for names in (_REMOTE_DEFAULTS, _OWN_DEFAULTS):
+            if tips := list(filter(None, map(self.commit, names))):
+                base = _answer(self.path, "merge-base", commit, *tips)
+                if base and base != commit:
+                    count = _answer(self.path, "rev-list", "--count", f"{base}..{commit}")
+                    tell(f"the baseline is {base[:9]}; commits since then: {count}")
+                return base
+        return None
 
     def remote(self) -> "Remote | None":
         urls = (_answer(self.path, "remote", "get-url", name) for name in ("upstream", "origin"))
@@ -123,7 +131,8 @@ class Remote:
         folder.mkdir(parents=True, exist_ok=True)
         tell(f"reading the history of {self}")
         _demand(folder, "init", "--quiet", "--bare", ".")
-        _demand(folder, "config", "remote.origin.url", self.url)
+        for setting in {"remote.origin.url": self.url, **environment.GIT_PATIENCE}.items():
+            _demand(folder, "config", *setting)
         default = "+HEAD:refs/remotes/upstream/HEAD"
         _demand(folder, "fetch", "--quiet", "--filter=tree:0", "origin", default, wanted)
         return Folder(folder)

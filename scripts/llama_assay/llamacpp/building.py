@@ -58,6 +58,11 @@ def default_options(commit: str) -> dict[str, str]:
     return _DEFAULTS | {"LLAMA_BUILD_COMMIT": commit[:9]}
 
 
+def fastest_options(machine: str) -> dict[str, str]:
+    """What someone who is after a fast path builds with."""
+    return {"GGML_CPU_KLEIDIAI": "ON"} if machine == "aarch64" else {}
+
+
 def is_native(options: Mapping[str, str]) -> bool:
     """Whether the programs may depend on the CPU that compiles them."""
     portable = options.get("GGML_NATIVE", "ON").upper() in ("OFF", "0", "NO", "N", "FALSE")

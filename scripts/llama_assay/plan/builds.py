@@ -1,7 +1,6 @@
 """Planning sources and builds."""
 
 import hashlib
-import re
 from pathlib import Path
 
 from llama_assay.errors import InputError
@@ -112,8 +111,7 @@ class Builds:
         return Checkout(source=self._catalog.add(recipe, name), commit=recipe.commit)
 
     def _repository(self, text: str) -> str:
-        is_address = re.match(r"[a-z+]+://|[\w.@-]+:(?!:)", text)
-        return text if is_address else str(self._catalog.document.locate(text))
+        return text if pins.is_address(text) else str(self._catalog.document.locate(text))
 
     def _build(self, name: str, build: Build, place: Place) -> None:
         catalog = self._catalog

@@ -1,5 +1,6 @@
 """What a running job is given: its inputs as paths, its log, and the folder that it fills."""
 
+import shutil
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,7 +8,8 @@ from pathlib import Path
 from llama_assay.errors import StageError
 from llama_assay.plan.supplies import BuildUse, Fetched, UserFile
 from llama_assay.store.keys import Ref
-from llama_assay.store.results import Draft, Results
+from llama_assay.store.manifest import Draft
+from llama_assay.store.results import Results
 from llama_assay.system import environment
 from llama_assay.system.log import JobLog
 from llama_assay.system.process import Command, Finished
@@ -48,7 +50,10 @@ class Context:
         return path
 
     def empty_folder(self) -> Path:
-        return Path(tempfile.mkdtemp(dir=self.draft.scratch))
+        folder = Path(tempfile.mkdtemp(dir=self.draft.scratch))
+        # It may become an artifact, which others who share the store must be able to read.
+        shutil.copymode(self.draft.scratch, folder)
+        return folder
 
     def run_tool(
         self, build: BuildUse, program: str, *args: str | Path, cwd: Path | None = None

@@ -113,7 +113,6 @@ def plan_qualities(catalog: Catalog, builds: Builds, models: Models) -> tuple[Qu
                 name=name,
                 corpus=quality.corpus or DEFAULT_CORPORA[EVALUATION],
                 context=quality.context,
-                chunks=quality.chunks,
                 reference_name=quality.reference,
                 reference=reference,
                 models=tuple(scores),

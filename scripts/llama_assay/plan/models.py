@@ -1,6 +1,7 @@
 """Planning models, and the corpora that calibrate and judge them."""
 
 from llama_assay import workflow_files
+from llama_assay.errors import InputError
 from llama_assay.llamacpp import building
 from llama_assay.plan import pins, supplies
 from llama_assay.plan.builds import Builds
@@ -9,6 +10,7 @@ from llama_assay.plan.supplies import Fetched
 from llama_assay.store.keys import Ref
 from llama_assay.study.document import Place
 from llama_assay.study.schema import Corpus, Model
+from llama_assay.text import read_text
 
 CALIBRATION, EVALUATION = 0, 1
 DEFAULT_CORPORA = ("llama.cpp's docs, calibration half", "llama.cpp's docs, evaluation half")
@@ -47,8 +49,17 @@ class Models:
             checkout = self._builds.checkout(corpus.source, (*place, "source"))
             recipe = supplies.CorpusRecipe(checkout=checkout, globs=corpus.files)
         else:
+            if corpus.path is not None:
+                self._require_text(corpus.path, (*place, "path"))
             recipe = supplies.CorpusRecipe(file=self._file(name, corpus, "corpus.txt", place))
         return self._catalog.add(recipe, name)
+
+    def _require_text(self, path: str, place: Place) -> None:
+        """Now, and not after hashing a model that was named by mistake."""
+        try:
+            read_text(self._catalog.document.locate(path), "corpus")
+        except InputError as error:
+            raise self._catalog.document.error(place, str(error)) from None
 
     def _model(self, name: str, model: Model, place: Place, children: tuple[str, ...]) -> Fetched:
         if model.parent is not None:

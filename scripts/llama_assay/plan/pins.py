@@ -1,4 +1,4 @@
-"""What to pin in place of a name that can move. Only a study that is being refused gets here."""
+"""What to pin in place of a name that can move. A sound study never has to ask."""
 
 import re
 from pathlib import Path
@@ -11,6 +11,11 @@ _PATIENCE = 20.0
 
 def is_hash(text: str) -> bool:
     return re.fullmatch(r"[0-9a-fA-F]{40}", text) is not None
+
+
+def is_address(text: str) -> bool:
+    """Whether git takes it for another host's repository, and not for a folder."""
+    return re.match(r"[a-z+]+://|[\w.@-]+:(?!:)", text) is not None
 
 
 def git_commit(repositories: list[str], name: str) -> str | None:

@@ -167,7 +167,6 @@ class QualityView(Record):
     name: str
     corpus: str
     context: int
-    chunks: int
     reference_name: str
     reference: Ref
     models: tuple[tuple[str, Ref], ...]

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from llama_assay.analysis import rows
 from llama_assay.analysis.outputs import WRONG
+from llama_assay.analysis.rows import of
 from llama_assay.plan.views import ExperimentView, MetricView
 from llama_assay.report.charts import MOST_SERIES, Point
-from llama_assay.report.verdicts import of
 
 
 class Arms:

@@ -2,8 +2,8 @@
 
 from llama_assay.analysis import rows
 from llama_assay.analysis.findings import Findings
+from llama_assay.analysis.rows import of
 from llama_assay.report.markup import Page, interval, number
-from llama_assay.report.verdicts import of
 
 
 def write(page: Page, findings: Findings) -> None:

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 
 from llama_assay.analysis import rows
 from llama_assay.analysis.findings import Findings
+from llama_assay.analysis.rows import of
 from llama_assay.plan.views import ProofView
 from llama_assay.report.markup import Entry, Page, judged, number
-from llama_assay.report.verdicts import of
 
 _MOST_SYMBOLS = 30
 

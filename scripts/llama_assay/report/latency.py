@@ -2,10 +2,10 @@
 
 from llama_assay.analysis import rows
 from llama_assay.analysis.findings import Findings
+from llama_assay.analysis.rows import of
 from llama_assay.report.arms import Arms
 from llama_assay.report.charts import MOST_SERIES, Point, Series, Shares
 from llama_assay.report.markup import Page
-from llama_assay.report.verdicts import of
 
 _LATENCIES = {"ttft": "time to the first token", "e2e": "time to the whole reply"}
 _MOST_STEPS = 200

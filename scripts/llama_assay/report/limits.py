@@ -7,13 +7,12 @@ from llama_assay.analysis import rows
 from llama_assay.analysis.cautions import BUSY_CPUS, STOLEN_CPUS
 from llama_assay.analysis.findings import Findings
 from llama_assay.analysis.outputs import UNCHECKED, WRONG
+from llama_assay.analysis.rows import of
 from llama_assay.analysis.stock import OK
 from llama_assay.plan.supplies import RandomRecipe
 from llama_assay.plan.trials import MeasureRecipe, Run
 from llama_assay.plan.views import ExperimentView, ProofView
 from llama_assay.report.markup import Page, counted
-from llama_assay.report.verdicts import of
-from llama_assay.serving.replies import FEWEST_FOR_P99
 
 _MOST_NAMES = 8
 
@@ -81,14 +80,6 @@ def _scope(view: ExperimentView, findings: Findings) -> Iterator[str]:
         made_from += jobs[ref].needs
     if any(isinstance(jobs[ref].recipe, RandomRecipe) for ref in made_from):
         yield "A model has random weights, so its output means nothing."
-    counts: defaultdict[str, set[int]] = defaultdict(set)
-    for request in of(view.name, findings.tables.requests):
-        counts[request.workload].add(request.request)
-    if few := [f"{w} ({len(seen)})" for w, seen in counts.items() if len(seen) < FEWEST_FOR_P99]:
-        yield (
-            f"A round has under {FEWEST_FOR_P99} requests in {_listed(few)}, so its p99 is only "
-            "the slowest request."
-        )
 
 
 def _work(name: str, run: Run) -> str:

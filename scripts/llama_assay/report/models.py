@@ -2,10 +2,10 @@
 
 from llama_assay.analysis import rows
 from llama_assay.analysis.findings import Findings
+from llama_assay.analysis.rows import of
 from llama_assay.plan.views import ExperimentView
 from llama_assay.report import tradeoff
 from llama_assay.report.markup import Page, interval, judged, number
-from llama_assay.report.verdicts import of
 
 _PATHS = {"kleidiai": "KleidiAI", "amx": "AMX", "repack": "repack", "neither": "neither"}
 

@@ -8,7 +8,7 @@ from llama_assay.analysis.findings import Findings
 from llama_assay.plan import supplies
 from llama_assay.plan.views import Job
 from llama_assay.report.markup import Entry, Page
-from llama_assay.store.results import MANIFEST
+from llama_assay.store.manifest import MANIFEST
 from llama_assay.system.facts import HostRecord
 from llama_assay.text import redact
 

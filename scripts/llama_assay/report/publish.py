@@ -21,7 +21,7 @@ _FREE_TEXT = frozenset(("reason", "warning", "found", "expected", "fault", "flag
 
 
 def publish(plan: Plan, results: Results) -> published.Summary:
-    findings = analyse(plan, results)
+    shows, findings = published.state(results, plan), analyse(plan, results)
     published.withdraw(results)
     for name, hint in typing.get_type_hints(Tables).items():
         columns = [field.name for field in dataclasses.fields(typing.get_args(hint)[0])]
@@ -40,7 +40,9 @@ def publish(plan: Plan, results: Results) -> published.Summary:
         f"The report is {results.page}, and {results.report} for a pull request. "
         f"The tables are in {results.tables}."
     )
-    summary = published.Summary(exit_code=findings.exit_code(), text=terminal.render(said))
+    summary = published.Summary(
+        exit_code=findings.exit_code(), text=terminal.render(said), shows=shows
+    )
     summary.write(published.stamp(results, plan))
     return summary
 

@@ -4,8 +4,11 @@ import dataclasses
 from pathlib import Path
 
 from llama_assay.analysis.rows import Tables
+from llama_assay.errors import BROKEN
 from llama_assay.plan.views import Plan
 from llama_assay.records import Record
+from llama_assay.store.keys import digest
+from llama_assay.store.manifest import MANIFEST
 from llama_assay.store.results import Results
 
 TABLES = tuple(field.name for field in dataclasses.fields(Tables))
@@ -14,6 +17,8 @@ TABLES = tuple(field.name for field in dataclasses.fields(Tables))
 class Summary(Record):
     exit_code: int
     text: str
+    shows: str = ""
+    """The state of the store that it was written from."""
 
 
 def table(results: Results, name: str) -> Path:
@@ -23,6 +28,24 @@ def table(results: Results, name: str) -> Path:
 def stamp(results: Results, plan: Plan) -> Path:
     """Named for the plan, so that tables of another study are never taken for this one's."""
     return results.tables / f".summary-{plan.tables_key()}.json"
+
+
+def state(results: Results, plan: Plan) -> str:
+    """Another folder that shares the store may make an artifact, or make it again."""
+    manifests = (results.artifact(job.ref) / MANIFEST for job in plan.jobs)
+    digests = results.digests
+    return digest([digests.of(path) if path.is_file() else None for path in manifests])
+
+
+def are_current(results: Results, plan: Plan) -> bool:
+    try:
+        summary = Summary.read(stamp(results, plan))
+    except (OSError, ValueError):
+        return False
+    # With every manifest there, what broke was a damaged file, which may have been put back.
+    if summary.exit_code == BROKEN and all(results.has(job.ref) for job in plan.jobs):
+        return False
+    return summary.shows == state(results, plan)
 
 
 def files(results: Results) -> list[Path]:

@@ -2,11 +2,11 @@
 
 from llama_assay.analysis import rows
 from llama_assay.analysis.findings import Findings
+from llama_assay.analysis.rows import of
 from llama_assay.plan.views import MetricView
 from llama_assay.report.arms import Arms, metric_title
 from llama_assay.report.charts import MOST_SERIES, Point, Rounds, Series
 from llama_assay.report.markup import Page
-from llama_assay.report.verdicts import of
 
 
 def write(page: Page, findings: Findings) -> None:

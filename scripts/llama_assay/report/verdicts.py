@@ -1,30 +1,17 @@
 """What comes first, in the report and in the terminal: decisions, failures and verdicts."""
 
-from collections.abc import Iterable
 from dataclasses import fields
 from pathlib import Path
-from typing import Protocol, TypeVar
 
 from llama_assay.analysis import rows
 from llama_assay.analysis.findings import Findings
 from llama_assay.analysis.outputs import SAME, UNCHECKED
+from llama_assay.analysis.rows import of
 from llama_assay.plan.views import ExperimentView, ProofView
 from llama_assay.report import forest
 from llama_assay.report.markup import Entry, Page, interval, judged, number
 
 _TAILS = ("ttft_p99", "e2e_p99")
-
-
-class _OfExperiment(Protocol):
-    @property
-    def experiment(self) -> str: ...
-
-
-_Row = TypeVar("_Row", bound=_OfExperiment)
-
-
-def of(name: str, table: Iterable[_Row]) -> list[_Row]:
-    return [row for row in table if row.experiment == name]
 
 
 def write(page: Page, findings: Findings) -> None:

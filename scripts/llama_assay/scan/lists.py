@@ -7,6 +7,7 @@ from llama_assay.errors import InputError
 from llama_assay.scan.references import is_remote
 from llama_assay.text import read_text
 
+_MAX_BYTES = 2**20
 _QUOTED = re.compile(r"""(["'])(.*?)\1\s*(?:#.*)?""")
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 
@@ -15,7 +16,7 @@ def read_model_list(path: Path) -> tuple[str, ...]:
     """A relative path in the list is taken from the list's own folder."""
     references = []
     # Lists that were joined with `cat` have byte-order marks inside.
-    for line in read_text(path, "model list").replace("\ufeff", "").splitlines():
+    for line in read_text(path, "model list", _MAX_BYTES).replace("\ufeff", "").splitlines():
         quoted = _QUOTED.fullmatch(line.strip())
         text = quoted[2] if quoted else _COMMENT.sub("", line).strip()
         if text:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator
 from typing import Annotated, ClassVar, TypeVar
 
@@ -9,6 +10,7 @@ from pydantic import BaseModel, JsonValue
 
 from llama_assay.records import Record
 
+KEY = re.compile("[0-9a-f]{20}")
 _T = TypeVar("_T")
 _NOT_KEYED = object()
 

@@ -1,7 +1,6 @@
 """The results folder: where everything lies, and how an artifact comes to be whole."""
 
 import contextlib
-import hashlib
 import os
 import shutil
 import time
@@ -10,31 +9,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pydantic import JsonValue, ValidationError
+from pydantic import ValidationError
 
-from llama_assay import __version__
 from llama_assay.errors import StageError
-from llama_assay.records import Record, Versioned
-from llama_assay.store.digests import Digests, sha256_file
-from llama_assay.store.keys import Recipe, Ref, keyed
-from llama_assay.text import redact
+from llama_assay.records import Record
+from llama_assay.store.digests import Digests
+from llama_assay.store.keys import KEY, Recipe, Ref
+from llama_assay.store.manifest import MANIFEST, Draft, Manifest, seal
 
-MANIFEST = "manifest.json"
 MEASURE = "measure"
-
-
-class Manifest(Versioned):
-    made_by: str
-    made_at: str
-    seconds: float
-    stage: str
-    key: str
-    recipe_version: int
-    recipe: JsonValue
-    inputs: tuple[Ref, ...]
-    outputs: dict[str, str]
-    """The SHA-256 of every file."""
-    warnings: tuple[str, ...]
 
 
 class Failure(Record):
@@ -163,9 +146,9 @@ class Results:
         return self.root / "report.html"
 
     def stored(self) -> list[Ref]:
-        """Every folder in the store, whole or not."""
+        """Every artifact's folder, whole or not. What we did not name is not ours to delete."""
         folders = sorted(path for path in self.store.glob("*/*") if path.is_dir())
-        return [Ref(stage=folder.parent.name, key=folder.name) for folder in folders]
+        return [Ref(stage=f.parent.name, key=f.name) for f in folders if KEY.fullmatch(f.name)]
 
     def discard(self, ref: Ref, why: str) -> None:
         """What was measured cannot be made again, so it is only set aside."""
@@ -181,7 +164,7 @@ class Results:
             shutil.rmtree(self.artifact(ref))
 
     @contextlib.contextmanager
-    def making(self, recipe: Recipe, inputs: tuple[Ref, ...]) -> Iterator["Draft"]:
+    def making(self, recipe: Recipe, inputs: tuple[Ref, ...]) -> Iterator[Draft]:
         """An empty folder that becomes the artifact, in one rename, if the block ends well."""
         ref = recipe.ref()
         home = self.draft(ref)
@@ -193,59 +176,14 @@ class Results:
         began = time.monotonic()
         try:
             yield draft
-            _seal(draft, recipe, inputs, time.monotonic() - began)
+            seal(draft, recipe, inputs, time.monotonic() - began)
             self.artifact(ref).parent.mkdir(parents=True, exist_ok=True)
             draft.folder.replace(self.artifact(ref))
         finally:
             shutil.rmtree(home, ignore_errors=True)
 
 
-@dataclass(frozen=True)
-class Draft:
-    folder: Path
-    scratch: Path
-    warnings: list[str]
-
-
-def files_of(artifact: Path) -> dict[str, Path]:
-    """By their names in the manifest."""
-    paths = (path for path in sorted(artifact.rglob("*")) if path != artifact / MANIFEST)
-    return {str(path.relative_to(artifact)): path for path in paths if path.is_file()}
-
-
 def size_of(path: Path) -> int:
     """The bytes of a file, or of all in a folder."""
     files = (Path(top, name) for top, _, names in os.walk(path) for name in names)
     return path.stat().st_size if path.is_file() else sum(file.lstat().st_size for file in files)
-
-
-def content_hash(manifest: Manifest) -> str:
-    """The SHA-256 of an artifact's only file, or else of the list that sha256sum would print."""
-    if len(manifest.outputs) == 1:
-        return next(iter(manifest.outputs.values()))
-    listing = "".join(f"{sha}  {name}\n" for name, sha in sorted(manifest.outputs.items()))
-    return hashlib.sha256(listing.encode()).hexdigest()
-
-
-def without_tokens(content: JsonValue) -> JsonValue:
-    if isinstance(content, dict):
-        return {name: without_tokens(item) for name, item in content.items()}
-    if isinstance(content, list):
-        return [without_tokens(item) for item in content]
-    return redact(content) if isinstance(content, str) else content
-
-
-def _seal(draft: Draft, recipe: Recipe, inputs: tuple[Ref, ...], seconds: float) -> None:
-    manifest = Manifest(
-        made_by=f"llama-assay {__version__}",
-        made_at=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-        seconds=round(seconds, 2),
-        stage=recipe.stage,
-        key=recipe.key(),
-        recipe_version=recipe.version,
-        recipe=without_tokens(keyed(recipe)),
-        inputs=inputs,
-        outputs={name: sha256_file(path) for name, path in files_of(draft.folder).items()},
-        warnings=tuple(map(redact, draft.warnings)),
-    )
-    manifest.write(draft.folder / MANIFEST)

@@ -12,7 +12,7 @@ import yaml
 from llama_assay.errors import InputError
 from llama_assay.text import read_text
 
-MAX_VALUES = 100_000
+MAX_BYTES, MAX_VALUES = 2**20, 100_000
 _MAX_DEPTH = 20
 
 Place = tuple[str | int, ...]
@@ -39,7 +39,7 @@ class Document:
 
 
 def read_document(path: Path) -> Document:
-    text = read_text(path, "study")
+    text = read_text(path, "study", MAX_BYTES)
     document = Document(path, text)
     # Text pasted from a web page is often indented with no-break spaces.
     if lines := [n for n, line in enumerate(text.split("\n"), 1) if line.lstrip(" ")[:1] == "\xa0"]:

@@ -21,9 +21,10 @@ class Request(Record):
 
 def read_trace(path: Path) -> list[Request]:
     requests: list[Request] = []
-    for number, line in enumerate(read_text(path, "trace").replace("\r\n", "\n").split("\n"), 1):
-        if len(requests) > MAX_REQUESTS:
-            raise InputError(f"the trace {path} has more than {MAX_REQUESTS} requests")
+    lines = read_text(path, "trace").replace("\r\n", "\n").split("\n")
+    if sum(bool(line.strip()) for line in lines) > MAX_REQUESTS:
+        raise InputError(f"the trace {path} has more than {MAX_REQUESTS} requests")
+    for number, line in enumerate(lines, 1):
         try:
             requests += [Request.model_validate(json.loads(line))] if line.strip() else []
         except ValidationError as error:

@@ -3,6 +3,10 @@
 import os
 from pathlib import Path
 
+LABEL, STORE, LOCK = "LLAMA_ASSAY_LABEL", "LLAMA_ASSAY_STORE", "LLAMA_ASSAY_LOCK"
+# Or git would wait for ever on a host that has gone silent.
+GIT_PATIENCE = {"http.lowSpeedLimit": "1", "http.lowSpeedTime": "60"}
+
 # Nothing here selects a kernel, a library or a thread count.
 _FOR_ARMS = ("PATH", "TZ", "USER", "LOGNAME")
 _FOR_BUILDS = ("PATH", "HOME", "TMPDIR", "XDG_CACHE_HOME", "DEVELOPER_DIR", "SDKROOT")

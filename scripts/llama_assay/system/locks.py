@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 
 from llama_assay.errors import StageError
+from llama_assay.system import environment
 from llama_assay.system.native import os_side
 from llama_assay.text import one_line, redact
 
@@ -29,7 +30,7 @@ def hold_machine(say: Callable[[str], None], *, alone: bool) -> Iterator[None]:
     """Take the user's lock, if one is named, and then the one that every checkout takes."""
     # Not TMPDIR: it differs between users and between cluster jobs.
     ours = Path(os.environ.get("LLAMA_ASSAY_LOCK_DIR") or "/tmp") / "llama-assay.lock"
-    theirs = Path(os.environ.get("LLAMA_ASSAY_LOCK") or ours)
+    theirs = Path(os.environ.get(environment.LOCK) or ours)
     with contextlib.ExitStack() as held:
         for path in dict.fromkeys((theirs.resolve(), ours.resolve())):
             held.enter_context(hold(path, say, shared=not alone))

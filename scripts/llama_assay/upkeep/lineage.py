@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from llama_assay.analysis.findings import Findings
+from llama_assay.analysis.rows import of
 from llama_assay.errors import InputError
 from llama_assay.measure.heats import heading
 from llama_assay.plan import supplies
 from llama_assay.plan.views import ArmView, ExperimentView, Job, MetricView, Plan, ProofView
 from llama_assay.report import terminal
 from llama_assay.report.markup import Page, interval, number
-from llama_assay.report.verdicts import of
 from llama_assay.store.keys import Ref
 from llama_assay.store.results import Results
 from llama_assay.system.log import command_after

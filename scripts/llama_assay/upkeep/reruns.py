@@ -10,7 +10,8 @@ from llama_assay.plan.supplies import BuildUse, Patch, UserFile
 from llama_assay.plan.views import Job, Plan
 from llama_assay.store import register
 from llama_assay.store.keys import Ref, keyed
-from llama_assay.store.results import Results, without_tokens
+from llama_assay.store.manifest import without_tokens
+from llama_assay.store.results import Results
 from llama_assay.text import hide_tokens_of
 
 _MOST_REASONS = 4

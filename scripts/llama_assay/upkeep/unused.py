@@ -1,6 +1,7 @@
 """What in a store no current study uses. A study is current while its file exists."""
 
 import contextlib
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +11,7 @@ from llama_assay.errors import AssayError
 from llama_assay.plan.planner import plan_file
 from llama_assay.plan.views import Plan
 from llama_assay.store import register
-from llama_assay.store.keys import Ref
+from llama_assay.store.keys import KEY, Ref
 from llama_assay.store.results import MEASURE, Results
 
 
@@ -21,12 +22,22 @@ class Unused:
     ref: Ref | None = None
     measured: bool = False
 
+    def delete(self, results: Results) -> None:
+        if self.ref:
+            results.delete(self.ref)
+        elif self.path.is_dir():
+            shutil.rmtree(self.path)
+        else:
+            self.path.unlink()
+
 
 @dataclass
 class Survey:
     studies: dict[str, str] = field(default_factory=dict)
     """Each study that has used the store, and what is kept for it."""
     unused: list[Unused] = field(default_factory=list)
+    unknown: set[Ref] = field(default_factory=set)
+    """The store has lost its memory of who made these, so anyone may be using them."""
 
 
 def survey(results: Results) -> Survey:
@@ -48,8 +59,10 @@ def survey(results: Results) -> Survey:
     with contextlib.suppress(OSError, ValueError):
         # The tables point at these, wherever their study has gone.
         used.update(job.ref for job in Plan.read(results.plan).jobs)
+    found.unknown = {ref for ref in results.stored() if ref not in used and ref not in names}
+    used |= found.unknown
     for ref in (ref for ref in results.stored() if ref not in used):
-        what = f"{ref.stage} {names.get(ref, '')}".strip()
+        what = f"{ref.stage} {names[ref]}"
         found.unused.append(Unused(results.artifact(ref), what, ref, ref.stage == MEASURE))
     found.unused += _beside_the_store(used, results)
     return found
@@ -60,15 +73,15 @@ def _is_gone(file: Path) -> bool:
     try:
         file.stat()
     except OSError as error:
-        return not isinstance(error, PermissionError)
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
     return False
 
 
 def _beside_the_store(used: set[Ref], results: Results) -> Iterator[Unused]:
     keys = {ref.key for ref in used}
     for rounds in sorted(results.unfinished.glob("*")):
-        if rounds.name not in keys:
+        if (KEY.match(rounds.name) and rounds.name not in keys) or rounds.match("requests-*.jsonl"):
             yield Unused(rounds, "unfinished rounds", measured=True)
     for tree in sorted(workshop.home(results).glob("*/")):
-        if not workshop.builds_of(tree) & keys:
+        if KEY.fullmatch(tree.name) and not workshop.builds_of(tree) & keys:
             yield Unused(tree, "Ninja tree")

@@ -1,7 +1,7 @@
 """One job of the plan: `python -m llama_assay.workflow.job STAGE KEY THREADS`."""
 
+import contextlib
 import importlib
-import shutil
 import sys
 import traceback
 
@@ -21,27 +21,33 @@ def main(stage: str, key: str, threads: str) -> int:
     results, ref = Results(Results().root.absolute()), Ref(stage=stage, key=key)
     plan = Plan.read(results.plan)
     hide_tokens_of(keyed(plan.by_ref[ref].recipe))
-    log = JobLog(results.log(ref), plan.by_ref[ref].title)
+    log = None
     try:
+        log = JobLog(results.log(ref), plan.by_ref[ref].title)
         with warden.watched():
             _make(plan.by_ref[ref], plan, results, log, int(threads))
     except KeyboardInterrupt:
-        log.note("interrupted")
+        if log:
+            log.note("interrupted")
         return INTERRUPTED
     except Exception as error:
-        if not isinstance(error, AssayError):
-            log.write(traceback.format_exc())
-        cause = redact(
-            one_line(str(error) if isinstance(error, AssayError | OSError) else repr(error))
-        )
-        log.say(f"failed: {cause}\n  log: {Results().log(ref)}")
-        Failure(cause=cause, unmet=isinstance(error, UnmetExpectation)).write(
-            results.failure_file(ref)
-        )
+        _fail(error, plan.by_ref[ref], results, log)
         return 1
     finally:
         progress.erase()
     return 0
+
+
+def _fail(error: Exception, job: Job, results: Results, log: JobLog | None) -> None:
+    cause = redact(one_line(str(error) if isinstance(error, AssayError | OSError) else repr(error)))
+    # The terminal first, since the cause may be that nothing can be written.
+    progress.Progress(job.title).say(f"failed: {cause}\n  log: {Results().log(job.ref)}")
+    with contextlib.suppress(OSError):
+        failure = Failure(cause=cause, unmet=isinstance(error, UnmetExpectation))
+        failure.write(results.failure_file(job.ref))
+        if log:
+            log.write("" if isinstance(error, AssayError) else traceback.format_exc())
+            log.note(f"failed: {cause}")
 
 
 def _make(job: Job, plan: Plan, results: Results, log: JobLog, threads: int) -> None:
@@ -57,8 +63,8 @@ def _make(job: Job, plan: Plan, results: Results, log: JobLog, threads: int) -> 
             log.note(f"input: {plan.by_ref[need].title}, {Results().artifact(need)}")
         make = getattr(importlib.import_module(f"llama_assay.{module}"), function)
         make(job.recipe, Context(results, plan.built, log, draft, max(threads, 1)))
-    shutil.rmtree(results.journal(job.ref), ignore_errors=True)
-    log.note(f"made {Results().artifact(job.ref)}")
+    with contextlib.suppress(OSError):
+        log.note(f"made {Results().artifact(job.ref)}")
 
 
 def _require_planned_host(job: Job, planned: HostFacts) -> None:

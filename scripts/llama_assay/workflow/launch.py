@@ -58,7 +58,7 @@ def launch(study: Path, snakemake_args: Sequence[str], *, slurm: bool = False) -
     if run.interrupted:
         return INTERRUPTED
     if args.dryrun or not (summary := run.summary()):
-        return PASSED if succeeded else BROKEN
+        return PASSED if succeeded and not run.began else BROKEN
     print(f"\n{summary.text}", end="")
     return summary.exit_code if succeeded or summary.exit_code else BROKEN
 

@@ -1,6 +1,7 @@
 """One run of a study: its plan, its hold on the store, and what happens before and after jobs."""
 
 import contextlib
+import errno
 import logging
 import os
 import shutil
@@ -9,16 +10,15 @@ import sys
 from pathlib import Path
 
 import llama_assay
-from llama_assay.errors import InputError
+from llama_assay.errors import AssayError, InputError, StageError
 from llama_assay.plan.planner import plan_file
 from llama_assay.plan.views import Plan
 from llama_assay.report import published
 from llama_assay.store import register, sharing
 from llama_assay.store.results import Results
-from llama_assay.system import locks, progress, warden
+from llama_assay.system import environment, locks, progress, warden
 from llama_assay.workflow.site import Site
 
-LABEL = "LLAMA_ASSAY_LABEL"
 _PACKAGE = Path(llama_assay.__file__).parent
 
 
@@ -27,7 +27,7 @@ class Run:
         """Without a study, this is a cluster job, which reads the plan of the run that sent it."""
         self.site = site
         self.results = Results()
-        self.interrupted = False
+        self.began = self.interrupted = False
         self._held = contextlib.ExitStack()
         # Jobs must run the code that planned them, even where another copy is installed.
         paths = [str(_PACKAGE.parent), os.environ.get("PYTHONPATH", "")]
@@ -36,7 +36,7 @@ class Run:
             self.plan = Plan.read(self.results.plan)
         else:
             self.results = sharing.chosen()
-            self.plan = self._plan(study, os.environ.get(LABEL, ""))
+            self.plan = self._plan(study, os.environ.get(environment.LABEL, ""))
         self.stamp = published.stamp(self.results, self.plan)
         if running and study is not None:
             self._take_results()
@@ -68,15 +68,20 @@ class Run:
             self._held.enter_context(locks.hold(results.lock, progress.tell))
             self.plan.write(results.plan)
             register.remember(Path(study.file), study.label, uses, results)
+            if not published.are_current(results, self.plan):
+                self.stamp.unlink(missing_ok=True)
         except OSError as error:
-            raise InputError(
-                f"cannot write to {error.filename or results.root}: {error.strerror}; "
-                "results go to the current folder, or to the one after --directory"
-            ) from None
+            raise _unwritable(error) from None
         warden.own_jobs()
 
+    def _drop_finished_journals(self) -> None:
+        """Not in the job: Snakemake deletes the manifest of a job that is cut off at its end."""
+        for view in self.plan.experiments:
+            if self.results.has(view.measurement):
+                shutil.rmtree(self.results.journal(view.measurement), ignore_errors=True)
+
     def begin(self) -> None:
-        results = self.results
+        results, self.began = self.results, True
         published.withdraw(results)
         for ending in (signal.SIGINT, signal.SIGTERM):
             signal.signal(ending, self._interrupt)
@@ -84,6 +89,7 @@ class Run:
         left = [d for d in results.drafts.glob("*") if not locks.is_held(results.draft_lock(d))]
         for folder in (results.failures, self._package_alone, *left):
             shutil.rmtree(folder, ignore_errors=True)
+        self._drop_finished_journals()
         if self.site.conda:
             self._package_alone.mkdir()
             (self._package_alone / _PACKAGE.name).symlink_to(_PACKAGE)
@@ -93,6 +99,7 @@ class Run:
 
     def end(self) -> None:
         """After a failure too, the tables show what there is."""
+        self._drop_finished_journals()
         if self.stamp.exists():
             return
         from llama_assay.report.publish import publish
@@ -110,6 +117,13 @@ class Run:
         self.interrupted = True
         warden.interrupt_jobs()
         raise KeyboardInterrupt
+
+
+def _unwritable(error: OSError) -> AssayError:
+    problem = f"cannot write to {error.filename or Results().root}: {error.strerror}"
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return StageError(f"{problem}; make room and run again")
+    return InputError(f"{problem}; results go to the current folder, or to that of --directory")
 
 
 def _erase_progress(_: logging.LogRecord) -> bool:

@@ -1,5 +1,7 @@
 """The job that publishes the tables: `python -m llama_assay.workflow.tables`."""
 
+import sys
+
 from llama_assay.plan.views import Plan
 from llama_assay.report.publish import publish
 from llama_assay.store.results import Results
@@ -9,9 +11,12 @@ from llama_assay.system.log import JobLog
 
 def main() -> None:
     results = Results()
-    log = JobLog(results.tables_log, "tables")
-    with locks.hold_machine(log.say, alone=False):
-        log.write(publish(Plan.read(results.plan), results).text)
+    try:
+        log = JobLog(results.tables_log, "tables")
+        with locks.hold_machine(log.say, alone=False):
+            log.write(publish(Plan.read(results.plan), results).text)
+    except OSError as error:
+        sys.exit(f"[tables] failed: {error}")
 
 
 if __name__ == "__main__":

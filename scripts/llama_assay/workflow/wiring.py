@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from snakemake.io import ancient
+from snakemake.io import ancient, report
 
 from llama_assay import workflow_files
-from llama_assay.errors import BAD_INPUT, BROKEN, AssayError, InputError
+from llama_assay.errors import AssayError, InputError
 from llama_assay.plan.trials import Launch
 from llama_assay.plan.views import Job
 from llama_assay.report import published
 from llama_assay.store.keys import Ref, find
-from llama_assay.store.results import MANIFEST
+from llama_assay.store.manifest import MANIFEST
 from llama_assay.system.progress import tell
 from llama_assay.workflow import needs, stages
 from llama_assay.workflow.run import Run
@@ -76,6 +76,12 @@ class Wiring:
     def published(self) -> list[str]:
         return [str(path) for path in published.files(self.results)]
 
+    def reported(self) -> list[str]:
+        """For `snakemake --report`, which must not bundle the tables of another study."""
+        if self.results.report.exists() and not self.run.stamp.exists():
+            return self.published()
+        return [report(path, category="Results") for path in self.published()]
+
     def memory(self, stage: str) -> Callable[[Any, int], int]:
         def of_job(wildcards: Any, threads: int) -> int:
             return needs.memory_mib(self._job(stage, wildcards), threads, self.plan, self.results)
@@ -108,4 +114,4 @@ def _run_of(workflow: Any) -> Run:
         return Run(study, site, running=not workflow.output_settings.dryrun)
     except AssayError as error:
         tell(str(error))
-        raise SystemExit(BAD_INPUT if isinstance(error, InputError) else BROKEN) from None
+        raise SystemExit(error.exit_code) from None

@@ -19,6 +19,7 @@ from llama_assay.serving.replies import Reply
 from llama_assay.store.keys import find
 from llama_assay.system import environment, process
 from llama_assay.system.process import Command, Finished
+from llama_assay.text import redact
 
 Purpose = Literal["time", "probe", "trace"]
 
@@ -120,7 +121,7 @@ class Driver(ABC):
         if finished.peak_bytes:
             values[PEAK_MEMORY] = finished.peak_bytes / 2**20
         said = (finished.stderr[-_KEPT_CHARACTERS:], finished.stdout[-_KEPT_CHARACTERS:])
-        return reading.model_copy(update={"values": values, "said": "".join(said)})
+        return reading.model_copy(update={"values": values, "said": redact("".join(said))})
 
     def check_files(self, launches: Sequence[Launch]) -> None:
         """A result is filed under the content of the user's files, so they must still have it."""
