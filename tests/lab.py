@@ -45,12 +45,6 @@ def speeds(**arms):
     return {name: {"env": {"SPEED": speed}} for name, speed in arms.items()}
 
 
-def example(page, heading, language="sh"):
-    """The first block under a heading of the manual."""
-    section = (ROOT / "docs" / f"{page}.md").read_text().split(f"# {heading}\n")[1]
-    return section.split(f"```{language}\n")[1].split("```")[0]
-
-
 def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (found := condition()):

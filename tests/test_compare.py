@@ -5,8 +5,9 @@ import re
 import pytest
 import yaml
 
-from lab import example, git, speed_patch
+from lab import git, speed_patch
 from llama_assay.llamacpp.commits import MIRRORS, PIN, UPSTREAM
+from manual import example
 from real_lab import DEFAULT
 
 QUICK = ("-m", "model.gguf", "-p", "0", "-n", "8", "--timing-only", "--rounds", "6")

@@ -1,11 +1,8 @@
-"""The code and the docs keep to what the docs say of them."""
+"""The code keeps to what docs/architecture.md says of it."""
 
-import dataclasses
 import re
-import typing
 
 from lab import ROOT
-from llama_assay.analysis.rows import Tables
 from llama_assay.workflow.stages import STAGES
 
 PACKAGE = ROOT / "scripts" / "llama_assay"
@@ -17,7 +14,10 @@ def test_imports_follow_the_flow():
     assert set(flow) == {path.parent.name for path in PACKAGE.glob("*/__init__.py")}
     for position, package in enumerate(flow):
         for file in (PACKAGE / package).rglob("*.py"):
-            imported = re.findall(r"from llama_assay\.(\w+)\S* import", file.read_text())
+            lines = re.findall(
+                r"(?:from|import) llama_assay(?:\.(\w+)| import (.*))", file.read_text()
+            )
+            imported = re.findall(r"\w+", " ".join(map("".join, lines)))
             assert not set(imported) & set(flow[position + 1 :]), file
 
 
@@ -26,10 +26,3 @@ def test_every_stage_has_a_rule():
         r"^rule (\w+):", "".join(path.read_text() for path in ROOT.glob("rules/*")), re.M
     )
     assert set(rules) == {*STAGES, "tables"}
-
-
-def test_the_docs_list_every_column():
-    page = (ROOT / "docs" / "results.md").read_text()
-    for name, hint in typing.get_type_hints(Tables).items():
-        columns = ", ".join(field.name for field in dataclasses.fields(typing.get_args(hint)[0]))
-        assert re.search(rf"^\| [^|]*`{name}`.* \| {columns} \|$", page, re.M), name

@@ -215,16 +215,6 @@ def test_shipped_studies_plan(name, tmp_path):
         assert plan_file(study, Digests(tmp_path / "results")).jobs
 
 
-def test_the_docs_examples_are_valid(lab):
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
-    examples = [
-        text for page in pages for text in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)
-    ]
-    assert examples
-    for text in examples:
-        load_study(lab.write("example.yaml", text))
-
-
 def test_the_shipped_schema_is_current():
     """If not: make schema."""
     assert (

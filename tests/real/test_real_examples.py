@@ -12,6 +12,7 @@ STUDIES = ROOT / "config" / "studies"
 ANY_DECISION = (0, 1, 3)
 
 
+@pytest.mark.slow
 def test_real_defaults(real):
     real.run_file(STUDIES / "real-defaults.yaml", ANY_DECISION)
     from_logs = [row for row in real.table("expectations") if not row["expected"].startswith("tie")]

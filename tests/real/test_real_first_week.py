@@ -11,15 +11,15 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import yaml
 
-from lab import ROOT, Lab, example, git, wait_until
+from lab import ROOT, Lab, git, wait_until
 from llama_assay.llamacpp.commits import MIRRORS, PIN
 from llama_assay.store.digests import sha256_file
 from llama_assay.workflow.stages import STAGES
+from manual import PATCH, example
 from real_lab import BASE
 
 pytestmark = pytest.mark.real
 SHORT = ("-p", "0", "-n", "16", "--rounds", "6")
-PATCH = ROOT / "config" / "patches" / "tinyblas-single-token.patch"
 OLDER = "4df29be4f4c3673f428170fda944a5b19f743bb8"
 
 

@@ -46,6 +46,7 @@ def test_tools_that_give_no_result_fail_their_rules(real):
     assert {row["verdict"] for row in real.table("quality")} == {"not measured"}
 
 
+@pytest.mark.slow
 def test_scan_and_fix(real):
     real.run_study(models=BASE["models"] | {"k": {"from": "smol", "quantize": "Q4_K_M"}})
     before, original = (

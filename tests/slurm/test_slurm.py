@@ -11,6 +11,7 @@ import pytest
 
 from lab import ASSAY, ROOT, SPEED, speed_patch
 from llama_assay.system.host import probe_cpu
+from manual import example
 from real_lab import BASE
 
 pytestmark = pytest.mark.slurm
@@ -63,8 +64,7 @@ def test_keys_describe_the_node_and_a_measurement_has_it_alone(lab, cluster, eng
         models={"big": {"path": "weights.gguf"}, "small": {"from": "big", "quantize": "Q4_0"}},
         experiments={"e": experiment | {"arms": {n: {"build": n} for n in ("stock", "mine")}}},
     )
-    placing = ["--default-resources", "slurm_partition=bench", "constraint=alike"]
-    at_login(lab, cluster, *ASSAY, "run", "study.yaml", "--slurm", "--", *POLLING, *placing)
+    at_login(lab, cluster, *ASSAY, *example("clusters", "SLURM").split()[1:], *POLLING)
     assert lab.row("comparisons", metric="speed")["ratio"] == "1.5"
     assert {row["key"] for row in lab.table("artifacts")} == {ref.key for ref in lab.refs()}
     assert "login" not in lab.report().lower()

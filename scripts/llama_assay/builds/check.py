@@ -13,7 +13,7 @@ def make(recipe: CheckRecipe, context: Context) -> None:
     clone = Git(scratch / "clone.git", context.log, scratch / "clone").create()
     origin = stored_repository(recipe.checkout, context)
     clone("fetch", "--quiet", "--depth=1", "--", origin, commit)
-    clone("checkout", "--quiet", "--detach", commit)
+    clone("-c", "checkout.workers=0", "checkout", "--quiet", "--detach", commit)
     for each in recipe.patches:
         patch.apply(each, clone, context.empty_folder(), "--index")
     tree = clone.tree_of_files()

@@ -18,7 +18,7 @@ from llama_assay.plan.workloads import plan_work
 from llama_assay.store.keys import Ref
 from llama_assay.study.patches import touched_files
 
-# Mean KL divergence from the baseline, in nats; docs/models.md has the measurements behind it.
+# Mean KL divergence from the baseline, in nats; docs/benchmarks.md has the measurements behind it.
 DEFAULT_TOLERANCE = 0.02
 
 _WHOLE_FOLDER = re.compile(r"\{study\}(?!/[^\s*?$\[])")

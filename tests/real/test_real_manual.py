@@ -1,0 +1,57 @@
+"""The manual's examples, cut down to a round of a few tokens. Arm's and SLURM's are elsewhere."""
+
+import re
+import shutil
+
+import pytest
+
+from lab import git
+from manual import blocks, completed, furnish
+
+pytestmark = [pytest.mark.real, pytest.mark.slow]
+ANY_DECISION = (0, 1, 3)
+SHORTER = {"compare": " -p 0 -n 4 --rounds 1", "fix": " --chunks 1"}
+
+
+@pytest.fixture
+def away(real, away):
+    real.run_study(builds={"stock": {}})
+    git(away.folder, "clone", real.artifact("source", "llama") / "repository.git", ".")
+    shutil.copytree(real.artifact("build", "stock") / "bin", away.folder / "bin", symlinks=True)
+    for name, stage, made in (
+        ("model", "quantize", "smol-q4_0"),
+        ("model-bf16", "convert", "smol"),
+    ):
+        (away.folder / f"{name}.gguf").symlink_to(real.artifact(stage, made) / "model.gguf")
+    furnish(away)
+    return away
+
+
+@pytest.mark.parametrize("name", [n for n, text in blocks("yaml").items() if "qemu" not in text])
+def test_a_study(away, name):
+    study = completed(blocks("yaml")[name])
+    for experiment in study.get("experiments", {}).values():
+        experiment |= {"rounds": 1, "warmup": 0}
+        for workload in experiment.setdefault("workloads", {"decode": {"generate": 4}}).values():
+            workload |= {k: 2 for k in ("requests", "prompt", "generate") if k in workload}
+    for each in study.get("quality", {}).values():
+        each["chunks"] = 1
+        study["models"]["after"]["imatrix"] = {"chunks": 1}
+    away.study(**study)
+    print(away.run(code=ANY_DECISION))
+    assert {row["output"] for row in away.table("outputs")} <= {"same"}
+    assert "fail" not in {row["outcome"] for row in away.table("expectations")}
+
+
+def test_the_commands(away):
+    away.write("README.md", "A later commit.")
+    git(away.folder, "commit", "-am", "Shorten the README")
+    away.write("README.md", "An uncommitted change.")
+    away.env |= {"BASE": "origin/pinned", "MODEL": "model.gguf"}
+    lines = [
+        line.partition("  #")[0] for text in blocks("sh").values() for line in text.split("\n")
+    ]
+    lines = [line for line in lines if re.match("llama-assay (?!run)", line)]
+    assert len(lines) > 10
+    for line in lines:
+        print(line, away.shell(line + SHORTER.get(line.split()[1], ""), ANY_DECISION), sep="\n")

@@ -1,0 +1,48 @@
+"""The manual is true to the code. tests/real/test_real_manual.py runs its examples."""
+
+import dataclasses
+import re
+import typing
+
+import pytest
+
+from lab import ROOT
+from llama_assay.analysis.rows import Tables
+from llama_assay.study.load import load_study
+from llama_assay.study.schema import Study
+from manual import PAGES, blocks, completed, furnish
+
+
+@pytest.mark.parametrize("name", blocks("yaml"))
+def test_a_study_of_the_manual_plans(lab, name):
+    furnish(lab)
+    for model in ("model.gguf", "model-bf16.gguf"):
+        lab.write(model, model)
+    study, _ = load_study(lab.write("example.yaml", text := blocks("yaml")[name]))
+    if not study.emulators:
+        lab.study(**completed(text))
+        assert [view.name for view in lab.plan().proofs] == list(study.experiments)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        assert (target := page.parent / file if file else page).is_file(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings]
+
+
+def test_every_key_of_a_study_is_in_the_manual():
+    text, schema = "".join(page.read_text() for page in PAGES), Study.model_json_schema()
+    keys = {
+        key for each in (schema, *schema["$defs"].values()) for key in each.get("properties", ())
+    }
+    assert {key for key in keys if not re.search(rf"[`{{ ]{key}[`:,}}]", text)} == {"enabled"}
+
+
+def test_the_docs_list_every_column():
+    page = (ROOT / "docs" / "results.md").read_text()
+    for name, hint in typing.get_type_hints(Tables).items():
+        columns = ", ".join(field.name for field in dataclasses.fields(typing.get_args(hint)[0]))
+        assert re.search(rf"^\| [^|]*`{name}`.* \| {columns} \|$", page, re.M), name

@@ -1,0 +1,71 @@
+"""A real result of format 1 still opens, and is still reused. Never edit stored/ to pass these.
+
+Of its programs, models, logits and other bulk, only the manifests are kept.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from lab import ROOT, Lab
+from llama_assay.errors import InputError, NewerFormat
+from llama_assay.plan.planner import plan_study
+from llama_assay.report.publish import publish
+from llama_assay.store import register
+from llama_assay.store.digests import Digests
+from llama_assay.store.results import Results
+from llama_assay.study.load import load_study
+from llama_assay.system.host import HostFacts
+from llama_assay.upkeep.integrity import damage
+from llama_assay.workflow.stages import STAGES
+
+STORED = Lab(ROOT / "tests" / "stored" / "v1")
+
+
+class ThatHostsDigests(Digests):
+    def of(self, path):
+        compilers = json.loads((STORED.folder / "compilers.json").read_text())
+        return compilers.get(str(path)) or super().of(path)
+
+
+def plan(name):
+    host = HostFacts.read(STORED.folder / "host.json")
+    return plan_study(*load_study(Path(name)), host, ThatHostsDigests(Path("results")), "")
+
+
+@pytest.fixture
+def copy(lab, monkeypatch):
+    shutil.copytree(STORED.folder, lab.folder, dirs_exist_ok=True)
+    monkeypatch.chdir(lab.folder)
+    return lab
+
+
+def test_the_keys_of_every_stage_are_what_they_were(copy):
+    stored = json.loads((copy.folder / "keys.json").read_text())
+    assert {name: {j.title: j.ref.key for j in plan(name).jobs} for name in stored} == stored
+    assert {title.split()[0] for keys in stored.values() for title in keys} <= set(STAGES)
+
+
+def test_nothing_would_run_and_the_tables_say_what_they_said(copy):
+    planned = plan("study.yaml")
+    assert all(Results().has(job.ref) for job in planned.jobs)
+    assert set(register.entries(Results())[0].current) == {job.ref for job in planned.jobs}
+    assert publish(planned, Results()).exit_code == 0
+    for table in (path.stem for path in STORED.results.glob("tables/*.tsv")):
+        for now, then in zip(copy.table(table), STORED.table(table), strict=True):
+            kept = {k: v for k, v in then.items() if k not in ("reason", "note", "mode_reason")}
+            assert kept.items() <= now.items(), table
+
+
+def test_a_later_format_is_refused_and_left_alone(copy):
+    ref = plan("study.yaml").experiments[0].measurement
+    manifest = Results().artifact(ref) / "manifest.json"
+    assert damage(ref, Results()) is None
+    manifest.write_text('{"format_version": 2}')
+    with pytest.raises(NewerFormat, match="upgrade llama-assay"):
+        damage(ref, Results())
+    copy.write("study.yaml", "version: 2\nnovelty: 1\n")
+    with pytest.raises(InputError, match="upgrade llama-assay"):
+        plan("study.yaml")
