@@ -181,3 +181,12 @@ def test_perplexity_by_chunk_and_without_a_result():
     assert math.isnan(perplexity.Score.model_validate_json(score.model_dump_json()).kl_divergence)
     with pytest.raises(StageError, match="exited 0 without its result: failed reading"):
         perplexity.read_compared(rows, "0.01.2 E failed reading log-probs\n", 3)
+
+
+def test_a_log_whose_end_was_lost_is_asked_for_again():
+    logs = ["", "Final estimate: PPL = 4.0 +/- 0.5"]
+    read = perplexity.again_if_cut_short(lambda: perplexity.read_recorded("[1]4.0,", logs.pop(0)))
+    assert read().perplexity == 4
+    logs += ["E it failed", "never read"]
+    with pytest.raises(StageError, match="it failed"):
+        read()

@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 
+import tenacity
 from pydantic import ConfigDict
 
 from llama_assay.errors import StageError
@@ -56,6 +57,17 @@ def compare_arguments(logits_file: str) -> list[str]:
     return ["--kl-divergence-base", logits_file, "--kl-divergence"]
 
 
+class _CutShort(StageError):
+    """llama.cpp logs from a thread that it does not wait for, so a quick exit loses the end."""
+
+
+again_if_cut_short = tenacity.retry(
+    retry=tenacity.retry_if_exception_type(_CutShort),
+    stop=tenacity.stop_after_attempt(5),
+    reraise=True,
+)
+
+
 def read_recorded(stdout: str, log: str) -> Score:
     running = [float(value) for value in _RUNNING.findall(stdout)]
     if not running or not (final := _FINAL.search(log)):
@@ -93,7 +105,8 @@ def _no_result(log: str) -> StageError:
             f"llama-perplexity found only {short[1]} tokens in the corpus, and needs two contexts"
         )
     errors = re.findall(r"^[\d.]* ?E (.*)", log, re.M)
-    return StageError(": ".join(["llama-perplexity exited 0 without its result", *errors[-1:]]))
+    kind = StageError if errors else _CutShort
+    return kind(": ".join(["llama-perplexity exited 0 without its result", *errors[-1:]]))
 
 
 def lacks_tokenizer(log: str) -> bool:

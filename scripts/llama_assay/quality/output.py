@@ -80,6 +80,7 @@ class _Comparison:
             shapes.append((DECODE, timed))
         return shapes
 
+    @perplexity.again_if_cut_short
     def _pass(self, phase: str, size: int, run: Run) -> Pass:
         # Batches of one token go through the decode kernels.
         shape = ["-ub", "1"] if phase == DECODE else []

@@ -14,6 +14,7 @@ SCORE = "score.json"
 _LOGITS = "logits.bin"
 
 
+@perplexity.again_if_cut_short
 def make_reference(recipe: ReferenceRecipe, context: Context) -> None:
     corpus, logits = context.folder(recipe.corpus) / CORPUS, context.draft.folder / _LOGITS
     finished = _score(
@@ -29,6 +30,7 @@ def make_reference(recipe: ReferenceRecipe, context: Context) -> None:
     score.write(context.draft.folder / SCORE)
 
 
+@perplexity.again_if_cut_short
 def make_quality(recipe: QualityRecipe, context: Context) -> None:
     reference = context.folder(recipe.reference)
     chunks = len(perplexity.Score.read(reference / SCORE).chunk_losses)

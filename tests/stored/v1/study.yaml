@@ -23,7 +23,7 @@ experiments:
       decode: {generate: 64}
     arms:
       stock: {build: stock}
-      mine: {build: mine, expect: {enters: tinyBLAS}}
+      mine: {build: mine, expect: {enters: repack}}
     gate: {metric: throughput, min_ratio: 0.5}
     rounds: 6
   served:
