@@ -9,9 +9,12 @@ import pytest
 from lab import ASSAY, ROOT, shell
 from llama_assay.errors import InputError
 from llama_assay.plan.planner import plan_file
+from llama_assay.scan.lists import read_model_list
 from llama_assay.store.digests import Digests
 from llama_assay.study.load import load_study
 from llama_assay.study.schema import Study
+from llama_assay.study.traces import read_trace
+from llama_assay.text import read_text
 
 GOOD = """\
 sources:
@@ -34,6 +37,23 @@ def plan(lab, text):
     lab.write("tiny.gguf", "weights")
     lab.write("study.yaml", text)
     return lab.plan()
+
+
+@pytest.mark.parametrize("spaces", ["  mine:", "model: "])
+def test_a_no_break_space_is_named(lab, spaces):
+    with pytest.raises(InputError, match=r"study.yaml:[89]: has a no-break space"):
+        plan(lab, GOOD.replace(spaces, spaces.replace(" ", "\xa0")))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_a_trace_a_list_and_a_corpus_as_people_save_them(lab, encoding, end):
+    def saved(text):
+        return lab.write("mes données", text.replace("\n", end).encode(encoding))
+
+    assert read_trace(saved('{"prompt": "é", "generate": 2}\n\n' * 2))[1].prompt == "é"
+    assert read_model_list(saved("# mine\nà b.gguf \n")) == (str(lab.folder / "à b.gguf"),)
+    assert read_text(saved("é\nb\n"), "corpus") == "é\nb\n"
 
 
 def test_what_yaml_would_retype_is_read_as_written(lab):

@@ -46,7 +46,7 @@ def read_bytes(path: Path, what: str, limit: int = MAX_TEXT_BYTES) -> bytes:
 def read_text(path: Path, what: str, limit: int = MAX_TEXT_BYTES) -> str:
     data = read_bytes(path, what, limit)
     try:
-        return data.decode()
+        return re.sub(r"\r\n?", "\n", data.decode())
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: the {what} is not UTF-8; save it as UTF-8") from None

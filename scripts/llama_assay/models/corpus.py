@@ -15,7 +15,7 @@ CORPUS = "corpus.txt"
 def make(recipe: CorpusRecipe, context: Context) -> None:
     files = [context.file(recipe.file)] if recipe.file else _of_source(recipe, context)
     context.log.write("".join(f"{file}\n" for file in files))
-    text = "\n\n".join(read_text(file, "corpus").replace("\r\n", "\n") for file in files)
+    text = "\n\n".join(read_text(file, "corpus") for file in files)
     if "\0" in text or not text.strip():
         raise StageError(f"the corpus {files[0].name} is empty or is not text")
     (context.draft.folder / CORPUS).write_text(text, encoding="utf-8")

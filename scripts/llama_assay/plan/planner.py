@@ -70,7 +70,7 @@ def _view(document: Document, label: str) -> StudyView:
     return StudyView(
         path="" if file == workflow_files.DEFAULT_STUDY else str(typed),
         file=str(file),
-        text=redact(document.text.replace("\r\n", "\n")),
+        text=redact(document.text),
         label=label,
     )
 

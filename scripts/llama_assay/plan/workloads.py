@@ -121,7 +121,7 @@ def _prose(experiment: Experiment, catalog: Catalog, place: Place) -> str:
     if experiment.text is None:
         return prose.prose()
     try:
-        text = read_text(catalog.document.locate(experiment.text), "text").replace("\r\n", "\n")
+        text = read_text(catalog.document.locate(experiment.text), "text")
     except InputError as error:
         raise catalog.document.error((*place, "text"), str(error)) from None
     if not re.search(r"\S", text):

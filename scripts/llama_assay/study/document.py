@@ -4,6 +4,7 @@ YAML's guesses at types are skipped: it would turn OFF into false and the hash 1
 number. The schema converts text where it wants a number or a switch.
 """
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -41,9 +42,10 @@ class Document:
 def read_document(path: Path) -> Document:
     text = read_text(path, "study", MAX_BYTES)
     document = Document(path, text)
-    # Text pasted from a web page is often indented with no-break spaces.
-    if lines := [n for n, line in enumerate(text.split("\n"), 1) if line.lstrip(" ")[:1] == "\xa0"]:
-        raise InputError(f"{path}:{lines[0]}: indented with a no-break space; use plain spaces")
+    # Text pasted from a web page often has no-break spaces, which YAML takes for letters.
+    if found := re.search(r"^ *(?:- *|[\w.-]+: *)?\xa0", text, re.M):
+        line = text.count("\n", 0, found.start()) + 1
+        raise InputError(f"{path}:{line}: has a no-break space; use plain spaces")
     try:
         root = yaml.compose(text, Loader=yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:

@@ -21,7 +21,7 @@ class Request(Record):
 
 def read_trace(path: Path) -> list[Request]:
     requests: list[Request] = []
-    lines = read_text(path, "trace").replace("\r\n", "\n").split("\n")
+    lines = read_text(path, "trace").split("\n")
     if sum(bool(line.strip()) for line in lines) > MAX_REQUESTS:
         raise InputError(f"the trace {path} has more than {MAX_REQUESTS} requests")
     for number, line in enumerate(lines, 1):
