@@ -121,7 +121,7 @@ def idle(folder):
         "with a 10 GB model": study | {"models": study["models"] | {"x": {"path": "large.gguf"}}},
         "ten times the builds and experiments": tenfold(study, folder),
     }
-    (folder / "Snakefile").write_text("rule all:\n    input: []\n")
+    (folder / "Snakefile").write_text("rule all:\n    input: 'Snakefile'\n")
     commands = {"an empty Snakefile": SNAKEMAKE}
     for n, (name, content) in enumerate(studies.items()):
         (path := folder / f"{n}.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
