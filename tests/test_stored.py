@@ -45,7 +45,7 @@ def copy(lab, monkeypatch):
 def test_the_keys_of_every_stage_are_what_they_were(copy):
     stored = json.loads((copy.folder / "keys.json").read_text())
     assert {name: {j.title: j.ref.key for j in plan(name).jobs} for name in stored} == stored
-    assert {title.split()[0] for keys in stored.values() for title in keys} <= set(STAGES)
+    assert {title.split()[0] for keys in stored.values() for title in keys} == set(STAGES)
 
 
 def test_nothing_would_run_and_the_tables_say_what_they_said(copy):
