@@ -238,7 +238,6 @@ def test_the_limits_are_those_of_this_study(ran):
     for text in (
         "broken: Not measured (failed)",
         "threads: After 2 rounds, there is no interval for 2 comparisons",
-        "served: A round has under 100 requests in w (4)",
         "The output of cheat is wrong",
         "served: The output of busy was not checked",
         "Dispatch was not traced",

@@ -113,3 +113,5 @@ def test_real_llama_cpp(lab, cluster, real):
     row = lab.row("comparisons", metric="throughput")
     assert (row["rounds"], row["output"]) == ("6", "same")
     assert {row["arm"] for row in lab.table("dispatch", family="tinyBLAS")} == {"mine"}
+    # The model did not exist when the run began, and its 100 MiB count for both arms.
+    assert int(submitted(lab, cluster)["measure"]["MinMemoryNode"].removesuffix("M")) > 2400

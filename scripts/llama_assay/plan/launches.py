@@ -36,7 +36,8 @@ def plan_launch(
     for field in ("build", "model", "threads"):
         needed = f"{{{field}}}" in text or (program and field != "threads")
         if needed and getattr(arm, field) is None:
-            raise document.error((*full.home, "arms", full.family), f"needs '{field}'")
+            place = (*full.home, "arms", full.family) if experiment.arms else full.home
+            raise document.error(place, f"needs '{field}'")
     if program:
         _check_flags(full, experiment, catalog)
     if arm.prompt_cache and experiment.driver != "server":
