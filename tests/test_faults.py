@@ -105,7 +105,8 @@ def test_a_read_only_checkout_and_a_user_who_is_not_root(lab, engine, tmp_path):
     shutil.copy(ROOT / "Snakefile", checkout)
     lab.call("chmod", "-R", "a-w", checkout)
     write_study(lab, engine)
-    user = ["unshare", "--map-user=1000", "--map-group=1000", "env", "-C", checkout]
+    user = ["unshare", "--map-user=54321", "--map-group=54321", "env", "-C", checkout]
+    lab.env = {name: text for name, text in lab.env.items() if name not in ("USER", "LOGNAME")}
     places = ["--directory", lab.folder, "--configfile", lab.folder / "study.yaml"]
     lab.call(*user, sys.executable, "-m", "snakemake", *places)
     assert_right(lab)

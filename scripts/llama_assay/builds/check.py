@@ -1,5 +1,7 @@
 """The fresh-clone check: anyone who clones the commit and applies the series gets our tree."""
 
+import shlex
+
 from llama_assay.builds import patch
 from llama_assay.builds.git import Git, stored_repository
 from llama_assay.errors import StageError
@@ -11,8 +13,10 @@ def make(recipe: CheckRecipe, context: Context) -> None:
     scratch, commit = context.draft.scratch, recipe.checkout.commit
     # Objects of its own, each hashed on arrival, and real files: nothing of the patch stage's.
     clone = Git(scratch / "clone.git", context.log, scratch / "clone").create()
-    origin = stored_repository(recipe.checkout, context)
-    clone("fetch", "--quiet", "--depth=1", "--", origin, commit)
+    origin = stored_repository(recipe.checkout, context).resolve()
+    # In a shared store it may be another user's. Its manifest has just vouched for it.
+    serve = shlex.join(["git", "-c", f"safe.directory={origin}", "upload-pack"])
+    clone("fetch", "--quiet", "--depth=1", f"--upload-pack={serve}", "--", origin, commit)
     clone("-c", "checkout.workers=0", "checkout", "--quiet", "--detach", commit)
     for each in recipe.patches:
         patch.apply(each, clone, context.empty_folder(), "--index")

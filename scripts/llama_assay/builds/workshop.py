@@ -4,6 +4,7 @@ Only the files that differ are rewritten between turns, so a patch costs its own
 """
 
 import contextlib
+import os
 import re
 import shutil
 import time
@@ -57,7 +58,8 @@ def builds_of(folder: Path) -> set[str]:
 def holding(recipe: BuildRecipe, context: Context) -> Iterator[Workshop]:
     """The workshop, ours alone, with exactly the tree that passed the fresh-clone check."""
     shared = keyed(recipe.model_copy(update=dict.fromkeys(_OF_ONE_TURN)))
-    folder = home(context.results) / digest([recipe.version, shared])
+    # One for each user of a store, since CMake sets the modes of files that it writes again.
+    folder = home(context.results) / digest([recipe.version, shared, os.getuid()])
     with locks.hold(folder.with_suffix(".lock"), context.log.say):
         workshop = Workshop(folder)
         # Copying a tree gives its files new times, and Ninja goes by times.

@@ -1,5 +1,6 @@
 """The environments that our children get."""
 
+import getpass
 import os
 from pathlib import Path
 
@@ -38,6 +39,14 @@ def for_git() -> dict[str, str]:
     """A question from git or ssh would wait for ever, since a job has no terminal."""
     unasked = {"GIT_TERMINAL_PROMPT": "0", "SSH_ASKPASS_REQUIRE": "force", "LC_ALL": "C"}
     return {"SSH_ASKPASS": "false"} | for_fetching() | unasked
+
+
+def name_the_user() -> None:
+    """Snakemake stops at a user who has no name, as under `docker run --user`."""
+    try:
+        getpass.getuser()
+    except (KeyError, OSError):
+        os.environ["USER"] = str(os.getuid())
 
 
 def mirrors_only() -> bool:

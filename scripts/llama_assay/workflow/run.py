@@ -32,6 +32,7 @@ class Run:
         # Jobs must run the code that planned them, even where another copy is installed.
         paths = [str(_PACKAGE.parent), os.environ.get("PYTHONPATH", "")]
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+        environment.name_the_user()
         if study is None:
             self.plan = Plan.read(self.results.plan)
         else:
