@@ -114,6 +114,16 @@ def test_a_read_only_checkout_and_a_user_who_is_not_root(lab, engine, tmp_path):
     assert "Permission denied; results go to the current folder" in said
 
 
+@pytest.mark.skipif(os.getuid(), reason="needs root, to give files away")
+def test_a_source_that_another_user_put_in_the_store(lab, engine):
+    lab.study(sources={"e": engine})
+    lab.run()
+    lab.call("chown", "-R", "54321", lab.results / "store" / "source")
+    write_study(lab, engine)
+    lab.run()
+    assert_right(lab)
+
+
 def tar_with(path, *members):
     with tarfile.open(path, "w") as archive:
         for name, target in members:
