@@ -15,7 +15,7 @@ SHORTER = {"compare": " -p 0 -n 4 --rounds 1", "fix": " --chunks 1"}
 
 @pytest.fixture
 def away(real, away):
-    real.run_study(builds={"stock": {}})
+    real.run_study(builds={"stock": {"targets": ["llama-bench"]}})
     git(away.folder, "clone", real.artifact("source", "llama") / "repository.git", ".")
     shutil.copytree(real.artifact("build", "stock") / "bin", away.folder / "bin", symlinks=True)
     for name, stage, made in (

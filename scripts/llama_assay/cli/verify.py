@@ -48,7 +48,9 @@ def verify(
 
     path = Path(shutil.which(program) or program).absolute()
     path = path / building.BENCH if path.is_dir() else path
-    if path.name not in _DRIVERS or not path.is_file():
+    if not path.is_file():
+        raise InputError(f"there is no program {path}")
+    if path.name not in _DRIVERS:
         raise InputError(f"{path} is none of the programs {', '.join(_DRIVERS)}")
     experiment = {
         "driver": _DRIVERS[path.name],
