@@ -32,8 +32,11 @@ def test_a_commit_against_itself_and_the_report_that_reproduces_it(away):
     away.assay("compare", PIN[:8], PIN[:8], *SHORT)
     row = away.row("comparisons", metric="throughput")
     assert row["output"] == "same"
-    # Far looser than the verdict, which may be wrong one time in twenty.
-    assert 0.85 < float(row["ratio"]) < 1.15
+    assert float(row["low"]) <= float(row["ratio"]) <= float(row["high"])
+    one, other = (
+        [r["hits"] for r in away.table("dispatch", arm=row[n])] for n in ("arm", "baseline")
+    )
+    assert one == other != []
 
     pasted = away.report()
     print(pasted)

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from lab import ROOT
+from lab import ROOT, git
 from real_lab import BASE
 
 EXPERIMENT = {"build": "stock", "model": "smol-q4_0", "workloads": {"decode": {"generate": 8}}}
@@ -27,11 +27,15 @@ def assert_measured(lab):
 
 @pytest.mark.real
 def test_installed_from_a_wheel_and_from_git(away, tmp_path):
-    away.call(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir=dist", ROOT)
+    made = shutil.ignore_patterns(".*", "results", "tests", "__pycache__")
+    clone = shutil.copytree(ROOT, tmp_path / "clone", ignore=made)
+    for words in (["init"], ["add", "."], ["commit", "-m", "As it is now"]):
+        git(clone, *words)
+    away.call(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir=dist", clone)
     away.call(sys.executable, "-m", "venv", "env")
     programs = away.folder / "env" / "bin"
     away.env["PATH"] = "/usr/bin:/bin"
-    for origin in (*away.folder.glob("dist/*.whl"), f"git+{ROOT.as_uri()}"):
+    for origin in (*away.folder.glob("dist/*.whl"), f"git+{clone.as_uri()}"):
         away.call(programs / "pip", "uninstall", "--yes", "llama-assay")
         away.call(programs / "pip", "install", "--no-compile", origin)
         away.call(programs / "llama-assay", "init", f"{len(str(origin))}/study.yaml")
