@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from lab import Lab, wait_until
+from llama_assay.measure import modes
 
 
 def bench(arms, **more):
@@ -122,3 +123,9 @@ def test_no_stopped_arm_survives(built, engine, ending):
     os.killpg(run.pid, ending)
     assert run.wait(30) == (130 if ending == signal.SIGINT else -ending)
     wait_until(lambda: not built.processes(), 10)
+
+
+def test_a_pilot_that_falls_the_other_way_abandons_no_valid_rounds():
+    assert modes.may_go_on("process", "lockstep", "the arms have equal thread counts")
+    assert modes.may_go_on("lockstep", "process", "a workload is over in less than 4 turns")
+    assert not modes.may_go_on("lockstep", "process", "the arms do not fit in memory together")

@@ -11,6 +11,7 @@ from llama_assay.plan.trials import MeasureRecipe, Mode
 
 _FEWEST_TURNS = 4
 _MEMORY_SHARE = 0.8
+_TOO_SHORT = f"a workload is over in less than {_FEWEST_TURNS} turns"
 _GPU = "a GPU works on while its process is stopped"
 
 
@@ -38,6 +39,11 @@ def choose(
     return "lockstep", "the arms have equal thread counts and fit in memory together"
 
 
+def may_go_on(earlier: Mode, mode: Mode, reason: str) -> bool:
+    """Whether an interrupted set keeps its mode. A pilot near a threshold falls either way."""
+    return earlier in (mode, "process") or reason == _TOO_SHORT
+
+
 def _uses_gpu(reading: Reading) -> bool:
     return reading.settings.get("backends", "CPU") not in ("CPU", "BLAS")
 
@@ -56,9 +62,7 @@ def _obstacle(
         "the arms are placed differently": len({(a.cpus, a.prefix) for a in recipe.launches}) > 1,
         "the arms do not fit in memory together": together * 2**20 > _MEMORY_SHARE * free_bytes,
         _GPU: any(map(_uses_gpu, readings)),
-        f"a workload is over in less than {_FEWEST_TURNS} turns": any(
-            reading.seconds < _FEWEST_TURNS * TURN_SECONDS for reading in readings
-        ),
+        _TOO_SHORT: any(reading.seconds < _FEWEST_TURNS * TURN_SECONDS for reading in readings),
         "llama-bench prints no start line": not all(
             START_LINE.search(reading.said.encode()) for reading in readings
         ),

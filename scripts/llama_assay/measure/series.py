@@ -73,7 +73,7 @@ def _begin(recipe: MeasureRecipe, heats: Heats, journal: Journal, context: Conte
         pilots = [heats.run("process", run, arms).readings for run in runs]
     mode, reason = modes.choose(recipe, pilots, psutil.virtual_memory().available)
     if earlier := journal.read():
-        if earlier.holds[-1].host == hold.host and earlier.mode == mode:
+        if earlier.holds[-1].host == hold.host and modes.may_go_on(earlier.mode, mode, reason):
             if journal.log.is_file():
                 text = journal.log.read_text(encoding="utf-8", errors="replace")
                 context.log.write(f"\n# the log of the interrupted run\n{text}\n")
@@ -81,7 +81,7 @@ def _begin(recipe: MeasureRecipe, heats: Heats, journal: Journal, context: Conte
             return earlier.model_copy(update={"holds": (*earlier.holds, hold)})
         kept = journal.set_aside()
         context.log.say(
-            f"starting again, as the host or mode has changed; earlier rounds are in {kept}"
+            f"starting again, as the host has changed or lockstep no longer fits; earlier rounds are in {kept}"
         )
     seed = int(recipe.key()[:8], 16) if recipe.seed is None else recipe.seed
     return Measurement(mode=mode, mode_reason=reason, seed=seed, holds=(hold,))
