@@ -56,6 +56,22 @@ def test_nothing_is_left_and_the_next_run_resumes_and_says_so(lab, ending):
     assert (lab.folder / "calls").read_text().count("\n") == 7 + 6
 
 
+def test_ctrl_c_is_not_lost_while_a_child_is_being_started(lab):
+    script = """if True:
+        import os, signal
+        from llama_assay.system import process, warden
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        with warden.watched():
+            os.register_at_fork(after_in_parent=lambda: signal.raise_signal(signal.SIGINT))
+            try:
+                process.run(process.Command(("sleep", "30"), dict(os.environ)))
+            except KeyboardInterrupt:
+                print("interrupted")
+    """
+    assert lab.call(sys.executable, "-c", script) == "interrupted\n"
+    wait_until(lambda: not lab.processes(), 10)
+
+
 def test_rounds_before_a_crash_are_kept_and_not_taken_up(lab):
     script = 'echo >> "$CALLS"; [ $(wc -l < "$CALLS") -ne 5 ] && echo speed=1'
     lab.study(experiments={"e": shell(script, env={"CALLS": str(lab.folder / "calls")})})

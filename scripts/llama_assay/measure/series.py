@@ -81,7 +81,7 @@ def _begin(recipe: MeasureRecipe, heats: Heats, journal: Journal, context: Conte
             return earlier.model_copy(update={"holds": (*earlier.holds, hold)})
         kept = journal.set_aside()
         context.log.say(
-            f"starting again, as the host has changed or lockstep no longer fits; earlier rounds are in {kept}"
+            f"starting again, as the host or its valid mode has changed; the rounds are in {kept}"
         )
     seed = int(recipe.key()[:8], 16) if recipe.seed is None else recipe.seed
     return Measurement(mode=mode, mode_reason=reason, seed=seed, holds=(hold,))

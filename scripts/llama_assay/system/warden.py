@@ -10,6 +10,7 @@ import os
 import secrets
 import select
 import signal
+import sys
 import time
 from collections.abc import Iterator
 
@@ -57,8 +58,17 @@ def interrupt_jobs() -> None:
 
 def _interrupt_once(*_: object) -> None:
     for ending in _ENDINGS:
-        signal.signal(ending, signal.SIG_IGN)
+        signal.signal(ending, lambda *_: None)
     raise KeyboardInterrupt
+
+
+def _interrupt_again(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops an exception that is raised in a fork's hook or in a finalizer."""
+    if not isinstance(lost.exc_value, KeyboardInterrupt):
+        return sys.__unraisablehook__(lost)
+    signal.signal(signal.SIGALRM, _interrupt_once)
+    signal.setitimer(signal.ITIMER_REAL, 0.02)
+    return None
 
 
 @contextlib.contextmanager
@@ -66,6 +76,7 @@ def watched() -> Iterator[None]:
     """Run a job under a warden. Enter this before any thread starts or any lock is taken."""
     job = psutil.Process()
     owners = [p for p in job.parents() if str(p.pid) == os.environ.get(_OWNER)]
+    sys.unraisablehook = _interrupt_again
     for ending in _ENDINGS:
         if signal.getsignal(ending) is not signal.SIG_IGN:
             signal.signal(ending, _interrupt_once)
