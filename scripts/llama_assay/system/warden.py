@@ -64,11 +64,11 @@ def _interrupt_once(*_: object) -> None:
 
 def _interrupt_again(lost: "sys.UnraisableHookArgs") -> None:
     """Python drops an exception that is raised in a fork's hook or in a finalizer."""
-    if not isinstance(lost.exc_value, KeyboardInterrupt):
-        return sys.__unraisablehook__(lost)
-    signal.signal(signal.SIGALRM, _interrupt_once)
-    signal.setitimer(signal.ITIMER_REAL, 0.02)
-    return None
+    if isinstance(lost.exc_value, KeyboardInterrupt):
+        signal.signal(signal.SIGALRM, _interrupt_once)
+        signal.setitimer(signal.ITIMER_REAL, 0.02)
+    else:
+        sys.__unraisablehook__(lost)
 
 
 @contextlib.contextmanager
