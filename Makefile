@@ -65,4 +65,4 @@ lock:
 	$(LOCK) envs/converter.in -o envs/converter.txt
 
 schema: setup
-	$(BIN)/python -c 'import json; from llama_assay.study.schema import Study; print(json.dumps(Study.model_json_schema(), indent=1))' > config/study.schema.json
+	$(BIN)/python -c 'import json; from llama_assay.workflow.planner import study_schema; print(json.dumps(study_schema(), indent=1))' > config/study.schema.json

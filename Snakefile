@@ -3,19 +3,20 @@ include: "rules/plan.smk"
 
 rule all:
     input:
-        published=WIRING.published(),
-        stamp=str(WIRING.run.stamp),
-        artifacts=WIRING.everything(),
+        tables=RULES.tables,
+        artifacts=RULES.artifacts,
     message:
         "all"
 
 
 include: "rules/source.smk"
-include: "rules/patch.smk"
-include: "rules/check.smk"
 include: "rules/build.smk"
-include: "rules/models.smk"
+include: "rules/model.smk"
+include: "rules/traffic.smk"
+include: "rules/probe.smk"
 include: "rules/measure.smk"
 include: "rules/dispatch.smk"
+include: "rules/output.smk"
+include: "rules/scan.smk"
 include: "rules/quality.smk"
 include: "rules/tables.smk"

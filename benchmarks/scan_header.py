@@ -14,7 +14,7 @@ from pathlib import Path
 import gguf
 import numpy as np
 
-from llama_assay.scan.model import scan_model
+from llama_assay.llamacpp.scan.model import scan_model
 
 TOKENS = 150_000
 TENSORS = 340

@@ -12,8 +12,8 @@ from collections import Counter
 from pathlib import Path
 
 import bed
-from llama_assay.dispatch.counts import Request, Timeline
 from llama_assay.llamacpp import bench, graphs, kernels
+from llama_assay.stages.dispatch.counts import Request, Timeline
 from llama_assay.system import locks, process
 from llama_assay.system.process import Command
 
@@ -22,7 +22,7 @@ def with_frida(argv, folder):
     request = Request(argv=argv, env={}, symbols=kernels.KERNELS, marks=graphs.MARKS, folder=folder)
     request.write(asked := Path(folder, "request.json"))
     answer = Path(folder, "answer.json")
-    tracer = (sys.executable, "-m", "llama_assay.dispatch.tracer", str(asked), str(answer))
+    tracer = (sys.executable, "-m", "llama_assay.stages.dispatch.tracer", str(asked), str(answer))
     seconds = process.run(Command(tracer, {"PATH": "/usr/bin:/bin"})).seconds
     return sum((Counter(each.hits) for each in Timeline.read(answer).stretches), Counter()), seconds
 

@@ -11,7 +11,7 @@ import numpy as np
 
 import bed
 from llama_assay.llamacpp import bench
-from llama_assay.measure.lockstep import Entrant, race
+from llama_assay.stages.measure.lockstep import Entrant, race
 from llama_assay.system import locks, process
 from llama_assay.system.process import Command
 

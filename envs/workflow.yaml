@@ -15,6 +15,7 @@ dependencies:
   - requests>=2.32
   - tenacity>=9
   - urllib3>=2
+  - webencodings>=0.5
   - pip:
       - frida>=17,<18
       - gguf>=0.17

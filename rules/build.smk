@@ -3,20 +3,25 @@
 
 rule build:
     input:
-        upstream=WIRING.inputs("build"),
+        source=RULES.needs("source"),
+        patched=RULES.needs("patch"),
+        checked=RULES.needs("check"),
     output:
-        manifest=WIRING.output("build"),
+        manifest="results/store/build/{key}/manifest.json",
     log:
-        WIRING.log("build"),
+        "results/logs/build/{key}.log",
+    benchmark:
+        "results/benchmarks/build/{key}.tsv"
     conda:
-        ENVIRONMENT
-    threads: WIRING.many_cpus
+        "../envs/workflow.yaml"
+    threads: RULES.many_cpus
     resources:
         machine=1,
-        mem_mb=WIRING.memory("build"),
+        mem_mb=RULES.memory,
     params:
-        title=WIRING.title("build"),
+        job=RULES.job,
+        title=RULES.title,
     message:
         "{params.title}"
     shell:
-        JOB
+        "{params.job:q} build {wildcards.key} {threads} {input:q}"

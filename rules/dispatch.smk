@@ -3,20 +3,25 @@
 
 rule dispatch:
     input:
-        upstream=WIRING.inputs("dispatch"),
+        builds=RULES.needs(*BUILDS),
+        models=RULES.needs(*MODELS),
+        requests=RULES.needs("traffic"),
     output:
-        manifest=WIRING.output("dispatch"),
+        manifest="results/store/dispatch/{key}/manifest.json",
     log:
-        WIRING.log("dispatch"),
+        "results/logs/dispatch/{key}.log",
+    benchmark:
+        "results/benchmarks/dispatch/{key}.tsv"
     conda:
-        ENVIRONMENT
-    threads: WIRING.threads("dispatch")
+        "../envs/workflow.yaml"
+    threads: RULES.arm_threads
     resources:
         machine=1,
-        mem_mb=WIRING.memory("dispatch"),
+        mem_mb=RULES.memory,
     params:
-        title=WIRING.title("dispatch"),
+        job=RULES.job,
+        title=RULES.title,
     message:
         "{params.title}"
     shell:
-        JOB
+        "{params.job:q} dispatch {wildcards.key} {threads} {input:q}"

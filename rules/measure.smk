@@ -1,64 +1,28 @@
-# In: builds and models. Out: a server's requests, a probe of each arm that expects something, and
-# the samples.
+# In: the arms' builds and models. Out: the samples.
 
 
-rule traffic:
-    input:
-        upstream=WIRING.inputs("traffic"),
-    output:
-        manifest=WIRING.output("traffic"),
-    log:
-        WIRING.log("traffic"),
-    conda:
-        ENVIRONMENT
-    resources:
-        machine=1,
-    params:
-        title=WIRING.title("traffic"),
-    message:
-        "{params.title}"
-    shell:
-        JOB
-
-
-rule probe:
-    input:
-        upstream=WIRING.inputs("probe"),
-    output:
-        manifest=WIRING.output("probe"),
-    log:
-        WIRING.log("probe"),
-    conda:
-        ENVIRONMENT
-    threads: WIRING.threads("probe")
-    resources:
-        machine=1,
-        mem_mb=WIRING.memory("probe"),
-    params:
-        title=WIRING.title("probe"),
-    message:
-        "{params.title}"
-    shell:
-        JOB
-
-
+# It has no benchmark: Snakemake would poll the arms' memory while they are being timed.
 rule measure:
     input:
-        upstream=WIRING.inputs("measure"),
+        builds=RULES.needs(*BUILDS),
+        models=RULES.needs(*MODELS),
+        requests=RULES.needs("traffic"),
+        probes=RULES.needs("probe"),
     output:
-        manifest=WIRING.output("measure"),
+        manifest="results/store/measure/{key}/manifest.json",
     log:
-        WIRING.log("measure"),
+        "results/logs/measure/{key}.log",
     conda:
-        ENVIRONMENT
-    threads: WIRING.all_cpus
+        "../envs/workflow.yaml"
+    threads: RULES.all_cpus
     resources:
         machine=WHOLE_MACHINE,
-        mem_mb=WIRING.memory("measure"),
-        slurm_extra=WIRING.exclusive,
+        mem_mb=RULES.memory,
+        slurm_extra=RULES.exclusive,
     params:
-        title=WIRING.title("measure"),
+        job=RULES.job,
+        title=RULES.title,
     message:
         "{params.title}"
     shell:
-        JOB
+        "{params.job:q} measure {wildcards.key} {threads} {input:q}"

@@ -3,27 +3,26 @@
 import sys
 from pathlib import Path
 
-sys.path.insert(0, str(Path(workflow.basedir) / "scripts"))
+sys.path.insert(0, str(Path(str(workflow.current_basedir)).parent / "scripts"))
 
-from llama_assay.workflow.wiring import WHOLE_MACHINE, Wiring
+from llama_assay.workflow.rules import WHOLE_MACHINE, Rules
 
-WIRING = Wiring(workflow)
-PYTHON = WIRING.run.python
-ENVIRONMENT = "../envs/workflow.yaml"
-JOB = "{PYTHON:q} -P -m llama_assay.workflow.job {rule} {wildcards.key} {threads}"
+RULES = Rules(workflow, config)
+BUILDS = ("build", "local")
+MODELS = ("local", "download", "hub", "convert", "random", "quantize")
 
 
 wildcard_constraints:
-    key="[0-9a-f]+",
+    key="[0-9a-f]{20}",
 
 
 onstart:
-    WIRING.run.begin()
+    RULES.invocation.begin()
 
 
 onsuccess:
-    WIRING.end()
+    RULES.end()
 
 
 onerror:
-    WIRING.end()
+    RULES.end()

@@ -1,123 +1,53 @@
-# In: models, builds and corpora. Out: headers, loads, scores and output checks.
-
-
-rule scan:
-    input:
-        upstream=WIRING.inputs("scan"),
-    output:
-        manifest=WIRING.output("scan"),
-    log:
-        WIRING.log("scan"),
-    conda:
-        ENVIRONMENT
-    resources:
-        machine=1,
-    params:
-        title=WIRING.title("scan"),
-    message:
-        "{params.title}"
-    shell:
-        JOB
-
-
-rule load:
-    input:
-        upstream=WIRING.inputs("load"),
-    output:
-        manifest=WIRING.output("load"),
-    log:
-        WIRING.log("load"),
-    conda:
-        ENVIRONMENT
-    resources:
-        machine=1,
-        mem_mb=WIRING.memory("load"),
-    params:
-        title=WIRING.title("load"),
-    message:
-        "{params.title}"
-    shell:
-        JOB
-
-
-rule audit:
-    input:
-        upstream=WIRING.inputs("audit"),
-    output:
-        manifest=WIRING.output("audit"),
-    log:
-        WIRING.log("audit"),
-    conda:
-        ENVIRONMENT
-    threads: 0
-    resources:
-        machine=1,
-    params:
-        title=WIRING.title("audit"),
-    message:
-        "{params.title}"
-    shell:
-        JOB
+# In: models, a build and a corpus. Out: a reference's logits, and the others' scores against them.
 
 
 rule reference:
     input:
-        upstream=WIRING.inputs("reference"),
+        build=RULES.needs(*BUILDS),
+        model=RULES.needs(*MODELS),
+        corpus=RULES.needs("corpus"),
     output:
-        manifest=WIRING.output("reference"),
+        manifest="results/store/reference/{key}/manifest.json",
     log:
-        WIRING.log("reference"),
+        "results/logs/reference/{key}.log",
+    benchmark:
+        "results/benchmarks/reference/{key}.tsv"
     conda:
-        ENVIRONMENT
-    threads: WIRING.many_cpus
+        "../envs/workflow.yaml"
+    threads: RULES.many_cpus
     resources:
         machine=1,
-        mem_mb=WIRING.memory("reference"),
+        mem_mb=RULES.memory,
     params:
-        title=WIRING.title("reference"),
+        job=RULES.job,
+        title=RULES.title,
     message:
         "{params.title}"
     shell:
-        JOB
+        "{params.job:q} reference {wildcards.key} {threads} {input:q}"
 
 
 rule quality:
     input:
-        upstream=WIRING.inputs("quality"),
+        build=RULES.needs(*BUILDS),
+        model=RULES.needs(*MODELS),
+        reference=RULES.needs("reference"),
     output:
-        manifest=WIRING.output("quality"),
+        manifest="results/store/quality/{key}/manifest.json",
     log:
-        WIRING.log("quality"),
+        "results/logs/quality/{key}.log",
+    benchmark:
+        "results/benchmarks/quality/{key}.tsv"
     conda:
-        ENVIRONMENT
-    threads: WIRING.many_cpus
+        "../envs/workflow.yaml"
+    threads: RULES.many_cpus
     resources:
         machine=1,
-        mem_mb=WIRING.memory("quality"),
+        mem_mb=RULES.memory,
     params:
-        title=WIRING.title("quality"),
+        job=RULES.job,
+        title=RULES.title,
     message:
         "{params.title}"
     shell:
-        JOB
-
-
-rule output:
-    input:
-        upstream=WIRING.inputs("output"),
-    output:
-        manifest=WIRING.output("output"),
-    log:
-        WIRING.log("output"),
-    conda:
-        ENVIRONMENT
-    threads: WIRING.threads("output")
-    resources:
-        machine=1,
-        mem_mb=WIRING.memory("output"),
-    params:
-        title=WIRING.title("output"),
-    message:
-        "{params.title}"
-    shell:
-        JOB
+        "{params.job:q} quality {wildcards.key} {threads} {input:q}"

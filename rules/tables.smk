@@ -3,14 +3,18 @@
 
 rule tables:
     input:
-        artifacts=WIRING.everything(),
+        artifacts=RULES.artifacts,
     output:
-        published=WIRING.reported(),
-        stamp=str(WIRING.run.stamp),
+        published=RULES.reported(),
+        stamp=RULES.stamp,
     log:
-        str(WIRING.results.tables_log),
+        "results/logs/tables.log",
+    benchmark:
+        "results/benchmarks/tables.tsv"
     localrule: True
+    params:
+        python=RULES.own_python,
     message:
         "tables"
     shell:
-        "{sys.executable:q} -P -m llama_assay.workflow.tables"
+        "{params.python:q} -P -m llama_assay.workflow.tables"

@@ -4,7 +4,7 @@ import time
 import pytest
 from hypothesis import settings
 
-from lab import ROOT, Lab, git
+from lab import ROOT, Lab, QuickLab, git
 from real_lab import RealLab
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -13,7 +13,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture
 def lab(tmp_path):
-    return Lab(tmp_path / "my étude")
+    return QuickLab(tmp_path / "my étude")
 
 
 @pytest.fixture

@@ -1,18 +1,25 @@
 """A folder in which a test writes a study, runs it as a user would, and reads the results."""
 
+import contextlib
 import csv
+import io
 import os
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import psutil
+import pytest
 import yaml
 
-from llama_assay.plan.planner import plan_file
+from llama_assay.commands import main
 from llama_assay.store.results import Results
+from llama_assay.workflow.job import run_job
+from llama_assay.workflow.planner import plan_file
+from llama_assay.workflow.rules import Rules
 
 ROOT = Path(__file__).parents[1]
 ASSAY = [sys.executable, "-m", "llama_assay"]
@@ -71,7 +78,7 @@ class Lab:
         return self.write("study.yaml", yaml.safe_dump(sections, sort_keys=False))
 
     def plan(self):
-        return plan_file(self.folder / "study.yaml", Results(self.results).digests)
+        return plan_file(self.folder / "study.yaml", Results(self.results))
 
     def refs(self):
         return {job.ref for job in self.plan().jobs}
@@ -103,9 +110,9 @@ class Lab:
         self.env |= {"KILLED": str(killed), "PYTHONPATH": os.pathsep.join(filter(None, paths))}
         while True:
             before = len(list(killed.iterdir()))
-            said = self.run(code=(0, 4))
+            said = self.call(*SNAKEMAKE, "--configfile", "study.yaml", code=(0, 1))
             if len(list(killed.iterdir())) == before:
-                assert "incomplete" not in said, said
+                assert "failed" not in said, said
                 return {path.name.split()[0] for path in killed.iterdir()}
             wait_until(lambda: not self.processes(), 10)
 
@@ -159,3 +166,41 @@ class Lab:
         action()
         fresh = (log for log, written in logs().items() if before.get(log) != written)
         return sorted(log.read_text().split(", started")[0].removeprefix("# ") for log in fresh)
+
+
+class QuickLab(Lab):
+    """`run` and `assay` stay in this process, and a plain loop stands in for Snakemake."""
+
+    def run(self, *args, code=0):
+        return self.assay("run", "study.yaml", *args, code=code)
+
+    def assay(self, *args, code=0):
+        said = io.StringIO()
+        with (
+            contextlib.chdir(self.folder),
+            contextlib.redirect_stdout(said),
+            contextlib.redirect_stderr(said),
+            mock.patch.dict(os.environ, self.env, clear=True),
+            mock.patch("sys.argv", ["llama-assay", *map(str, args)]),
+            mock.patch("llama_assay.workflow.run.args_to_api", _make_what_is_missing),
+            pytest.raises(SystemExit) as ended,
+        ):
+            main()
+        codes = code if isinstance(code, tuple) else (code,)
+        assert (ended.value.code or 0) in codes, said.getvalue()
+        assert "Traceback" not in said.getvalue(), said.getvalue()
+        return said.getvalue()
+
+    def run_with_snakemake(self, *args, code=0):
+        return self.call(*ASSAY, "run", "study.yaml", *args, code=code)
+
+
+def _make_what_is_missing(*_):
+    invocation = Rules.prepared
+    plan, has = invocation.plan, invocation.results.has
+    if missing := [job for job in plan.jobs if not has(job.ref)]:
+        invocation.begin()
+    for job in missing:
+        if all(map(has, job.needs)):
+            run_job(job, plan, 2)
+    return all(has(job.ref) for job in missing)

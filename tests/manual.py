@@ -7,7 +7,7 @@ import yaml
 from lab import ROOT
 from real_lab import BASE
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "config" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PATCH = ROOT / "config" / "patches" / "tinyblas-single-token.patch"
 
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from lab import Lab, speed_patch
+from lab import QuickLab, speed_patch
 
 NEW_DEFAULT = """--- a/CMakeLists.txt
 +++ b/CMakeLists.txt
@@ -44,7 +44,7 @@ def outputs(artifact):
 @pytest.fixture(scope="module")
 def in_turn(tmp_path_factory, engine):
     """Builds that took turns in one Ninja tree, in this order."""
-    lab = Lab(tmp_path_factory.mktemp("turns") / "study")
+    lab = QuickLab(tmp_path_factory.mktemp("turns") / "study")
     return {
         name: build(lab, engine, name)
         for name in ("stock", "one-file", "header", "default", "unwatched")

@@ -4,14 +4,14 @@ import re
 
 import pytest
 
-from lab import ENGINE_COUNTS, SPEED, Lab
-from llama_assay.dispatch.symbols import choose
+from lab import ENGINE_COUNTS, SPEED, QuickLab
 from llama_assay.llamacpp.kernels import KERNELS, counted_once, family
+from llama_assay.stages.dispatch.symbols import choose
 
 
 @pytest.fixture(scope="module")
 def traced(tmp_path_factory, engine):
-    lab = Lab(tmp_path_factory.mktemp("dispatch") / "study")
+    lab = QuickLab(tmp_path_factory.mktemp("dispatch") / "study")
     common = {"driver": "command", "metrics": SPEED, "rounds": 1, "warmup": 0, "build": "shared"}
     common |= {
         "command": ["{build}/engine", "{threads}"],

@@ -12,8 +12,8 @@ import zipfile
 import pytest
 
 from lab import ASSAY, ROOT, SPEED, shell, speed_patch
-from llama_assay.builds import dependencies
 from llama_assay.errors import InputError, StageError
+from llama_assay.stages.build import dependencies
 
 NAMESPACES = not subprocess.run(["sh", "-c", "unshare -rm mount -t tmpfs none /tmp"]).returncode
 in_namespaces = pytest.mark.skipif(not NAMESPACES, reason="needs user namespaces")

@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from lab import shell
-from llama_assay.analysis import levels, rows
-from llama_assay.analysis.kernels import Traced
 from llama_assay.llamacpp import graphs
-from llama_assay.plan.views import KernelExpectation
+from llama_assay.stages.dispatch import DispatchRow, KernelExpectation, TracePart, levels
+from llama_assay.stages.dispatch.traces import Traced
+from llama_assay.store.keys import Ref
 
 SME2, I8MM, DOTPROD = (f"kai_run_matmul_x_{isa}_y" for isa in ("sme2", "neon_i8mm", "neon_dotprod"))
 REPACK, PLAIN = "ggml_gemv_q4_K_8x8_q8_K", "ggml_vec_dot_q4_0_q8_0"
@@ -24,14 +23,13 @@ def log(buffer, q4="SME2", q8="SME2"):
 
 
 @pytest.fixture
-def trace(lab):
-    lab.study(experiments={"e": shell("true")})
-    arm = lab.plan().experiments[0].arms[0]
-
+def trace():
     def make(hits, said, status="ok", **wanted):
-        row = rows.Dispatch(experiment="e", cpu="", workload="w", arm="a", status=status, output="")
+        row = DispatchRow(experiment="e", cpu="", workload="w", arm="a", status=status, output="")
         kernels = [KernelExpectation(workload="w", group=g, entered=e) for g, e in wanted.items()]
-        return Traced(arm.model_copy(update={"kernels": kernels}), row, "aarch64", hits, said)
+        ref = Ref(stage="dispatch", key="")
+        part = TracePart(trace=ref, own_symbols=(), kernels=kernels, must_die=False)
+        return Traced(part, row, "aarch64", hits, said)
 
     return make
 
@@ -61,7 +59,7 @@ def test_verdicts(trace, hits, said, subject, verdict):
 
 def test_what_is_expected_is_judged_and_no_count_meets_nothing(trace):
     def outcomes(traced):
-        return [row.outcome for row in levels.expectations(traced)]
+        return [outcome for _, outcome, _ in levels.expectations(traced)]
 
     missing = trace(
         {REPACK: 1}, log("CPU_REPACK"), sme2=True, dotprod=True, repack=False, sme=False

@@ -8,8 +8,8 @@ import signal
 import psutil
 import pytest
 
-from lab import Lab, wait_until
-from llama_assay.measure import modes
+from lab import QuickLab, wait_until
+from llama_assay.stages.measure import modes
 
 
 def bench(arms, **more):
@@ -36,7 +36,7 @@ def write(lab, engine, experiments):
 
 @pytest.fixture(scope="module")
 def ran(tmp_path_factory, engine):
-    lab = Lab(tmp_path_factory.mktemp("lockstep") / "study")
+    lab = QuickLab(tmp_path_factory.mktemp("lockstep") / "study")
     experiments = {
         "auto": bench({"env": {"TOKEN_US": 2000}}, output=True),
         "threads": bench({"threads": 2}, rounds=1),

@@ -1,15 +1,13 @@
 """The manual is true to the code. tests/real/test_real_manual.py runs its examples."""
 
-import dataclasses
 import re
-import typing
 
 import pytest
 
 from lab import ROOT
-from llama_assay.analysis.rows import Tables
+from llama_assay.stages.tables import columns, kinds
 from llama_assay.study.load import load_study
-from llama_assay.study.schema import Study
+from llama_assay.workflow.planner import study_schema
 from manual import PAGES, blocks, completed, furnish
 
 
@@ -21,7 +19,7 @@ def test_a_study_of_the_manual_plans(lab, name):
     study, _ = load_study(lab.write("example.yaml", text := blocks("yaml")[name]))
     if not study.emulators:
         lab.study(**completed(text))
-        assert [view.name for view in lab.plan().proofs] == list(study.experiments)
+        assert [view.name for view in lab.plan().experiments] == list(study.experiments)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -35,7 +33,7 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_every_key_of_a_study_is_in_the_manual():
-    text, schema = "".join(page.read_text() for page in PAGES), Study.model_json_schema()
+    text, schema = "".join(page.read_text() for page in PAGES), study_schema()
     keys = {
         key for each in (schema, *schema["$defs"].values()) for key in each.get("properties", ())
     }
@@ -44,6 +42,6 @@ def test_every_key_of_a_study_is_in_the_manual():
 
 def test_the_docs_list_every_column():
     page = (ROOT / "docs" / "results.md").read_text()
-    for name, hint in typing.get_type_hints(Tables).items():
-        columns = ", ".join(field.name for field in dataclasses.fields(typing.get_args(hint)[0]))
-        assert re.search(rf"^\| [^|]*`{name}`.* \| {columns} \|$", page, re.M), name
+    for name, kind in kinds().items():
+        listed = ", ".join(columns(kind))
+        assert re.search(rf"^\| [^|]*`{name}`.* \| {listed} \|$", page, re.M), name

@@ -14,16 +14,18 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from lab import ROOT, Lab, shell, speeds
-from llama_assay.analysis import rows
-from llama_assay.analysis.findings import analyse
-from llama_assay.plan.views import Plan, QualityView
+from lab import ROOT, QuickLab, shell, speeds
+from llama_assay.plan.views import Plan
 from llama_assay.report import charts, layout, markdown, webpage
 from llama_assay.report.drawing import svg
 from llama_assay.report.drawing.styles import BAND, VERDICTS
 from llama_assay.report.markup import Figure, Page, Table
 from llama_assay.report.publish import publish
+from llama_assay.stages.dispatch import DispatchRow
+from llama_assay.stages.measure import CellRow, ComparisonRow, SampleRow
+from llama_assay.stages.quality import QualityPart, QualityRow
 from llama_assay.store.results import Results
+from llama_assay.workflow.analysis import analyse
 
 SCRIPT = "<script>alert(1)</script> @someone #12"
 SVG = '</svg><img src=x> $x$ | `y` "日本語"'
@@ -34,7 +36,7 @@ GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
 @pytest.fixture(scope="module")
 def ran(tmp_path_factory):
-    lab = Lab(tmp_path_factory.mktemp("report") / "a study #1")
+    lab = QuickLab(tmp_path_factory.mktemp("report") / "a study #1")
     script = (ROOT / "tests" / "fake_server.py").read_text()
     lab.write("bin/llama-server", f"#!{sys.executable} -S\n{script}").chmod(0o755)
     lab.write("m.gguf", "weights")
@@ -143,7 +145,7 @@ def test_the_forest_says_what_the_table_says(ran):
 
 
 def test_an_interval_and_the_margin_are_drawn_where_the_axis_says(findings):
-    row = replace(findings.tables.comparisons[0], ratio=2, low=0.5, high=5, verdict="worse")
+    row = replace(findings.tables[ComparisonRow][0], ratio=2, low=0.5, high=5, verdict="worse")
     chart = charts.Forest("", (charts.Ratios("m", "higher", "b", (row,)),), 0.5, (0.2, 10))
     drawing = ElementTree.fromstring(svg.draw(chart, "c"))
     ticks = {text.text: float(text.get("x", 0)) for text in drawing.iter("text")}
@@ -162,9 +164,9 @@ def test_an_interval_and_the_margin_are_drawn_where_the_axis_says(findings):
 
 
 def test_rounds_hold_every_sample_with_the_load_and_the_breaks(findings):
-    findings.tables.samples[:] = [
+    findings.tables[SampleRow][:] = [
         replace(s, hold=1 + (s.round > 4), other_cpus=s.round / 4, steal_cpus=1)
-        for s in findings.tables.samples
+        for s in findings.tables[SampleRow]
     ]
     figure = figures(findings, charts.Rounds)[0]
     chart = figure.charts[0]
@@ -197,29 +199,29 @@ def test_a_lost_request_keeps_its_curve_under_the_top(ran, findings):
 
 def test_speed_stands_against_the_divergence_from_the_reference(findings):
     ref = findings.plan.jobs[0].ref
-    view = QualityView(
+    view = QualityPart(
         name="q", corpus="c", context=8, chunks=2, reference_name="m", reference=ref, models=()
     )
-    findings.plan = findings.plan.model_copy(update={"qualities": (view,)})
-    score = rows.Quality(quality="q", model="m", against="m", context=8, verdict="reference")
+    findings.plan = findings.plan.model_copy(update={"parts": (view,)})
+    score = QualityRow(quality="q", model="m", against="m", context=8, verdict="reference")
     lossy = replace(score, model="n", verdict="worse", kl_divergence=0.5, kl_divergence_error=0.25)
-    findings.tables.quality += [score, lossy]
+    findings.tables[QualityRow][:] += [score, lossy]
     (figure,) = figures(findings, charts.Scatter)
     points = [series.points[0] for series in figure.charts[0].series]
-    medians = [cell.median for cell in findings.tables.cells if cell.metric == "throughput"]
+    medians = [cell.median for cell in findings.tables[CellRow] if cell.metric == "throughput"]
     assert [(p.x, p.y) for p in points] == [(0, medians[0]), (0.5, medians[1])]
     assert points[1].x_range == (0.25, 0.75)
     assert "KL divergence (lower is better)" in svg.draw(figure.charts[0], "c")
-    findings.tables.quality[1] = replace(score, model="n", verdict="not measured")
+    findings.tables[QualityRow][1] = replace(score, model="n", verdict="not measured")
     assert not figures(findings, charts.Scatter)
 
 
 def test_the_dispatch_map_shades_within_a_family_and_never_an_unknown(findings):
-    view = findings.plan.experiments[1]
-    blank = rows.Dispatch(
+    view = findings.plan.timed[1]
+    blank = DispatchRow(
         experiment=view.name, cpu=view.cpu, workload="w", arm="four", status="ok", output=""
     )
-    findings.tables.dispatch += [
+    findings.tables[DispatchRow][:] += [
         replace(blank, symbol="a", family="big", hits=1000),
         replace(blank, symbol="a", family="big", hits=250, arm="one"),
         replace(blank, symbol="b", family="small", hits=2),
@@ -262,7 +264,7 @@ def test_the_command_and_the_study_come_back_out_of_the_markdown(ran):
     command, study = (t.content for t in GITHUB.parse(ran.report()) if t.type == "fence")
     assert shlex.split(command) == ["llama-assay", "run", "study.yaml", "--label", LABEL]
     assert study == (ran.folder / "study.yaml").read_text().replace("me:hunter2secret", "***")
-    assert ran.row("comparisons", arm=LONG, metric="speed")["verdict"] == "tie"
+    assert ran.row("comparisons", arm=f"'{LONG}", metric="speed")["verdict"] == "tie"
     assert ran.row("comparisons", arm=SVG, metric="speed")["experiment"] == SCRIPT
 
 
@@ -294,7 +296,7 @@ def test_a_name_stays_text_on_github(name):
 
 
 def test_a_huge_study_fits_a_pull_request_and_says_what_it_left_out(findings):
-    findings.tables.comparisons *= 400
+    findings.tables[ComparisonRow][:] *= 400
     study = findings.plan.study.model_copy(update={"text": "# é\n" * 30_000})
     findings.plan = findings.plan.model_copy(update={"study": study})
     text = markdown.render(*layout.for_pull_request(findings))
@@ -327,10 +329,10 @@ def test_a_failure_to_draw_costs_no_verdict(ran, findings, tmp_path, monkeypatch
 
     monkeypatch.setattr(module, function, fail)
     results = Results(shutil.copytree(ran.results, tmp_path / "results", symlinks=True))
-    summary = publish(findings.plan, results)
+    summary = publish(analyse(findings.plan, results))
     assert summary.exit_code == 4
-    assert "KEEP_CANDIDATE" in summary.text
-    assert "KEEP_CANDIDATE" in (results.tables / "gates.tsv").read_text(encoding="utf-8")
+    assert "ROLLBACK_TO_BASELINE" in summary.text
+    assert "ROLLBACK_TO_BASELINE" in (results.tables / "gates.tsv").read_text(encoding="utf-8")
     assert "ValueError: &lt;no ink&gt;" in results.page.read_text(encoding="utf-8")
 
 

@@ -9,10 +9,11 @@ from http.server import ThreadingHTTPServer
 import pytest
 
 import fake_server
-from lab import ROOT, Lab, shell, speeds, wait_until
+from lab import ROOT, QuickLab, shell, speeds, wait_until
+from llama_assay.drivers.serving import client, replies
 from llama_assay.errors import InputError
-from llama_assay.plan.trials import Spread, TrafficRecipe
-from llama_assay.serving import client, replies, traffic
+from llama_assay.stages.traffic import Spread, TrafficRecipe
+from llama_assay.stages.traffic import run as traffic
 from llama_assay.study.traces import Request, read_trace
 
 
@@ -81,7 +82,9 @@ def served(arms, **more):
 
 @pytest.fixture(scope="module")
 def ran(tmp_path_factory):
-    lab = Lab(tmp_path_factory.mktemp("serving") / "study", {"http_proxy": "http://127.0.0.1:1"})
+    lab = QuickLab(
+        tmp_path_factory.mktemp("serving") / "study", {"http_proxy": "http://127.0.0.1:1"}
+    )
     script = (ROOT / "tests" / "fake_server.py").read_text()
     lab.write("bin/llama-server", f"#!{sys.executable} -S\n{script}").chmod(0o755)
     lab.write("m.gguf", "weights")
@@ -104,11 +107,12 @@ def ran(tmp_path_factory):
     return lab
 
 
-def test_a_microbenchmark_win_that_fails_in_serving_is_not_promoted(ran):
+def test_a_microbenchmark_win_that_fails_in_serving_is_not_kept(ran):
     row = ran.row("decisions", candidate="mine")
     assert (row["microbenchmark"], row["serving"]) == ("pass", "fail")
     assert row["decision"] == "ROLLBACK_TO_BASELINE"
-    assert row["reason"].startswith("not promoted, despite its microbenchmark: failed serving")
+    assert row["reason"].startswith("slower: w throughput, uplift 0%: the median misses")
+    assert {row["decision"] for row in ran.table("gates", arm="mine")} == {"ROLLBACK_TO_BASELINE"}
     assert "mine and stock are the same artifact, but for settings" in ran.report()
     assert "too few for a p99" in ran.report()
 

@@ -12,7 +12,7 @@ from lab import ROOT
 from llama_assay.system import progress
 from llama_assay.system.facts import Layout
 from llama_assay.system.host import probe_record
-from llama_assay.upkeep.doctor import of_layout
+from llama_assay.workflow.doctor import of_layout
 from real_lab import DEFAULT
 
 
@@ -31,7 +31,7 @@ def test_init_writes_a_study_that_plans_and_that_its_schema_accepts(lab):
     for study in (text, gated):
         jsonschema.validate(yaml.safe_load(study), schema)
         lab.write("study.yaml", study)
-        assert len(lab.plan().experiments[0].checks) == 2 * (study == gated)
+        assert len(lab.plan().timed[0].checks) == 2 * (study == gated)
     assert yaml.safe_load(text)["sources"] == DEFAULT["sources"]
     assert "exists" in lab.assay("init", code=2)
     assert (lab.folder / "study.yaml").read_text() == gated

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import quantile_test, ttest_rel
 
-from llama_assay.stats import gate, order, stopping
-from llama_assay.stats.interval import (
+from llama_assay.verdicts import gate, order, stopping
+from llama_assay.verdicts.interval import (
     LOOKS,
     Estimate,
     estimate,
@@ -18,8 +18,8 @@ from llama_assay.stats.interval import (
     planned_ranks,
     rank_for,
 )
-from llama_assay.stats.paired import mean_difference
-from llama_assay.stats.verdict import rounds_needed, verdict
+from llama_assay.verdicts.paired import mean_difference
+from llama_assay.verdicts.verdict import corrected, rounds_needed, verdict
 
 
 @given(st.lists(st.floats(0.1, 10), min_size=6, max_size=80))
@@ -74,6 +74,42 @@ def test_the_stopping_rule_holds_its_error_rate(noise, arms):
     chance = random.Random(1)
     trials = [simulate(chance, NOISES[noise], 1, 0, arms) for _ in range(4000)]
     assert 0.01 < sum(set(found) != {"inconclusive"} for found in trials) / 4000 < 0.055
+
+
+@pytest.mark.parametrize("rounds", [12, "auto"])
+def test_forty_identical_cells_show_a_difference_in_at_most_one_run_of_twenty(rounds):
+    """Eight workloads and six arms, with no margin. Uncorrected, many runs show one."""
+    chance, runs = random.Random(3), 400
+    cells = [
+        stopping.Question(run=run, slot="", arm=arm, baseline=0)
+        for run in range(8)
+        for arm in range(1, 6)
+    ]
+    alone = together = 0
+    for _ in range(runs):
+        data = [
+            [[chance.uniform(800, 1200) for _ in range(30)] for _ in range(6)] for _ in range(8)
+        ]
+        for look in LOOKS if rounds == "auto" else [rounds]:
+
+            def values(run, slot, arm, look=look, data=data):
+                return data[run][arm][:look]
+
+            if rounds == "auto" and stopping.all_settled(cells, values, 0, cells):
+                break
+        planned = rounds == "auto"
+        found = {
+            c: verdict(stopping.answer(c, values, planned=planned), 0, "higher") for c in cells
+        }
+        alone += set(found.values()) != {"inconclusive"}
+        together += any(
+            corrected(word, stopping.jointly(cell, values, 40, planned=planned)) != "inconclusive"
+            for cell, word in found.items()
+            if word != "inconclusive"
+        )
+    print(f"{rounds} rounds: {alone} of {runs} runs by themselves, {together} corrected")
+    assert alone / runs > 0.3
+    assert together / runs <= 0.05
 
 
 def test_a_real_slowdown_is_found_and_never_called_a_tie():

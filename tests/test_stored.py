@@ -11,17 +11,22 @@ import pytest
 
 from lab import ROOT, Lab
 from llama_assay.errors import InputError, NewerFormat
-from llama_assay.plan.planner import plan_study
 from llama_assay.report.publish import publish
 from llama_assay.store import register
 from llama_assay.store.digests import Digests
+from llama_assay.store.integrity import damage
 from llama_assay.store.results import Results
 from llama_assay.study.load import load_study
 from llama_assay.system.host import HostFacts
-from llama_assay.upkeep.integrity import damage
-from llama_assay.workflow.stages import STAGES
+from llama_assay.workflow.analysis import analyse
+from llama_assay.workflow.planner import plan_study
 
 STORED = Lab(ROOT / "tests" / "stored" / "v1")
+FORMAT_1_STAGES = {
+    *("source", "patch", "check", "build", "local", "download", "hub", "environment", "convert"),
+    *("random", "corpus", "imatrix", "quantize", "traffic", "probe", "measure", "dispatch"),
+    *("output", "scan", "load", "audit", "reference", "quality"),
+}
 
 
 class ThatHostsDigests(Digests):
@@ -30,9 +35,13 @@ class ThatHostsDigests(Digests):
         return compilers.get(str(path)) or super().of(path)
 
 
+class ThatHostsResults(Results):
+    digests = ThatHostsDigests(Path("results"))
+
+
 def plan(name):
     host = HostFacts.read(STORED.folder / "host.json")
-    return plan_study(*load_study(Path(name)), host, ThatHostsDigests(Path("results")), "")
+    return plan_study(*load_study(Path(name)), host, ThatHostsResults(), "")
 
 
 @pytest.fixture
@@ -45,14 +54,14 @@ def copy(lab, monkeypatch):
 def test_the_keys_of_every_stage_are_what_they_were(copy):
     stored = json.loads((copy.folder / "keys.json").read_text())
     assert {name: {j.title: j.ref.key for j in plan(name).jobs} for name in stored} == stored
-    assert {title.split()[0] for keys in stored.values() for title in keys} == set(STAGES)
+    assert {title.split()[0] for keys in stored.values() for title in keys} == FORMAT_1_STAGES
 
 
 def test_nothing_would_run_and_the_tables_say_what_they_said(copy):
     planned = plan("study.yaml")
     assert all(Results().has(job.ref) for job in planned.jobs)
     assert set(register.entries(Results())[0].current) == {job.ref for job in planned.jobs}
-    assert publish(planned, Results()).exit_code == 0
+    assert publish(analyse(planned, Results())).exit_code == 0
     for table in (path.stem for path in STORED.results.glob("tables/*.tsv")):
         for now, then in zip(copy.table(table), STORED.table(table), strict=True):
             kept = {k: v for k, v in then.items() if k not in ("reason", "note", "mode_reason")}
@@ -60,7 +69,7 @@ def test_nothing_would_run_and_the_tables_say_what_they_said(copy):
 
 
 def test_a_later_format_is_refused_and_left_alone(copy):
-    ref = plan("study.yaml").experiments[0].measurement
+    ref = plan("study.yaml").timed[0].measurement
     manifest = Results().artifact(ref) / "manifest.json"
     assert damage(ref, Results()) is None
     manifest.write_text('{"format_version": 2}')

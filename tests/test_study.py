@@ -8,13 +8,13 @@ import pytest
 
 from lab import ASSAY, ROOT, shell
 from llama_assay.errors import InputError
-from llama_assay.plan.planner import plan_file
-from llama_assay.scan.lists import read_model_list
-from llama_assay.store.digests import Digests
+from llama_assay.llamacpp.scan.lists import read_model_list
+from llama_assay.stages.output import ByLogits
+from llama_assay.store.results import Results
 from llama_assay.study.load import load_study
-from llama_assay.study.schema import Study
 from llama_assay.study.traces import read_trace
 from llama_assay.text import read_text
+from llama_assay.workflow.planner import plan_file, study_schema
 
 GOOD = """\
 sources:
@@ -106,7 +106,7 @@ def test_line_ends_and_encodings_change_nothing(lab, saved):
         ("    margin", "\tmargin", "indent with spaces"),
         ("margin: 2 %", "rounds: 0", "neither auto nor a whole number"),
         ("margin: 2 %", "threads: many", "expected a whole number, found 'many'"),
-        ("margin: 2 %", "driver: bnch", "should be 'bench', 'completion', 'server' or 'command'"),
+        ("margin: 2 %", "driver: bnch", "no driver is named 'bnch'; did you mean 'bench'"),
         ("margin: 2 %", "cpus: 4096", "does not let us use CPU 4096"),
         ("margin: 2 %", "workloads: {w: {prompt: 1, generate: 1}}", "make two workloads"),
         ("margin: 2 %", "gate: [{metric: thruput, uplift: 0%}]", "did you mean 'throughput'?"),
@@ -150,7 +150,7 @@ def test_an_experiments_fields_are_the_defaults_of_its_arms(lab):
     arms = {"a": None, "b": {"threads": 1, "args": ["own"], "env": {"B": "own", "C": None}}}
     defaults = {"threads": 2, "args": ["first"], "env": {"A": 1, "B": 2, "C": 3}}
     lab.study(experiments={"e": shell("echo {threads}", arms, **defaults)})
-    a, b = (arm.launch for arm in lab.plan().experiments[0].arms)
+    a, b = (arm.launch for arm in lab.plan().timed[0].arms)
     assert (a.threads, a.args, dict(a.env)) == (2, ("first",), {"A": "1", "B": "2", "C": "3"})
     assert (b.threads, b.args, dict(b.env)) == (1, ("first", "own"), {"A": "1", "B": "own"})
 
@@ -175,7 +175,7 @@ def test_a_folder_is_hashed_through_its_links_and_without_our_results(lab):
     (lab.folder / "sub").symlink_to(elsewhere.parent)
     (elsewhere.parent / "circle").symlink_to(lab.folder)
     first = lab.refs()
-    assert lab.plan().experiments[0].arms[0].launch.command[-1] == (
+    assert lab.plan().timed[0].arms[0].launch.command[-1] == (
         "cat {study}/*.txt {study#1}/ {study#2}/p*"
     )
     lab.write("results/report.md", "new")
@@ -186,7 +186,7 @@ def test_a_folder_is_hashed_through_its_links_and_without_our_results(lab):
 
 def test_files_that_are_read_and_not_hashed_get_a_warning(lab):
     lab.study(experiments={"e": shell("cd {study} && ./run")})
-    assert "list the files that are read in 'inputs'" in lab.plan().experiments[0].warnings[0]
+    assert "list the files that are read in 'inputs'" in lab.plan().timed[0].warnings[0]
 
 
 def test_an_arm_with_another_build_and_model_is_held_against_the_first_build(lab):
@@ -195,14 +195,14 @@ def test_an_arm_with_another_build_and_model_is_held_against_the_first_build(lab
     text = GOOD.replace("experiments:", more).replace("env: {SWITCH: no}", "model: other")
     found = plan(lab, text)
     stock, other = found.experiments[0].arms
-    baseline = found.by_ref[other.output].recipe.baseline
+    baseline = found.by_ref[other.part(ByLogits).check].recipe.baseline
     assert (baseline.args, baseline.model) == (stock.launch.args, other.launch.model)
 
 
 def test_a_gate_on_swept_arms_leaves_the_baselines_own_settings_alone(lab):
     gate = {"metric": "speed", "uplift": "0%"}
     lab.study(experiments={"e": shell("{threads}", sweep={"threads": [1, 2]}, gate=gate)})
-    pairs = [(c.question.arm, c.question.baseline) for c in lab.plan().experiments[0].checks]
+    pairs = [(c.question.arm, c.question.baseline) for c in lab.plan().timed[0].checks]
     assert pairs == [(2, 0), (3, 1)]
 
 
@@ -232,11 +232,9 @@ def test_shipped_studies_plan(name, tmp_path):
     if "emulators:" in text:
         assert load_study(study)[0].experiments
     else:
-        assert plan_file(study, Digests(tmp_path / "results")).jobs
+        assert plan_file(study, Results(tmp_path / "results")).jobs
 
 
 def test_the_shipped_schema_is_current():
     """If not: make schema."""
-    assert (
-        json.loads((ROOT / "config" / "study.schema.json").read_text()) == Study.model_json_schema()
-    )
+    assert json.loads((ROOT / "config" / "study.schema.json").read_text()) == study_schema()

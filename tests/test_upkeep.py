@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from lab import ASSAY, SPEED, Lab, shell, speed_patch, speeds
+from lab import ASSAY, SPEED, QuickLab, shell, speed_patch, speeds
 
 
 def write_study(lab, engine, speed=150, **more):
@@ -21,7 +21,7 @@ def write_study(lab, engine, speed=150, **more):
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory, engine):
-    lab = Lab(tmp_path_factory.mktemp("original") / "study")
+    lab = QuickLab(tmp_path_factory.mktemp("original") / "study")
     write_study(lab, engine)
     lab.run()
     return lab
@@ -114,7 +114,7 @@ def test_gc_deletes_only_when_told_only_the_unused_and_measurements_last(copy, e
 
 
 def test_studies_that_share_a_store_build_once_and_gc_knows_them_all(tmp_path, engine):
-    store, labs = str(tmp_path / "store"), [Lab(tmp_path / name) for name in "xy"]
+    store, labs = str(tmp_path / "store"), [QuickLab(tmp_path / name) for name in "xy"]
     for lab, speed in zip(labs, (150, 200), strict=True):
         write_study(lab, engine, speed)
     runs = [lab.start(*ASSAY, "run", "study.yaml", "--store", store) for lab in labs]
@@ -137,18 +137,18 @@ def test_studies_that_share_a_store_build_once_and_gc_knows_them_all(tmp_path, e
 
     (tmp_path / "store").rename(tmp_path / "moved")
     assert "is gone" in x.run(code=2)
-    assert "Nothing to be done" in x.run("--store", str(tmp_path / "moved"))
+    assert "Nothing to be done" in x.run_with_snakemake("--store", str(tmp_path / "moved"))
 
 
 def test_tables_are_written_again_when_another_folder_has_changed_the_store(tmp_path):
-    x, y = (Lab(tmp_path / n, {"LLAMA_ASSAY_STORE": str(tmp_path / "store")}) for n in "xy")
+    x, y = (QuickLab(tmp_path / n, {"LLAMA_ASSAY_STORE": str(tmp_path / "store")}) for n in "xy")
     outside = tmp_path / "speed"
     for lab in (x, y):
-        lab.study(experiments={"e": shell('cat "$F"', env={"F": str(outside)}, rounds=1)})
+        lab.study(experiments={"e": shell('cat "$D/speed"', env={"D": str(tmp_path)}, rounds=1)})
     x.run(code=4)
     for speed in "12":
         outside.write_text(f"speed={speed}")
-        y.run("--", "--forcerun", "measure")
+        y.run_with_snakemake("--", "--forcerun", "measure")
         x.run()
         assert x.row("cells", arm="a", metric="speed")["median"] == speed
 

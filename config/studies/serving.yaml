@@ -32,7 +32,9 @@ experiments:
       baseline: {args: [--repack, 0]}
       repacked: {}
       unbatched: {args: [-ub, 1]}
-    gate: {metric: throughput, uplift: 0%}
+    gate:
+      - {metric: throughput, uplift: 0%}
+      - {metric: peak_memory, max_ratio: 2}  # repacking keeps a second copy of the weights
     rounds: 8
 
   serving:
@@ -55,6 +57,8 @@ experiments:
       - {metric: throughput, uplift: 5%}
       - {metric: e2e_p99, max_ratio: 1.1, max: 60 s}
       - {metric: ttft_p50, max_ratio: 1.5}
+      - {metric: peak_memory, max_ratio: 2}
+      - {metric: startup, max_ratio: 2}
     rounds: 12
     warmup: 0
 

@@ -1,3 +1,3 @@
-from llama_assay.cli import main
+from llama_assay.commands import main
 
 main()

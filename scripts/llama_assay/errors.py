@@ -24,5 +24,9 @@ class UnmetExpectation(StageError):
     """An arm did not behave as the study says it must, so nothing was timed."""
 
 
+class BadPatch(StageError):
+    """The patches are at fault, and not the source, the disk or the network."""
+
+
 class NewerFormat(StageError):
     """A later release stored this. It is not damaged, and must be left alone."""

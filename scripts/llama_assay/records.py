@@ -1,10 +1,11 @@
 """The base of every typed record that is written to a file."""
 
+import importlib
 import os
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 
 from llama_assay.errors import NewerFormat
 
@@ -13,14 +14,14 @@ FORMAT_VERSION = 1
 
 class Record(BaseModel):
     # Each job uses few of the records, so their validators are built on first use.
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, defer_build=True, populate_by_name=True)
 
     @classmethod
     def read(cls, path: Path) -> Self:
         return cls.model_validate_json(path.read_bytes())
 
     def write(self, path: Path) -> None:
-        write_whole(path, self.model_dump_json(indent=1) + "\n")
+        write_whole(path, self.model_dump_json(indent=1, by_alias=True) + "\n")
 
 
 class Versioned(Record):
@@ -34,6 +35,23 @@ class Versioned(Record):
         if (version := Versioned.model_validate_json(data).format_version) > FORMAT_VERSION:
             raise NewerFormat(f"{path} has format version {version}; upgrade llama-assay")
         return cls.model_validate_json(data)
+
+
+def _tag(record: Record) -> list[object]:
+    module = type(record).__module__.removeprefix(f"{__package__}.")
+    return [module, type(record).__name__, record.model_dump(mode="json")]
+
+
+def _untag(value: Any) -> Any:
+    if isinstance(value, Record):
+        return value
+    module, name, fields = value
+    return getattr(importlib.import_module(f"{__package__}.{module}"), name).model_validate(fields)
+
+
+_R = TypeVar("_R", bound=Record)
+Subclass = Annotated[_R, PlainValidator(_untag), PlainSerializer(_tag)]
+"""A field that is written with the name of its class, so that no list of the classes is needed."""
 
 
 def write_whole(path: Path, content: str | bytes) -> None:

@@ -1,12 +1,13 @@
 """Reading the text files that users write, and showing their text safely."""
 
-import codecs
 import difflib
 import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+
+import webencodings
 
 from llama_assay.errors import InputError
 
@@ -26,30 +27,26 @@ _secrets: set[str] = set()
 _CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0e-\x1f\x7f-\x9f]")
 
 
-def read_bytes(path: Path, what: str, limit: int = MAX_TEXT_BYTES) -> bytes:
-    """A text file without its byte order mark, as UTF-8 if it was UTF-16."""
+def read_text(path: Path, what: str, limit: int = MAX_TEXT_BYTES) -> str:
+    return re.sub(r"\r\n?", "\n", read_verbatim(path, what, limit))
+
+
+def read_verbatim(
+    path: Path, what: str, limit: int = MAX_TEXT_BYTES, errors: str = "strict"
+) -> str:
+    """UTF-8, or what a byte order mark says, with the file's own line ends."""
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
+        if len(data) > limit:
+            raise InputError(f"the {what} {path} is over the limit of {limit >> 20} MiB")
+        text: str = webencodings.decode(data, "utf-8", errors)[0]
     except OSError as error:
         raise InputError(f"cannot read the {what} {path}: {error.strerror}") from None
-    if len(data) > limit:
-        raise InputError(f"the {what} {path} is over the limit of {limit >> 20} MiB")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        try:
-            return data.decode("utf-16").encode()
-        except UnicodeError:
-            raise InputError(f"the {what} {path} is broken UTF-16; save it as UTF-8") from None
-    return data.removeprefix(codecs.BOM_UTF8)
-
-
-def read_text(path: Path, what: str, limit: int = MAX_TEXT_BYTES) -> str:
-    data = read_bytes(path, what, limit)
-    try:
-        return re.sub(r"\r\n?", "\n", data.decode())
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: the {what} is not UTF-8; save it as UTF-8") from None
+    return text
 
 
 def hide_tokens_of(content: object) -> None:

@@ -7,10 +7,10 @@ from collections import Counter
 import pytest
 
 from lab import ASSAY, ROOT, SNAKEMAKE
-from llama_assay.system.host import probe_cpu
+from llama_assay.system.native import os_side
 
 pytestmark = pytest.mark.real
-FEATURES = set(probe_cpu().features)
+FEATURES = set(os_side.cpu().features)
 
 
 def families(real, **where):

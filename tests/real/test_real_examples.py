@@ -29,7 +29,7 @@ def test_sweep(real):
     real.run_file(STUDIES / "sweep.yaml")
     assert real.row("experiments")["mode_reason"] == "the arms have different thread counts"
     assert re.fullmatch(
-        r"-t [12] -tb [12] -fa (on|off)", real.row("sweeps", workload="decode")["flags"]
+        r" -t [12] -tb [12] -fa (on|off)", real.row("sweeps", workload="decode")["flags"]
     )
     assert {row["output"] for row in real.table("outputs")} == {"same"}
 

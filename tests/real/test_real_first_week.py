@@ -14,7 +14,6 @@ import yaml
 from lab import ROOT, Lab, git, wait_until
 from llama_assay.llamacpp.commits import MIRRORS, PIN
 from llama_assay.store.digests import sha256_file
-from llama_assay.workflow.stages import STAGES
 from manual import PATCH, example
 from real_lab import BASE
 
@@ -149,7 +148,7 @@ def test_kill_9_in_every_stage(lab):
         )
         killed = lab.run_killing_every_stage()
         server.shutdown()
-    assert killed == {*STAGES, "tables"}
+    assert killed == {ref.stage for ref in lab.refs()} | {"tables"}
     assert lab.row("comparisons", metric="throughput")["output"] == "same"
     assert float(lab.row("quality", model="q")["kl_divergence"]) > 0
     lab.assay("check")

@@ -44,8 +44,11 @@ def test_a_short_campaign(real):
     assert {row["arm"] for row in requests if row["cached"] != "0"} == {"cached"}
     assert {row["outcome"] for row in real.table("expectations")} == {"pass"}
     assert {row["verdict"] for row in real.table("levels")} == {"dispatched"}
-    assert {"output": "kernels pass", "patch_check": "pass"}.items() <= real.row(
+    assert {"output": "undetermined", "patch_check": "pass"}.items() <= real.row(
         "decisions"
     ).items()
+    assert {row["reason"] for row in real.table("outputs")} == {
+        "the check cannot run with prompt_cache"
+    }
     drafted, accepted = (real.row("cells", metric=f"{n}_tokens") for n in ("drafted", "accepted"))
     assert 0 < float(accepted["median"]) <= float(drafted["median"])

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from scan_files import write_gguf
 
-from llama_assay.scan import remote
+from llama_assay.llamacpp.scan import remote
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -6,8 +6,8 @@ import struct
 import gguf
 import numpy as np
 
-from llama_assay.scan.header import Tensor
-from llama_assay.scan.model import ScannedModel
+from llama_assay.llamacpp.scan.header import Tensor
+from llama_assay.llamacpp.scan.model import ScannedModel
 
 SMALL = (
     ("token_embd.weight", "Q8_0", (256, 64)),

@@ -6,10 +6,10 @@ import typer
 from scan_files import SMALL_BYTES
 from typer.testing import CliRunner
 
-from llama_assay.cli.scan import audit, scan
+from llama_assay.commands.scan import audit, scan
 from llama_assay.errors import InputError
-from llama_assay.scan.lists import read_model_list
-from llama_assay.scan.references import HubPath, parse_reference
+from llama_assay.llamacpp.scan.lists import read_model_list
+from llama_assay.llamacpp.scan.references import HubPath, parse_reference
 
 
 def run(*arguments):

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scan_files import SMALL, SMALL_BYTES, raw_gguf, text, write_gguf
 
 from llama_assay.errors import InputError
-from llama_assay.scan.header import read_header
-from llama_assay.scan.model import ScannedModel, scan_model
+from llama_assay.llamacpp.scan.header import read_header
+from llama_assay.llamacpp.scan.model import ScannedModel, scan_model
 
 
 class Pieces:

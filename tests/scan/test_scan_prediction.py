@@ -2,7 +2,7 @@ import pytest
 from scan_files import record
 
 from llama_assay.llamacpp.fastpaths_cpu import TargetCpu
-from llama_assay.scan.prediction import Prediction, predict
+from llama_assay.llamacpp.scan.prediction import Prediction, predict
 
 PIN, AUGUST, JULY = "f5e6915c", "4df29be4", "78d2f524"
 KLEIDIAI = {"GGML_CPU_KLEIDIAI": "ON"}

@@ -5,10 +5,10 @@ import pytest
 from scan_files import SMALL_BYTES, write_gguf
 
 from llama_assay.errors import InputError
-from llama_assay.scan import remote
-from llama_assay.scan.audit import audit
-from llama_assay.scan.model import scan_model
-from llama_assay.scan.references import parse_reference
+from llama_assay.llamacpp.scan import remote
+from llama_assay.llamacpp.scan.audit import audit
+from llama_assay.llamacpp.scan.model import scan_model
+from llama_assay.llamacpp.scan.references import parse_reference
 
 MIB = 1 << 20
 

@@ -2,8 +2,8 @@ import pytest
 from scan_files import record
 
 from llama_assay.llamacpp.fastpaths_cpu import TargetCpu
-from llama_assay.scan.prediction import predict
-from llama_assay.scan.verification import verify
+from llama_assay.llamacpp.scan.prediction import predict
+from llama_assay.llamacpp.scan.verification import verify
 
 # 17 MiB that stay where they are, 9 MiB of Q4_0 and 11 MiB of Q5_0.
 MODEL = record(

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from lab import ASSAY, ROOT, SPEED, speed_patch
-from llama_assay.system.host import probe_cpu
+from llama_assay.system.native import os_side
 from manual import example
 from real_lab import BASE
 
@@ -83,7 +83,7 @@ def test_a_node_refuses_what_was_planned_for_another_cpu(lab, cluster, engine):
     lab.study(sources={"engine": engine}, builds={"stock": {"targets": ["engine"]}})
     executor = ["--executor=slurm", "--jobs=1", *POLLING]
     said = at_login(lab, cluster, *ASSAY, "run", "study.yaml", "--", *executor, code=4)
-    assert f"has another CPU, {probe_cpu().model}, than the Login CPU" in said
+    assert f"has another CPU, {os_side.cpu().model}, than the Login CPU" in said
     assert not list(lab.results.glob("store/build/*/*"))
 
 

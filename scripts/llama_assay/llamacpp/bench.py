@@ -53,6 +53,7 @@ SETTINGS = (
     Setting("no_op_offload", ("-nopo", "--no-op-offload"), {"0": "", "1": "--no-op-offload"}),
     Setting("no_host", ("--no-host",), {"0": "", "1": "--no-host"}),
 )
+SETTING_FLAGS = {setting.field: setting.flags for setting in SETTINGS}
 _BY_FLAG = {flag: setting for setting in SETTINGS for flag in setting.flags}
 _ABOUT_TIMING = (
     "-v",
@@ -68,19 +69,8 @@ _NOT_SETTINGS = re.compile(r"build_|model_|avg_|stddev_|samples_|test_time|cpu_i
 
 
 def arguments(model: str, prompt: int, generate: int) -> list[str]:
-    return [
-        "-m",
-        model,
-        "-p",
-        f"{prompt}",
-        "-n",
-        f"{generate}",
-        "-r",
-        "1",
-        "--progress",
-        "-o",
-        "jsonl",
-    ]
+    test = ["-m", model, "-p", str(prompt), "-n", str(generate)]
+    return [*test, "-r", "1", "--progress", "-o", "jsonl"]
 
 
 def flags(args: Sequence[str]) -> Iterator[tuple[str, list[str]]]:

@@ -36,7 +36,8 @@ DOCS = ("docs/*.md",)
 DEFAULTS_FILES = ("common/arg.cpp", "common/common.cpp", "common/common.h")
 SYSTEM_CONFIG = "/etc/llama.cpp/config.ini"
 
-_DEFAULTS = {
+DEFAULT_OPTIONS = {
+    "CMAKE_BUILD_TYPE": "Release",
     # CPU only: these two are on by default on a Mac.
     "GGML_METAL": "OFF",
     "GGML_BLAS": "OFF",
@@ -51,11 +52,6 @@ _DEFAULTS = {
 
 # What a build with a cross toolchain gets: one program that an emulator can run and trace.
 CROSS = {"GGML_NATIVE": "OFF", "GGML_OPENMP": "OFF", "BUILD_SHARED_LIBS": "OFF"}
-
-
-def default_options(commit: str) -> dict[str, str]:
-    """Set unless the study says otherwise. A build sees no repository, so it is told its commit."""
-    return _DEFAULTS | {"LLAMA_BUILD_COMMIT": commit[:9]}
 
 
 def fastest_options(machine: str) -> dict[str, str]:

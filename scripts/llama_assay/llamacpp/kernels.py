@@ -43,6 +43,11 @@ def family(symbol: str, machine: str) -> str:
     return NO_FAMILY
 
 
+def kernel_of(symbol: str) -> str:
+    """One name for a kernel's generic twin, its tile sizes and the copies that a compiler made."""
+    return re.sub(r"::gemm\w*<.*|<[\d, ]+>$|_generic$", "", symbol.partition(".")[0])
+
+
 def members(group: str) -> frozenset[str]:
     return frozenset(name for name in FAMILIES if group in (name, *name.split("-")))
 

@@ -11,11 +11,12 @@ RESERVED = {
     "the model key": ("-m", "--model", "-hf", "-hfr", "--hf-repo"),
     "llama-assay, to a free port on loopback": ("--host", "--port"),
 }
-# What decides how requests are served, and not what a token's logits are.
-_ABOUT_SERVING = re.compile(
+# The server's own flags. Those of the first kind decide what is batched, reused or drafted.
+_SHAPING = re.compile(
     r"-np|--parallel|-cb|-nocb|--(no-)?cont-batching|-cram|--cache-(ram|reuse)|--(no-)?kv-unified"
-    r"|-kvu|--threads-http|--(no-)?(web)?ui|--metrics|--(no-)?slots|-md|--model-draft|--(spec|draft).*"
+    r"|-kvu|-md|--model-draft|--(spec|draft).*"
 )
+_HARMLESS = re.compile(r"--threads-http|--(no-)?(web)?ui|--metrics|--(no-)?slots")
 
 
 def arguments(model: str, port: int, help_text: str, *, prompt_cache: bool) -> list[str]:
@@ -24,8 +25,12 @@ def arguments(model: str, port: int, help_text: str, *, prompt_cache: bool) -> l
     return ["-m", model, "--host", HOST, "--port", str(port), *no_cache]
 
 
-def is_about_serving(flag: str) -> bool:
-    return _ABOUT_SERVING.fullmatch(flag) is not None
+def shapes_output(flag: str) -> bool:
+    return _SHAPING.fullmatch(flag) is not None
+
+
+def is_its_own(flag: str) -> bool:
+    return shapes_output(flag) or _HARMLESS.fullmatch(flag) is not None
 
 
 def request(prompt: str | tuple[int, ...], generate: int, *, cache: bool) -> dict[str, JsonValue]:

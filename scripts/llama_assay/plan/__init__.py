@@ -1,1 +1,1 @@
-"""From a study, its files and the host's facts to the jobs that it needs."""
+"""What a plan is made of: the records and tools that drivers and stages plan with."""

@@ -18,6 +18,8 @@ class FullArm:
     own: frozenset[str]
     settings: tuple[Setting, ...]
     home: Place
+    unswept: Arm
+    """The same in any order of a sweep: without the flags that vary, on its fewest threads."""
 
     def place(self, field: str) -> Place:
         """Where the study set a field: on the arm, or on its experiment."""
@@ -32,6 +34,9 @@ def expand(experiment: Experiment, document: Document, place: Place) -> list[Ful
         if len(set(axis)) < len(axis):
             raise document.error((*place, "sweep"), f"lists a value of {axis[0].name} twice")
     arms = experiment.arms or {"" if axes else "default": Arm()}
+    threads = [setting for axis in axes for setting in axis if setting.kind == "threads"]
+    fixed = [axis[0] for axis in axes if len(axis) == 1]
+    fewest = tuple(sorted(threads, key=lambda setting: int(setting.value or 0))[:1])
     expanded = []
     for (family, arm), settings in itertools.product(arms.items(), _points(axes)):
         label = " ".join(f"{s.name}={'default' if s.value is None else s.value}" for s in settings)
@@ -42,6 +47,7 @@ def expand(experiment: Experiment, document: Document, place: Place) -> list[Ful
             own=frozenset(arm.model_fields_set),
             settings=settings,
             home=place,
+            unswept=_swept(_with_defaults(arm, experiment), (*fewest, *fixed)),
         )
         if any(setting.kind == "threads" for setting in settings) and arm.threads is not None:
             raise document.error(full.place("threads"), "threads are swept; leave them out here")

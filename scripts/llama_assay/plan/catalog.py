@@ -1,15 +1,15 @@
 """The jobs found so far while planning, and the inputs that every part of planning reads."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from llama_assay.plan.supplies import BuildRecipe, BuildUse, LocalRecipe, UserFile
-from llama_assay.plan.views import AnyRecipe, Job
-from llama_assay.store.digests import Digests
-from llama_assay.store.keys import Ref, find
+from llama_assay.plan.inputs import BuildUse, UserFile
+from llama_assay.plan.views import Job
+from llama_assay.store.conditions import Conditions, first_used_under
+from llama_assay.store.keys import Recipe, Ref, find
+from llama_assay.store.results import Results
 from llama_assay.study.document import Document, Place
 from llama_assay.study.schema import Study
 from llama_assay.system.host import HostFacts
@@ -18,26 +18,15 @@ from llama_assay.text import suggestion
 _T = TypeVar("_T")
 
 
-@dataclass
-class _Order:
-    """A build, and the programs that have been asked of it."""
-
-    recipe: BuildRecipe
-    names: list[str] = field(default_factory=list)
-    targets: set[str] = field(default_factory=set)
-    wishes: set[str] = field(default_factory=set)
-
-
 class Catalog:
-    def __init__(self, study: Study, document: Document, host: HostFacts, digests: Digests) -> None:
+    def __init__(self, study: Study, document: Document, host: HostFacts, results: Results) -> None:
         self.study = study
         self.document = document
         self.host = host
-        self._digests = digests
-        self._recipes: dict[Ref, AnyRecipe] = {}
+        self.results = results
+        self.claims: dict[str, Conditions] = {}
+        self._recipes: dict[Ref, Recipe] = {}
         self._names: defaultdict[Ref, list[str]] = defaultdict(list)
-        self._orders: dict[str, _Order] = {}
-        self._prebuilt: dict[str, Ref] = {}
         self._files: dict[Path, UserFile] = {}
 
     def lookup(self, section: Mapping[str, _T], name: str, kind: str, place: Place) -> _T:
@@ -52,50 +41,38 @@ class Catalog:
             if path.exists() and not (path.is_file() or path.is_dir()):
                 raise self.document.error(place, f"{path} is neither a file nor a folder")
             if path not in self._files:
-                self._files[path] = UserFile(sha256=self._digests.of(path), path=str(path))
+                self._files[path] = UserFile(sha256=self.results.digests.of(path), path=str(path))
             return self._files[path]
         except OSError as error:
             raise self.document.error(place, f"cannot read {path}: {error.strerror}") from None
 
-    def add(self, recipe: AnyRecipe, name: str) -> Ref:
+    def add(self, recipe: Recipe, name: str) -> Ref:
         ref = recipe.ref()
         self._recipes.setdefault(ref, recipe)
         self._names[ref].append(name)
         return ref
 
-    def replace(self, recipe: AnyRecipe) -> None:
+    def replace(self, recipe: Recipe) -> None:
         """Change the unkeyed part of a recipe."""
         self._recipes[recipe.ref()] = recipe
 
-    def recipe(self, ref: Ref) -> AnyRecipe | None:
+    def recipe(self, ref: Ref) -> Recipe | None:
         return self._recipes.get(ref)
 
-    def add_build(self, recipe: BuildRecipe, name: str) -> BuildUse:
-        self._orders.setdefault(recipe.key(), _Order(recipe)).names.append(name)
-        return BuildUse(identity=recipe.key())
+    def conditions(
+        self, key: str, now: Conditions, recorded: Conditions | None = None
+    ) -> Conditions | None:
+        """What a recipe must add to its key; None where the key without them stands for them.
 
-    def add_prebuilt(self, files: tuple[UserFile, ...], name: str) -> BuildUse:
-        ref = self.add(LocalRecipe(files=files), name)
-        self._prebuilt[ref.key] = ref
-        return BuildUse(identity=ref.key, local=files)
+        `recorded` are those that a stored artifact of format 1 tells of itself.
+        """
+        if (self.claims.get(key) or first_used_under(key, self.results) or recorded or now) != now:
+            return now
+        self.claims[key] = now
+        return None
 
-    def order(
-        self, build: BuildUse, targets: Iterable[str], wishes: Iterable[str] = ()
-    ) -> BuildUse:
-        if not build.local:
-            self._orders[build.identity].targets.update(targets)
-            self._orders[build.identity].wishes.update(wishes)
-        return build
-
-    def close(self, idle_target: str) -> tuple[tuple[Job, ...], dict[str, Ref]]:
-        """All jobs, each after those that it needs, and the artifact of each build."""
-        built = dict(self._prebuilt)
-        for identity, order in self._orders.items():
-            targets = order.targets or (set() if order.wishes else {idle_target})
-            programs = {"targets": sorted(targets), "wishes": sorted(order.wishes - targets)}
-            recipe = order.recipe.model_copy(update={k: tuple(v) for k, v in programs.items()})
-            for name in order.names:
-                built[identity] = self.add(recipe, name)
+    def jobs(self, built: Mapping[str, Ref]) -> tuple[Job, ...]:
+        """Each after those that it needs. `built` has the artifact for each build's identity."""
         jobs: dict[Ref, Job] = {}
 
         def visit(ref: Ref) -> None:
@@ -111,4 +88,4 @@ class Catalog:
 
         for ref in self._recipes:
             visit(ref)
-        return tuple(jobs.values()), built
+        return tuple(jobs.values())

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from llama_assay.errors import StageError
-from llama_assay.plan.supplies import BuildUse, Fetched, UserFile
+from llama_assay.plan.inputs import BuildUse, Fetched, UserFile
 from llama_assay.store.keys import Ref
 from llama_assay.store.manifest import Draft
 from llama_assay.store.results import Results
@@ -15,6 +15,12 @@ from llama_assay.system.log import JobLog
 from llama_assay.system.process import Command, Finished
 
 PROGRAMS = "bin"
+
+
+def require_content(path: Path, sha256: str, results: Results) -> Path:
+    if not path.exists() or results.digests.of(path) != sha256:
+        raise StageError(f"{path} changed while the study was running; run it again")
+    return path
 
 
 @dataclass
@@ -44,10 +50,7 @@ class Context:
         return self.folder(fetched.artifact) / min(self.results.manifest(fetched.artifact).outputs)
 
     def user_file(self, file: UserFile) -> Path:
-        path = Path(file.path)
-        if not path.exists() or self.results.digests.of(path) != file.sha256:
-            raise StageError(f"{path} changed while the study was running; run it again")
-        return path
+        return require_content(Path(file.path), file.sha256, self.results)
 
     def empty_folder(self) -> Path:
         folder = Path(tempfile.mkdtemp(dir=self.draft.scratch))
@@ -68,5 +71,6 @@ class Context:
 
     def warn(self, text: str) -> None:
         """Say it now, and keep it with the artifact for the report."""
-        self.log.say(f"warning: {text}")
-        self.draft.warnings.append(text)
+        if text not in self.draft.warnings:
+            self.log.say(f"warning: {text}")
+            self.draft.warnings.append(text)

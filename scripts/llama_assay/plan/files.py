@@ -1,15 +1,14 @@
 """The user's files that a study's words name."""
 
-import re
 import shutil
 from pathlib import Path
 
 from llama_assay.plan.catalog import Catalog
-from llama_assay.plan.supplies import UserFile
+from llama_assay.plan.inputs import UserFile
+from llama_assay.plan.outside import PATH_END, exists
 from llama_assay.study.document import Place
 
 _STUDY = "{study}/"
-_PATH_END = re.compile(r"""[\s'",;:|&<>(){}*?$\[]|$""")
 
 
 class Files:
@@ -43,16 +42,16 @@ class Files:
 
     def _leading_path(self, text: str, place: Place) -> str:
         """A path may hold spaces and have a shell's words after it: take the longest there is."""
-        ends = [match.start() for match in _PATH_END.finditer(text)]
+        ends = [match.start() for match in PATH_END.finditer(text)]
         folder = self._catalog.document.locate(".")
-        end = next((end for end in reversed(ends) if end and _exists(folder / text[:end])), ends[0])
+        end = next((end for end in reversed(ends) if end and exists(folder / text[:end])), ends[0])
         if (folder / text[:end]).resolve() == folder.resolve():
             if text[end : end + 1] == "{":
                 raise self._catalog.document.error(
                     place, "write the path after {study}/ out in full"
                 )
             return _STUDY + text
-        if text[end : end + 1] in ("*", "?", "$", "[") and not _exists(folder / text[:end]):
+        if text[end : end + 1] in ("*", "?", "$", "[") and not exists(folder / text[:end]):
             # A shell will finish this name, so any file of its folder may be read.
             end = text.rfind("/", 0, end) + 1
             if not end:
@@ -62,10 +61,3 @@ class Files:
     def number(self, path: Path, place: Place, called: str = "") -> str:
         self.found.append(self._catalog.user_file(path, place))
         return f"{{study#{len(self.found) - 1}{called}}}"
-
-
-def _exists(path: Path) -> bool:
-    try:
-        return path.exists()
-    except OSError:
-        return False

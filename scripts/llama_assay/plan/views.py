@@ -1,56 +1,47 @@
 """The plan: the jobs, and the study's names and questions for what they make."""
 
 from functools import cached_property
-from typing import Annotated
-
-from pydantic import Field
+from typing import ClassVar, TypeVar
 
 from llama_assay import __version__
-from llama_assay.llamacpp.fastpaths_cpu import TargetCpu
-from llama_assay.plan import supplies, trials
-from llama_assay.records import Record
-from llama_assay.stats.stopping import Question
-from llama_assay.stats.verdict import Better
-from llama_assay.store.keys import Ref, Unkeyed, digest, keyed
+from llama_assay.plan.launch import Launch, Setup
+from llama_assay.plan.metrics import MetricView
+from llama_assay.records import Record, Subclass
+from llama_assay.store.conditions import Conditions
+from llama_assay.store.keys import Recipe, Ref, Unkeyed, digest, find, keyed
 from llama_assay.system.host import HostFacts
-
-AnyRecipe = Annotated[
-    supplies.SourceRecipe
-    | supplies.PatchRecipe
-    | supplies.CheckRecipe
-    | supplies.BuildRecipe
-    | supplies.LocalRecipe
-    | supplies.DownloadRecipe
-    | supplies.HubRecipe
-    | supplies.EnvironmentRecipe
-    | supplies.ConvertRecipe
-    | supplies.RandomRecipe
-    | supplies.CorpusRecipe
-    | supplies.ImatrixRecipe
-    | supplies.QuantizeRecipe
-    | trials.ScanRecipe
-    | trials.LoadRecipe
-    | trials.AuditRecipe
-    | trials.ReferenceRecipe
-    | trials.QualityRecipe
-    | trials.TrafficRecipe
-    | trials.ProbeRecipe
-    | trials.MeasureRecipe
-    | trials.DispatchRecipe
-    | trials.OutputRecipe,
-    Field(discriminator="stage"),
-]
+from llama_assay.verdicts.stopping import Question
 
 
 class Job(Record):
     ref: Ref
     names: tuple[str, ...]
     needs: tuple[Ref, ...]
-    recipe: Unkeyed[AnyRecipe]
+    recipe: Unkeyed[Subclass[Recipe]]
 
     @property
     def title(self) -> str:
         return f"{self.ref.stage} {self.names[0]}"
+
+
+class Part(Record):
+    """What one stage planned for an arm or for the study. Its findings are made from this."""
+
+    step: ClassVar[str] = ""
+    """The step that judges an arm by it. Without a check of that step, the arm is not kept."""
+
+
+_P = TypeVar("_P", bound=Part)
+
+
+class _WithParts(Record):
+    parts: tuple[Subclass[Part], ...] = ()
+
+    def parts_of(self, kind: type[_P]) -> list[_P]:
+        return [part for part in self.parts if isinstance(part, kind)]
+
+    def part(self, kind: type[_P]) -> _P | None:
+        return next(iter(self.parts_of(kind)), None)
 
 
 class BuildView(Record):
@@ -70,64 +61,40 @@ class Setting(Record):
     value: str | None
 
 
-class KernelExpectation(Record):
-    workload: str
-    group: str
-    entered: bool
-
-
-class ArmView(Record):
+class ArmView(_WithParts):
     name: str
     build: str | None
     model: str | None
-    launch: trials.Launch
+    launch: Launch
     family: str
     """The study's arm that a sweep made this one from."""
     settings: tuple[Setting, ...]
-    probe: Ref | None
-    expectation: trials.Expectation | None
-    tie: int | None
-    trace: Ref | None
-    kernels: tuple[KernelExpectation, ...]
-    must_die: bool
-    output_baseline: int | None
-    """The arm that this one is held against; under emulation none is, and `output` is enough."""
-    output: Ref | None
+    baselines: tuple[int, ...] = ()
+    """The arms that its speed is judged against."""
+    tie: int | None = None
 
 
-class MetricView(Record):
-    """A workload's metric, and where the samples hold it. A counter is neither better nor worse."""
-
-    workload: str
-    name: str
-    unit: str
-    run: int
-    slot: str
-    better: Better | None
-    phase: str | None = None
-    primary: bool = False
-    """Primary metrics decide when to stop, and lead the report."""
-
-
-class Comparison(Record):
+class MetricQuestion(Record):
     metric: MetricView
     question: Question
 
 
-class ProofView(Record):
-    """An experiment on one CPU, but for its timings."""
+class ExperimentView(Record):
+    """An experiment on one CPU."""
 
     name: str
     cpu: str
     machine: str
-    driver: str
+    setup: Setup
     label: str
     arms: tuple[ArmView, ...]
     metrics: tuple[MetricView, ...]
-    own_symbols: bool
-    tolerance: float
-    output_pattern: str | None
     warnings: tuple[str, ...]
+
+    @property
+    def refs(self) -> list[Ref]:
+        """The artifacts that the stages planned for it."""
+        return [ref for arm in self.arms for ref in find(Ref, arm.parts)]
 
     @property
     def emulated(self) -> bool:
@@ -140,36 +107,16 @@ class ProofView(Record):
         return {m.workload: next(o for o in primary if o.workload == m.workload) for m in primary}
 
 
-class ExperimentView(ProofView):
+class TimedView(ExperimentView):
     measurement: Ref
     planned_looks: bool
     margin: float
-    comparisons: tuple[Comparison, ...]
-    checks: tuple[Comparison, ...]
+    comparisons: tuple[MetricQuestion, ...]
+    checks: tuple[MetricQuestion, ...]
 
-
-class ScanView(Record):
-    model: str
-    scan: Ref
-    build: BuildView | None
-    load: Ref | None
-    cpus: tuple[str, ...]
-    emulated: TargetCpu | None = None
-
-
-class AuditView(Record):
-    audit: Ref
-    commit: str | None
-    cpus: tuple[str, ...]
-
-
-class QualityView(Record):
-    name: str
-    corpus: str
-    context: int
-    reference_name: str
-    reference: Ref
-    models: tuple[tuple[str, Ref], ...]
+    @property
+    def refs(self) -> list[Ref]:
+        return [self.measurement, *super().refs]
 
 
 class StudyView(Record):
@@ -180,27 +127,40 @@ class StudyView(Record):
     label: str
 
 
-class Plan(Record):
+class Plan(_WithParts):
     study: StudyView
     host: HostFacts
     jobs: tuple[Job, ...]
     built: dict[str, Ref]
     """The artifact for each build's identity."""
     builds: tuple[BuildView, ...]
-    experiments: tuple[ExperimentView, ...]
-    untimed: tuple[ProofView, ...]
-    scans: tuple[ScanView, ...]
-    audit: AuditView | None
-    qualities: tuple[QualityView, ...]
+    timed: tuple[TimedView, ...]
+    untimed: tuple[ExperimentView, ...]
+    conditions: dict[str, Conditions]
 
     @cached_property
     def by_ref(self) -> dict[Ref, Job]:
         return {job.ref: job for job in self.jobs}
 
+    @cached_property
+    def by_key(self) -> dict[str, Job]:
+        return {job.ref.key: job for job in self.jobs}
+
     @property
-    def proofs(self) -> tuple[ProofView, ...]:
-        return (*self.experiments, *self.untimed)
+    def experiments(self) -> tuple[ExperimentView, ...]:
+        return (*self.timed, *self.untimed)
 
     def tables_key(self) -> str:
         """Changes with anything that the tables show."""
         return digest([__version__, keyed(self.model_copy(update={"host": None}))])
+
+
+class _PlannedJob(Record):
+    ref: Ref
+
+
+class PlanOutline(Record):
+    """The part of a plan's file that is the same in every release."""
+
+    study: StudyView
+    jobs: tuple[_PlannedJob, ...]

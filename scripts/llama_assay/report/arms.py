@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 
-from llama_assay.analysis import rows
-from llama_assay.analysis.outputs import WRONG
-from llama_assay.analysis.rows import of
-from llama_assay.plan.views import ExperimentView, MetricView
+from llama_assay.plan.metrics import MetricView
+from llama_assay.plan.views import TimedView
 from llama_assay.report.charts import MOST_SERIES, Point
+from llama_assay.stages.measure import CellRow, RequestRow
+from llama_assay.stages.output import WRONG
+from llama_assay.stages.tables import Tables
 
 
 class Arms:
-    def __init__(self, view: ExperimentView, tables: rows.Tables) -> None:
-        cells = of(view.name, tables.cells)
+    def __init__(self, view: TimedView, tables: Tables) -> None:
+        cells = tables.of(CellRow, view.name)
         self.metrics = [metric for metric in view.metrics if metric.primary and cells]
         self._cells = {(cell.arm, cell.workload, cell.metric): cell for cell in cells}
-        self.flaws = {r.arm: "lost requests" for r in of(view.name, tables.requests) if r.fault}
+        self.flaws = {r.arm: "lost requests" for r in tables.of(RequestRow, view.name) if r.fault}
         self.flaws |= {cell.arm: "wrong output" for cell in cells if cell.output == WRONG}
 
     def title(self, arm: str) -> str:

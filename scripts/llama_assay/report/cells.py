@@ -1,38 +1,38 @@
 """Each arm's own numbers."""
 
-from llama_assay.analysis import rows
-from llama_assay.analysis.findings import Findings
-from llama_assay.analysis.rows import of
+import pandas as pd
+
 from llama_assay.report.markup import Page, interval, number
+from llama_assay.stages.findings import Findings
+from llama_assay.stages.measure import CellRow
+from llama_assay.stages.output import WRONG
+
+_MOST_SIDE_BY_SIDE = 8
 
 
 def write(page: Page, findings: Findings) -> None:
-    for view in findings.plan.experiments:
-        cells = of(view.name, findings.tables.cells)
-        if not cells:
+    for view in findings.plan.timed:
+        if not (cells := findings.tables.of(CellRow, view.name)):
             continue
         page.heading(3, view.name)
-        by_place = {(cell.workload, cell.arm, cell.metric): cell for cell in cells}
-        titles = {
-            cell.metric: f"{cell.metric} ({cell.unit})" if cell.unit else cell.metric
+        wide = pd.DataFrame(
+            {
+                "workload": cell.workload,
+                "arm": cell.arm + " (wrong output)" * (cell.output == WRONG),
+                "metric": f"{cell.metric} ({cell.unit})" if cell.unit else cell.metric,
+                "text": _text(cell),
+            }
             for cell in cells
-        }
-        body: list[tuple[str, ...]] = []
-        for (workload, arm), cell in {(cell.workload, cell.arm): cell for cell in cells}.items():
-            values = [_cell(by_place.get((workload, arm, metric))) for metric in titles]
-            body.append((workload, arm, *values, "wrong" if cell.output == "wrong" else ""))
-        header = ("workload", "arm", *titles.values(), "output")
-        if view.driver == "server":
-            # It has more metrics than fit side by side.
-            header, *body = zip(header, *body, strict=True)
-            body = [line for line in body if any(line[1:])]
+        ).pivot_table("text", ["workload", "arm"], "metric", "first", fill_value="", sort=False)
+        header = ["workload", "arm", *wide.columns]
+        body = [[*place, *texts] for place, *texts in wide.itertuples()]
+        if len(wide.columns) > _MOST_SIDE_BY_SIDE:
+            header, *body = map(list, zip(header, *body, strict=True))
         page.table(header, body)
-    if findings.tables.cells:
+    if findings.tables[CellRow]:
         page.line("Each is a median, with its 95% interval.")
 
 
-def _cell(cell: rows.Cell | None) -> str:
-    if cell is None:
-        return ""
+def _text(cell: CellRow) -> str:
     bounds = interval(cell.low, cell.high) if cell.min != cell.max else ""
     return f"{number(cell.median)} ({bounds})" if bounds else number(cell.median)

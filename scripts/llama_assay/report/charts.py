@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from llama_assay.analysis import rows
+from llama_assay.stages.measure import ComparisonRow
 
 MOST_SERIES = 8
 """More cannot be told apart by shape and colour."""
@@ -15,7 +15,7 @@ class Ratios:
     metric: str
     better: str
     baseline: str
-    rows: tuple[rows.Comparison, ...]
+    rows: tuple[ComparisonRow, ...]
 
 
 @dataclass(frozen=True)

@@ -1,59 +1,58 @@
-"""The report on kernels: the three levels beside speed, compatibility, and the counts."""
+"""The report on kernels: which were selected and which ran, compatibility, and the counts."""
 
 from collections import Counter, defaultdict
 
-from llama_assay.analysis import rows
-from llama_assay.analysis.findings import Findings
-from llama_assay.analysis.rows import of
-from llama_assay.plan.views import ProofView
+from llama_assay.plan.views import ExperimentView
 from llama_assay.report.markup import Entry, Page, judged, number
+from llama_assay.stages.dispatch import CompatibilityRow, DispatchRow, LevelsRow, TracePart
+from llama_assay.stages.findings import Findings
+from llama_assay.stages.measure import CellRow, ComparisonRow
+from llama_assay.stages.output import WRONG
+from llama_assay.stages.tables import Tables
 
 _MOST_SYMBOLS = 30
 
 
 def write_levels(page: Page, findings: Findings) -> None:
     tables = findings.tables
-    for name, view in {view.name: view for view in findings.plan.proofs}.items():
-        if levels := of(name, tables.levels):
+    for name, view in {view.name: view for view in findings.plan.experiments}.items():
+        if levels := tables.of(LevelsRow, name):
             page.heading(2, f"Kernels: {name}")
             _levels(page, view, levels, tables)
-        if cells := of(name, tables.compatibility):
+        if cells := tables.of(CompatibilityRow, name):
             page.heading(2, f"Compatibility: {name}")
             _matrix(page, cells)
 
 
-def _levels(page: Page, view: ProofView, levels: list[rows.Levels], tables: rows.Tables) -> None:
+def _levels(page: Page, view: ExperimentView, levels: list[LevelsRow], tables: Tables) -> None:
     """A kernel that runs is not thereby faster, so speed stands beside it."""
     speeds: defaultdict[tuple[str, str], str] = defaultdict(str)
-    for cell in of(view.name, tables.cells):
+    for cell in tables.of(CellRow, view.name):
         if cell.metric == view.workloads.get(cell.workload, view.metrics[0]).name:
             speeds[cell.workload, cell.arm] = f"{number(cell.median)} {cell.unit}"
-    for row in of(view.name, tables.comparisons):
+    for row in tables.of(ComparisonRow, view.name):
         if row.baseline == view.arms[0].name and row.metric == view.metrics[0].name:
             speeds[row.workload, row.arm] += f" ({number(row.ratio, '.2f')}x, {row.verdict})"
-    page.table(
-        ("CPU", "workload", "arm", "L2 selected", "L3 entered", "speed", "verdict"),
-        (
-            (
-                row.cpu if view.emulated else "",
-                row.workload,
-                f"{row.arm} (wrong output)" if row.output == "wrong" else row.arm,
-                row.selected,
-                row.entered,
-                speeds[row.workload, row.arm],
-                ": ".join(filter(None, (row.subject, row.verdict)))
-                + (f" ({row.reason})" if row.reason else ""),
-            )
-            for row in levels
-        ),
+    page.records(
+        {
+            "CPU": row.cpu if view.emulated else "",
+            "workload": row.workload,
+            "arm": f"{row.arm} (wrong output)" if row.output == WRONG else row.arm,
+            "selected": row.selected,
+            "kernels that ran": row.entered,
+            "speed": speeds[row.workload, row.arm],
+            "verdict": ": ".join(filter(None, (row.subject, row.verdict)))
+            + (f" ({row.reason})" if row.reason else ""),
+        }
+        for row in levels
     )
     holders: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for each in (row for row in levels if row.built):
         holders[each.built][each.arm] = None
-    page.bullets(f"L1 built into {', '.join(arms)}: {built}" for built, arms in holders.items())
+    page.bullets(f"Built into {', '.join(arms)}: {built}" for built, arms in holders.items())
 
 
-def _matrix(page: Page, cells: list[rows.Compatibility]) -> None:
+def _matrix(page: Page, cells: list[CompatibilityRow]) -> None:
     cpus, arms = dict.fromkeys(c.cpu for c in cells), dict.fromkeys(c.arm for c in cells)
     results = {(cell.arm, cell.cpu): cell.result for cell in cells}
     page.table(
@@ -67,21 +66,21 @@ def write_map(page: Page, findings: Findings) -> None:
 
 
 def write_counts(page: Page, findings: Findings, key: str = "") -> None:
-    if not findings.tables.dispatch:
+    if not findings.tables[DispatchRow]:
         return
     page.heading(2, "Dispatch map")
     page.line(
         "Exact entries, from runs that were not timed. An entry is a row or a chunk, not an amount "
         "of work: counts do not compare across families." + key
     )
-    for view in findings.plan.proofs:
-        traced = [row for row in of(view.name, findings.tables.dispatch) if row.cpu == view.cpu]
+    for view in findings.plan.experiments:
+        traced = [row for row in findings.tables.of(DispatchRow, view.name) if row.cpu == view.cpu]
         for workload in dict.fromkeys(row.workload for row in traced):
             page.heading(3, f"{view.name}: {workload}" + f" on {view.cpu}" * view.emulated)
             _changes(page, view, [row for row in traced if row.workload == workload])
 
 
-def _changes(page: Page, view: ProofView, traced: list[rows.Dispatch]) -> None:
+def _changes(page: Page, view: ExperimentView, traced: list[DispatchRow]) -> None:
     unknown = {(row.arm, row.symbol): row.status for row in traced if row.hits is None}
     symbols: defaultdict[str, Counter[str]] = defaultdict(Counter)
     families: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -91,9 +90,10 @@ def _changes(page: Page, view: ProofView, traced: list[rows.Dispatch]) -> None:
         if row.hits is None:
             unknown[row.arm, row.family] = row.status
     arms = [arm.name for arm in view.arms]
+    own_symbols = any(part.own_symbols for part in view.arms[0].parts_of(TracePart))
 
     def cell(arm: str, name: str, hits: Counter[str]) -> str:
-        absent = "no symbol" if view.own_symbols and arm not in hits else ""
+        absent = "no symbol" if own_symbols and arm not in hits else ""
         return unknown.get((arm, "")) or unknown.get((arm, name)) or absent or f"{hits[arm]:,}"
 
     def shaded(arm: str, name: str, hits: Counter[str]) -> Entry:

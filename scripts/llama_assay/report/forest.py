@@ -2,26 +2,26 @@
 
 from collections import defaultdict
 
-from llama_assay.analysis import rows
-from llama_assay.plan.views import ExperimentView
+from llama_assay.plan.views import TimedView
 from llama_assay.report.charts import Forest, Ratios
 from llama_assay.report.markup import Page
+from llama_assay.stages.measure import ComparisonRow
 
 _MOST_ROWS = 16
 
 
-def write(page: Page, view: ExperimentView, shown: list[rows.Comparison]) -> None:
+def write(page: Page, view: TimedView, shown: list[ComparisonRow]) -> None:
     """The rows of the table, with their verdicts, on one scale for all workloads."""
     better = {(m.workload, m.name): str(m.better) for m in view.metrics}
-    by_workload: defaultdict[str, list[rows.Comparison]] = defaultdict(list)
+    by_workload: defaultdict[str, list[ComparisonRow]] = defaultdict(list)
     for row in shown:
         by_workload[row.workload].append(row)
     drawn = [row for each in by_workload.values() for row in each[:_MOST_ROWS]]
     values = [v for row in drawn for v in (row.ratio, row.low, row.high) if v]
     span = (min([max(1 - view.margin, 0.1), *values]), max([1 + view.margin, *values]))
 
-    def chart(workload: str, found: list[rows.Comparison]) -> Forest:
-        groups: defaultdict[tuple[str, str], list[rows.Comparison]] = defaultdict(list)
+    def chart(workload: str, found: list[ComparisonRow]) -> Forest:
+        groups: defaultdict[tuple[str, str], list[ComparisonRow]] = defaultdict(list)
         for row in found[:_MOST_ROWS]:
             groups[row.metric, row.baseline].append(row)
         ratios = tuple(

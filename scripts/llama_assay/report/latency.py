@@ -1,21 +1,20 @@
 """The distribution of a server's latencies, over every request that it was sent."""
 
-from llama_assay.analysis import rows
-from llama_assay.analysis.findings import Findings
-from llama_assay.analysis.rows import of
 from llama_assay.report.arms import Arms
 from llama_assay.report.charts import MOST_SERIES, Point, Series, Shares
 from llama_assay.report.markup import Page
+from llama_assay.stages.findings import Findings
+from llama_assay.stages.measure import RequestRow
 
 _LATENCIES = {"ttft": "time to the first token", "e2e": "time to the whole reply"}
 _MOST_STEPS = 200
 
 
 def write(page: Page, findings: Findings) -> None:
-    if findings.tables.requests:
+    if findings.tables[RequestRow]:
         page.heading(2, "Latency")
-    for view in findings.plan.experiments:
-        if not (requests := of(view.name, findings.tables.requests)):
+    for view in findings.plan.timed:
+        if not (requests := findings.tables.of(RequestRow, view.name)):
             continue
         arms, names = Arms(view, findings.tables), [arm.name for arm in view.arms[:MOST_SERIES]]
         page.heading(3, view.name)
@@ -34,7 +33,7 @@ def write(page: Page, findings: Findings) -> None:
 
 
 def _chart(
-    workload: str, field: str, requests: list[rows.Request], names: list[str], arms: Arms
+    workload: str, field: str, requests: list[RequestRow], names: list[str], arms: Arms
 ) -> Shares:
     series = []
     for style, name in enumerate(names):

@@ -1,6 +1,5 @@
 """Which sections each form of the report has, and in what order."""
 
-from llama_assay.analysis.findings import Findings
 from llama_assay.report import (
     cells,
     dispatch,
@@ -14,11 +13,17 @@ from llama_assay.report import (
     verdicts,
 )
 from llama_assay.report.markup import Page
+from llama_assay.stages.findings import Findings
 
 
 def for_terminal(findings: Findings) -> Page:
     page = Page()
-    for section in (verdicts.write, dispatch.write_levels, models.write):
+    for section in (
+        verdicts.write,
+        dispatch.write_levels,
+        models.write,
+        verdicts.write_plain_tables,
+    ):
         section(page, findings)
     return page
 
@@ -36,6 +41,7 @@ def for_pull_request(findings: Findings) -> list[Page]:
         ("Kernels: built, selected and entered", dispatch.write_levels),
         ("Kernel counts", dispatch.write_counts),
         ("Models and quality", models.write),
+        ("Other findings", verdicts.write_plain_tables),
         ("Pins", provenance.write_pins),
     ):
         section(detail.fold(title), findings)
@@ -54,6 +60,7 @@ def for_browser(findings: Findings) -> Page:
         dispatch.write_levels,
         models.write,
         latency.write,
+        verdicts.write_plain_tables,
         limits.write,
         provenance.write_command,
     ):

@@ -3,25 +3,28 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from llama_assay.analysis import rows
-from llama_assay.analysis.cautions import BUSY_CPUS, STOLEN_CPUS
-from llama_assay.analysis.findings import Findings
-from llama_assay.analysis.outputs import UNCHECKED, WRONG
-from llama_assay.analysis.rows import of
-from llama_assay.analysis.stock import OK
-from llama_assay.plan.supplies import RandomRecipe
-from llama_assay.plan.trials import MeasureRecipe, Run
-from llama_assay.plan.views import ExperimentView, ProofView
+from llama_assay.plan.launch import Run
+from llama_assay.plan.views import ExperimentView, TimedView
 from llama_assay.report.markup import Page, counted
+from llama_assay.stages.dispatch import DispatchRow
+from llama_assay.stages.findings import Findings
+from llama_assay.stages.measure import ComparisonRow, MeasureRecipe, SampleRow
+from llama_assay.stages.measure.warnings import BUSY_CPUS, STOLEN_CPUS
+from llama_assay.stages.model import RandomRecipe
+from llama_assay.stages.output import UNCHECKED, WRONG, OutputRow
+from llama_assay.stages.quality import QualityPart, QualityRow
+from llama_assay.stages.scan import FastPathsRow
+from llama_assay.stages.stored import OK
+from llama_assay.stages.tables import ExperimentRow, Tables, WarningRow
 
 _MOST_NAMES = 8
 
 
 def write(page: Page, findings: Findings) -> None:
     plan, tables = findings.plan, findings.tables
-    views = {view.name: view for view in plan.proofs}
+    views = {view.name: view for view in plan.experiments}
     holders: defaultdict[str, list[str]] = defaultdict(list)
-    for state in tables.experiments:
+    for state in tables[ExperimentRow]:
         for text in _of_experiment(views[state.experiment], state, findings):
             holders[text].append(state.experiment)
     shared = [text for text, names in holders.items() if len(names) == len(views)]
@@ -48,15 +51,15 @@ def _of_hosts(findings: Findings) -> Iterator[str]:
         yield f"The clock was left to the {scaling} governor."
 
 
-def _of_experiment(view: ProofView, state: rows.Experiment, findings: Findings) -> Iterator[str]:
+def _of_experiment(view: ExperimentView, state: ExperimentRow, findings: Findings) -> Iterator[str]:
     tables = findings.tables
-    if isinstance(view, ExperimentView):
+    if isinstance(view, TimedView):
         if not state.rounds:
             yield f"Not measured ({state.status}), so nothing is known of its speed."
             return
         yield from _scope(view, findings)
         yield from _precision(view, state, tables)
-        yield from _load(of(view.name, tables.samples))
+        yield from _load(tables.of(SampleRow, view.name))
     elif view.emulated:
         cpus = _listed(each.cpu for each in findings.plan.untimed if each.name == view.name)
         yield f"Emulated ({cpus}): that shows which kernels run, and nothing of their speed."
@@ -65,12 +68,14 @@ def _of_experiment(view: ProofView, state: rows.Experiment, findings: Findings) 
     yield from _proofs(view, tables)
 
 
-def _scope(view: ExperimentView, findings: Findings) -> Iterator[str]:
+def _scope(view: TimedView, findings: Findings) -> Iterator[str]:
     jobs = findings.plan.by_ref
     recipe = jobs[view.measurement].recipe
     assert isinstance(recipe, MeasureRecipe)
     work = _listed(map(_work, recipe.run_names, recipe.setup.runs))
-    sizes = {r.model: f" ({r.bytes / 2**20:,.0f} MiB)" for r in findings.tables.models if r.bytes}
+    sizes = {
+        r.model: f" ({r.bytes / 2**20:,.0f} MiB)" for r in findings.tables[FastPathsRow] if r.bytes
+    }
     if models := _listed(a.model + sizes.get(a.model, "") for a in view.arms if a.model):
         yield f"It covers no model but {models}, and no workload but {work}."
     elif work != "default":
@@ -90,9 +95,9 @@ def _work(name: str, run: Run) -> str:
     return f"{name} ({', '.join(sizes)})" if sizes else name
 
 
-def _precision(view: ExperimentView, state: rows.Experiment, tables: rows.Tables) -> Iterator[str]:
+def _precision(view: TimedView, state: ExperimentRow, tables: Tables) -> Iterator[str]:
     primary = {(metric.workload, metric.name) for metric in view.metrics if metric.primary}
-    leading = [r for r in of(view.name, tables.comparisons) if (r.workload, r.metric) in primary]
+    leading = [r for r in tables.of(ComparisonRow, view.name) if (r.workload, r.metric) in primary]
     floors = [row.noise_floor for row in leading if row.noise_floor is not None]
     rounds = counted(state.rounds or 0, "round")
     if noisy := sum(floor > view.margin for floor in floors):
@@ -115,13 +120,13 @@ def _precision(view: ExperimentView, state: rows.Experiment, tables: rows.Tables
         )
     elif leading:
         yield "The arms ran one after another, so a drift within a round is in the ratios."
-    if any(row.warning.startswith("drift:") for row in of(view.name, tables.warnings)):
+    if any(row.warning.startswith("drift:") for row in tables.of(WarningRow, view.name)):
         yield "The baseline drifted over the rounds, which blurs every absolute value."
     if (state.holds or 0) > 1:
         yield f"It was interrupted and resumed, and its rounds come from {state.holds} holds."
 
 
-def _load(samples: list[rows.Sample]) -> Iterator[str]:
+def _load(samples: list[SampleRow]) -> Iterator[str]:
     for who, loads, notable in (
         ("Other processes", [s.other_cpus for s in samples], BUSY_CPUS),
         ("The hypervisor", [s.steal_cpus or 0 for s in samples], STOLEN_CPUS),
@@ -132,14 +137,14 @@ def _load(samples: list[rows.Sample]) -> Iterator[str]:
         yield f"The cgroup's CPU limit held the arms back in {counted(len(throttled), 'round')}."
 
 
-def _proofs(view: ProofView, tables: rows.Tables) -> Iterator[str]:
-    checks, comparisons = of(view.name, tables.outputs), of(view.name, tables.comparisons)
+def _proofs(view: ExperimentView, tables: Tables) -> Iterator[str]:
+    checks, comparisons = tables.of(OutputRow, view.name), tables.of(ComparisonRow, view.name)
     if wrong := _listed(row.arm for row in checks if row.output == WRONG):
         yield f"The output of {wrong} is wrong, so its speed is no gain."
     unchecked = [row.arm for row in checks if row.output == UNCHECKED]
     if names := _listed([*unchecked, *(r.arm for r in comparisons if r.output == UNCHECKED)]):
         yield f"The output of {names} was not checked against the baseline's."
-    traces = of(view.name, tables.dispatch)
+    traces = tables.of(DispatchRow, view.name)
     if not traces:
         yield "Dispatch was not traced, so nothing shows which kernels ran."
     elif unknown := _listed(row.arm for row in traces if row.status != OK):
@@ -148,17 +153,17 @@ def _proofs(view: ProofView, tables: rows.Tables) -> Iterator[str]:
 
 def _of_study(findings: Findings) -> Iterator[str]:
     tables = findings.tables
-    if (made := sum(row.low is not None for row in tables.comparisons)) > 1:
-        swept = " Only those of a sweep are corrected for their number." * bool(tables.sweeps)
+    if (made := sum(row.low is not None for row in tables[ComparisonRow])) > 1:
         yield (
             f"{made} ratios have an interval, minor metrics included, and each may miss the truth "
-            f"one time in 20. A lone surprise among them needs a second measurement.{swept}"
+            "one time in 20. Better and worse are corrected for their number within an experiment, "
+            "unless a warning says otherwise."
         )
-    for view in findings.plan.qualities:
-        if chunks := next((r.chunks for r in tables.quality if r.quality == view.name), None):
+    for view in findings.plan.parts_of(QualityPart):
+        if chunks := next((r.chunks for r in tables[QualityRow] if r.quality == view.name), None):
             yield (
                 f"Quality ({view.name}) rests on {counted(chunks, 'chunk')} of {view.context} "
                 f"tokens of {view.corpus}, and on no task."
             )
-    if inferred := _listed(row.model for row in tables.models if row.evidence == "inferred"):
+    if inferred := _listed(row.model for row in tables[FastPathsRow] if row.evidence == "inferred"):
         yield f"Some fast paths of {inferred} are inferred, and were not seen in a real load."

@@ -1,6 +1,6 @@
 """What a section says, as typed blocks. Each form of the report renders them in its own way."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -105,6 +105,11 @@ class Page:
         if columns:
             titles, *rest = zip(*columns, strict=True)
             self._blocks.append(Table(titles, tuple(rest)))
+
+    def records(self, rows: Iterable[Mapping[str, str | Entry]]) -> None:
+        """A table from rows that name their own columns."""
+        if found := list(rows):
+            self.table(list(found[0]), (list(row.values()) for row in found))
 
     def code(self, language: str, text: str) -> None:
         self._blocks.append(Code(language, redact(text).rstrip()))

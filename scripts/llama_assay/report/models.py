@@ -1,39 +1,43 @@
 """The report's sections on models: fast paths, quality, and both beside speed."""
 
-from llama_assay.analysis import rows
-from llama_assay.analysis.findings import Findings
-from llama_assay.analysis.rows import of
-from llama_assay.plan.views import ExperimentView
+from collections.abc import Sequence
+
+from llama_assay.plan.views import TimedView
 from llama_assay.report import tradeoff
 from llama_assay.report.markup import Page, interval, judged, number
+from llama_assay.stages.findings import Findings
+from llama_assay.stages.measure import CellRow, ComparisonRow
+from llama_assay.stages.output import WRONG
+from llama_assay.stages.quality import QualityPart, QualityRow
+from llama_assay.stages.scan import AuditedRow, FastPathsRow, ScanPart
 
 _PATHS = {"kleidiai": "KleidiAI", "amx": "AMX", "repack": "repack", "neither": "neither"}
 
 
 def write(page: Page, findings: Findings) -> None:
     tables = findings.tables
-    for title, table in (("Fast paths", tables.models), ("Audit", tables.audit)):
+    for title, table in (("Fast paths", tables[FastPathsRow]), ("Audit", tables[AuditedRow])):
         if table:
             page.heading(2, title)
             _fast_paths(page, table)
-    for view in findings.plan.qualities:
+    for view in findings.plan.parts_of(QualityPart):
         page.heading(2, f"Quality: {view.name}")
-        scores = [row for row in tables.quality if row.quality == view.name]
+        scores = [row for row in tables[QualityRow] if row.quality == view.name]
         _quality(page, scores)
         page.line(
             f"On {scores[0].chunks or 'no'} chunks of {view.context} tokens of {view.corpus}. "
             "A perplexity on few chunks, or on this corpus, does not compare with published ones."
         )
-    for experiment in findings.plan.experiments:
+    for experiment in findings.plan.timed:
         _side_by_side(page, experiment, findings)
 
 
-def _share(row: rows.FastPaths) -> str:
+def _share(row: FastPathsRow) -> str:
     shares = ((title, getattr(row, path)) for path, title in _PATHS.items())
     return ", ".join(f"{title} {share:.1%}" for title, share in shares if share)
 
 
-def _size(row: rows.FastPaths) -> str:
+def _size(row: FastPathsRow) -> str:
     return "" if row.bytes is None else f"{row.bytes / 2**20:,.1f} MiB"
 
 
@@ -41,33 +45,20 @@ def _with_error(value: float | None, error: float | None) -> str:
     return "" if value is None else f"{number(value)} ± {number(error, '.2g')}"
 
 
-def _fast_paths(page: Page, table: list[rows.FastPaths]) -> None:
-    page.table(
-        (
-            "model",
-            "CPU",
-            "commit",
-            "size",
-            "matmul weights",
-            "evidence",
-            "real load",
-            "transferred",
-            "types",
-        ),
-        (
-            (
-                row.model,
-                row.cpu,
-                row.commit[:8] if len({each.commit for each in table}) > 1 else "",
-                _size(row),
-                _share(row),
-                row.evidence,
-                row.verified,
-                f"{row.transferred / 2**20:.1f} MiB" if row.transferred else "",
-                row.types,
-            )
-            for row in table
-        ),
+def _fast_paths(page: Page, table: Sequence[FastPathsRow]) -> None:
+    page.records(
+        {
+            "model": row.model,
+            "CPU": row.cpu,
+            "commit": row.commit[:8] if len({each.commit for each in table}) > 1 else "",
+            "size": _size(row),
+            "matmul weights": _share(row),
+            "evidence": row.evidence,
+            "real load": row.verified,
+            "transferred": f"{row.transferred / 2**20:.1f} MiB" if row.transferred else "",
+            "types": row.types,
+        }
+        for row in table
     )
     remarks = (
         (row, row.advice, "" if row.verified == "confirmed" else row.reason) for row in table
@@ -79,49 +70,39 @@ def _fast_paths(page: Page, table: list[rows.FastPaths]) -> None:
     )
 
 
-def _quality(page: Page, scores: list[rows.Quality]) -> None:
-    page.table(
-        (
-            "model",
-            "perplexity",
-            "against",
-            "difference",
-            "95% interval",
-            "verdict",
-            "KL divergence",
-            "same top token",
-        ),
-        (
-            (
-                row.model,
-                _with_error(row.perplexity, row.perplexity_error),
-                "" if row.against == row.model else row.against,
-                number(row.difference, "+.3g"),
-                interval(row.low, row.high, "+.3g"),
-                judged(row.verdict),
-                _with_error(row.kl_divergence, row.kl_divergence_error),
-                number(row.top_token_agreement, ".1%"),
-            )
-            for row in scores
-        ),
+def _quality(page: Page, scores: list[QualityRow]) -> None:
+    page.records(
+        {
+            "model": row.model,
+            "perplexity": _with_error(row.perplexity, row.perplexity_error),
+            "against": "" if row.against == row.model else row.against,
+            "difference": number(row.difference, "+.3g"),
+            "95% interval": interval(row.low, row.high, "+.3g"),
+            "verdict": judged(row.verdict),
+            "KL divergence": _with_error(row.kl_divergence, row.kl_divergence_error),
+            "same top token": number(row.top_token_agreement, ".1%"),
+        }
+        for row in scores
     )
 
 
-def _side_by_side(page: Page, view: ExperimentView, findings: Findings) -> None:
+def _side_by_side(page: Page, view: TimedView, findings: Findings) -> None:
     """Before and after in one table, where an experiment's arms run different models."""
     tables = findings.tables
     loaders = {
         scan.model: scan.build.identity
-        for scan in findings.plan.scans
+        for scan in findings.plan.parts_of(ScanPart)
         if scan.build and not scan.emulated
     }
-    paths = {row.model: row for row in reversed(tables.models)}
-    scores = {row.model: row for row in reversed(tables.quality)}
+    paths = {row.model: row for row in reversed(tables[FastPathsRow])}
+    scores = {row.model: row for row in reversed(tables[QualityRow])}
     if len({arm.model for arm in view.arms} & (paths.keys() | scores.keys())) < 2:
         return
     metrics = [metric for metric in view.metrics if metric.primary]
-    cells = {(c.arm, c.workload, c.metric): c for c in of(view.name, tables.cells)}
-    ratios = {(c.arm, c.workload, c.metric): c for c in reversed(of(view.name, tables.comparisons))}
+    cells = {(c.arm, c.workload, c.metric): c for c in tables.of(CellRow, view.name)}
+    ratios = {
+        (c.arm, c.workload, c.metric): c for c in reversed(tables.of(ComparisonRow, view.name))
+    }
     body = []
     for arm in view.arms:
         path, score = paths.get(str(arm.model)), scores.get(str(arm.model))
@@ -136,15 +117,8 @@ def _side_by_side(page: Page, view: ExperimentView, findings: Findings) -> None:
             line.append(f"{number(cell.median)}{against}" if cell else "")
         line.append(_with_error(score.perplexity, score.perplexity_error) if score else "")
         line.append(number(score.kl_divergence) if score else "")
-        body.append(
-            [
-                *line,
-                next(
-                    (c.output for c in cells.values() if c.arm == arm.name and c.output == "wrong"),
-                    "",
-                ),
-            ]
-        )
+        wrong = any(cell.arm == arm.name and cell.output == WRONG for cell in cells.values())
+        body.append([*line, WRONG * wrong])
     page.heading(2, f"Side by side: {view.name}")
     tradeoff.write(page, view, findings)
     speeds = [f"{metric.workload} {metric.unit or metric.name}" for metric in metrics]

@@ -4,13 +4,13 @@ import shlex
 from collections import defaultdict
 from pathlib import Path
 
-from llama_assay.analysis.findings import Findings
-from llama_assay.plan import supplies
-from llama_assay.plan.views import Job
-from llama_assay.report.markup import Entry, Page
+from llama_assay.report.markup import Entry, Page, number
+from llama_assay.stages.findings import Findings
+from llama_assay.stages.measure import SupersededRow
+from llama_assay.stages.model import ModelRecipe
+from llama_assay.stages.tables import ArtifactRow, ExperimentRow
 from llama_assay.store.manifest import MANIFEST
 from llama_assay.system.facts import HostRecord
-from llama_assay.text import redact
 
 
 def write_command(page: Page, findings: Findings) -> None:
@@ -26,15 +26,15 @@ def write_command(page: Page, findings: Findings) -> None:
 
 
 def write_superseded(page: Page, findings: Findings) -> None:
-    if not findings.tables.superseded:
+    if not findings.tables[SupersededRow]:
         return
     page.heading(2, "Superseded sets")
     page.line("Other measurements of these experiments. No number in this report comes from them.")
     page.table(
-        ("experiment", "set", "label", "measured", "log"),
+        ("experiment", "set", "label", "measured", "verdicts", "log"),
         (
-            (r.experiment, _manifest(r.set, r.path), r.label, r.measured, _log(r.log))
-            for r in findings.tables.superseded
+            (r.experiment, _manifest(r.set, r.path), r.label, r.measured, r.verdicts, _log(r.log))
+            for r in findings.tables[SupersededRow]
         ),
     )
 
@@ -44,22 +44,15 @@ def write_artifacts(page: Page, findings: Findings) -> None:
     page.table(
         ("experiment", "set", "label", "status", "seed", "log"),
         (
-            (
-                r.experiment,
-                r.set,
-                r.label,
-                r.status,
-                "" if r.seed is None else str(r.seed),
-                _log(r.log),
-            )
-            for r in tables.experiments
+            (r.experiment, r.set, r.label, r.status, number(r.seed, "d"), _log(r.log))
+            for r in tables[ExperimentRow]
         ),
     )
     page.fold("Every artifact, with its manifest and log").table(
         ("stage", "name", "manifest", "log", "SHA-256"),
         (
             (r.stage, r.name, _manifest(r.key, r.path), _log(r.log), r.sha256)
-            for r in tables.artifacts
+            for r in tables[ArtifactRow]
         ),
     )
 
@@ -74,27 +67,24 @@ def _log(path: str) -> Entry:
 
 
 def write_pins(page: Page, findings: Findings) -> None:
-    page.table(
-        ("build", "commit", "patches", "options", "compiler"),
-        (
-            (
-                b.name,
-                b.commit,
-                ", ".join(b.patches),
-                " ".join(f"{k}={v}" for k, v in b.options.items()),
-                b.compiler,
-            )
-            for b in findings.plan.builds
-        ),
+    page.records(
+        {
+            "build": build.name,
+            "commit": build.commit,
+            "patches": ", ".join(build.patches),
+            "options": " ".join(f"{name}={value}" for name, value in build.options.items()),
+            "compiler": build.compiler,
+        }
+        for build in findings.plan.builds
     )
-    hashes = {(row.stage, row.key): row.sha256 for row in findings.tables.artifacts}
+    hashes = {row.key: row.sha256 for row in findings.tables[ArtifactRow]}
     page.table(
         ("model or file", "origin", "SHA-256"),
         (
-            (name, origin, hashes.get((job.ref.stage, job.ref.key), "not made"))
+            (name, "; ".join(job.recipe.origin()), hashes.get(job.ref.key, "not made"))
             for job in findings.plan.jobs
             for name in job.names
-            if (origin := _origin(job, findings))
+            if isinstance(job.recipe, ModelRecipe) and job.recipe.origin()
         ),
     )
     emulators = {view.cpu: view.arms[0].launch.emulator for view in findings.plan.untimed}
@@ -110,28 +100,6 @@ def write_pins(page: Page, findings: Findings) -> None:
     for name, host in findings.hosts.items():
         hosts[_host(host)].append(name)
     page.bullets(f"{', '.join(names)}: measured on {host}" for host, names in hosts.items())
-
-
-def _origin(job: Job, findings: Findings) -> str:
-    jobs = findings.plan.by_ref
-    match job.recipe:
-        case supplies.LocalRecipe():
-            return "a local file"
-        case supplies.RandomRecipe(seed=seed):
-            return f"random weights, seed {seed}"
-        case supplies.DownloadRecipe(url=url):
-            return redact(url.partition("?")[0])
-        case supplies.HubRecipe(repository=repository, revision=revision, file=str(file)):
-            return f"{repository}/{file} at {revision}"
-        case supplies.ConvertRecipe(weights=weights) if isinstance(
-            hub := jobs[weights].recipe, supplies.HubRecipe
-        ):
-            return f"{hub.repository} at {hub.revision}, converted"
-        case supplies.QuantizeRecipe(model=model, type=kind, imatrix=imatrix):
-            return f"{jobs[model.artifact].names[0]} as {kind}" + (
-                ", with an imatrix" if imatrix else ""
-            )
-    return ""
 
 
 def _host(host: HostRecord) -> str:

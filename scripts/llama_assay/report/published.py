@@ -1,17 +1,17 @@
 """The files that show the latest study: their names, their stamp, and taking them down."""
 
-import dataclasses
+import os
 from pathlib import Path
 
-from llama_assay.analysis.rows import Tables
+from llama_assay.drivers import crashes
 from llama_assay.errors import BROKEN
 from llama_assay.plan.views import Plan
 from llama_assay.records import Record
+from llama_assay.stages.tables import kinds
 from llama_assay.store.keys import digest
 from llama_assay.store.manifest import MANIFEST
 from llama_assay.store.results import Results
-
-TABLES = tuple(field.name for field in dataclasses.fields(Tables))
+from llama_assay.system.progress import tell
 
 
 class Summary(Record):
@@ -31,10 +31,12 @@ def stamp(results: Results, plan: Plan) -> Path:
 
 
 def state(results: Results, plan: Plan) -> str:
-    """Another folder that shares the store may make an artifact, or make it again."""
+    """Another folder that shares the store may make an artifact, make it again, or crash."""
     manifests = (results.artifact(job.ref) / MANIFEST for job in plan.jobs)
+    arms = ((view.setup, arm.launch) for view in plan.experiments for arm in view.arms)
+    crashed = (path for arm in arms for path in crashes.records(*arm, results))
     digests = results.digests
-    return digest([digests.of(path) if path.is_file() else None for path in manifests])
+    return digest([digests.of(path) if path.is_file() else None for path in (*manifests, *crashed)])
 
 
 def are_current(results: Results, plan: Plan) -> bool:
@@ -49,7 +51,7 @@ def are_current(results: Results, plan: Plan) -> bool:
 
 
 def files(results: Results) -> list[Path]:
-    return [*(table(results, name) for name in TABLES), results.report, results.page]
+    return [*(table(results, name) for name in kinds()), results.report, results.page]
 
 
 def expire(results: Results) -> None:
@@ -59,6 +61,15 @@ def expire(results: Results) -> None:
 
 
 def withdraw(results: Results) -> None:
-    expire(results)
-    for path in files(results):
-        path.unlink(missing_ok=True)
+    """Where a file cannot be deleted it is emptied, and where not even that, the user is told."""
+    standing = []
+    for path in (*results.tables.glob(".summary-*"), *files(results)):
+        try:
+            path.unlink(missing_ok=True)
+        except OSError:
+            try:
+                os.truncate(path, 0)
+            except OSError:
+                standing.append(path)
+    if results.report in standing:
+        tell(f"{results.report} and the tables are of an earlier run, and cannot be taken down")

@@ -1,19 +1,18 @@
 """Every sample, round by round, over what else the host was doing."""
 
-from llama_assay.analysis import rows
-from llama_assay.analysis.findings import Findings
-from llama_assay.analysis.rows import of
-from llama_assay.plan.views import MetricView
+from llama_assay.plan.metrics import MetricView
 from llama_assay.report.arms import Arms, metric_title
 from llama_assay.report.charts import MOST_SERIES, Point, Rounds, Series
 from llama_assay.report.markup import Page
+from llama_assay.stages.findings import Findings
+from llama_assay.stages.measure import SampleRow
 
 
 def write(page: Page, findings: Findings) -> None:
-    if findings.tables.samples:
+    if findings.tables[SampleRow]:
         page.heading(2, "Round by round")
-    for view in findings.plan.experiments:
-        if not (samples := of(view.name, findings.tables.samples)):
+    for view in findings.plan.timed:
+        if not (samples := findings.tables.of(SampleRow, view.name)):
             continue
         arms, names = Arms(view, findings.tables), [arm.name for arm in view.arms[:MOST_SERIES]]
         resumed = len({sample.hold for sample in samples}) > 1
@@ -29,7 +28,7 @@ def write(page: Page, findings: Findings) -> None:
 
 
 def _chart(
-    metric: MetricView, samples: list[rows.Sample], names: list[str], arms: Arms
+    metric: MetricView, samples: list[SampleRow], names: list[str], arms: Arms
 ) -> Rounds | None:
     ours = [s for s in samples if (s.workload, s.metric) == (metric.workload, metric.name)]
     if not ours:

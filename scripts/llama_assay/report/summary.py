@@ -3,11 +3,12 @@
 from collections import Counter
 from typing import get_args
 
-from llama_assay.analysis.findings import Findings
-from llama_assay.analysis.outputs import WRONG
 from llama_assay.errors import BROKEN, REJECTED, UNDETERMINED
 from llama_assay.report.markup import Page, counted, judged
-from llama_assay.stats.verdict import Verdict
+from llama_assay.stages.findings import Findings
+from llama_assay.stages.measure import ComparisonRow, GateRow
+from llama_assay.stages.output import WRONG
+from llama_assay.verdicts.verdict import Verdict
 
 _ENDINGS = {
     BROKEN: "This study is incomplete: a stage or an arm broke.",
@@ -18,19 +19,19 @@ _ENDINGS = {
 
 def write(page: Page, findings: Findings) -> None:
     tables = findings.tables
-    if ending := _ENDINGS.get(findings.exit_code()):
+    if ending := _ENDINGS.get(findings.exit_code):
         page.line(ending)
-    elif tables.gates:
+    elif tables[GateRow]:
         page.line("Every gate is met.")
-    elif tables.comparisons:
+    elif tables[ComparisonRow]:
         page.line("This study sets no gate, so it has verdicts and no decision.")
     primary = {
         (view.name, metric.workload, metric.name)
-        for view in findings.plan.experiments
+        for view in findings.plan.timed
         for metric in view.metrics
         if metric.primary
     }
-    leading = [r for r in tables.comparisons if (r.experiment, r.workload, r.metric) in primary]
+    leading = [r for r in tables[ComparisonRow] if (r.experiment, r.workload, r.metric) in primary]
     if leading:
         tally = Counter[str](row.verdict for row in leading)
         wrong = sum(row.output == WRONG for row in leading)

@@ -2,18 +2,19 @@
 
 from collections import defaultdict
 
-from llama_assay.analysis.findings import Findings
-from llama_assay.plan.trials import Launch
-from llama_assay.plan.views import ArmView, ExperimentView, MetricView
+from llama_assay.plan.launch import Launch
+from llama_assay.plan.metrics import MetricView
+from llama_assay.plan.views import ArmView, TimedView
 from llama_assay.report.arms import Arms, metric_title
 from llama_assay.report.charts import MOST_SERIES, Curves, Series
 from llama_assay.report.markup import Page
+from llama_assay.stages.findings import Findings
 
 _Curve = dict[int, ArmView]
 
 
 def write(page: Page, findings: Findings) -> None:
-    measured = (view for view in findings.plan.experiments if view.name in findings.hosts)
+    measured = (view for view in findings.plan.timed if view.name in findings.hosts)
     found = [(view, curves) for view in measured if (curves := _curves(view))]
     if found:
         page.heading(2, "Threads")
@@ -29,7 +30,7 @@ def write(page: Page, findings: Findings) -> None:
         )
 
 
-def _curves(view: ExperimentView) -> list[_Curve]:
+def _curves(view: TimedView) -> list[_Curve]:
     """Identical arms are never merged, so a repeated count starts a curve of its own."""
     alike: defaultdict[Launch, list[_Curve]] = defaultdict(list)
     for arm in view.arms:

@@ -3,21 +3,22 @@
 import math
 from dataclasses import replace
 
-from llama_assay.analysis import rows
-from llama_assay.analysis.findings import Findings
-from llama_assay.plan.views import ArmView, ExperimentView, MetricView, QualityView
+from llama_assay.plan.metrics import MetricView
+from llama_assay.plan.views import ArmView, TimedView
 from llama_assay.report.arms import Arms, metric_title
 from llama_assay.report.charts import MOST_SERIES, Scatter, Series
 from llama_assay.report.markup import Page
+from llama_assay.stages.findings import Findings
+from llama_assay.stages.quality import QualityPart, QualityRow
 
 _Losses = dict[str | None, tuple[float, float]]
 
 
-def write(page: Page, view: ExperimentView, findings: Findings) -> None:
+def write(page: Page, view: TimedView, findings: Findings) -> None:
     """A plot for each quality run, as scores from two corpora share no scale."""
     arms = Arms(view, findings.tables)
-    for quality in findings.plan.qualities:
-        losses = _losses(quality, findings.tables.quality)
+    for quality in findings.plan.parts_of(QualityPart):
+        losses = _losses(quality, findings.tables[QualityRow])
         scored = [arm for arm in view.arms if arm.model in losses]
         if len({arm.model for arm in scored}) < 2:
             continue
@@ -34,7 +35,7 @@ def write(page: Page, view: ExperimentView, findings: Findings) -> None:
         )
 
 
-def _losses(quality: QualityView, scores: list[rows.Quality]) -> _Losses:
+def _losses(quality: QualityPart, scores: list[QualityRow]) -> _Losses:
     losses: _Losses = {}
     for row in scores:
         if (row.quality, row.against) != (quality.name, quality.reference_name):

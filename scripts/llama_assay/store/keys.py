@@ -33,7 +33,17 @@ class Recipe(Record):
     """
 
     version: ClassVar[int] = 1
+    maker: ClassVar[str] = "run:make"
+    """The module of the stage's folder, and the function in it, that makes the artifact."""
+    any_host: ClassVar[bool] = False
+    """No CPU shapes the artifact, so its rule is a `localrule`."""
+    bulky: ClassVar[bool] = False
+    """Its files are checked by the jobs that use them, and not for every report."""
     stage: str
+
+    def origin(self) -> list[str]:
+        """What the artifact is pinned to, in lines for a reader."""
+        return []
 
     def key(self) -> str:
         return digest([self.stage, self.version, keyed(self)])

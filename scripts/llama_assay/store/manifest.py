@@ -4,6 +4,7 @@ import hashlib
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 from pydantic import JsonValue
 
@@ -23,11 +24,15 @@ class Manifest(Versioned):
     stage: str
     key: str
     recipe_version: int
-    recipe: JsonValue
+    recipe: dict[str, JsonValue]
     inputs: tuple[Ref, ...]
     outputs: dict[str, str]
     """The SHA-256 of every file."""
     warnings: tuple[str, ...]
+
+    @property
+    def ref(self) -> Ref:
+        return Ref(stage=self.stage, key=self.key)
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,7 @@ def seal(draft: Draft, recipe: Recipe, inputs: tuple[Ref, ...], seconds: float) 
         stage=recipe.stage,
         key=recipe.key(),
         recipe_version=recipe.version,
-        recipe=without_tokens(keyed(recipe)),
+        recipe=cast(dict[str, JsonValue], without_tokens(keyed(recipe))),
         inputs=inputs,
         outputs={name: sha256_file(path) for name, path in files_of(draft.folder).items()},
         warnings=tuple(map(redact, draft.warnings)),

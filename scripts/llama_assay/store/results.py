@@ -25,6 +25,7 @@ class Failure(Record):
 
     cause: str
     unmet: bool = False
+    bad_patch: bool = False
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,11 @@ class Results:
     @property
     def studies(self) -> Path:
         return self.shared / "studies"
+
+    @property
+    def notes(self) -> Path:
+        """What runs have learned that no artifact holds, such as a crash."""
+        return self.shared / "notes"
 
     @property
     def logs(self) -> Path:
@@ -145,9 +151,9 @@ class Results:
     def page(self) -> Path:
         return self.root / "report.html"
 
-    def stored(self) -> list[Ref]:
+    def stored(self, stage: str = "*") -> list[Ref]:
         """Every artifact's folder, whole or not. What we did not name is not ours to delete."""
-        folders = sorted(path for path in self.store.glob("*/*") if path.is_dir())
+        folders = sorted(path for path in self.store.glob(f"{stage}/*") if path.is_dir())
         return [Ref(stage=f.parent.name, key=f.name) for f in folders if KEY.fullmatch(f.name)]
 
     def discard(self, ref: Ref, why: str) -> None:

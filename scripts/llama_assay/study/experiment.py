@@ -13,7 +13,6 @@ from pydantic import (
 )
 
 from llama_assay.llamacpp.kernels import GROUPS
-from llama_assay.stats.verdict import Better
 from llama_assay.study.section import Section, Switch
 from llama_assay.study.values import (
     MAX_IN_FLIGHT,
@@ -37,6 +36,7 @@ from llama_assay.study.values import (
     one_or_more,
 )
 from llama_assay.text import suggestion
+from llama_assay.verdicts.verdict import Better
 
 
 def _group(text: str) -> str:
@@ -189,7 +189,7 @@ class Output(Switch):
 class Experiment(Arm):
     """Arms compared on workloads. An arm's field set here is the default of all arms."""
 
-    driver: Literal["bench", "completion", "server", "command"] = "bench"
+    driver: Name = "bench"
     program: Literal["llama-completion", "llama-cli"] | None = None
     text: Text | None = None
     command: Words = ()

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from llama_assay.errors import InputError
-from llama_assay.text import read_bytes
+from llama_assay.text import read_verbatim
 
 _MAIL_START = re.compile(r"^From \S+ +\w{3} \w{3} [ \d]\d \d\d:\d\d(?::\d\d)? .*\d{4}.*\n", re.M)
 _MAIL_HEADER = re.compile(r"(From|Subject|Date|Received|Return-Path|Delivered-To|MIME-Version): ")
@@ -26,7 +26,8 @@ _EPOCH = re.compile(r"1970-01-01 |1969-12-31 |Jan  1 00:00:00 1970")
 
 def read_patch(path: Path) -> list[str]:
     """The diffs in a file, in order: one for a plain diff, one for each mail of an mbox."""
-    text = read_bytes(path, "patch").decode("latin-1")
+    text = read_verbatim(path, "patch", errors="surrogateescape")
+    text = text.encode(errors="surrogateescape").decode("latin-1")
     if re.search(r"^\x1b\[[\d;]*m(diff|---|@@) ", text, re.M):
         text = re.sub(r"\x1b\[[\d;]*m", "", text)
     # A CR on a header line came from an editor; on content alone, it belongs to the patched file.

@@ -15,7 +15,7 @@ class UnknownKey(ValueError):
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
     short_form: ClassVar[str | None] = None
     """Its type in the JSON Schema."""
 

@@ -11,6 +11,8 @@ from llama_assay.records import Record
 from llama_assay.study.values import MAX_REQUESTS, Count
 from llama_assay.text import read_text
 
+REQUESTS = "requests.jsonl"
+
 
 class Request(Record):
     prompt: Annotated[str | tuple[int, ...], Field(min_length=1)]

@@ -9,13 +9,14 @@ from collections.abc import Iterable
 import psutil
 
 from llama_assay.records import Record
-from llama_assay.system.facts import Compiler, Cpu, HostRecord
+from llama_assay.system.facts import Compiler, Cpu, HostRecord, Layout
 from llama_assay.system.native import os_side
 
 
 class FoundCompiler(Record):
     path: str
     identity: Compiler
+    linker: str = ""
 
 
 class HostFacts(Record):
@@ -29,10 +30,8 @@ class HostFacts(Record):
     python: str
     default_compilers: tuple[str, str]
     compilers: dict[str, FoundCompiler]
-
-
-def probe_cpu() -> Cpu:
-    return os_side.cpu()
+    libc: str = ""
+    layout: Layout = Layout()
 
 
 def probe_facts(compilers: Iterable[str], *, with_default: bool) -> HostFacts:
@@ -40,13 +39,15 @@ def probe_facts(compilers: Iterable[str], *, with_default: bool) -> HostFacts:
     names = {*compilers, *(default if with_default else ())}
     return HostFacts(
         system=platform.system(),
-        cpu=probe_cpu(),
+        cpu=os_side.cpu(),
         logical_cpus=os.cpu_count() or 1,
         usable_cpus=tuple(sorted(os_side.usable_cpus())),
         memory_bytes=psutil.virtual_memory().total,
         python=".".join(platform.python_version_tuple()[:2]),
         default_compilers=default,
         compilers={name: found for name in sorted(names) if (found := probe_compiler(name))},
+        libc=" ".join(platform.libc_ver()),
+        layout=os_side.layout(),
     )
 
 
@@ -54,9 +55,9 @@ def probe_compiler(name: str) -> FoundCompiler | None:
     if (path := shutil.which(name)) is None:
         return None
 
-    def ask(flag: str) -> str:
+    def ask(flag: str, *, check: bool = True) -> str:
         env = {**os.environ, "LC_ALL": "C"}
-        said = subprocess.run([path, flag], capture_output=True, text=True, check=True, env=env)
+        said = subprocess.run([path, flag], capture_output=True, text=True, check=check, env=env)
         return said.stdout.partition("\n")[0]
 
     try:
@@ -65,14 +66,16 @@ def probe_compiler(name: str) -> FoundCompiler | None:
         identity = Compiler(version=version.replace(") ", " ", 1), target=ask("-dumpmachine"))
     except (OSError, subprocess.CalledProcessError):
         return None
-    return FoundCompiler(path=path, identity=identity)
+    return FoundCompiler(
+        path=path, identity=identity, linker=ask(os_side.linker_version, check=False)
+    )
 
 
 def probe_record() -> HostRecord:
     return HostRecord(
         name=platform.node(),
         system=f"{platform.system()} {platform.release()}",
-        cpu=probe_cpu(),
+        cpu=os_side.cpu(),
         logical_cpus=os.cpu_count() or 1,
         usable_cpus=len(os_side.usable_cpus()),
         memory_bytes=psutil.virtual_memory().total,

@@ -9,6 +9,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+import psutil
+
 from llama_assay.system.facts import Cpu, Layout
 
 _PR_SET_PDEATHSIG = 1
@@ -31,6 +33,7 @@ class Linux:
     # Unlike DT_RUNPATH, DT_RPATH is searched before LD_LIBRARY_PATH.
     link_options: tuple[str, ...] = ("-Wl,--disable-new-dtags",)
     system_libraries: tuple[str, ...] = ("/lib", "/usr/lib")
+    linker_version = "-Wl,--version"
     maxrss_unit = 1024
     can_pin = True
 
@@ -118,8 +121,7 @@ class Linux:
 
     def inherited_memory(self) -> int:
         """Linux charges a child with the memory that it had between fork and exec."""
-        status = dict(_pairs(_read(Path("/proc/self/status")), ":"))
-        return int(status.get("VmRSS", "0").split()[0]) * 1024
+        return psutil.Process().memory_info().rss
 
     def holds_lock(self, pid: int, path: Path) -> bool:
         # /proc/locks would not do: after `flock 9` in a shell, the process named there is gone.

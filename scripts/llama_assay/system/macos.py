@@ -23,6 +23,7 @@ class MacOS:
     own_folder = "@loader_path"
     link_options: tuple[str, ...] = ()
     system_libraries: tuple[str, ...] = ("/System/", "/usr/lib")
+    linker_version = "-Wl,-version_details"
     maxrss_unit = 1
     can_pin = False
 

@@ -17,7 +17,9 @@ from llama_assay.system.native import os_side
 from llama_assay.text import one_line
 
 OUTPUT_LIMIT = 64 * 2**20
-ILLEGAL = "was killed by SIGILL"
+ILLEGAL, TIMED_OUT = "was killed by SIGILL", "was ended after its timeout"
+SUSPENDED = "while llama-assay was suspended"
+_SUSPENDED_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class Child:
         self._status: int | None = None
         self._fault: str | None = None
         self._peak = 0
+        self._slept = False
         self._spent = 0.0
         self._process = self._start()
         self._running_since: float | None = time.perf_counter()
@@ -122,11 +125,13 @@ class Child:
             if left <= 0 or not self.alive:
                 return False
             # Its own children may keep the pipes open, so their end cannot be our only signal.
+            before = time.perf_counter()
             self._collect(min(left, 0.1 if self._pipes else 0.001))
+            self._slept |= time.perf_counter() - before > _SUSPENDED_SECONDS
             if self._reap(os.WNOHANG):
                 self.end()
             elif limit is not None and self.seconds > limit:
-                self._give_up(f"was ended after its timeout of {limit:g} s")
+                self._give_up(f"{TIMED_OUT} of {limit:g} s" + f", {SUSPENDED}" * self._slept)
             elif len(self.stdout) + len(self.stderr) > OUTPUT_LIMIT:
                 self._give_up(f"was ended after printing more than {OUTPUT_LIMIT >> 20} MiB")
         return True

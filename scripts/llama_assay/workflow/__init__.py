@@ -1,1 +1,1 @@
-"""Where the package meets Snakemake: what the rules ask while parsing, and what a job runs."""
+"""Snakemake's side of the package, and `run.run`, the one way to run a study."""

@@ -13,11 +13,11 @@ import sys
 from pathlib import Path
 
 from llama_assay.errors import BAD_INPUT, AssayError, InputError, StageError
-from llama_assay.plan.planner import plan_file
 from llama_assay.plan.views import Plan
 from llama_assay.store.results import Results
 from llama_assay.system.progress import tell
 from llama_assay.text import one_line
+from llama_assay.workflow.planner import plan_file
 from llama_assay.workflow.site import Site
 
 _ANSWER = "llama-assay answers: "
@@ -55,7 +55,7 @@ def _whole_node() -> dict[str, object]:
 def main(study: str, label: str, facts: str) -> int:
     granted = _whole_node() | json.loads(facts)
     try:
-        print(_ANSWER + plan_file(Path(study), Results().digests, label, granted).model_dump_json())
+        print(_ANSWER + plan_file(Path(study), Results(), label, granted).model_dump_json())
     except AssayError as error:
         print(_ANSWER + one_line(str(error)))
         return BAD_INPUT

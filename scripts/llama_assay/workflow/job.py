@@ -1,11 +1,11 @@
-"""One job of the plan: `python -m llama_assay.workflow.job STAGE KEY THREADS`."""
+"""One job of the plan: `python -m llama_assay.workflow.job STAGE KEY THREADS [INPUT...]`."""
 
 import contextlib
-import importlib
 import sys
 import traceback
 
-from llama_assay.errors import INTERRUPTED, AssayError, StageError, UnmetExpectation
+from llama_assay import stages
+from llama_assay.errors import INTERRUPTED, AssayError, BadPatch, StageError, UnmetExpectation
 from llama_assay.plan.context import Context
 from llama_assay.plan.views import Job, Plan
 from llama_assay.store.keys import Ref, keyed
@@ -14,24 +14,29 @@ from llama_assay.system import locks, progress, warden
 from llama_assay.system.host import HostFacts, probe_record
 from llama_assay.system.log import JobLog
 from llama_assay.text import hide_tokens_of, one_line, redact
-from llama_assay.workflow import stages
 
 
-def main(stage: str, key: str, threads: str) -> int:
-    results, ref = Results(Results().root.absolute()), Ref(stage=stage, key=key)
-    plan = Plan.read(results.plan)
-    hide_tokens_of(keyed(plan.by_ref[ref].recipe))
-    log = None
+def main(stage: str, key: str, threads: str, *inputs: str) -> int:
+    plan = Plan.read(Results().plan)
+    job = plan.by_ref[Ref(stage=stage, key=key)]
+    if left_out := [need for need in job.needs if not any(need.key in path for path in inputs)]:
+        sys.exit(f"[{job.title}] its rule has no input for the stage {left_out[0].stage}")
+    with warden.watched():
+        return run_job(job, plan, int(threads))
+
+
+def run_job(job: Job, plan: Plan, threads: int) -> int:
+    results, log = Results(Results().root.absolute()), None
+    hide_tokens_of(keyed(job.recipe))
     try:
-        log = JobLog(results.log(ref), plan.by_ref[ref].title)
-        with warden.watched():
-            _make(plan.by_ref[ref], plan, results, log, int(threads))
+        log = JobLog(results.log(job.ref), job.title)
+        _make(job, plan, results, log, threads)
     except KeyboardInterrupt:
         if log:
             log.note("interrupted")
         return INTERRUPTED
     except Exception as error:
-        _fail(error, plan.by_ref[ref], results, log)
+        _fail(error, job, results, log)
         return 1
     finally:
         progress.erase()
@@ -43,7 +48,8 @@ def _fail(error: Exception, job: Job, results: Results, log: JobLog | None) -> N
     # The terminal first, since the cause may be that nothing can be written.
     progress.Progress(job.title).say(f"failed: {cause}\n  log: {Results().log(job.ref)}")
     with contextlib.suppress(OSError):
-        failure = Failure(cause=cause, unmet=isinstance(error, UnmetExpectation))
+        unmet, bad_patch = isinstance(error, UnmetExpectation), isinstance(error, BadPatch)
+        failure = Failure(cause=cause, unmet=unmet, bad_patch=bad_patch)
         failure.write(results.failure_file(job.ref))
         if log:
             log.write("" if isinstance(error, AssayError) else traceback.format_exc())
@@ -51,17 +57,16 @@ def _fail(error: Exception, job: Job, results: Results, log: JobLog | None) -> N
 
 
 def _make(job: Job, plan: Plan, results: Results, log: JobLog, threads: int) -> None:
-    module, function = stages.STAGES[job.ref.stage].split(":")
     with (
         locks.hold(results.draft_lock(results.draft(job.ref)), log.say),
         results.making(job.recipe, job.needs) as draft,
         locks.hold_machine(log.say, alone=job.ref.stage == MEASURE),
     ):
-        if job.ref.stage in stages.ON_THE_PLANNED_HOST:
+        if not job.recipe.any_host:
             _require_planned_host(job, plan.host)
         for need in job.needs:
             log.note(f"input: {plan.by_ref[need].title}, {Results().artifact(need)}")
-        make = getattr(importlib.import_module(f"llama_assay.{module}"), function)
+        make = stages.maker(type(job.recipe))
         make(job.recipe, Context(results, plan.built, log, draft, max(threads, 1)))
     with contextlib.suppress(OSError):
         log.note(f"made {Results().artifact(job.ref)}")
@@ -70,11 +75,8 @@ def _make(job: Job, plan: Plan, results: Results, log: JobLog, threads: int) -> 
 def _require_planned_host(job: Job, planned: HostFacts) -> None:
     here, cpus = probe_record(), len(planned.usable_cpus)
     if here.cpu != planned.cpu:
-        other = (
-            "other features"
-            if here.cpu.model == planned.cpu.model
-            else f"another CPU, {here.cpu.model},"
-        )
+        alike = here.cpu.model == planned.cpu.model
+        other = "other features" if alike else f"another CPU, {here.cpu.model},"
         problem = f"has {other} than the {planned.cpu.model}"
     elif job.ref.stage == MEASURE and here.usable_cpus != cpus:
         problem = f"gives us {here.usable_cpus} CPUs, not the {cpus}"

@@ -1,132 +1,84 @@
-"""One run of a study: its plan, its hold on the store, and what happens before and after jobs."""
+"""Running a study. Every command comes in here, and a search calls it in a loop."""
 
-import contextlib
-import errno
 import logging
 import os
-import shutil
-import signal
-import sys
+from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
 
-import llama_assay
-from llama_assay.errors import AssayError, InputError, StageError
-from llama_assay.plan.planner import plan_file
-from llama_assay.plan.views import Plan
+from snakemake.cli import args_to_api, parse_args, parse_config
+from snakemake.exceptions import print_exception
+
+from llama_assay import workflow_files
+from llama_assay.errors import InputError, StageError
 from llama_assay.report import published
-from llama_assay.store import register, sharing
-from llama_assay.store.results import Results
-from llama_assay.system import environment, locks, progress, warden
+from llama_assay.stages.findings import Findings
+from llama_assay.stages.stored import Stored
+from llama_assay.workflow.invocation import Invocation
+from llama_assay.workflow.rules import Rules
 from llama_assay.workflow.site import Site
 
-_PACKAGE = Path(llama_assay.__file__).parent
+# Our users need not know Snakemake, and these lines are about it alone.
+_CHATTER = (
+    "Assuming unrestricted",
+    "Building DAG",
+    "Conda environments: ignored",
+    "Execute ",
+    "Provided ",
+    "Rules claiming",
+    "Select jobs",
+    "Using shell",
+)
 
 
-class Run:
-    def __init__(self, study: Path | None, site: Site, *, running: bool) -> None:
-        """Without a study, this is a cluster job, which reads the plan of the run that sent it."""
-        self.site = site
-        self.results = Results()
-        self.began = self.interrupted = False
-        self._held = contextlib.ExitStack()
-        # Jobs must run the code that planned them, even where another copy is installed.
-        paths = [str(_PACKAGE.parent), os.environ.get("PYTHONPATH", "")]
-        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-        environment.name_the_user()
-        if study is None:
-            self.plan = Plan.read(self.results.plan)
-        else:
-            self.results = sharing.chosen()
-            self.plan = self._plan(study, os.environ.get(environment.LABEL, ""))
-        self.stamp = published.stamp(self.results, self.plan)
-        if running and study is not None:
-            self._take_results()
-
-    @property
-    def python(self) -> list[str]:
-        """Under conda, its Python gets our package, and none of the libraries beside that."""
-        if not self.site.conda:
-            return [sys.executable]
-        return ["env", f"PYTHONPATH={self._package_alone.absolute()}", "python"]
-
-    @property
-    def _package_alone(self) -> Path:
-        return self.results.work / "package"
-
-    def _plan(self, study: Path, label: str) -> Plan:
-        if self.site.slurm:
-            from llama_assay.workflow.cluster import plan_on_node
-
-            return plan_on_node(study, label, self.site)
-        return plan_file(study, self.results.digests, label, self.site.granted)
-
-    def _take_results(self) -> None:
-        """One run at a time. Snakemake's own lock would outlive a kill -9; this one cannot."""
-        study, results = self.plan.study, self.results
-        uses = (register.Use(ref=job.ref, name=n) for job in self.plan.jobs for n in job.names)
+def run(study: Path, snakemake_args: Sequence[str] = (), *, slurm: bool = False) -> Findings:
+    """Make what the store lacks, and publish the tables and the report into ./results."""
+    if slurm and not find_spec("snakemake_executor_plugin_slurm"):
+        raise InputError("--slurm needs: pip install snakemake-executor-plugin-slurm")
+    # Or a profiles/default of another workflow, in the current folder, would be taken for ours.
+    ours = ["--snakefile", str(workflow_files.SNAKEFILE)]
+    if not any(word.startswith("--workflow-profile") for word in snakemake_args):
+        profile = workflow_files.PROFILES / ("slurm" if slurm else "default")
+        ours += ["--workflow-profile", str(profile)]
+    parser, args = parse_args([*ours, *snakemake_args])
+    if args.configfile:
+        raise InputError("name the study before the --, and give no --configfile")
+    site = Site.of(
+        parse_config(args.config), args.default_resources, args.software_deployment_method
+    )
+    if args.directory:
+        study = study.absolute()
+        (folder := Path(args.directory).absolute()).mkdir(parents=True, exist_ok=True)
+        os.chdir(folder)
+        args.directory = None
+    invocation = Invocation(study, site, running=not args.dryrun)
+    with invocation.held:
+        Rules.prepared, Rules.with_tables = invocation, bool(args.dryrun or args.report)
+        logging.getLogger("snakemake.logging").addFilter(_is_news)
         try:
-            results.work.mkdir(parents=True, exist_ok=True)
-            self._held.enter_context(locks.hold(results.lock, progress.tell))
-            self.plan.write(results.plan)
-            register.remember(Path(study.file), study.label, uses, results)
-            if not published.are_current(results, self.plan):
-                self.stamp.unlink(missing_ok=True)
-        except OSError as error:
-            raise _unwritable(error) from None
-        warden.own_jobs()
+            succeeded = args_to_api(args, parser)
+        except Exception as error:
+            print_exception(error)
+            succeeded = False
+        finally:
+            Rules.prepared = None
+        return _conclude(invocation, succeeded=succeeded, dry=args.dryrun)
 
-    def _drop_finished_journals(self) -> None:
-        """Not in the job: Snakemake deletes the manifest of a job that is cut off at its end."""
-        for view in self.plan.experiments:
-            if self.results.has(view.measurement):
-                shutil.rmtree(self.results.journal(view.measurement), ignore_errors=True)
 
-    def begin(self) -> None:
-        results, self.began = self.results, True
-        published.withdraw(results)
-        for ending in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(ending, self._interrupt)
-        logging.getLogger("snakemake.logging").addFilter(_erase_progress)
-        left = [d for d in results.drafts.glob("*") if not locks.is_held(results.draft_lock(d))]
-        for folder in (results.failures, self._package_alone, *left):
-            shutil.rmtree(folder, ignore_errors=True)
-        self._drop_finished_journals()
-        if self.site.conda:
-            self._package_alone.mkdir()
-            (self._package_alone / _PACKAGE.name).symlink_to(_PACKAGE)
-        for experiment in self.plan.proofs:
-            for warning in experiment.warnings:
-                progress.tell(f"warning: {experiment.name}: {warning}")
-
-    def end(self) -> None:
-        """After a failure too, the tables show what there is."""
-        self._drop_finished_journals()
-        if self.stamp.exists():
-            return
-        from llama_assay.report.publish import publish
-
-        try:
-            publish(self.plan, self.results)
-        except OSError as error:
-            progress.tell(f"cannot write the tables: {error.strerror}; mend that and run again")
-
-    def summary(self) -> published.Summary | None:
-        return published.Summary.read(self.stamp) if self.stamp.exists() else None
-
-    def _interrupt(self, *_: object) -> None:
-        """Snakemake would only wait for its jobs, unless a terminal had signalled them too."""
-        self.interrupted = True
-        warden.interrupt_jobs()
+def _conclude(invocation: Invocation, *, succeeded: bool, dry: bool) -> Findings:
+    plan, results = invocation.plan, invocation.results
+    complete = all(results.has(job.ref) for job in plan.jobs)
+    if not succeeded and not invocation.interrupted and (complete or not invocation.began):
+        if not dry:
+            published.withdraw(results)
+        raise StageError("Snakemake failed, as it says above")
+    if dry or not (invocation.began or complete):
+        return Findings(plan, Stored(plan, results), ran=False)
+    findings = invocation.end()
+    if invocation.interrupted:
         raise KeyboardInterrupt
+    return findings
 
 
-def _unwritable(error: OSError) -> AssayError:
-    problem = f"cannot write to {error.filename or Results().root}: {error.strerror}"
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return StageError(f"{problem}; make room and run again")
-    return InputError(f"{problem}; results go to the current folder, or to that of --directory")
-
-
-def _erase_progress(_: logging.LogRecord) -> bool:
-    progress.erase()
-    return True
+def _is_news(record: logging.LogRecord) -> bool:
+    return not str(record.msg).startswith(_CHATTER)

@@ -7,6 +7,7 @@ from llama_assay.report.publish import publish
 from llama_assay.store.results import Results
 from llama_assay.system import locks
 from llama_assay.system.log import JobLog
+from llama_assay.workflow.analysis import analyse
 
 
 def main() -> None:
@@ -14,7 +15,7 @@ def main() -> None:
     try:
         log = JobLog(results.tables_log, "tables")
         with locks.hold_machine(log.say, alone=False):
-            log.write(publish(Plan.read(results.plan), results).text)
+            log.write(publish(analyse(Plan.read(results.plan), results)).text)
     except OSError as error:
         sys.exit(f"[tables] failed: {error}")
 

@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from llama_assay.analysis import rows
-from llama_assay.analysis.outputs import WRONG
 from llama_assay.report.charts import Forest
 from llama_assay.report.drawing.styles import BAND, INK, QUIET, VERDICTS, WASH, WIDTH
 from llama_assay.report.markup import number, plain
+from llama_assay.stages.measure import ComparisonRow
+from llama_assay.stages.output import WRONG
 
 _GROUP, _ROW, _AXIS = 25, 35, 24
 _LEFT, _RIGHT = 2, 262
@@ -58,7 +58,7 @@ def draw(chart: Forest) -> Figure:
     return figure
 
 
-def _row(axes: Axes, row: rows.Comparison, top: int, scale: _Scale) -> None:
+def _row(axes: Axes, row: ComparisonRow, top: int, scale: _Scale) -> None:
     style, y = VERDICTS[row.verdict], top + 23
     remarks = ["wrong output"] * (row.output == WRONG)
     if row.ratio is None or row.low is None:

@@ -7,7 +7,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from llama_assay.report.charts import Curves, Plot, Rounds, Scatter, Series, Shares
 from llama_assay.report.drawing.styles import QUIET, SERIES, WIDTH
 
-_LEFT, _RIGHT, _TOP, _BOTTOM = 52, 14, 10, 38
+_LEFT, _RIGHT, _TOP, _BOTTOM = 52, 22, 10, 38
 _PLOT, _LOAD, _GAP = 130, 26, 36
 _MOST_MARKERS = 60
 

@@ -1,0 +1,27 @@
+# In: an arm and its baseline. Out: how far their logits differ.
+
+
+rule output:
+    input:
+        builds=RULES.needs(*BUILDS),
+        models=RULES.needs(*MODELS),
+        requests=RULES.needs("traffic"),
+    output:
+        manifest="results/store/output/{key}/manifest.json",
+    log:
+        "results/logs/output/{key}.log",
+    benchmark:
+        "results/benchmarks/output/{key}.tsv"
+    conda:
+        "../envs/workflow.yaml"
+    threads: RULES.arm_threads
+    resources:
+        machine=1,
+        mem_mb=RULES.memory,
+    params:
+        job=RULES.job,
+        title=RULES.title,
+    message:
+        "{params.title}"
+    shell:
+        "{params.job:q} output {wildcards.key} {threads} {input:q}"

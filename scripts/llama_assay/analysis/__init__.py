@@ -1,1 +1,0 @@
-"""From stored artifacts to findings. Nothing here starts a program."""

@@ -1,1 +1,0 @@
-"""The stages from a pinned commit to programs: source, patch, check and build."""

@@ -1,0 +1,56 @@
+"""`llama-assay fix`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from llama_assay.commands import options
+
+
+def fix(
+    model: Annotated[
+        str,
+        typer.Argument(
+            help="The GGUF that you use now: a path, or hf:owner/repo@revision/file.gguf."
+        ),
+    ],
+    original: Annotated[
+        str | None,
+        typer.Option(
+            "--from", help="Its unquantized weights: a GGUF's path, or hf:owner/repo@revision."
+        ),
+    ] = None,
+    to: Annotated[str, typer.Option(help="The type to quantize to.")] = "Q4_0",
+    requantize: Annotated[
+        bool,
+        typer.Option("--requantize", help="Start from quantized weights, and lose more quality."),
+    ] = False,
+    calibration: Annotated[
+        Path | None,
+        typer.Option(help="Text for the imatrix.", show_default="half of llama.cpp's docs"),
+    ] = None,
+    evaluation: Annotated[
+        Path | None, typer.Option(help="Text to judge quality on.", show_default="the other half")
+    ] = None,
+    chunks: Annotated[
+        int, typer.Option(min=1, help="Chunks of 512 tokens to use of each text.")
+    ] = 16,
+    save: Annotated[Path, typer.Option(help="Where to write the study that does all this.")] = Path(
+        "fix.yaml"
+    ),
+    store: options.Store = None,
+) -> None:
+    """Quantize again with an imatrix, and show path, size, speed and quality before and after."""
+    from llama_assay.commands.outcome import show_and_exit
+    from llama_assay.stages.model.quantize import MODEL
+    from llama_assay.stages.tables import ArtifactRow
+    from llama_assay.study.drafts import fix as draft
+    from llama_assay.workflow.run import run
+
+    options.use_store(store)
+    request = draft.Request(model, original, to, requantize, calibration, evaluation, chunks)
+    draft.save_study(request, save)
+    findings = run(save)
+    made = (row.path for row in findings.tables[ArtifactRow] if row.stage == "quantize")
+    show_and_exit(findings, *(f"The new model is {Path(folder, MODEL)}." for folder in made))

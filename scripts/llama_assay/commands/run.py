@@ -1,0 +1,39 @@
+"""`llama-assay run`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from llama_assay import workflow_files
+from llama_assay.commands import options
+from llama_assay.system import environment
+
+
+def run(
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[STUDY] [-- SNAKEMAKE_ARGS]", help="Without a study, the default one."
+        ),
+    ] = None,
+    label: options.Label = None,
+    store: options.Store = None,
+    slurm: Annotated[bool, typer.Option("--slurm", help="Send the jobs to SLURM.")] = False,
+    lock: Annotated[
+        Path | None, typer.Option(help="Also hold this lock file, the one that flock would take.")
+    ] = None,
+) -> None:
+    """Run a study into ./results, and print its verdicts."""
+    from llama_assay.commands.outcome import show_and_exit
+    from llama_assay.workflow.run import run as run_study
+
+    words = words or []
+    has_study = bool(words) and not words[0].startswith("-")
+    if lock is not None:
+        os.environ[environment.LOCK] = str(lock.absolute())
+    options.use_label(label)
+    options.use_store(store)
+    study = Path(words[0]) if has_study else workflow_files.DEFAULT_STUDY
+    show_and_exit(run_study(study, words[has_study:], slurm=slurm))

@@ -1,1 +1,0 @@
-"""Counting entries into kernels, in runs of their own that are never timed."""

@@ -1,0 +1,157 @@
+"""What a driver says about its program. Only the three abstract methods have no default."""
+
+import shlex
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from llama_assay.drivers.serving.replies import Reply
+from llama_assay.llamacpp import bench, completion
+from llama_assay.plan.launch import Launch, Run
+from llama_assay.plan.metrics import DECODE, PREFILL, MetricView
+from llama_assay.records import Record
+from llama_assay.study.experiment import Arm, Workload
+from llama_assay.system import process
+from llama_assay.system.process import Command, Finished
+from llama_assay.verdicts.evidence import MICROBENCHMARK
+
+if TYPE_CHECKING:
+    from llama_assay.drivers.runner import Runner
+
+Purpose = Literal["time", "probe", "trace"]
+
+_VERBOSE = {"time": [], "probe": ["-v"], "trace": ["--no-warmup", "-v"]}
+_PREFILL_TOKENS, _DECODE_TOKENS, _MOST_TOKENS = 256, 128, 2048
+
+
+class Reading(Record):
+    """What one process yielded."""
+
+    values: dict[str, float]
+    settings: dict[str, str] = {}  # noqa: RUF012
+    seconds: float
+    """How long the work took; where the program says so, without loading and warm-up."""
+    said: str = ""
+    """The end of its output, as it came."""
+    replies: tuple[Reply, ...] = ()
+    hashes: dict[str, str] = {}  # noqa: RUF012
+    """Of a server's program, libraries and model, the same before it ran and after."""
+
+
+@dataclass
+class Start:
+    """One process that is about to be started."""
+
+    runner: "Runner"
+    launch: Launch
+    run: Run
+    purpose: Purpose
+    port: int = 0
+    """Where a server is to listen, once its driver has chosen."""
+
+    @property
+    def program(self) -> str:
+        assert self.launch.build
+        return str(self.runner.context.programs(self.launch.build) / self.runner.setup.program)
+
+    @property
+    def model(self) -> str:
+        return self.runner.model(self.launch)
+
+    @property
+    def usual_flags(self) -> list[str]:
+        """The thread count, and a verbose log where the run is not timed."""
+        threads = ["-t", str(self.launch.threads)] if self.launch.threads else []
+        return [*threads, *_VERBOSE[self.purpose]]
+
+
+class Driver(ABC):
+    program = ""
+    """The llama.cpp program that it runs. With one, arms need a build and a model, and their output
+    and kernels are checked unless the study says no."""
+    keys: tuple[str, ...] = ("emulate",)
+    """Those of a study's keys that it takes and that some other driver does not."""
+    required_keys: tuple[str, ...] = ()
+    reserved_flags: Mapping[str, tuple[str, ...]] = {}
+    """By what in the study sets them instead."""
+    settings: Mapping[str, tuple[str, ...]] = {}
+    """The settings that it reports, each with the flags that set it."""
+    default_workloads: Mapping[str, Workload] = {
+        DECODE: Workload(generate=64),
+        PREFILL: Workload(prompt=256),
+    }
+    sends_requests = False
+    """Whether a workload is traffic for a server, and not a number of tokens."""
+    step = MICROBENCHMARK
+    """Where its timings stand in the decisions table."""
+    why_not_lockstep = "the program times itself, and would count the other arms' turns"
+    marks: tuple[str, ...] = ()
+    """Functions whose entries divide a traced run."""
+
+    @abstractmethod
+    def metrics(self, name: str, workload: Workload, run: int) -> list[MetricView]:
+        """Those of one workload. Peak memory and the study's own are added to them."""
+
+    @abstractmethod
+    def arguments(self, start: Start) -> list[str]:
+        """The program and its arguments, before those of the workload and the arm."""
+
+    @abstractmethod
+    def numbers(self, finished: Finished, run: Run) -> Reading:
+        """Values by their metrics' slots. Raises StageError with what follows the arm's name."""
+
+    def workload_problem(self, workload: Workload) -> str | None:
+        empty = not (workload.prompt or workload.generate)
+        return "needs prompt or generate, a number of tokens" if empty else None
+
+    def flag_problem(self, flag: str, values: Sequence[str], earlier: Sequence[str]) -> str | None:
+        """The rest of a sentence that starts with the flag."""
+        return None
+
+    def warnings(self, arm: Arm, words: str, patched: Mapping[str, str]) -> list[str]:
+        """`patched` has each file that the arm's patches change, with the patch's name."""
+        return []
+
+    def share_runs(self, workloads: Mapping[str, Workload]) -> list[list[str]]:
+        """The workloads that each process serves."""
+        return [[name] for name in workloads]
+
+    def prompt(self, tokens: int, own_text: str | None) -> str:
+        return ""
+
+    def execute(self, command: Command, start: Start) -> Finished:
+        """Run the arm's command, or a tracer that starts it, and log that."""
+        log = start.runner.context.log
+        if start.purpose != "time":
+            return log.attempt(command)
+        log.command(command)
+        log.result(finished := process.run(command))
+        return finished
+
+    def phases(self, marks: Sequence[str], run: Run, reading: Reading) -> dict[str, Sequence[int]]:
+        """Which stretches of a traced run, given the mark that opens each, are of which phase."""
+        return {"": range(len(marks))}
+
+    def shapes(self, run: Run, args: Sequence[str]) -> list[tuple[str, int]]:
+        """The phases and lengths at which output is checked. Kernels are chosen by the length."""
+        timed = min(bench.depth(args) + run.prompt + run.generate, _MOST_TOKENS)
+        shapes = [(PREFILL, _PREFILL_TOKENS), (DECODE, _DECODE_TOKENS)]
+        if run.prompt and timed > _PREFILL_TOKENS + run.generate:
+            shapes.append((PREFILL, timed))
+        if run.generate and timed > _PREFILL_TOKENS:
+            shapes.append((DECODE, timed))
+        return shapes
+
+    def for_perplexity(self, args: Sequence[str]) -> list[str]:
+        """The same settings for the output check. Raises LookupError with a flag that has none."""
+        kept = (pair for pair in bench.flags(args) if pair[0] not in completion.ABOUT_GENERATING)
+        return [word for flag, values in kept for word in (flag, *values)]
+
+    def beyond_the_check(self, launch: Launch, run: Run) -> list[str]:
+        """The settings that can change the output, and that the output check runs without."""
+        return []
+
+    def flags_to_paste(self, threads: Mapping[str, str], args: Sequence[str]) -> list[str]:
+        """A sweep's best settings, for llama-cli and llama-server. `threads` has -t and -tb."""
+        return [*map(" ".join, threads.items()), shlex.join(args)]

@@ -1,0 +1,74 @@
+"""The `bench` driver: llama-bench, one test a process."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+
+from llama_assay.drivers.base import Driver, Reading, Start
+from llama_assay.llamacpp import bench, building, graphs
+from llama_assay.plan.launch import Run
+from llama_assay.plan.metrics import DECODE, PREFILL, THROUGHPUT, MetricView, throughput
+from llama_assay.study.experiment import Arm, Workload
+from llama_assay.system.process import Finished
+
+
+class BenchDriver(Driver):
+    program = building.BENCH
+    reserved_flags = bench.RESERVED
+    settings = bench.SETTING_FLAGS
+    why_not_lockstep = ""
+    marks = graphs.MARKS
+
+    def metrics(self, name: str, workload: Workload, run: int) -> list[MetricView]:
+        return [throughput(name, run, THROUGHPUT, DECODE if workload.generate else PREFILL)]
+
+    def arguments(self, start: Start) -> list[str]:
+        test = bench.arguments(start.model, start.run.prompt, start.run.generate)
+        return [start.program, *test, *start.usual_flags]
+
+    def numbers(self, finished: Finished, run: Run) -> Reading:
+        result = bench.read_result(finished.stdout, run.prompt, run.generate)
+        speed = (run.prompt + run.generate) / result.seconds
+        return Reading(values={THROUGHPUT: speed}, settings=result.settings, seconds=result.seconds)
+
+    def workload_problem(self, workload: Workload) -> str | None:
+        if workload.prompt and workload.generate:
+            advice = "llama-bench times these apart; make two workloads, or use driver: completion"
+            return f"has both prompt and generate, and {advice}"
+        return super().workload_problem(workload)
+
+    def flag_problem(self, flag: str, values: Sequence[str], earlier: Sequence[str]) -> str | None:
+        if flag in bench.BATCH_THREADS:
+            return "is no flag of llama-bench; use driver: completion"
+        if (field := bench.field_of(flag)) and field in map(bench.field_of, earlier):
+            return "is set twice, counting the experiment's own args and threads"
+        if field and field != "tensor_buft_overrides" and "," in "".join(values):
+            return "has a list of values; make arms of them with sweep"
+        return None
+
+    def warnings(self, arm: Arm, words: str, patched: Mapping[str, str]) -> list[str]:
+        return [
+            f"{patch} changes {file}, where the tools get their default settings. llama-bench "
+            "has defaults of its own and cannot see such a change: use driver: completion"
+            for touched, patch in patched.items()
+            for file in building.DEFAULTS_FILES
+            if touched.endswith(file)
+        ]
+
+    def phases(self, marks: Sequence[str], run: Run, reading: Reading) -> dict[str, Sequence[int]]:
+        """The last graphs alone, since a depth is filled in the same context before them."""
+        wanted = run.generate or graphs.for_prompt(run.prompt, reading.settings)
+        seen = graphs.of_the_workload(marks)
+        deep = reading.settings.get("n_depth", "0") != "0"
+        ours = [] if len(seen) < wanted else seen[-wanted:] if deep else seen
+        return {DECODE if run.generate else PREFILL: ours}
+
+    def for_perplexity(self, args: Sequence[str]) -> list[str]:
+        return bench.for_other_tools(args)
+
+    def flags_to_paste(self, threads: Mapping[str, str], args: Sequence[str]) -> list[str]:
+        with contextlib.suppress(LookupError):
+            args = bench.for_other_tools(args) or args
+        return super().flags_to_paste(threads, args)
+
+
+DRIVER = BenchDriver()

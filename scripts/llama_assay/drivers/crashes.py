@@ -1,0 +1,82 @@
+"""The store's memory of arms that crashed or hung. No new label or rerun wipes it."""
+
+import re
+import shutil
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from llama_assay.drivers.base import Start
+from llama_assay.plan.launch import Launch, Run, Setup
+from llama_assay.records import Versioned
+from llama_assay.store.keys import digest, keyed
+from llama_assay.store.results import Results
+from llama_assay.system import process
+from llama_assay.system.process import Finished
+from llama_assay.text import redact
+
+_FROM_OUTSIDE = re.compile(
+    rf"SIG(INT|TERM|HUP|KILL)\b|status (129|130|137|143)\b|{process.SUSPENDED}"
+)
+_OF_THE_HOST = re.compile(
+    "No space left on device|Disk quota exceeded|Network is unreachable|No route to host"
+    "|Could not resolve host|Temporary failure in name resolution|Stale file handle"
+)
+_FULL_BYTES = 2**20
+
+
+class Crash(Versioned):
+    when: str
+    problem: str
+    timeout: float | None
+    """The limit that ended it, if one did."""
+    timed: bool
+    outside: frozenset[str]
+    """The hashes of the files that it named by an absolute path."""
+
+
+def record(finished: Finished, problem: str, start: Start, setup: Setup, results: Results) -> None:
+    """Unless a signal from the user, the disk or the network was the cause."""
+    fault = finished.fault or ""
+    if _FROM_OUTSIDE.search(fault) or _OF_THE_HOST.search(finished.last_words()):
+        return
+    if shutil.disk_usage(results.shared).free < _FULL_BYTES:
+        return
+    crash = Crash(
+        when=time.strftime("%Y-%m-%d %H:%M"),
+        problem=redact(problem),
+        timeout=setup.timeout if process.TIMED_OUT in fault else None,
+        timed=start.purpose == "time",
+        outside=frozenset(file.sha256 for file in start.launch.outside),
+    )
+    crash.write(_folder(setup, start.launch, start.run, results) / f"{time.time_ns()}.json")
+
+
+def records(setup: Setup, launch: Launch, results: Results) -> list[Path]:
+    folders = (_folder(setup, launch, run, results) for run in setup.runs)
+    return [path for folder in folders for path in sorted(folder.glob("*.json"))]
+
+
+def held_against(setup: Setup, launch: Launch, longest: float, results: Results) -> Iterator[str]:
+    """`longest` is the time in seconds that a sound run of the arm has been seen to take."""
+    for path in records(setup, launch, results):
+        try:
+            crash = Crash.read(path)
+        except (OSError, ValidationError):
+            yield f"it has failed before, and the record of that is damaged ({path})"
+            continue
+        # A limit that was too short for the work, and has been raised, shows no hang.
+        limit = crash.timeout
+        if limit and setup.timeout > limit and (longest > limit / 2 or not crash.timed):
+            continue
+        if {file.sha256 for file in launch.outside} <= crash.outside:
+            yield f"on {crash.when}, {crash.problem} (if it was not to blame, delete {path})"
+
+
+def _folder(setup: Setup, launch: Launch, run: Run, results: Results) -> Path:
+    work = setup.model_copy(update={"runs": (run,), "counters": ()})
+    return (
+        results.notes / "crashes" / digest(keyed([work, launch.model_copy(update={"outside": ()})]))
+    )

@@ -1,0 +1,161 @@
+"""Running arms with any driver: placeholders, the arm's environment, counters and peak memory."""
+
+import contextlib
+import math
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from llama_assay.drivers import crashes, driver_of
+from llama_assay.drivers.base import Purpose, Reading, Start
+from llama_assay.errors import StageError
+from llama_assay.plan import outside
+from llama_assay.plan.context import Context
+from llama_assay.plan.inputs import UserFile
+from llama_assay.plan.launch import Launch, Run, Setup
+from llama_assay.plan.metrics import PEAK_MEMORY, counter_slot, metric_slot
+from llama_assay.store.keys import find
+from llama_assay.system import environment, process
+from llama_assay.system.process import Command, Finished
+from llama_assay.text import redact
+
+_PLACEHOLDER = re.compile(r"\{(build|model|threads|prompt|generate|study)(?:#(\d+)[^{}]*)?\}")
+_KEPT_CHARACTERS = 2000
+
+
+class Runner:
+    def __init__(self, setup: Setup, context: Context) -> None:
+        self.setup = setup
+        self.context = context
+        self.driver = driver_of(setup)
+        self._models: dict[str, Path] = {}
+        self._help: dict[str, str] = {}
+        self._started: set[tuple[Launch, Run]] = set()
+
+    def start(self, launch: Launch, run: Run, purpose: Purpose) -> Start:
+        return Start(self, launch, run, purpose)
+
+    def run(self, start: Start, who: str) -> tuple[Finished, Reading]:
+        with self.command(start) as command:
+            finished = self.driver.execute(command, start)
+        return finished, self.read(finished, start, who)
+
+    def help(self, start: Start) -> str:
+        """Flags move between commits, so we ask the program."""
+        if start.program not in self._help:
+            with self.placed([start.program, "--help"], start.launch, start.run) as command:
+                if (asked := process.run(command)).fault:
+                    raise StageError(asked.describe(f"{self.setup.program} --help"))
+            self._help[start.program] = asked.output
+        return self._help[start.program]
+
+    @contextlib.contextmanager
+    def command(self, start: Start) -> Iterator[Command]:
+        """A command whose working folder is empty, and is deleted after the block."""
+        launch, run = start.launch, start.run
+        argv = [*self.driver.arguments(start), *self.user_arguments(launch, run)]
+        first = (launch, run) not in self._started
+        self._started.add((launch, run))
+        # A tracer would follow the prefix, and not the program that it starts.
+        bare = launch.model_copy(update={"prefix": ()}) if start.purpose == "trace" else launch
+        with (
+            outside.watching(launch, self.context.results, first=first),
+            self.placed(argv, bare, run) as command,
+        ):
+            yield command
+
+    @contextlib.contextmanager
+    def placed(self, argv: Sequence[str], launch: Launch, run: Run) -> Iterator[Command]:
+        """Any program of an arm's, with its prefix, emulator, environment and CPUs."""
+        if emulator := launch.emulator:
+            argv = [emulator.qemu.path, "-cpu", emulator.cpu.model, *argv]
+        argv = [*self.fill(launch.prefix, launch, run), *argv]
+        folder = self.context.empty_folder()
+        own = {name: self.fill([value], launch, run)[0] for name, value in launch.env}
+        try:
+            env = environment.for_arm(folder) | own
+            yield Command(tuple(argv), env, folder, launch.cpus, self.setup.timeout)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def user_arguments(self, launch: Launch, run: Run) -> list[str]:
+        return [*self.fill(run.args, launch, run, run.files), *self.fill(launch.args, launch, run)]
+
+    def crashed(self, finished: Finished, start: Start, problem: str) -> StageError:
+        """The error to raise for an arm that failed, once that is on record."""
+        crashes.record(finished, problem, start, self.setup, self.context.results)
+        return StageError(problem)
+
+    def read(self, finished: Finished, start: Start, who: str) -> Reading:
+        if finished.fault:
+            raise self.crashed(finished, start, finished.describe(who))
+        try:
+            reading = self.driver.numbers(finished, start.run)
+            values = dict(reading.values)
+            for n, pattern in enumerate(self.setup.metrics):
+                values[metric_slot(n)] = _required_number(pattern, finished)
+            for n, pattern in enumerate(self.setup.counters):
+                if (count := _last_number(pattern, finished)) is not None:
+                    values[counter_slot(n)] = count
+        except StageError as error:
+            raise self.crashed(finished, start, f"{who} {error}") from None
+        if finished.peak_bytes:
+            values[PEAK_MEMORY] = finished.peak_bytes / 2**20
+        said = (finished.stderr[-_KEPT_CHARACTERS:], finished.stdout[-_KEPT_CHARACTERS:])
+        return reading.model_copy(update={"values": values, "said": redact("".join(said))})
+
+    def check_files(self, launches: Sequence[Launch]) -> None:
+        """A result is filed under the content of the user's files, so they must still have it."""
+        for file in set(find(UserFile, (self.setup, *launches))):
+            self.context.user_file(file)
+
+    def model(self, launch: Launch) -> str:
+        assert launch.model
+        if (key := launch.model.artifact.key) not in self._models:
+            self._models[key] = self.context.file(launch.model)
+        return str(self._models[key])
+
+    def fill(
+        self,
+        words: Sequence[str],
+        launch: Launch,
+        run: Run,
+        files: Sequence[UserFile] | None = None,
+    ) -> list[str]:
+        """Braces that are not ours stay, and what is filled in is never read again."""
+
+        def value(found: re.Match[str]) -> str:
+            name, number = found.groups()
+            if number is not None:
+                return (launch.files if files is None else files)[int(number)].path
+            if name == "build":
+                return str(self.context.programs(launch.build)) if launch.build else found[0]
+            if name == "model":
+                return self.model(launch)
+            plain = {"threads": launch.threads, "prompt": run.prompt, "generate": run.generate}
+            return str(plain.get(name, self.setup.study_folder))
+
+        return [_PLACEHOLDER.sub(value, word) for word in words]
+
+
+def matches(pattern: str, output: str) -> list[str]:
+    return re.findall(pattern, output.replace("\r\n", "\n"), re.M)
+
+
+def _last_number(pattern: str, finished: Finished) -> float | None:
+    """From the last match on standard output, or else on standard error."""
+    if not (found := matches(pattern, finished.stdout) or matches(pattern, finished.stderr)):
+        return None
+    text = found[-1]
+    with contextlib.suppress(ValueError):
+        if math.isfinite(number := float(text)):
+            return number
+    raise StageError(f"printed '{text[:40]}' for the pattern {pattern}, which is not a number")
+
+
+def _required_number(pattern: str, finished: Finished) -> float:
+    if (value := _last_number(pattern, finished)) is None:
+        said = f"; it ended with: {words}" if (words := finished.last_words()) else ""
+        raise StageError(f"exited 0 with no number: nothing matches the pattern {pattern}{said}")
+    return value

@@ -1,0 +1,140 @@
+"""The `server` driver: llama-server on loopback, started afresh for each sample."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from llama_assay.drivers.base import Driver, Reading, Start
+from llama_assay.drivers.serving import lifetime, replies
+from llama_assay.drivers.serving.lifetime import Served
+from llama_assay.errors import StageError
+from llama_assay.llamacpp import bench, building, completion, graphs, server
+from llama_assay.plan.context import Context
+from llama_assay.plan.launch import Launch, Run
+from llama_assay.plan.metrics import CUT_OFF, ERRORS, THROUGHPUT, MetricView, throughput
+from llama_assay.records import write_whole
+from llama_assay.study.experiment import Lengths, Workload
+from llama_assay.study.traces import REQUESTS, read_trace
+from llama_assay.system.process import Command, Finished
+from llama_assay.verdicts.evidence import SERVING
+
+_UNTIMED_TOKENS = 16
+_LATENCIES = ("ttft_p50", "ttft_p99", "e2e_p50", "e2e_p99", "itl_p50", "itl_p99", "startup")
+_COUNTERS = (ERRORS, CUT_OFF, "cached_tokens", "drafted_tokens", "accepted_tokens", "client_cpu")
+_CHAT = Workload(prompt=Lengths(min=32, max=256), generate=Lengths(min=16, max=128))
+
+
+class ServerDriver(Driver):
+    program = building.SERVER
+    keys = ("text", "prompt_cache")
+    reserved_flags = server.RESERVED
+    settings = completion.SETTING_FLAGS
+    default_workloads = {"chat": _CHAT}  # noqa: RUF012
+    sends_requests = True
+    step = SERVING
+    why_not_lockstep = "each arm's server is started afresh, and has the machine to itself"
+    marks = graphs.MARKS
+
+    def metrics(self, name: str, workload: Workload, run: int) -> list[MetricView]:
+        latencies = [
+            MetricView(workload=name, name=each, run=run, slot=each, unit="s", better="lower")
+            for each in _LATENCIES
+        ]
+        counters = [MetricView(workload=name, name=each, run=run, slot=each) for each in _COUNTERS]
+        return [throughput(name, run, THROUGHPUT), *latencies, *counters]
+
+    def arguments(self, start: Start) -> list[str]:
+        offered, cache = start.runner.help(start), start.launch.prompt_cache
+        start.port = lifetime.free_port()
+        own = server.arguments(start.model, start.port, offered, prompt_cache=cache)
+        return [start.program, *own, *start.usual_flags]
+
+    def execute(self, command: Command, start: Start) -> Finished:
+        context, hashes = start.runner.context, _hashes(start)
+        context.log.command(command)
+        served = lifetime.serve(command, _campaign(start))
+        context.log.result(served)
+        try:
+            if _hashes(start) != hashes:
+                raise StageError("a server's program, library or model changed while it ran")
+            _require_uncached(served, start.launch)
+        except StageError:
+            _keep(served, context)
+            raise
+        if served.fault or all(reply.fault for reply in served.replies):
+            _keep(served, context)
+        return replace(served, hashes=hashes)
+
+    def numbers(self, finished: Finished, run: Run) -> Reading:
+        assert isinstance(finished, Served)
+        if all(reply.fault for reply in finished.replies):
+            raise StageError(f"answered no request in full: {replies.faults(finished.replies)}")
+        values = {"startup": finished.startup, "client_cpu": finished.client_cpu}
+        return Reading(
+            values=replies.metrics(finished.replies) | values,
+            settings=completion.read_settings(finished.output),
+            seconds=finished.seconds,
+            replies=finished.replies,
+            hashes=finished.hashes,
+        )
+
+    def phases(self, marks: Sequence[str], run: Run, reading: Reading) -> dict[str, Sequence[int]]:
+        """A server's batches mix prefill and decode."""
+        return {"": graphs.of_the_workload(marks)}
+
+    def for_perplexity(self, args: Sequence[str]) -> list[str]:
+        flags = bench.flags(super().for_perplexity(args))
+        return [w for flag, values in flags if not server.is_its_own(flag) for w in (flag, *values)]
+
+    def beyond_the_check(self, launch: Launch, run: Run) -> list[str]:
+        flags = bench.flags((*run.args, *launch.args))
+        own = [" ".join((flag, *values)) for flag, values in flags if server.shapes_output(flag)]
+        return own + ["prompt_cache"] * launch.prompt_cache
+
+
+DRIVER = ServerDriver()
+
+
+def _campaign(start: Start) -> lifetime.Campaign:
+    traffic, timed = start.run.traffic, start.purpose == "time"
+    assert traffic
+    trace = read_trace(start.runner.context.folder(traffic.requests) / REQUESTS)
+    concurrency, cache = traffic.concurrency, start.launch.prompt_cache
+    if not timed:
+        # Kernels are chosen by a batch's size: one wave, and then the extremes of the prompts.
+        concurrency, by_length = concurrency or 4, sorted(trace, key=lambda r: len(r.prompt))
+        trace = [
+            request.model_copy(update={"generate": min(request.generate, _UNTIMED_TOKENS)})
+            for request in dict.fromkeys((*trace[:concurrency], by_length[0], by_length[-1]))
+        ]
+    return lifetime.Campaign(start.port, trace, concurrency, traffic.deadline, cache, warm=timed)
+
+
+def _hashes(start: Start) -> dict[str, str]:
+    launch, context, program = start.launch, start.runner.context, Path(start.program)
+    assert launch.build and launch.model
+    digests = context.results.digests
+    files = [Path(file.path) for file in launch.build.local]
+    files = files or [program, *program.parent.glob("lib*")]
+    code = {file.resolve().name: digests.of(file) for file in sorted(files) if file.is_file()}
+    return code | {"model": digests.of(context.file(launch.model))}
+
+
+def _keep(served: Served, context: Context) -> None:
+    """The job is about to fail, and will leave no artifact."""
+    if served.replies:
+        path = context.results.unfinished / f"requests-{time.time_ns()}.jsonl"
+        write_whole(path, "".join(reply.model_dump_json() + "\n" for reply in served.replies))
+        context.log.say(f"the requests so far are kept in {path}")
+
+
+def _require_uncached(served: Served, launch: Launch) -> None:
+    for reply in (r for r in served.replies if not r.error and not launch.prompt_cache):
+        if reply.cached is None:
+            raise StageError("a reply does not say whether its prompt came from a cache")
+        if reply.cached:
+            raise StageError(
+                f"a server took {reply.cached} prompt tokens from its cache, although that is "
+                "off; set prompt_cache: true if it is the subject"
+            )

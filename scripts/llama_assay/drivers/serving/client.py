@@ -1,0 +1,153 @@
+"""The client: sends a trace to a server on loopback, and times the streamed replies."""
+
+import hashlib
+import json
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Self
+
+import requests
+
+from llama_assay.drivers.serving.replies import Reply
+from llama_assay.llamacpp import server
+from llama_assay.study.traces import Request
+from llama_assay.study.values import MAX_IN_FLIGHT
+from llama_assay.text import one_line
+
+_REPLY_LIMIT = 64 * 2**20
+
+
+def _session() -> requests.Session:
+    session = requests.Session()
+    # A proxy in the user's environment must not get our load.
+    session.trust_env = False
+    return session
+
+
+def is_healthy(port: int) -> bool:
+    try:
+        with _session() as session:
+            url = f"http://{server.HOST}:{port}{server.HEALTH}"
+            return session.get(url, timeout=1, allow_redirects=False).status_code == 200
+    except requests.RequestException:
+        return False
+
+
+class _Failed(Exception):
+    pass
+
+
+class Load:
+    """Runs in threads from the moment it is entered. Before leaving it early, end the server."""
+
+    def __init__(
+        self,
+        port: int,
+        trace: Sequence[Request],
+        concurrency: int | None,
+        deadline: float,
+        *,
+        cache: bool,
+    ) -> None:
+        self._url = f"http://{server.HOST}:{port}{server.COMPLETION}"
+        self._trace = trace if concurrency else sorted(trace, key=lambda request: request.at or 0)
+        self._concurrency = concurrency
+        self._deadline = deadline
+        self._cache = cache
+        self._pool = ThreadPoolExecutor(concurrency or MAX_IN_FLIGHT)
+        self._sender = threading.Thread(target=self._send_all)
+        self._stopped = threading.Event()
+        self._replies: dict[int, Reply] = {}
+
+    def __enter__(self) -> Self:
+        self._began = time.perf_counter()
+        self._sender.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopped.set()
+        self._sender.join()
+
+    def done(self) -> bool:
+        return not self._sender.is_alive()
+
+    @property
+    def replies(self) -> tuple[Reply, ...]:
+        """Of the requests that were sent, in their order."""
+        return tuple(reply for _, reply in sorted(self._replies.items()))
+
+    def _now(self) -> float:
+        return round(time.perf_counter() - self._began, 6)
+
+    def _send_all(self) -> None:
+        first = self._trace[0].at or 0
+        with self._pool:
+            for number, request in enumerate(self._trace):
+                planned = None if self._concurrency else (request.at or 0) - first
+                if self._stopped.wait(max((planned or 0) - self._now(), 0)):
+                    return
+                self._pool.submit(self._send, number, request, planned)
+
+    def _send(self, number: int, request: Request, planned: float | None) -> None:
+        if self._stopped.is_set():
+            return
+        sent, text = self._now(), hashlib.sha256()
+        arrivals: list[tuple[float, int]] = []
+        closing: dict[str, Any] = {"error": "ended without its last event"}
+        try:
+            for event in self._events(request, sent + self._deadline):
+                if (tokens := server.tokens_so_far(event)) > (arrivals[-1][1] if arrivals else 0):
+                    arrivals.append((self._now(), tokens))
+                text.update(str(event.get("content", "")).encode(errors="replace"))
+                if event.get("stop"):
+                    closing = server.closing_counts(event)
+                    break
+            Reply(planned=0, sent=0, ended=0, asked=0, **closing)
+        except _Failed as failure:
+            closing = {"error": str(failure)}
+        except requests.RequestException:
+            late = self._now() >= sent + self._deadline
+            closing = {"error": self._stalled() if late else "lost the connection"}
+        except (ValueError, TypeError, AttributeError):
+            closing = {"error": "got an event that cannot be read"}
+        self._replies[number] = Reply(
+            # A request that had to wait for us was late all the same.
+            planned=sent if planned is None else planned,
+            sent=sent,
+            ended=self._now(),
+            asked=request.generate,
+            arrivals=tuple(arrivals),
+            text_hash=text.hexdigest()[:16],
+            **closing,
+        )
+
+    def _stalled(self) -> str:
+        return f"stalled past the deadline of {self._deadline:g} s"
+
+    def _events(self, request: Request, deadline: float) -> Iterator[dict[str, Any]]:
+        body = server.request(request.prompt, request.generate, cache=self._cache)
+        options: dict[str, Any] = {"stream": True, "allow_redirects": False}
+        with (
+            _session() as session,
+            session.post(self._url, json=body, timeout=self._deadline, **options) as response,
+        ):
+            if response.status_code != 200:
+                said = next(response.iter_content(2000), b"").decode(errors="replace")
+                raise _Failed(f"got HTTP {response.status_code} {one_line(said)[:120]}".strip())
+            pending, size = b"", 0
+            for chunk in response.iter_content(None):
+                # Pings keep a stalled connection alive, so the socket's timeout is not enough.
+                if self._now() > deadline:
+                    raise _Failed(self._stalled())
+                if (size := size + len(chunk)) > _REPLY_LIMIT:
+                    raise _Failed(f"got more than {_REPLY_LIMIT >> 20} MiB")
+                *lines, pending = (pending + chunk).split(b"\n")
+                for line in (line for line in lines if line.startswith((b"data:", b"error:"))):
+                    event = json.loads(line.partition(b":")[2].decode(errors="replace"))
+                    if line.startswith(b"error:") or "error" in event:
+                        raise _Failed(
+                            f"got the error {one_line(str(event.get('error', event)))[:120]}"
+                        )
+                    yield event

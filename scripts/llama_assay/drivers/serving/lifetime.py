@@ -1,0 +1,118 @@
+"""One life of a server: start, wait until it is healthy, warm up, load, stop."""
+
+import contextlib
+import signal
+import socket
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import psutil
+
+from llama_assay.drivers.serving import client
+from llama_assay.drivers.serving.replies import Reply, faults
+from llama_assay.errors import StageError
+from llama_assay.llamacpp import server
+from llama_assay.study.traces import Request
+from llama_assay.system.process import Child, Command, Finished
+
+_POLL_SECONDS, _STOP_SECONDS = 0.02, 10.0
+# No request of a trace starts like this, so warming up puts none of them in a cache.
+_WARM_UP = Request(prompt="0 1 2 3 4 5 6 7 8 9 " * 2, generate=4)
+
+
+@dataclass(frozen=True)
+class Served(Finished):
+    replies: tuple[Reply, ...] = ()
+    startup: float = 0.0
+    client_cpu: float = 0.0
+    """The share of a core that we used under load."""
+    hashes: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Campaign:
+    port: int
+    trace: Sequence[Request]
+    concurrency: int | None
+    deadline: float
+    cache: bool
+    warm: bool
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind((server.HOST, 0))
+        return int(probe.getsockname()[1])
+
+
+def serve(command: Command, campaign: Campaign) -> Served:
+    with Child(command) as child:
+        served = _attend(child, campaign)
+    with socket.socket() as probe:
+        if probe.connect_ex((server.HOST, campaign.port)) == 0:
+            return replace(served, fault=served.fault or "is gone, and its port is still taken")
+    return served
+
+
+def _attend(child: Child, campaign: Campaign) -> Served:
+    # Nothing is sent to the port until it is known to be this server's.
+    while not ((listener := _listener(child, campaign.port)) and client.is_healthy(campaign.port)):
+        child.watch(seconds=_POLL_SECONDS)
+        if not child.alive:
+            return _ended(child, "never became healthy: it ")
+    startup = child.seconds
+    if campaign.warm:
+        trace = [_WARM_UP] * min(campaign.concurrency or 1, 4)
+        _load(child, replace(campaign, trace=trace, concurrency=len(trace), cache=False))
+    began, worked = time.perf_counter(), time.process_time()
+    replies = _load(child, campaign) if child.alive else ()
+    cpu = (time.process_time() - worked) / (time.perf_counter() - began)
+    # A dying server drops its connections a moment before we can hear of its death.
+    child.watch(seconds=0.3 if faults(replies) else 0)
+    if not child.alive:
+        lost = f" ({found})" if (found := faults(replies)) else ""
+        told = f"did not outlive its load, with {len(replies)} requests sent{lost}: it "
+        return replace(_ended(child, told), replies=replies)
+    with contextlib.suppress(psutil.Error):
+        listener.send_signal(signal.SIGINT)
+    child.watch(seconds=_STOP_SECONDS)
+    child.end()
+    # How it takes our signal says nothing about how it served.
+    finished = replace(child.finish(), fault=None)
+    return Served(**vars(finished), replies=replies, startup=startup, client_cpu=cpu)
+
+
+def _ended(child: Child, when: str) -> Served:
+    finished = child.finish()
+    return Served(**vars(replace(finished, fault=when + (finished.fault or "exited 0"))))
+
+
+def _load(child: Child, campaign: Campaign) -> tuple[Reply, ...]:
+    load = client.Load(
+        campaign.port, campaign.trace, campaign.concurrency, campaign.deadline, cache=campaign.cache
+    )
+    with load:
+        try:
+            child.watch(load.done)
+        except BaseException:
+            child.end()
+            raise
+    if child.alive and len(load.replies) != len(campaign.trace):
+        raise StageError(
+            f"the client finished {len(load.replies)} of {len(campaign.trace)} requests"
+        )
+    return load.replies
+
+
+def _listener(child: Child, port: int) -> psutil.Process | None:
+    """The server itself, which a prefix or a tracer may have started."""
+    with contextlib.suppress(psutil.Error):
+        first = psutil.Process(child.pid)
+        for process in (first, *first.children(recursive=True)):
+            for each in process.net_connections("tcp"):
+                if each.status == psutil.CONN_LISTEN and each.laddr and each.laddr.port == port:
+                    if each.laddr.ip != server.HOST:
+                        raise StageError(f"the server listens on {each.laddr.ip}, beyond loopback")
+                    return process
+    return None

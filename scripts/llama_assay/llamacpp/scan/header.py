@@ -1,0 +1,207 @@
+"""Parse a GGUF header: the tensor table and a few keys, stepping over the vocabulary."""
+
+import math
+import struct
+from bisect import bisect_right
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from gguf import GGML_QUANT_SIZES, GGUF_DEFAULT_ALIGNMENT, GGUFValueType
+
+from llama_assay.errors import InputError
+from llama_assay.llamacpp.scan.cursor import ByteStream, Cursor
+from llama_assay.records import Record
+
+MAX_TENSORS = 1 << 16
+MAX_KEYS = 1 << 16
+MAX_STRINGS = 1 << 24
+MAX_NAME_BYTES = 1 << 10
+MAX_KEY_BYTES = (1 << 16) - 1
+MAX_NESTING = 4
+MAX_DIMENSIONS = 4
+MAX_ELEMENTS = 1 << 48
+
+_TYPES = {int(kind): (kind.name, *sizes) for kind, sizes in GGML_QUANT_SIZES.items()}
+_INTEGERS: dict[int, str] = {
+    GGUFValueType.UINT8: "B",
+    GGUFValueType.INT8: "b",
+    GGUFValueType.UINT16: "H",
+    GGUFValueType.INT16: "h",
+    GGUFValueType.UINT32: "I",
+    GGUFValueType.INT32: "i",
+    GGUFValueType.UINT64: "Q",
+    GGUFValueType.INT64: "q",
+}
+_WIDTHS: dict[int, int] = {
+    **{kind: struct.calcsize("<" + code) for kind, code in _INTEGERS.items()},
+    GGUFValueType.BOOL: 1,
+    GGUFValueType.FLOAT32: 4,
+    GGUFValueType.FLOAT64: 8,
+}
+_TEXT_KEYS = {"general.architecture", "general.type"}
+_NUMBER_KEYS = {"general.alignment", "split.no", "split.count", "split.tensors.count"}
+
+
+class Tensor(Record):
+    name: str
+    type: str
+    """ggml's name, or `TYPE_<id>` for an id that the `gguf` package does not know."""
+    shape: tuple[int, ...]
+    """In ggml's order: the length of a row comes first."""
+    bytes: int
+
+    @property
+    def known_type(self) -> bool:
+        return not self.type.startswith("TYPE_")
+
+
+@dataclass(frozen=True)
+class Header:
+    version: int
+    byte_order: Literal["little", "big"]
+    texts: dict[str, str]
+    numbers: dict[str, int]
+    tensors: tuple[Tensor, ...]
+    length: int
+
+
+class _Entry(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    type_id: int
+    offset: int
+
+
+def read_header(stream: ByteStream) -> Header:
+    cursor = Cursor(stream)
+    if cursor.peek(4) != b"GGUF":
+        raise InputError(_what_it_is(cursor.peek(512)))
+    cursor.skip(4)
+    version = _version(cursor)
+    tensor_count = _count(cursor, "tensors", MAX_TENSORS)
+    texts: dict[str, str] = {}
+    numbers: dict[str, int] = {}
+    for _ in range(_count(cursor, "metadata keys", MAX_KEYS)):
+        key = _text(cursor, "bytes in a key", MAX_KEY_BYTES)
+        kind = cursor.number("I")
+        if key in _TEXT_KEYS and kind == GGUFValueType.STRING:
+            texts[key] = _text(cursor, f"bytes in {key}", MAX_NAME_BYTES)
+        elif key in _NUMBER_KEYS and kind in _INTEGERS:
+            numbers[key] = cursor.number(_INTEGERS[kind])
+        else:
+            _skip_values(cursor, kind, 1, depth=0)
+    entries = [_entry(cursor) for _ in range(tensor_count)]
+
+    alignment = numbers.get("general.alignment", GGUF_DEFAULT_ALIGNMENT)
+    if alignment <= 0 or alignment & (alignment - 1):
+        raise InputError(f"corrupt header: the alignment {alignment} is no power of two")
+    data_start = cursor.position + -cursor.position % alignment
+    return Header(
+        version=version,
+        byte_order="little" if cursor.order == "<" else "big",
+        texts=texts,
+        numbers=numbers,
+        tensors=_measure(entries, data_start, stream.size),
+        length=cursor.position,
+    )
+
+
+def _what_it_is(start: bytes) -> str:
+    text = start.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    if not start:
+        return "the file is empty"
+    if b"GGUF".startswith(start):
+        return f"truncated: the file ends after {len(start)} bytes; download it again"
+    if text.startswith(b"version https://git-lfs"):
+        return "a Git LFS pointer, not the model; run `git lfs pull`"
+    if start[8:10] == b'{"' and start[7] == 0:
+        return "a safetensors file, not a GGUF; convert it first"
+    if text.startswith(b"<"):
+        return "an HTML or XML page, not a GGUF; use the link that downloads the file itself"
+    if text.startswith(b"{"):
+        return "JSON, not a GGUF; it may be a server's error message"
+    if start[:4] in (b"lmgg", b"fmgg", b"tjgg"):
+        return "a GGML file from before GGUF; convert the model again"
+    return f"not a GGUF: it starts with {start[:8]!r}"
+
+
+def _version(cursor: Cursor) -> int:
+    raw = cursor.take(4)
+    # The format has no byte-order mark, but a version is a small number.
+    if raw[:2] == b"\0\0":
+        cursor.order = ">"
+    version: int = struct.unpack(cursor.order + "I", raw)[0]
+    if version not in (2, 3):
+        raise InputError(f"GGUF version {version} is not supported, only 2 and 3")
+    return version
+
+
+def _count(cursor: Cursor, what: str, limit: int, code: str = "Q") -> int:
+    count = cursor.number(code)
+    if count > limit:
+        raise InputError(f"corrupt header: it claims {count:,} {what}, and the limit is {limit:,}")
+    return count
+
+
+def _text(cursor: Cursor, what: str, limit: int) -> str:
+    return cursor.take(_count(cursor, what, limit)).decode("utf-8", "backslashreplace")
+
+
+def _skip_values(cursor: Cursor, kind: int, count: int, depth: int) -> None:
+    if kind in _WIDTHS:
+        cursor.skip(count * _WIDTHS[kind])
+    elif kind == GGUFValueType.STRING:
+        if count > MAX_STRINGS:
+            raise InputError(
+                f"corrupt header: it claims {count:,} strings, and the limit is {MAX_STRINGS:,}"
+            )
+        cursor.skip_strings(count)
+    elif kind == GGUFValueType.ARRAY:
+        if depth == MAX_NESTING or count > MAX_KEYS:
+            raise InputError("corrupt header: too many arrays inside arrays")
+        for _ in range(count):
+            _skip_values(cursor, cursor.number("I"), cursor.number("Q"), depth + 1)
+    else:
+        raise InputError(
+            f"corrupt header: unknown value type {kind} before byte {cursor.position:,}"
+        )
+
+
+def _entry(cursor: Cursor) -> _Entry:
+    name = _text(cursor, "bytes in a tensor's name", MAX_NAME_BYTES)
+    rank = _count(cursor, f"dimensions for {name!r}", MAX_DIMENSIONS, "I")
+    layout = struct.Struct(f"{cursor.order}{rank}QIQ")
+    *shape, type_id, offset = layout.unpack(cursor.take(layout.size))
+    if math.prod(max(side, 1) for side in shape) > MAX_ELEMENTS:
+        raise InputError(f"corrupt header: tensor {name!r} claims the shape {shape}")
+    return _Entry(name, tuple(shape), type_id, offset)
+
+
+def _measure(entries: list[_Entry], data_start: int, size: int | None) -> tuple[Tensor, ...]:
+    edges = sorted(entry.offset for entry in entries)
+    tensors = []
+    end = 0
+    for name, shape, type_id, offset in entries:
+        if type_id in _TYPES:
+            kind, block, block_bytes = _TYPES[type_id]
+            if (shape[0] if shape else 1) % block:
+                raise InputError(
+                    f"corrupt header: the rows of {kind} tensor {name!r} "
+                    f"are no multiple of {block} long"
+                )
+            length = math.prod(shape) // block * block_bytes
+        else:
+            kind = f"TYPE_{type_id}"
+            following = bisect_right(edges, offset)
+            if following < len(edges):
+                length = edges[following] - offset
+            else:
+                length = 0 if size is None else max(size - data_start - offset, 0)
+        end = max(end, data_start + offset + length)
+        tensors.append(Tensor(name=name, type=kind, shape=shape, bytes=length))
+    if size is not None and end > size:
+        raise InputError(
+            f"truncated: the tensors need {end:,} bytes and the file has {size:,}; "
+            "download it again"
+        )
+    return tuple(tensors)

@@ -1,1 +1,0 @@
-"""Running arms: their probes, and the rounds of a measurement."""

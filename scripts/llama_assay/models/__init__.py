@@ -1,1 +1,0 @@
-"""The stages that fetch, convert, calibrate and quantize models."""

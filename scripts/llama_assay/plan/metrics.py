@@ -1,0 +1,43 @@
+"""The names under which a sample holds its values."""
+
+from llama_assay.records import Record
+from llama_assay.verdicts.verdict import Better
+
+THROUGHPUT, PEAK_MEMORY = "throughput", "peak_memory"
+PREFILL, DECODE = "prefill", "decode"
+ERRORS, CUT_OFF = "errors", "cut_off"
+
+
+def metric_slot(number: int) -> str:
+    return f"metric{number}"
+
+
+def counter_slot(number: int) -> str:
+    return f"counter{number}"
+
+
+class MetricView(Record):
+    """A workload's metric, and where the samples hold it. A counter is neither better nor worse."""
+
+    workload: str
+    name: str
+    unit: str = ""
+    run: int
+    slot: str
+    better: Better | None = None
+    phase: str | None = None
+    primary: bool = False
+    """Primary metrics decide when to stop, and lead the report."""
+
+
+def throughput(workload: str, run: int, slot: str, phase: str | None = None) -> MetricView:
+    return MetricView(
+        workload=workload,
+        name=THROUGHPUT,
+        unit="tokens/s",
+        run=run,
+        slot=slot,
+        better="higher",
+        phase=phase,
+        primary=True,
+    )

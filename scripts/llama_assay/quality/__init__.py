@@ -1,1 +1,0 @@
-"""The stages that look at what a model holds and at what it computes."""

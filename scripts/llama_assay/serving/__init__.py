@@ -1,1 +1,0 @@
-"""Loading a server: its traffic, the client, and what the replies add up to."""

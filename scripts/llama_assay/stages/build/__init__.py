@@ -1,0 +1,63 @@
+"""From a checked tree to programs."""
+
+from typing import Literal
+
+from llama_assay.plan.inputs import Checkout, UserFile
+from llama_assay.plan.launch import Launch
+from llama_assay.plan.views import Plan
+from llama_assay.records import Record
+from llama_assay.store.conditions import Conditions
+from llama_assay.store.keys import Recipe, Ref
+from llama_assay.system.facts import Compiler, Cpu
+
+# The default options that a key stands for unless it names others. Never change this.
+_FORMAT_1_PRESETS = dict.fromkeys(
+    (
+        "GGML_METAL",
+        "GGML_BLAS",
+        "LLAMA_BUILD_UI",
+        "LLAMA_USE_PREBUILT_UI",
+        "LLAMA_OPENSSL",
+        "LLAMA_CURL",
+    ),
+    "OFF",
+) | {"LLAMA_BUILD_NUMBER": "0", "CMAKE_BUILD_TYPE": "Release"}
+
+
+class Toolchain(Record):
+    system: str
+    c: Compiler
+    cxx: Compiler
+    programs: tuple[UserFile, UserFile]
+    """A wrapper, or a patched compiler, has the version of the real one."""
+
+
+class BuildRecipe(Recipe):
+    bulky = True
+    stage: Literal["build"] = "build"
+    checkout: Checkout
+    patched: Ref
+    check: Ref
+    toolchain: Toolchain
+    options: dict[str, str]
+    cpu: Cpu | None
+    files: tuple[UserFile, ...] = ()
+    """In an option's value, {study#N} stands for the Nth of these."""
+    dependencies: tuple[tuple[str, UserFile], ...] = ()
+    targets: tuple[str, ...] = ()
+    wishes: tuple[str, ...] = ()
+    """Targets that are built if the project has them."""
+    presets: dict[str, str] = _FORMAT_1_PRESETS
+    conditions: Conditions | None = None
+
+    def origin(self) -> list[str]:
+        return [
+            self.toolchain.cxx.version,
+            *(f"-D{name}={value}" for name, value in self.options.items()),
+        ]
+
+
+def build_recipe(launch: Launch, plan: Plan) -> BuildRecipe | None:
+    """None for an arm without a build, or with one that others made."""
+    recipe = launch.build and plan.by_ref[plan.built[launch.build.identity]].recipe
+    return recipe if isinstance(recipe, BuildRecipe) else None

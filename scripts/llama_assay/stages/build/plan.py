@@ -1,0 +1,193 @@
+"""Planning builds. A build's job is planned last, when all the programs asked of it are known."""
+
+import re
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from llama_assay.llamacpp import building
+from llama_assay.plan.catalog import Catalog
+from llama_assay.plan.files import Files
+from llama_assay.plan.inputs import BuildUse, UserFile
+from llama_assay.plan.outside import named_paths
+from llama_assay.plan.views import BuildView
+from llama_assay.stages.build import BuildRecipe, Toolchain
+from llama_assay.stages.model import LocalRecipe
+from llama_assay.stages.source import Patch
+from llama_assay.stages.source.plan import Sources
+from llama_assay.store.conditions import Conditions
+from llama_assay.store.keys import Ref
+from llama_assay.study.document import Place
+from llama_assay.study.schema import Build, Dependency, Study
+
+_COMPILER_OPTIONS = ("CMAKE_C_COMPILER", "CMAKE_CXX_COMPILER")
+_LINKER = re.compile(r"(?:-fuse-ld=|CMAKE_LINKER_TYPE=)(\w+)")
+
+
+def named_compilers(study: Study) -> set[str]:
+    return {
+        name for b in study.builds.values() if b.compiler for name in (b.compiler.c, b.compiler.cxx)
+    }
+
+
+@dataclass
+class _Order:
+    """A build, and the programs that have been asked of it."""
+
+    recipe: BuildRecipe
+    names: list[str] = field(default_factory=list)
+    targets: set[str] = field(default_factory=set)
+    wishes: set[str] = field(default_factory=set)
+
+
+class Builds:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self.sources = Sources(catalog)
+        self.views: dict[str, BuildView] = {}
+        self.patches: dict[str, tuple[Patch, ...]] = {}
+        self._uses: dict[str, BuildUse] = {}
+        self._orders: dict[str, _Order] = {}
+        self._built: dict[str, Ref] = {}
+        for name, build in catalog.study.builds.items():
+            if build.path is None:
+                self._build(name, build, ("builds", name))
+            else:
+                self._prebuilt(name, build.path, ("builds", name, "path"))
+
+    def view(self, name: str | None, place: Place) -> BuildView:
+        """A build by name, or else the first source, unpatched."""
+        if name is not None:
+            self._catalog.lookup(self._catalog.study.builds, name, "build", place)
+            return self.views[name]
+        self.sources.checkout(None, place)
+        first = next(iter(self._catalog.study.sources))
+        plain = (Build(source=first), Build())
+        named = (name for name, build in self._catalog.study.builds.items() if build in plain)
+        if (name := next(named, f"{first} (unpatched)")) not in self.views:
+            self._build(name, plain[0], place)
+        return self.views[name]
+
+    def use(
+        self, name: str | None, place: Place, *programs: str, emulated: bool = False
+    ) -> BuildUse:
+        build = self._uses[name := self.view(name, place).name]
+        declared = self._catalog.study.builds.get(name, Build())
+        # A kernel with binfmt_misc would emulate it unasked, and we would time the emulator.
+        if declared.toolchain and not emulated:
+            problem = f"'{name}' has a cross toolchain, so only an experiment with emulate runs it"
+            raise self._catalog.document.error(place, problem)
+        present = {Path(file.path).name for file in build.local}
+        if build.local and (absent := sorted(set(programs) - present)):
+            raise self._catalog.document.error(place, f"{declared.path} has no {absent[0]}")
+        return self.order(build, programs)
+
+    def order(
+        self, build: BuildUse, targets: Iterable[str], wishes: Iterable[str] = ()
+    ) -> BuildUse:
+        if not build.local:
+            self._orders[build.identity].targets.update(targets)
+            self._orders[build.identity].wishes.update(wishes)
+        return build
+
+    def close(self) -> dict[str, Ref]:
+        """Plan the jobs. Returns the artifact for each build's identity."""
+        for identity, order in self._orders.items():
+            targets = order.targets or (set() if order.wishes else {building.BENCH})
+            programs = {"targets": sorted(targets), "wishes": sorted(order.wishes - targets)}
+            recipe = order.recipe.model_copy(update={k: tuple(v) for k, v in programs.items()})
+            for name in order.names:
+                self._built[identity] = self._catalog.add(recipe, name)
+        return self._built
+
+    def _prebuilt(self, name: str, path: str, place: Place) -> None:
+        folder = self._catalog.document.locate(path)
+        if not (programs := [folder / p for p in building.PROGRAMS if (folder / p).is_file()]):
+            raise self._catalog.document.error(
+                place, f"{folder} is no folder with {building.BENCH}"
+            )
+        homes = {program.resolve().parent for program in programs}
+        found = {f.resolve() for h in homes for glob in building.LIBRARIES for f in h.glob(glob)}
+        paths = (*programs, *sorted(found, key=lambda file: file.name))
+        files = tuple(self._catalog.user_file(file, place) for file in paths if file.exists())
+        ref = self._catalog.add(LocalRecipe(files=files), name)
+        use = self._uses[name] = BuildUse(identity=ref.key, local=files)
+        self._built[ref.key] = ref
+        self.patches[name] = ()
+        self.views[name] = BuildView(
+            name=name, identity=use.identity, commit="", patches=(), options={}, compiler="unknown"
+        )
+
+    def _build(self, name: str, build: Build, place: Place) -> None:
+        catalog, check = self._catalog, self.sources.patched(name, build, place)
+        toolchain, files = self._toolchain(build, place), Files(catalog)
+        options = {k: files.word(v, (*place, "cmake", k)) for k, v in sorted(build.cmake.items())}
+        if loose := next((k for k, value in options.items() if "{study}" in value), None):
+            raise catalog.document.error((*place, "cmake", loose), "name a file after {study}/")
+        if build.toolchain is not None:
+            file = files.number(catalog.document.locate(build.toolchain), (*place, "toolchain"))
+            options = building.CROSS | options | {"CMAKE_TOOLCHAIN_FILE": file}
+        recipe = BuildRecipe(
+            checkout=check.checkout,
+            patched=check.patched,
+            check=check.ref(),
+            toolchain=toolchain,
+            options=options,
+            files=tuple(files.found),
+            dependencies=tuple(
+                (key.upper(), self._dependency(each, (*place, "dependencies", key)))
+                for key, each in sorted(build.dependencies.items())
+            ),
+            cpu=catalog.host.cpu if building.is_native(options) else None,
+            presets=building.DEFAULT_OPTIONS,
+        )
+        conditions = catalog.conditions(recipe.key(), self._conditions(build, place))
+        recipe = recipe.model_copy(update={"conditions": conditions})
+        self._orders.setdefault(identity := recipe.key(), _Order(recipe)).names.append(name)
+        self._uses[name] = self.order(BuildUse(identity=identity), build.targets)
+        self.patches[name] = check.patches
+        self.views[name] = BuildView(
+            name=name,
+            identity=identity,
+            commit=check.checkout.commit,
+            patches=tuple(f"{patch.name} ({patch.sha256[:12]})" for patch in check.patches),
+            options=(building.CROSS if build.toolchain else {}) | build.cmake,
+            compiler=toolchain.cxx.version,
+        )
+
+    def _conditions(self, build: Build, place: Place) -> Conditions:
+        """The linker and libc, and the files that options name by an absolute path."""
+        host, words = self._catalog.host, [f"{k}={v}" for k, v in sorted(build.cmake.items())]
+        linkers = (shutil.which(f"ld.{name.lower()}") for name in _LINKER.findall(" ".join(words)))
+        paths = [*map(Path, filter(None, linkers)), *named_paths(build.cmake.values())]
+        files = {p.name: self._catalog.user_file(p, place).sha256 for p in paths if p.is_file()}
+        cxx = build.compiler.cxx if build.compiler else host.default_compilers[1]
+        return {"linker": host.compilers[cxx].linker, "libc": host.libc, **files}
+
+    def _dependency(self, dependency: Dependency, place: Place) -> UserFile:
+        file = self._catalog.user_file(self._catalog.document.locate(dependency.path), place)
+        if dependency.sha256 not in (None, file.sha256):
+            raise self._catalog.document.error(place, f"{file.path} has SHA-256 {file.sha256}")
+        return file
+
+    def _toolchain(self, build: Build, place: Place) -> Toolchain:
+        host, document = self._catalog.host, self._catalog.document
+        for option in build.cmake:
+            if option.partition(":")[0] in _COMPILER_OPTIONS:
+                advice = "name it with the build's compiler key, so that its version is recorded"
+                raise document.error((*place, "cmake", option), advice)
+        names = (build.compiler.c, build.compiler.cxx) if build.compiler else host.default_compilers
+        for name in names:
+            if name not in host.compilers:
+                problem = f"no working compiler '{name}' is on PATH"
+                if " " in name:
+                    problem = (
+                        f"'{name}' is not one program; name the compiler alone, in CC and CXX too"
+                    )
+                raise document.error((*place, "compiler"), problem)
+        c, cxx = (host.compilers[name] for name in names)
+        programs = [self._catalog.user_file(Path(each.path), place) for each in (c, cxx)]
+        return Toolchain(
+            system=host.system, c=c.identity, cxx=cxx.identity, programs=(programs[0], programs[1])
+        )

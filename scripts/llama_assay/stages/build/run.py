@@ -1,0 +1,98 @@
+"""The build stage: programs and their libraries in one folder that runs from anywhere."""
+
+import re
+import shutil
+from pathlib import Path
+
+from llama_assay.errors import StageError
+from llama_assay.plan.context import PROGRAMS, Context
+from llama_assay.stages.build import BuildRecipe, build_tree, cmake, dependencies
+from llama_assay.system import environment
+from llama_assay.system.host import probe_compiler
+from llama_assay.system.process import Command
+from llama_assay.system.progress import Step
+from llama_assay.text import one_line
+
+
+def make(recipe: BuildRecipe, context: Context) -> None:
+    with build_tree.holding(recipe, context) as tree:
+        env = environment.for_build() | {
+            # Or the build would embed the commit of whatever repository encloses the results.
+            "GIT_CEILING_DIRECTORIES": str(tree.folder),
+            # These let ccache, where the project uses it, serve trees in other folders.
+            "CCACHE_BASEDIR": str(tree.folder),
+            "CCACHE_NOHASHDIR": "1",
+            "CCACHE_SLOPPINESS": "pch_defines,time_macros",
+        }
+        _configure(recipe, tree, env, context)
+        targets = cmake.read_targets(tree.build)
+        chosen = cmake.choose(targets, recipe.targets, recipe.wishes)
+        if not chosen:
+            raise cmake.no_target(recipe.wishes[0], targets)
+        argv = (cmake.tool("ninja"), f"-j{context.threads}", *chosen)
+        built = context.log.attempt(Command(argv, env, tree.build), _step)
+        if built.fault:
+            errors = re.findall(r"^.*(?:\berror\b:|undefined reference).*$", built.stdout, re.M)
+            cause = (
+                errors or re.findall(r"^FAILED: .*$", built.stdout, re.M) or [built.last_words()]
+            )[0]
+            raise StageError(f"compiling failed: {cause.replace(f'{tree.source}/', '')[:400]}")
+        _copy_out(cmake.files_of(targets, chosen), context.draft.folder / PROGRAMS)
+
+
+def _configure(
+    recipe: BuildRecipe, tree: build_tree.BuildTree, env: dict[str, str], context: Context
+) -> None:
+    c, cxx = _compilers(recipe, context)
+    # A build sees no repository, so it is told its commit.
+    presets = recipe.presets | {"LLAMA_BUILD_COMMIT": recipe.checkout.commit[:9]}
+    presets |= {"CMAKE_C_COMPILER": c, "CMAKE_CXX_COMPILER": cxx}
+    cache = cmake.prepare(tree.build, presets)
+    context.log.note(f"{cache.name}:\n{cache.read_text()}")
+    paths = [str(context.user_file(file)) for file in recipe.files]
+    options = [
+        re.sub(r"\{study#(\d+)\}", lambda found: paths[int(found[1])], f"-D{name}={value}")
+        for name, value in sorted(recipe.options.items())
+    ]
+    for name, file in recipe.dependencies:
+        folder = dependencies.supply(context.user_file(file), tree.folder / "dependencies" / name)
+        options.append(f"-DFETCHCONTENT_SOURCE_DIR_{name}={folder}")
+    folders = ["-S", str(tree.source), "-B", str(tree.build)]
+    argv = (cmake.tool("cmake"), "-G", "Ninja", "-C", str(cache), *folders, *options)
+    configured = context.log.attempt(Command(argv, env, tree.folder))
+    if configured.fault:
+        error = re.search(r"CMake Error.*?(?:\n\n\n|\Z)", configured.stderr, re.S)
+        cause = one_line(error[0] if error else configured.stderr)
+        raise StageError(f"configuring failed: {cause[:400]}")
+    for name in cmake.unused_options(configured.stderr):
+        context.warn(f"the project does not use the CMake option {name}, so it changed nothing")
+
+
+def _compilers(recipe: BuildRecipe, context: Context) -> list[str]:
+    """Those of the key. Another node of a cluster may have others at the same paths."""
+    toolchain = recipe.toolchain
+    for program, planned in zip(toolchain.programs, (toolchain.c, toolchain.cxx), strict=True):
+        found = probe_compiler(program.path)
+        if not found or found.identity != planned:
+            raise StageError(f"{program.path} is not {planned.version} here, as it was planned")
+    return [str(context.user_file(program)) for program in toolchain.programs]
+
+
+def _step(line: str) -> Step:
+    step = re.match(r"\[(\d+)/(\d+)\]", line)
+    if not step:
+        return Step("compiling")
+    return Step(f"step {step[1]} of {step[2]}", int(step[1]), int(step[2]))
+
+
+def _copy_out(files: set[Path], folder: Path) -> None:
+    folder.mkdir()
+    for file in sorted(files):
+        real = file.resolve()
+        if (folder / real.name).exists():
+            raise StageError(f"two targets make a file named {real.name}")
+        shutil.copy2(real, folder / real.name)
+        # A program asks for libggml.so.1, which is a link to libggml.so.1.0.0.
+        for link in real.parent.iterdir():
+            if link.is_symlink() and link.resolve() == real:
+                (folder / link.name).symlink_to(real.name)

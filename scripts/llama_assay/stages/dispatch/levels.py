@@ -1,0 +1,96 @@
+"""Built, selected and entered, and the verdict and the expectations that follow from them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from llama_assay.llamacpp.kernels import FAMILIES, NO_FAMILY, library, members
+from llama_assay.llamacpp.selection import Selection, selections
+from llama_assay.stages.dispatch import LevelsRow
+from llama_assay.stages.dispatch.traces import Traced
+from llama_assay.stages.stored import OK
+from llama_assay.verdicts.gate import Outcome
+
+DISPATCHED, HYBRID, FALLBACK = "dispatched", "hybrid", "silent fallback"
+NOT_BUILT, UNDETERMINED = "not built", "undetermined"
+# The kernels of weights that stay as they are, the most advanced first.
+_PLAIN = ("BLAS", "tiled", "tinyBLAS", "vec_dot")
+
+
+def levels(traced: Traced) -> LevelsRow:
+    place, chosen = traced.row, selections(traced.log, traced.built)
+    names = None if chosen is None else [selection.name for selection in chosen] or ["plain"]
+    row = LevelsRow(
+        experiment=place.experiment,
+        cpu=place.cpu,
+        workload=place.workload,
+        arm=place.arm,
+        built=", ".join(name for name in (*FAMILIES, NO_FAMILY) if name in traced.built),
+        selected=", ".join(names or ()),
+        verdict=UNDETERMINED,
+        reason=place.reason,
+        output=place.output,
+    )
+    if place.status != OK:
+        return row
+    row = replace(
+        row, entered=", ".join(f"{name} {n}" for name, n in sorted(traced.entered.items()))
+    )
+    if (subject := _subject(traced, chosen)) is None:
+        return replace(row, reason="the log does not show the weights in buffers of the CPU")
+    verdict, reason = _judge(traced, subject, chosen)
+    return replace(row, subject=subject.name, verdict=verdict, reason=reason)
+
+
+def _subject(traced: Traced, chosen: list[Selection] | None) -> Selection | None:
+    """What the verdict is about: what the study expects, or else the best that is promised."""
+    if chosen is None:
+        return None
+    for wanted in traced.part.kernels:
+        if wanted.entered and wanted.workload == traced.row.workload:
+            # Expecting all of KleidiAI must not hide a fall from SME2 to NEON.
+            within = (each for each in chosen if each.families <= members(wanted.group))
+            return next(within, Selection(wanted.group, members(wanted.group)))
+    kleidiai = members("kleidiai")
+    # Its banner promises KleidiAI, whatever the model.
+    if traced.built & kleidiai and not any(each.families & kleidiai for each in chosen):
+        return Selection("kleidiai", kleidiai)
+    plain = next((name for name in _PLAIN if name in traced.entered), _PLAIN[-1])
+    return chosen[0] if chosen else Selection(plain, members(plain))
+
+
+def _judge(traced: Traced, subject: Selection, chosen: list[Selection] | None) -> tuple[str, str]:
+    selected = {name for each in chosen or () for name in each.families}
+    if not traced.built & subject.families:
+        return NOT_BUILT, "the binary has no such kernel"
+    libraries = set(map(library, subject.families))
+    # Kernels that can only have done the subject's own work.
+    rivals = {name for name in traced.entered if library(name) in libraries}
+    rivals -= selected | subject.families
+    generic = [name for name, hits in traced.hits.items() if hits and "_generic" in name]
+    if libraries & {"vec_dot" if "vec_dot" in name else "repack" for name in generic}:
+        rivals.add("generic")
+    if ran := subject.families & traced.entered.keys():
+        if rivals:
+            return HYBRID, f"shared with {', '.join(sorted(rivals))}"
+        return DISPATCHED, "" if subject.name in ran else f"as {', '.join(sorted(ran))}"
+    if traced.unwatched & subject.families:
+        return UNDETERMINED, "one of its kernels could not be watched"
+    said = "selected" if subject.families & selected else "built"
+    instead = ", ".join(sorted(rivals or traced.entered)) or "no known kernel"
+    return FALLBACK, f"{said}, and never entered; {instead} ran"
+
+
+def expectations(traced: Traced) -> Iterator[tuple[str, Outcome, str]]:
+    """What was expected, its outcome, and what was found."""
+    place = traced.row
+    for wanted in (each for each in traced.part.kernels if each.workload == place.workload):
+        families = members(wanted.group)
+        entries = sum(traced.entered[name] for name in families)
+        outcome: Outcome = "pass" if bool(entries) == wanted.entered else "fail"
+        found = f"{entries:,} entries" if traced.built & families else NOT_BUILT
+        if place.status != OK:
+            outcome, found = "undetermined", place.reason
+        elif not entries and traced.unwatched & families:
+            outcome, found = "undetermined", "one of its kernels could not be watched"
+        verb = "enters" if wanted.entered else "never enters"
+        yield f"{place.workload} {verb} {wanted.group}", outcome, found

@@ -1,0 +1,47 @@
+"""What is known of an experiment whatever its stages: its warnings, and arms that have crashed."""
+
+from pathlib import Path
+
+from llama_assay.drivers import crashes
+from llama_assay.plan.outside import is_written
+from llama_assay.stages.findings import ExperimentFindings, Findings
+from llama_assay.stages.stored import OK
+from llama_assay.stages.tables import ExperimentRow
+from llama_assay.verdicts.evidence import STABILITY, Check
+
+
+def add_experiment(found: ExperimentFindings) -> None:
+    view, stored = found.view, found.stored
+    refs = view.refs
+    found.warn(*view.warnings, *(text for ref in refs for text in stored.warnings(ref)))
+    for number, arm in enumerate(view.arms):
+        launch, longest = arm.launch, found.longest_seconds
+        for text in crashes.held_against(view.setup, launch, longest, stored.results):
+            found.checks[number].append(Check(STABILITY, "undetermined", text, only_to_keep=True))
+            if all(stored[ref].ok for ref in refs):
+                found.warn(f"arm {arm.name} has failed before: {text}")
+        for path in (*launch.written, *launch.absent, *(file.path for file in launch.outside)):
+            if is_written(Path(path), stored.results) and not view.setup.inputs:
+                found.warn(
+                    f"an arm wrote {path}, so editing it will measure nothing again: if it is "
+                    "an input, list it in 'inputs'"
+                )
+
+
+def add_study(findings: Findings) -> None:
+    """An experiment that is not timed has one row for all its CPUs."""
+    untimed, stored = findings.plan.untimed, findings.stored
+    for name, view in {view.name: view for view in untimed}.items():
+        states = [stored[r] for v in untimed if v.name == name for r in v.refs]
+        first = min(states, key=lambda state: state.ok, default=None)
+        findings.tables.add(
+            ExperimentRow(
+                experiment=name,
+                set="",
+                mode="emulated" if view.emulated else "untimed",
+                status=first.status if first else OK,
+                reason=first.reason if first else "",
+                log=str(first.log) if first else "",
+                label=view.label,
+            )
+        )

@@ -1,0 +1,102 @@
+"""How each arm starts, with the content of every file that it names."""
+
+import re
+from pathlib import Path
+
+from llama_assay.drivers.base import Driver
+from llama_assay.llamacpp import bench
+from llama_assay.plan.arms import FullArm
+from llama_assay.plan.catalog import Catalog
+from llama_assay.plan.files import Files
+from llama_assay.plan.launch import Launch, OutsideFile
+from llama_assay.plan.outside import exists, is_written, named_paths
+from llama_assay.stages.planning import Planning
+from llama_assay.study.experiment import Experiment
+
+_BUILT_PROGRAM = re.compile(r"\{build\}/([\w+-][\w.+-]*)")
+
+
+def plan_launch(
+    full: FullArm, experiment: Experiment, driver: Driver, planning: Planning
+) -> Launch:
+    catalog, arm, words = planning.catalog, full.arm, all_words(full, experiment)
+    files, document, text = Files(catalog), catalog.document, " ".join(words)
+    command = files.command(experiment.command, (*full.home, "command"))
+    args = files.words(arm.args, full.place("args"))
+    prefix = files.command(arm.prefix or (), full.place("prefix"))
+    env = tuple(
+        (name, files.word(value, full.place("env")))
+        for name, value in sorted(arm.env.items())
+        if value is not None
+    )
+    for field in ("build", "model", "threads"):
+        needed = f"{{{field}}}" in text or (driver.program and field != "threads")
+        if needed and getattr(arm, field) is None:
+            place = (*full.home, "arms", full.family) if experiment.arms else full.home
+            raise document.error(place, f"needs '{field}'")
+    if driver.program:
+        _check_flags(full, experiment, driver, catalog)
+    if absent := sorted(set(arm.cpus or ()) - set(catalog.host.usable_cpus)):
+        raise document.error(
+            full.place("cpus"), f"this machine does not let us use CPU {absent[0]}"
+        )
+    if arm.cpus and catalog.host.system == "Darwin":
+        raise document.error(full.place("cpus"), "macOS cannot pin a process to CPUs")
+    build = None
+    if arm.build is not None:
+        programs = filter(None, [experiment.program or driver.program])
+        build = planning.builds.use(
+            arm.build, full.place("build"), *programs, emulated=bool(experiment.emulate)
+        )
+        # A slip in one experiment's command must not fail the build for all others.
+        planning.builds.order(build, (), wishes=_BUILT_PROGRAM.findall(text))
+    named = outside_paths(full, experiment)
+    paths = [path for path in named if not is_written(path, catalog.results)]
+    read = (catalog.user_file(path, full.home) for path in paths if path.is_file())
+    return Launch(
+        build=build,
+        model=None if arm.model is None else planning.models.use(arm.model, full.place("model")),
+        threads=arm.threads,
+        command=command,
+        args=args,
+        env=env,
+        prefix=prefix,
+        cpus=arm.cpus or (),
+        prompt_cache=arm.prompt_cache,
+        files=tuple(files.found),
+        outside=tuple(OutsideFile(sha256=file.sha256, path=file.path) for file in read),
+        absent=tuple(str(path) for path in paths if not exists(path)),
+        written=tuple(str(path) for path in named if path not in paths),
+    )
+
+
+def outside_paths(full: FullArm, experiment: Experiment) -> list[Path]:
+    """But for the programs of the command and the prefix, which are in the key already."""
+    programs = (*experiment.command[:1], *(full.arm.prefix or ())[:1])
+    paths = named_paths(word for word in all_words(full, experiment) if word not in programs)
+    searched = named_paths(v for k, v in full.arm.env.items() if v and k.endswith("LIBRARY_PATH"))
+    libraries = (file for folder in searched for file in sorted(folder.glob("lib*")))
+    return [*(path for path in paths if path not in searched), *filter(Path.is_file, libraries)]
+
+
+def all_words(full: FullArm, experiment: Experiment) -> list[str]:
+    """Every word of an arm in which a placeholder may stand."""
+    arm = full.arm
+    of_workloads = [word for workload in experiment.workloads.values() for word in workload.args]
+    values = filter(None, arm.env.values())
+    return [*experiment.command, *arm.args, *(arm.prefix or ()), *values, *of_workloads]
+
+
+def _check_flags(full: FullArm, experiment: Experiment, driver: Driver, catalog: Catalog) -> None:
+    for more in {workload.args for workload in experiment.workloads.values()} or {()}:
+        earlier = ["-t"] if full.arm.threads else []
+        for flag, values in bench.flags(full.arm.args + more):
+            setter = next((by for by, own in driver.reserved_flags.items() if flag in own), None)
+            problem = (
+                f"is set by {setter}" if setter else driver.flag_problem(flag, values, earlier)
+            )
+            if full.arm.threads and bench.field_of(flag) == "n_threads":
+                problem = "is set twice, counting the experiment's own args and threads"
+            if problem:
+                raise catalog.document.error(full.place("args"), f"{flag} {problem}")
+            earlier.append(flag)

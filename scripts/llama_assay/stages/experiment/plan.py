@@ -1,0 +1,172 @@
+"""Planning an experiment: its arms, what each stage wants of them, and their measurement."""
+
+import functools
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from llama_assay import stages
+from llama_assay.drivers import all_drivers
+from llama_assay.plan.arms import FullArm, expand
+from llama_assay.plan.launch import Emulator, Launch, Machine, Setup
+from llama_assay.plan.views import ArmView, ExperimentView
+from llama_assay.stages.experiment.launches import all_words, outside_paths, plan_launch
+from llama_assay.stages.experiment.workloads import Work
+from llama_assay.stages.measure.plan import plan_timing
+from llama_assay.stages.planning import ArmPlanning, Planning
+from llama_assay.study.patches import touched_files
+
+_WHOLE_FOLDER = re.compile(r"\{study\}(?!/[^\s*?$\[])")
+_ABOUT_TIMING = {
+    "gate",
+    "compare",
+    "rounds",
+    "budget",
+    "mode",
+    "margin",
+    "warmup",
+    "seed",
+    "counters",
+}
+
+
+class ExperimentPlanner:
+    def __init__(self, name: str, planning: Planning) -> None:
+        self._name = name
+        self._planning = planning
+        self._catalog = catalog = planning.catalog
+        self._place = place = ("experiments", name)
+        self._experiment = experiment = catalog.study.experiments[name]
+        self._driver = catalog.lookup(
+            all_drivers(), experiment.driver, "driver", (*place, "driver")
+        )
+        self._label = " ".join(filter(None, (experiment.label, planning.label)))
+        self._arms = expand(experiment, catalog.document, place)
+        self._check_keys()
+        self._check_untimed()
+        self._work = Work(experiment, self._driver, catalog, place)
+        self._launches = [self._launch(arm) for arm in self._arms]
+        self._reference = self._launch(replace(self._arms[0], arm=self._arms[0].unswept))
+        self._setup = self._plan_setup()
+
+    def views(self, emulators: Mapping[str, Emulator]) -> list[ExperimentView]:
+        """One for this machine, timed unless the study says no, or one for each emulated CPU."""
+        experiment, place = self._experiment, (*self._place, "emulate")
+        cpus = {
+            n: self._catalog.lookup(emulators, n, "emulator", place) for n in experiment.emulate
+        }
+        if cpus:
+            return [self._view(name, cpus) for name in cpus]
+        view = self._view(None, {})
+        if experiment.timed is False:
+            return [view]
+        return [plan_timing(view, experiment, self._arms, self._work.run_names, self._catalog)]
+
+    def _launch(self, arm: FullArm) -> Launch:
+        return plan_launch(arm, self._experiment, self._driver, self._planning)
+
+    def _view(self, cpu: str | None, emulators: Mapping[str, Emulator]) -> ExperimentView:
+        emulator, first = emulators.get(cpu or ""), next(iter(emulators.values()), None)
+        launches = [each.model_copy(update={"emulator": emulator}) for each in self._launches]
+        planning = functools.partial(
+            ArmPlanning,
+            study=self._planning,
+            experiment=self._experiment,
+            setup=self._setup,
+            workloads=list(dict.fromkeys(m.workload for m in self._work.metrics if m.primary)),
+            label=self._label,
+            titles=[f"{self._name}/{arm.name}" + f" on {cpu}" * bool(cpu) for arm in self._arms],
+            launches=launches,
+            reference=self._reference.model_copy(update={"emulator": first}),
+            emulated_cpu=cpu,
+        )
+        machine = (emulator or self._catalog.host).cpu
+        return ExperimentView(
+            name=self._name,
+            cpu=cpu or machine.model,
+            machine=machine.machine,
+            setup=self._setup,
+            label=self._label,
+            arms=tuple(_arm_view(planning(arm=arm, number=n)) for n, arm in enumerate(self._arms)),
+            metrics=tuple(self._work.metrics),
+            warnings=tuple(dict.fromkeys(w for arm in self._arms for w in self._warnings(arm))),
+        )
+
+    def _check_keys(self) -> None:
+        experiment, place, error = self._experiment, self._place, self._catalog.document.error
+        for key in sorted({key for driver in all_drivers().values() for key in driver.keys}):
+            places = [full.place(key) for full in self._arms if getattr(full.arm, key, None)]
+            places += [(*place, key)] * bool(getattr(experiment, key))
+            if places and key not in self._driver.keys:
+                takers = (name for name, driver in all_drivers().items() if key in driver.keys)
+                raise error(places[0], f"belongs to driver: {', '.join(takers)}")
+        for key in (key for key in self._driver.required_keys if not getattr(experiment, key)):
+            raise error(place, f"driver: {experiment.driver} needs '{key}'")
+        if experiment.mode == "lockstep" and (why := self._driver.why_not_lockstep):
+            raise error((*place, "mode"), f"lockstep is for driver: bench alone; {why}")
+        if experiment.budget is not None and experiment.rounds != "auto":
+            raise error((*place, "budget"), "goes with rounds: auto")
+
+    def _check_untimed(self) -> None:
+        experiment, place, error = self._experiment, self._place, self._catalog.document.error
+        if not experiment.emulate and experiment.timed is not False:
+            return
+        why = "an emulated run is never timed" if experiment.emulate else "timed is false"
+        if asked := sorted(_ABOUT_TIMING & experiment.model_fields_set):
+            raise error((*place, asked[0]), f"has no meaning here: {why}")
+        if experiment.timed:
+            raise error((*place, "timed"), why)
+        for full in (full for full in self._arms if full.arm.expect and full.arm.expect.tie):
+            raise error((*full.place("expect"), "tie"), f"has no meaning here: {why}")
+
+    def _plan_setup(self) -> Setup:
+        experiment, catalog, host = self._experiment, self._catalog, self._catalog.host
+        paths = (
+            catalog.document.locate(path.removeprefix("{study}/")) for path in experiment.inputs
+        )
+        return Setup(
+            driver=experiment.driver,
+            program=experiment.program or self._driver.program,
+            runs=tuple(self._work.runs),
+            machine=Machine(
+                system=host.system,
+                cpu=host.cpu,
+                logical_cpus=host.logical_cpus,
+                usable_cpus=len(host.usable_cpus),
+            ),
+            metrics=tuple(metric.pattern for metric in experiment.metrics.values()),
+            counters=tuple(experiment.counters.values()),
+            inputs=tuple(
+                catalog.user_file(p, (*self._place, "inputs", n)) for n, p in enumerate(paths)
+            ),
+            timeout=experiment.timeout,
+            study_folder=str(catalog.document.locate(".")),
+        )
+
+    def _warnings(self, full: FullArm) -> Iterator[str]:
+        experiment = self._experiment
+        words = " ".join(all_words(full, experiment))
+        paths = [] if experiment.inputs else outside_paths(full, experiment)
+        folders = ["{study}"] if _WHOLE_FOLDER.search(words) and not experiment.inputs else []
+        for folder in (*folders, *filter(Path.is_dir, paths)):
+            yield (
+                f"{folder} is used as a folder, and editing a file there will measure nothing "
+                "again: list the files that are read in 'inputs'"
+            )
+        patches = self._planning.builds.patches.get(full.arm.build or "", ())
+        patched = {file: patch.name for patch in patches for file in touched_files(patch.diff)}
+        yield from self._driver.warnings(full.arm, words, patched)
+
+
+def _arm_view(planning: ArmPlanning) -> ArmView:
+    full, parts = planning.arm, (plan(planning) for plan in stages.functions("plan", "plan_arm"))
+    return ArmView(
+        name=full.name,
+        build=full.arm.build,
+        model=full.arm.model,
+        launch=planning.launch,
+        family=full.family,
+        settings=full.settings,
+        parts=tuple(filter(None, parts)),
+    )

@@ -1,0 +1,97 @@
+"""From workloads to the runs that measure them, and the metrics that each run yields."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from typing import cast
+
+from llama_assay.drivers.base import Driver
+from llama_assay.errors import InputError
+from llama_assay.llamacpp import prose
+from llama_assay.plan.catalog import Catalog
+from llama_assay.plan.files import Files
+from llama_assay.plan.launch import Run
+from llama_assay.plan.metrics import PEAK_MEMORY, MetricView, counter_slot, metric_slot
+from llama_assay.stages.traffic import plan as traffic
+from llama_assay.study.document import Place
+from llama_assay.study.experiment import Experiment, Workload
+from llama_assay.text import read_text
+
+
+class Work:
+    def __init__(
+        self, experiment: Experiment, driver: Driver, catalog: Catalog, place: Place
+    ) -> None:
+        self.runs: list[Run] = []
+        self.run_names: list[str] = []
+        self.metrics: list[MetricView] = []
+        self._experiment, self._driver, self._catalog = experiment, driver, catalog
+        self._place = place
+        self._workloads = experiment.workloads or driver.default_workloads
+        self._text = self._own_text()
+        if driver.sends_requests:
+            self._of_requests()
+        else:
+            self._of_tokens()
+        names = [(metric.workload, metric.name) for metric in self.metrics]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            problem = f"two metrics of '{twice[0]}' are named '{twice[1]}'; rename one"
+            raise catalog.document.error(place, problem)
+
+    def _of_requests(self) -> None:
+        for name, workload in self._workloads.items():
+            place, text = (*self._place, "workloads", name), self._text or prose.prose()
+            for title, sent in traffic.plan_traffic(
+                name, workload, text, self._catalog, place
+            ).items():
+                self._add({title: workload}, Run(traffic=sent), place)
+
+    def _of_tokens(self) -> None:
+        error = self._catalog.document.error
+        for name, workload in self._workloads.items():
+            place = (*self._place, "workloads", name)
+            spread = [
+                k for k in ("prompt", "generate") if not isinstance(getattr(workload, k), int)
+            ]
+            if stray := spread or sorted(workload.model_fields_set.intersection(traffic.KEYS)):
+                raise error((*place, stray[0]), "written so, it belongs to driver: server")
+            if problem := self._driver.workload_problem(workload):
+                raise error(place, problem)
+        for names in self._driver.share_runs(self._workloads):
+            group = {name: self._workloads[name] for name in names}
+            prompt = max(cast(int, workload.prompt) for workload in group.values())
+            generate = max(cast(int, workload.generate) for workload in group.values())
+            run = Run(
+                prompt=prompt, generate=generate, text=self._driver.prompt(prompt, self._text)
+            )
+            self._add(group, run, (*self._place, "workloads", names[0]))
+
+    def _add(self, workloads: Mapping[str, Workload], run: Run, place: Place) -> None:
+        files = Files(self._catalog)
+        args = files.words(next(iter(workloads.values())).args, (*place, "args"))
+        for name, workload in workloads.items():
+            self.metrics += self._metrics(name, workload, len(self.runs))
+        self.run_names.append("+".join(workloads))
+        self.runs.append(run.model_copy(update={"args": args, "files": tuple(files.found)}))
+
+    def _metrics(self, name: str, workload: Workload, run: int) -> Iterator[MetricView]:
+        yield from (own := self._driver.metrics(name, workload, run))
+        view = functools.partial(MetricView, workload=own[0].workload if own else name, run=run)
+        for n, (metric, spec) in enumerate(self._experiment.metrics.items()):
+            yield view(
+                name=metric, slot=metric_slot(n), unit=spec.unit, better=spec.better, primary=True
+            )
+        yield view(name=PEAK_MEMORY, slot=PEAK_MEMORY, unit="MiB", better="lower")
+        for n, counter in enumerate(self._experiment.counters):
+            yield view(name=counter, slot=counter_slot(n))
+
+    def _own_text(self) -> str | None:
+        document, place = self._catalog.document, (*self._place, "text")
+        if (name := self._experiment.text) is None:
+            return None
+        try:
+            text = read_text(document.locate(name), "text")
+        except InputError as error:
+            raise document.error(place, str(error)) from None
+        if not text.strip():
+            raise document.error(place, f"{name} is empty")
+        return text

@@ -1,0 +1,151 @@
+"""Timing the arms of an experiment, round after round."""
+
+from typing import Literal
+
+from llama_assay.plan.launch import Launch, Setup
+from llama_assay.records import Record
+from llama_assay.stages.probe import LogExpectation
+from llama_assay.stages.tables import Row
+from llama_assay.store.conditions import Conditions
+from llama_assay.store.keys import Recipe, Unkeyed
+from llama_assay.verdicts.gate import Outcome
+from llama_assay.verdicts.judge import Decision
+from llama_assay.verdicts.stopping import Question
+from llama_assay.verdicts.verdict import Verdict
+
+Mode = Literal["lockstep", "process"]
+
+
+class Stopping(Record):
+    margin: float
+    questions: tuple[Question, ...]
+    budget: float | None = None
+    cells: Unkeyed[tuple[Question, ...]] = ()
+    """All that get a verdict. They follow from the questions and the driver."""
+
+
+class MeasureRecipe(Recipe):
+    stage: Literal["measure"] = "measure"
+    setup: Setup
+    launches: tuple[Launch, ...]
+    rounds: int | Stopping
+    mode: Mode | None
+    warmup: int
+    seed: int | None
+    label: str
+    arm_names: Unkeyed[tuple[str, ...]]
+    run_names: Unkeyed[tuple[str, ...]]
+    expectations: Unkeyed[tuple[LogExpectation, ...]]
+    absolute: Unkeyed[bool]
+    """A gate wants absolute speed. It only guides `mode: auto`: a new gate measures nothing."""
+    conditions: Conditions | None = None
+
+
+class SampleRow(Row, table="samples"):
+    experiment: str
+    set: str
+    workload: str
+    arm: str
+    round: int
+    position: int
+    metric: str
+    value: float
+    output: str
+    hold: int
+    other_cpus: float
+    steal_cpus: float | None
+    throttled_seconds: float | None
+
+
+class CellRow(Row, table="cells"):
+    experiment: str
+    set: str
+    workload: str
+    arm: str
+    metric: str
+    unit: str
+    n: int
+    median: float
+    low: float | None
+    high: float | None
+    stdev: float | None
+    min: float
+    max: float
+    output: str
+
+
+class ComparisonRow(Row, table="comparisons"):
+    experiment: str
+    set: str
+    workload: str
+    metric: str
+    arm: str
+    baseline: str
+    rounds: int
+    ratio: float | None
+    low: float | None
+    high: float | None
+    verdict: Verdict
+    output: str
+    margin: float
+    noise_floor: float | None
+    rounds_needed: int | None
+    note: str
+
+
+class GateRow(Row, table="gates"):
+    experiment: str
+    arm: str
+    workload: str
+    metric: str
+    limit: str
+    outcome: Outcome
+    decision: Decision
+    reason: str
+    baseline: str = ""
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+    headroom: float | None = None
+    output: str
+
+
+class RequestRow(Row, table="requests"):
+    experiment: str
+    set: str
+    workload: str
+    arm: str
+    round: int
+    request: int
+    planned: float
+    sent: float
+    ttft: float | None
+    e2e: float
+    prompt_tokens: int | None
+    asked: int
+    tokens: int
+    cached: int | None
+    drafted: int | None
+    accepted: int | None
+    text_hash: str
+    fault: str
+
+
+class SweepRow(Row, table="sweeps"):
+    experiment: str
+    workload: str
+    metric: str
+    best: str
+    rivals: str
+    knee: str
+    flags: str
+
+
+class SupersededRow(Row, table="superseded"):
+    experiment: str
+    set: str
+    label: str
+    measured: str
+    path: str
+    log: str
+    verdicts: str = ""

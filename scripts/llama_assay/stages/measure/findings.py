@@ -1,0 +1,128 @@
+"""All that an experiment's timings show."""
+
+import itertools
+from collections import defaultdict
+from dataclasses import replace
+
+from llama_assay.drivers.serving.replies import faults
+from llama_assay.plan.views import TimedView
+from llama_assay.stages.findings import ExperimentFindings
+from llama_assay.stages.measure import CellRow, ComparisonRow, SampleRow, replies, warnings
+from llama_assay.stages.measure.gates import gate_rows, speed_of
+from llama_assay.stages.measure.history import add_earlier_sets
+from llama_assay.stages.measure.samples import SAMPLES, Measurement
+from llama_assay.stages.measure.sweeps import SweptArm
+from llama_assay.stages.measure.timings import Timings
+from llama_assay.stages.output.findings import Outputs
+from llama_assay.stages.probe import LogExpectation
+from llama_assay.stages.probe.run import first_unmet
+from llama_assay.stages.stored import UNMET, State, Stored
+from llama_assay.stages.tables import ExperimentRow
+from llama_assay.verdicts.gate import Outcome
+from llama_assay.verdicts.interval import rank_for
+
+_TIES: dict[str, Outcome] = {"tie": "pass", "inconclusive": "undetermined"}
+
+
+def add_experiment(found: ExperimentFindings) -> None:
+    if not isinstance(view := found.view, TimedView):
+        return
+    stored, state = found.stored, _state(view, found.stored)
+    outputs, timings = Outputs(view, stored), None
+    row = ExperimentRow(
+        experiment=view.name,
+        set=view.measurement.key,
+        status=state.status,
+        reason=state.reason,
+        log=str(state.log),
+        label=view.label,
+    )
+    found.warn(*warnings.of_builds(view, stored))
+    if state.ok:
+        measurement = Measurement.read(stored.file(view.measurement, SAMPLES))
+        timings = Timings(view, measurement, outputs, view.planned_looks)
+        row = _measured(row, measurement)
+        _add_timings(found, timings)
+    found.tables.add(row)
+    found.speeds = {n: speed_of(n, view, timings, state.reason) for n in range(len(view.arms))}
+    _add_ties(found, state.reason)
+    add_earlier_sets(found, view, outputs)
+
+    def add_gates() -> None:
+        for number, arm in enumerate(view.arms):
+            judgement = found.study.judgements[arm.name]
+            found.tables.add(*gate_rows(number, view, found.speeds[number], outputs, judgement))
+
+    found.once_judged.append(add_gates)
+
+
+def _state(view: TimedView, stored: Stored) -> State:
+    """An expectation that was added after the measurement withholds it all the same."""
+    state = stored[view.measurement]
+    expectations = (part for arm in view.arms for part in arm.parts_of(LogExpectation))
+    problem = first_unmet([e for e in expectations if stored[e.probe].ok], stored.results)
+    return State(UNMET, problem, state.log) if problem else state
+
+
+def _add_timings(found: ExperimentFindings, timings: Timings) -> None:
+    view, measurement, samples = timings.view, timings.measurement, timings.samples()
+    found.tables.add_frame(SampleRow, samples)
+    found.tables.add_frame(CellRow, timings.cells(samples))
+    found.tables.add(*timings.comparisons(), *replies.request_rows(timings))
+    found.warn(*warnings.of_measurement(view, measurement), *replies.warnings(timings))
+    found.study.hosts[view.name] = measurement.holds[0].host
+    found.longest_seconds = float(samples["seconds"].max()) / len(view.arms)
+    if (needed := timings.rounds_to_correct) and rank_for(len(measurement.rounds), planned=False):
+        found.warn(
+            f"{len(measurement.rounds)} rounds are too few to correct for {timings.cell_count} "
+            f"comparisons, so a lone better or worse may be chance; that takes {needed} rounds"
+        )
+    for number in range(len(view.arms)):
+        # With a gate or without, a lost request must not go unnoticed.
+        if lost := faults(sent := timings.replies(number)):
+            found.expect(
+                number, "every request is answered in full", "fail", f"of {len(sent)}, {lost}"
+            )
+    found.once_judged.append(lambda: _add_sweeps(found, timings))
+
+
+def _add_sweeps(found: ExperimentFindings, timings: Timings) -> None:
+    families: defaultdict[str, list[int]] = defaultdict(list)
+    for number, arm in enumerate(found.view.arms):
+        objections = found.study.judgements[arm.name].against_best(found.view.name)
+        if arm.settings and objections:
+            found.warn(f"sweep: {arm.name} cannot be the best, since {objections[0]}")
+        elif arm.settings:
+            families[arm.family].append(number)
+    for swept in (SweptArm(timings, arms) for arms in families.values()):
+        found.tables.add(*swept.rows())
+        found.warn(*swept.warnings())
+
+
+def _add_ties(found: ExperimentFindings, absence: str) -> None:
+    view, rows = found.view, found.tables.of(ComparisonRow, found.view.name)
+    by_place = {(row.arm, row.baseline, row.workload, row.metric): row for row in rows}
+    for (number, arm), metric in itertools.product(enumerate(view.arms), view.metrics):
+        if arm.tie is None or not metric.primary:
+            continue
+        other = view.arms[arm.tie].name
+        expected = f"tie with {other} in {metric.workload} {metric.name}"
+        if row := by_place.get((arm.name, other, metric.workload, metric.name)):
+            said = "; ".join(filter(None, (row.verdict, row.note)))
+            found.expect(number, expected, _TIES.get(row.verdict, "fail"), said)
+        else:
+            found.expect(number, expected, "undetermined", absence)
+
+
+def _measured(row: ExperimentRow, measurement: Measurement) -> ExperimentRow:
+    rounds, holds = len(measurement.rounds), len({each.hold for each in measurement.rounds})
+    resumed = f"; resumed, over {holds} holds" if holds > 1 else ""
+    return replace(
+        row,
+        mode=measurement.mode,
+        mode_reason=measurement.mode_reason,
+        reason=f"{rounds} round{'s' * (rounds > 1)}: {measurement.ending}{resumed}",
+        rounds=rounds,
+        holds=holds,
+        seed=measurement.seed,
+    )

@@ -1,0 +1,77 @@
+"""The other sets that an experiment has had. Measuring until a gate passes must show."""
+
+import contextlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from llama_assay.errors import StageError
+from llama_assay.plan.views import TimedView
+from llama_assay.stages.findings import ExperimentFindings
+from llama_assay.stages.measure import SupersededRow
+from llama_assay.stages.measure.gates import speed_of
+from llama_assay.stages.measure.samples import SAMPLES, Measurement
+from llama_assay.stages.measure.timings import Timings
+from llama_assay.stages.output.findings import Outputs
+from llama_assay.store import register
+from llama_assay.store.results import MEASURE
+from llama_assay.verdicts.evidence import Check, Evidence
+from llama_assay.verdicts.judge import judge
+
+
+def add_earlier_sets(found: ExperimentFindings, view: TimedView, outputs: Outputs) -> None:
+    results, study = found.stored.results, Path(found.stored.plan.study.file)
+    repeats = found.stored.repeats(view.measurement, "setup", "launches")
+    manifests = {manifest.ref: manifest for manifest in repeats}
+    for ref in register.entry_of(study, results).earlier(MEASURE, view.name):
+        with contextlib.suppress(StageError):
+            manifests |= {ref: results.manifest(ref)} if ref != view.measurement else {}
+    said: defaultdict[int, list[str]] = defaultdict(list)
+
+    def verdicts(folder: Path, *, planned: bool) -> str:
+        try:
+            timings = Timings(view, Measurement.read(folder / SAMPLES), outputs, planned)
+        except (OSError, ValidationError):
+            return "its samples are damaged"
+        for arm, text in (of_arms := dict(_verdicts(timings))).items():
+            said[arm].append(text)
+        return "; ".join(f"{view.arms[arm].name}: {text}" for arm, text in of_arms.items())
+
+    for manifest in sorted(manifests.values(), key=lambda each: each.made_at, reverse=True):
+        folder, planned = (
+            results.artifact(manifest.ref),
+            isinstance(manifest.recipe["rounds"], dict),
+        )
+        found.tables.add(
+            SupersededRow(
+                experiment=view.name,
+                set=manifest.key,
+                label=str(manifest.recipe["label"]),
+                measured=manifest.made_at,
+                path=str(folder),
+                log=str(results.log(manifest.ref)),
+                verdicts=verdicts(folder, planned=planned) if manifest in repeats else "",
+            )
+        )
+    for folder in sorted(results.unfinished.glob(f"{view.measurement.key}-replaced-*")):
+        verdicts(folder, planned=view.planned_looks)
+    for arm, texts in said.items():
+        tally = ", ".join(f"{count} x {text}" for text, count in Counter(texts).most_common())
+        text = f"it has been measured {len(texts) + 1} times, and the other sets gave {tally}"
+        found.checks[arm].append(Check("note", "pass", text))
+        found.warn(f"arm {view.arms[arm].name}: {text}")
+
+
+def _verdicts(timings: Timings) -> Iterator[tuple[int, str]]:
+    """By the present gate, or without one by the verdicts of the primary metrics."""
+    view, rows = timings.view, list(timings.comparisons())
+    primary = {metric.name for metric in view.metrics if metric.primary}
+    for number, arm in enumerate(view.arms):
+        speed = speed_of(number, view, timings, "")
+        words = [
+            f"{r.workload} {r.verdict}" for r in rows if r.arm == arm.name and r.metric in primary
+        ]
+        if text := judge([Evidence(view.name, speed)]).decision or " and ".join(words):
+            yield number, text

@@ -1,0 +1,69 @@
+"""Whether lockstep is valid for an experiment, judged from a pilot run of each arm."""
+
+from collections.abc import Sequence
+
+from llama_assay.drivers import driver_of
+from llama_assay.drivers.base import Reading
+from llama_assay.errors import StageError
+from llama_assay.llamacpp.bench import START_LINE
+from llama_assay.plan.metrics import PEAK_MEMORY
+from llama_assay.stages.measure import MeasureRecipe, Mode
+from llama_assay.stages.measure.lockstep import TURN_SECONDS
+
+_FEWEST_TURNS = 4
+_MEMORY_SHARE = 0.8
+_TOO_SHORT = f"a workload is over in less than {_FEWEST_TURNS} turns"
+_GPU = "a GPU works on while its process is stopped"
+
+
+def may_be_lockstep(recipe: MeasureRecipe) -> bool:
+    return not driver_of(recipe.setup).why_not_lockstep and recipe.mode != "process"
+
+
+def choose(
+    recipe: MeasureRecipe, pilots: Sequence[Sequence[Reading]], free_bytes: int
+) -> tuple[Mode, str]:
+    """The mode, and the reason for it. `pilots` has a reading for each run and arm."""
+    if reason := driver_of(recipe.setup).why_not_lockstep:
+        return "process", reason
+    if recipe.mode == "process":
+        return "process", "the study asks for it"
+    obstacle = _obstacle(recipe, pilots, free_bytes)
+    if recipe.mode == "lockstep":
+        if any(_uses_gpu(reading) for run in pilots for reading in run):
+            raise StageError(f"{_GPU}, so lockstep would time it wrongly; set mode: process")
+        return "lockstep", "the study asks for it" + (f", although {obstacle}" if obstacle else "")
+    if obstacle:
+        return "process", obstacle
+    return "lockstep", "the arms have equal thread counts and fit in memory together"
+
+
+def may_go_on(earlier: Mode, mode: Mode, reason: str) -> bool:
+    """Whether an interrupted set keeps its mode. A pilot near a threshold falls either way."""
+    return earlier in (mode, "process") or reason == _TOO_SHORT
+
+
+def _uses_gpu(reading: Reading) -> bool:
+    return reading.settings.get("backends", "CPU") not in ("CPU", "BLAS")
+
+
+def _obstacle(
+    recipe: MeasureRecipe, pilots: Sequence[Sequence[Reading]], free_bytes: int
+) -> str | None:
+    readings = [reading for run in pilots for reading in run]
+    together = max(sum(reading.values.get(PEAK_MEMORY, 0) for reading in run) for run in pilots)
+    obstacles = {
+        "there is only one arm": len(recipe.launches) == 1,
+        "a gate limits absolute speed, which turns lower a little": recipe.absolute,
+        "the arms have different thread counts": any(
+            len({reading.settings.get("n_threads") for reading in run}) > 1 for run in pilots
+        ),
+        "the arms are placed differently": len({(a.cpus, a.prefix) for a in recipe.launches}) > 1,
+        "the arms do not fit in memory together": together * 2**20 > _MEMORY_SHARE * free_bytes,
+        _GPU: any(map(_uses_gpu, readings)),
+        _TOO_SHORT: any(reading.seconds < _FEWEST_TURNS * TURN_SECONDS for reading in readings),
+        "llama-bench prints no start line": not all(
+            START_LINE.search(reading.said.encode()) for reading in readings
+        ),
+    }
+    return next((reason for reason, applies in obstacles.items() if applies), None)

@@ -1,0 +1,81 @@
+"""Planning an experiment's measurement."""
+
+import contextlib
+from collections.abc import Sequence
+
+from pydantic import ValidationError
+
+from llama_assay.plan.arms import FullArm
+from llama_assay.plan.catalog import Catalog
+from llama_assay.plan.metrics import THROUGHPUT
+from llama_assay.plan.views import ExperimentView, TimedView
+from llama_assay.stages.measure import MeasureRecipe, Stopping
+from llama_assay.stages.measure.questions import Questions
+from llama_assay.stages.measure.samples import SAMPLES, Measurement
+from llama_assay.stages.probe import LogExpectation
+from llama_assay.store.conditions import Conditions, first_used_under
+from llama_assay.store.keys import Ref
+from llama_assay.study.experiment import Experiment
+from llama_assay.system.facts import Layout
+
+
+def plan_timing(
+    view: ExperimentView,
+    experiment: Experiment,
+    arms: list[FullArm],
+    run_names: Sequence[str],
+    catalog: Catalog,
+) -> TimedView:
+    questions = Questions(experiment, arms, list(view.metrics), catalog)
+    asked = [c for c in questions.comparisons if c.metric.primary] + questions.checks
+    stopping = Stopping(
+        margin=experiment.margin,
+        questions=(*(c.question for c in asked), *questions.rivalries()),
+        budget=experiment.budget,
+        cells=tuple(c.question for c in questions.comparisons),
+    )
+    recipe = MeasureRecipe(
+        setup=view.setup,
+        launches=tuple(arm.launch for arm in view.arms),
+        rounds=stopping if experiment.rounds == "auto" else experiment.rounds,
+        mode=None if experiment.mode == "auto" else experiment.mode,
+        warmup=experiment.warmup,
+        seed=experiment.seed,
+        label=view.label,
+        arm_names=tuple(arm.name for arm in arms),
+        run_names=tuple(run_names),
+        expectations=tuple(part for arm in view.arms for part in arm.parts_of(LogExpectation)),
+        absolute=any(
+            c.question.baseline is None and c.metric.name == THROUGHPUT for c in questions.checks
+        ),
+    )
+    recipe = recipe.model_copy(update={"conditions": _conditions(recipe.ref(), catalog)})
+    if isinstance(twin := catalog.recipe(recipe.ref()), MeasureRecipe):
+        # Two experiments share this set. One's unmet expectation must not fail the other.
+        shared = twin.expectations if twin.expectations == recipe.expectations else ()
+        update = {"absolute": twin.absolute or recipe.absolute, "expectations": shared}
+        catalog.replace(twin.model_copy(update=update))
+    timed_arms = tuple(
+        arm.model_copy(update={"tie": questions.ties[n], "baselines": questions.baselines(n)})
+        for n, arm in enumerate(view.arms)
+    )
+    return TimedView(
+        **dict(view, arms=timed_arms),
+        measurement=catalog.add(recipe, view.name),
+        planned_looks=experiment.rounds == "auto",
+        margin=experiment.margin,
+        comparisons=tuple(questions.comparisons),
+        checks=tuple(questions.checks),
+    )
+
+
+def _conditions(plain: Ref, catalog: Catalog) -> Conditions | None:
+    def of(layout: Layout) -> Conditions:
+        return {"governors": " ".join(layout.governors), "cpu_limit": str(layout.cpu_limit)}
+
+    recorded = None
+    if first_used_under(plain.key, catalog.results) is None:
+        with contextlib.suppress(OSError, ValidationError):
+            stored = Measurement.read(catalog.results.artifact(plain) / SAMPLES)
+            recorded = of(stored.holds[0].host.layout)
+    return catalog.conditions(plain.key, of(catalog.host.layout), recorded)

@@ -1,0 +1,134 @@
+"""The best setting of a sweep for each workload, its knee, and the flags to paste."""
+
+import contextlib
+import itertools
+import shlex
+from collections.abc import Iterator
+
+from llama_assay.drivers import driver_of
+from llama_assay.plan.metrics import DECODE, PREFILL, MetricView
+from llama_assay.plan.views import Setting
+from llama_assay.stages.measure import SweepRow
+from llama_assay.stages.measure.timings import Timings
+from llama_assay.verdicts.interval import Estimate
+from llama_assay.verdicts.stopping import Question
+from llama_assay.verdicts.verdict import Verdict, verdict
+
+KNEE = 0.95
+
+
+class SweptArm:
+    """The arms that a sweep made from one of the study's, and that the judge does not rule out."""
+
+    def __init__(self, timings: Timings, arms: list[int]) -> None:
+        self._timings = timings
+        self._view = view = timings.view
+        self._arms = arms
+        # Whichever arm comes out on top, its claim rests on one of all these pairs.
+        self._claims = max(1, len(self._arms) * (len(self._arms) - 1) // 2)
+        comparable = (m for m in view.metrics if m.primary and self._arms)
+        self._best = {
+            m: self._best_of(m, self._arms)
+            for m in comparable
+            if all(self._ratio(m, n, n) for n in self._arms)
+        }
+
+    def rows(self) -> Iterator[SweepRow]:
+        for metric, best in self._best.items():
+            rivals = [
+                n for n in self._arms if n != best and self._verdict(metric, best, n) != "better"
+            ]
+            yield SweepRow(
+                experiment=self._view.name,
+                workload=metric.workload,
+                metric=metric.name,
+                best=self._view.arms[best].name,
+                rivals=", ".join(self._view.arms[n].name for n in rivals),
+                knee=self._knee(metric, best),
+                flags=self._flags(metric),
+            )
+
+    def warnings(self) -> Iterator[str]:
+        for (metric, best), (other, its_best) in itertools.permutations(self._best.items(), 2):
+            ratio = self._ratio(other, best, its_best)
+            if ratio and self._verdict(other, best, its_best) == "worse":
+                ours, theirs = self._view.arms[best].name, self._view.arms[its_best].name
+                yield (
+                    f"sweep: {ours} is best for {metric.workload} {metric.name}, and makes "
+                    f"{other.workload} {other.name} {ratio.median:.2f}x of its best ({theirs})"
+                )
+
+    def _ratio(self, metric: MetricView, arm: int, baseline: int) -> Estimate | None:
+        question = Question(
+            run=metric.run, slot=metric.slot, arm=arm, baseline=baseline, claims=self._claims
+        )
+        return self._timings.answer(question)
+
+    def _verdict(self, metric: MetricView, arm: int, baseline: int) -> Verdict:
+        return verdict(
+            self._ratio(metric, arm, baseline), self._view.margin, metric.better or "higher"
+        )
+
+    def _merit(self, metric: MetricView, arm: int, baseline: int) -> float:
+        ratio = self._ratio(metric, arm, baseline)
+        assert ratio
+        return ratio.median if metric.better == "higher" else 1 / ratio.median
+
+    def _best_of(self, metric: MetricView, arms: list[int]) -> int:
+        """The arm that does best against its strongest opponent."""
+        return max(arms, key=lambda arm: min(self._merit(metric, arm, other) for other in arms))
+
+    def _along(self, axis: int, arm: int) -> list[int]:
+        """The arms that differ from this one in one setting at most."""
+
+        def rest(n: int) -> list[Setting]:
+            return [s for place, s in enumerate(self._view.arms[n].settings) if place != axis]
+
+        return [n for n in self._arms if rest(n) == rest(arm)]
+
+    def _knee(self, metric: MetricView, best: int) -> str:
+        """The smallest number on the first axis whose median comes near the best."""
+        near = {}
+        for arm in self._along(0, best):
+            view = self._view.arms[arm]
+            with contextlib.suppress(ValueError):
+                if self._merit(metric, arm, best) >= KNEE:
+                    near[float(view.settings[0].value or "")] = view.name
+        return near[min(near)] if near else ""
+
+    def _flags(self, metric: MetricView) -> str:
+        """For llama.cpp, one line serves both phases: decode's best, with prefill's threads."""
+        phases = {m.phase: m for m in reversed(self._best)} | {metric.phase: metric}
+        lead = self._best[phases.get(DECODE, metric)]
+        if PREFILL in phases and DECODE in phases:
+            # Where decode cannot tell settings apart, prefill chooses among them.
+            floor = 1 - self._view.margin
+            near = [n for n in self._arms if self._merit(phases[DECODE], n, lead) >= floor]
+            alike = [n for n in near if self._threads(n) == self._threads(lead)]
+            lead = self._best_of(phases[PREFILL], alike)
+        settings = self._view.arms[lead].settings
+        threads = {"-t": settings[0].value} if settings[0].kind == "threads" else {}
+        if threads and PREFILL in phases:
+            batch = self._best_of(phases[PREFILL], self._along(0, lead))
+            threads = {"-t": threads["-t"] if DECODE in phases else None}
+            threads["-tb"] = self._view.arms[batch].settings[0].value or self._default_threads(
+                batch, threads["-t"]
+            )
+        words = [
+            f"{s.name}={shlex.quote(s.value)}"
+            for s in settings
+            if s.kind == "env" and s.value is not None
+        ]
+        given = (s for s in settings if s.kind == "args" and s.value is not None)
+        args = [word for s in given for word in (s.name, s.value) if word]
+        counts = {flag: count for flag, count in threads.items() if count}
+        words += driver_of(self._view.setup).flags_to_paste(counts, args)
+        return " ".join(filter(None, words))
+
+    def _threads(self, arm: int) -> int | None:
+        return self._view.arms[arm].launch.threads
+
+    def _default_threads(self, arm: int, after: str | None) -> str | None:
+        """Batch threads follow -t, so after a -t their default has to be spelled out."""
+        settings = self._timings.measurement.rounds[0].runs[0].readings[arm].settings
+        return settings.get("n_threads_batch", settings.get("n_threads")) if after else None

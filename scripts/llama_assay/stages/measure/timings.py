@@ -1,0 +1,163 @@
+"""A measurement set as samples, cells and comparisons."""
+
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import pandas as pd
+
+from llama_assay.drivers.serving.replies import Reply
+from llama_assay.plan.views import MetricQuestion, TimedView
+from llama_assay.stages.measure import ComparisonRow
+from llama_assay.stages.measure.samples import Measurement
+from llama_assay.stages.output import WRONG
+from llama_assay.stages.output.findings import Outputs
+from llama_assay.verdicts import stopping
+from llama_assay.verdicts.interval import Estimate, estimate, fewest_rounds, rank_for
+from llama_assay.verdicts.stopping import Question
+from llama_assay.verdicts.verdict import Verdict, corrected, rounds_needed, verdict
+
+
+@dataclass(frozen=True)
+class Timings:
+    view: TimedView
+    measurement: Measurement
+    outputs: Outputs
+    planned: bool
+    """Whether it stopped by `rounds: auto`."""
+
+    def answer(self, question: Question) -> Estimate | None:
+        return stopping.answer(question, self.measurement.values, planned=self.planned)
+
+    def replies(self, arm: int) -> list[Reply]:
+        runs = (run for each in self.measurement.rounds for run in each.runs)
+        return [reply for run in runs for reply in run.readings[arm].replies]
+
+    def lost(self, arm: int) -> int:
+        """Requests that failed or were cut off: a server looks fast by dropping slow ones."""
+        return sum(bool(reply.fault) for reply in self.replies(arm))
+
+    @cached_property
+    def cell_count(self) -> int:
+        return stopping.count_cells(
+            (c.question for c in self.view.comparisons), self.measurement.values
+        )
+
+    @property
+    def rounds_to_correct(self) -> int | None:
+        """The rounds that the correction for many cells needs, where this set goes without it."""
+        needed = fewest_rounds(self.cell_count or 1, planned=self.planned)
+        could_not_know = not self.planned or not self.measurement.corrected
+        return needed if could_not_know and len(self.measurement.rounds) < needed else None
+
+    def samples(self) -> pd.DataFrame:
+        """Each value, joined with its metric and its arm."""
+        view = self.view
+        values = pd.DataFrame(
+            (
+                {"run": run, "slot": slot, "value": value, "number": arm, "position": position}
+                | {"round": number, "hold": each.hold, **dict(result.load)}
+                for number, each in enumerate(self.measurement.rounds, 1)
+                for run, result in enumerate(each.runs)
+                for position, arm in enumerate(result.order, 1)
+                for slot, value in result.readings[arm].values.items()
+            ),
+            dtype=object,
+        )
+        metrics = pd.DataFrame(map(dict, view.metrics), dtype=object).rename(
+            columns={"name": "metric"}
+        )
+        arms = [(n, arm.name, self.outputs.of_arm(n)) for n, arm in enumerate(view.arms)]
+        return (
+            metrics.reset_index(names="place")
+            .merge(values, on=["run", "slot"])
+            .merge(
+                pd.DataFrame(arms, columns=["number", "arm", "output"], dtype=object), on="number"
+            )
+            .sort_values(["place", "round", "position"])
+            .assign(experiment=view.name, set=view.measurement.key)
+        )
+
+    def cells(self, samples: pd.DataFrame) -> pd.DataFrame:
+        rounds = len(self.measurement.rounds)
+        rank = rank_for(rounds, planned=self.planned)
+
+        def summary(values: list[float]) -> dict[str, float | None]:
+            found = estimate(values, rank if len(values) == rounds else 0)
+            spread = {"stdev": statistics.stdev(values) if values[1:] else None}
+            return {
+                "n": len(values),
+                **vars(found),
+                **spread,
+                "min": min(values),
+                "max": max(values),
+            }
+
+        groups = samples.groupby(["place", "number"])
+        summaries = pd.DataFrame(map(summary, groups["value"].agg(list)), dtype=object)
+        return groups.first().reset_index().join(summaries)
+
+    def comparisons(self) -> Iterator[ComparisonRow]:
+        for comparison in self.view.comparisons:
+            question = comparison.question
+            assert question.baseline is not None
+            pair = (question.arm, question.baseline)
+            if all(self.measurement.values(question.run, question.slot, arm) for arm in pair):
+                yield self._compare(comparison, *pair)
+
+    def _compare(self, comparison: MetricQuestion, arm: int, baseline: int) -> ComparisonRow:
+        metric, margin = comparison.metric, self.view.margin
+        ratio, output = self.answer(comparison.question), self.outputs.of_pair(arm, baseline)
+        found: Verdict = verdict(ratio, margin, metric.better or "higher")
+        needed = rounds_needed(ratio, margin) if ratio and found == "inconclusive" else None
+        joint = stopping.jointly(
+            comparison.question, self.measurement.values, self.cell_count, planned=self.planned
+        )
+        doubts = []
+        if not self.rounds_to_correct and corrected(found, joint) != found:
+            doubts = [
+                f"{found} by itself, but among {self.cell_count} comparisons that can be chance"
+            ]
+            fewest = fewest_rounds(self.cell_count, planned=self.planned)
+            found, needed = "inconclusive", (joint and rounds_needed(joint, margin)) or fewest
+        notes = [*doubts, *_notes(ratio, margin, needed)]
+        winner = {"better": arm, "worse": baseline}.get(found)
+        if winner is not None and self.outputs.of_arm(winner) == WRONG:
+            name = self.view.arms[winner].name
+            found, notes = "inconclusive", [f"{name} is ahead, with wrong output"]
+        elif found != "inconclusive" and (self.lost(arm) or self.lost(baseline)):
+            found, notes = "inconclusive", ["not every request was answered in full"]
+        return ComparisonRow(
+            experiment=self.view.name,
+            set=self.view.measurement.key,
+            workload=metric.workload,
+            metric=metric.name,
+            arm=self.view.arms[arm].name,
+            baseline=self.view.arms[baseline].name,
+            rounds=len(self.measurement.rounds),
+            ratio=ratio.median if ratio else None,
+            low=ratio.low if ratio else None,
+            high=ratio.high if ratio else None,
+            verdict=found,
+            output=output,
+            margin=margin,
+            noise_floor=ratio.noise_floor if ratio else None,
+            rounds_needed=needed,
+            note="; ".join(notes),
+        )
+
+
+def _notes(ratio: Estimate | None, margin: float, needed: int | None) -> Iterator[str]:
+    if ratio is None:
+        yield "a value is zero or negative, so there is no ratio"
+    elif ratio.noise_floor is None:
+        yield "too few rounds for an interval; one comparison needs 6"
+    elif ratio.noise_floor > margin:
+        yield f"the noise floor, ±{ratio.noise_floor:.1%}, exceeds the margin"
+    if needed:
+        yield (
+            f"about {needed} rounds would settle it"
+            if needed <= 1000
+            else "too near the margin to settle"
+        )

@@ -1,0 +1,66 @@
+"""The imatrix and quantize stages."""
+
+import re
+from pathlib import Path
+
+from llama_assay.errors import StageError
+from llama_assay.llamacpp import building, perplexity
+from llama_assay.llamacpp.scan.model import ScanError, scan_model
+from llama_assay.plan.context import Context
+from llama_assay.stages.model import ImatrixRecipe, QuantizeRecipe
+from llama_assay.stages.model.corpus import CORPUS
+
+MODEL = "model.gguf"
+_IMATRIX = "imatrix.gguf"
+
+
+def make_imatrix(recipe: ImatrixRecipe, context: Context) -> None:
+    model, folder = context.file(recipe.model), context.empty_folder()
+    _require_original(model, allowed=recipe.requantize)
+    # The corpus's path is written into the imatrix, and from there into the model.
+    (folder / CORPUS).symlink_to(context.folder(recipe.corpus) / CORPUS)
+    target = context.draft.folder / _IMATRIX
+    args = perplexity.arguments(str(model), recipe.context)
+    args += ["-f", CORPUS, "--no-escape", "--no-ppl", "--chunks", str(recipe.chunks)]
+    args += ["-t", str(context.threads), "-o", str(target)]
+    finished = context.run_tool(recipe.build, building.IMATRIX, *args, cwd=folder)
+    require_gguf(target, building.IMATRIX, finished.last_words())
+    used = re.search(r"computing over (\d+) chunks", finished.output)
+    if used and int(used[1]) < recipe.chunks:
+        context.warn(
+            f"the corpus has only {used[1]} of the {recipe.chunks} chunks that were asked for"
+        )
+
+
+def make(recipe: QuantizeRecipe, context: Context) -> None:
+    model, folder = context.file(recipe.model), context.empty_folder()
+    _require_original(model, allowed=recipe.requantize)
+    args = ["--allow-requantize"] if recipe.requantize else []
+    if recipe.imatrix:
+        # Its path is written into the model too, so it gets a relative one.
+        (folder / _IMATRIX).symlink_to(context.folder(recipe.imatrix) / _IMATRIX)
+        args += ["--imatrix", _IMATRIX]
+    target = context.draft.folder / MODEL
+    args += [str(model), str(target), recipe.type, str(context.threads)]
+    finished = context.run_tool(recipe.build, building.QUANTIZE, *args, cwd=folder)
+    require_gguf(target, building.QUANTIZE, finished.last_words())
+
+
+def require_gguf(path: Path, tool: str, last_words: str = "") -> None:
+    if not path.is_file() or not path.stat().st_size:
+        raise StageError(
+            ": ".join(filter(None, (f"{tool} exited 0 without its result", last_words)))
+        )
+
+
+def _require_original(model: Path, *, allowed: bool) -> None:
+    try:
+        quantized = scan_model(model).quantized_types
+    except ScanError:
+        # The tool itself is the judge of what it can read.
+        return
+    if quantized and not allowed:
+        raise StageError(
+            f"the model is already quantized ({', '.join(quantized)}), and quantizing twice "
+            "adds the errors up; start from the original weights, or set requantize: true"
+        )

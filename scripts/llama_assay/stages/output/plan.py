@@ -1,0 +1,55 @@
+"""Planning the check of an arm's output against the first arm's, on this arm's model."""
+
+from llama_assay.llamacpp import building
+from llama_assay.plan.launch import Launch
+from llama_assay.stages.output import (
+    DEFAULT_TOLERANCE,
+    ByLogits,
+    ByPattern,
+    OutputPart,
+    OutputRecipe,
+)
+from llama_assay.stages.planning import ArmPlanning
+from llama_assay.stages.probe import ProbeRecipe
+from llama_assay.store.keys import keyed
+from llama_assay.study.experiment import Output
+
+
+def plan_arm(arm: ArmPlanning) -> OutputPart | None:
+    asked = arm.experiment.output or Output(enabled=bool(arm.driver.program))
+    if asked.enabled and bool(asked.pattern) is bool(arm.driver.program):
+        problem = "takes a pattern with driver: command, and only there"
+        raise arm.study.catalog.document.error((*arm.arm.home, "output"), problem)
+    if arm.must_die or not asked.enabled:
+        return None
+    launch, plain = arm.launch, arm.emulated_cpu is not None and not asked.pattern
+    update = {"model": launch.model} | ({"emulator": launch.emulator} if asked.pattern else {})
+    wanted = arm.reference.model_copy(update=update)
+    same = [n for n, other in enumerate(arm.launches) if keyed(other) == keyed(wanted)]
+    if same[:1] == [arm.number] and not plain:
+        return None
+    baseline = None if plain else next(iter(same), None if arm.arm.settings else 0)
+    if asked.pattern:
+        probe = ProbeRecipe(setup=arm.setup, launch=wanted, label=arm.label, may_fail=not same)
+        title = arm.titles[same[0]] if same else f"{arm.titles[0]} as a reference"
+        theirs = arm.study.catalog.add(probe, title)
+        ours = arm.add(ProbeRecipe(setup=arm.setup, launch=launch, label=arm.label))
+        return ByPattern(baseline=baseline, pattern=asked.pattern, ours=ours, theirs=theirs)
+    for build in filter(None, (wanted.build, launch.build)):
+        arm.study.builds.order(build, (), wishes=[building.PERPLEXITY])
+    check = OutputRecipe(setup=arm.setup, baseline=wanted, launch=launch, plain=plain)
+    catalog = arm.study.catalog
+    stored = {"label": ""} if catalog.results.has(check.ref()) else None
+    conditions = catalog.conditions(check.key(), {"label": arm.label}, stored)
+    check = check.model_copy(update={"conditions": conditions})
+    tolerance, beyond = asked.tolerance or DEFAULT_TOLERANCE, _beyond(arm, wanted)
+    return ByLogits(baseline=baseline, check=arm.add(check), tolerance=tolerance, beyond=beyond)
+
+
+def _beyond(arm: ArmPlanning, baseline: Launch) -> tuple[str, ...]:
+    """What two arms of one build have in common is not what is being compared."""
+    ours, theirs = (
+        {text for run in arm.setup.runs for text in arm.driver.beyond_the_check(launch, run)}
+        for launch in (arm.launch, baseline)
+    )
+    return tuple(sorted(ours ^ theirs if arm.launch.build == baseline.build else ours | theirs))

@@ -1,0 +1,108 @@
+"""The models' scores, and whether an arm with another model than its baseline's is good enough."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from llama_assay.llamacpp.perplexity import Score
+from llama_assay.stages.findings import ExperimentFindings, Findings
+from llama_assay.stages.output import DEFAULT_TOLERANCE
+from llama_assay.stages.quality import QualityPart, QualityRow
+from llama_assay.stages.quality.run import SCORE
+from llama_assay.stages.stored import Stored
+from llama_assay.store.keys import keyed
+from llama_assay.verdicts.evidence import QUALITY, Check
+from llama_assay.verdicts.gate import Outcome
+from llama_assay.verdicts.paired import mean_difference
+
+NOT_RESOLVED = "not resolved"
+
+
+def add_study(findings: Findings) -> None:
+    for part in findings.plan.parts_of(QualityPart):
+        for row in _rows(part, findings.stored):
+            findings.tables.add(row)
+            findings.outcomes.append("fail" if row.verdict == "broken" else "pass")
+
+
+def add_experiment(found: ExperimentFindings) -> None:
+    arms = found.view.arms
+    for number, arm in enumerate(arms):
+        # The first arm is what the output of all others is held against.
+        for other in (arms[n] for n in {0, *arm.baselines}):
+            if keyed(other.launch.model) != keyed(arm.launch.model):
+                results = list(_against(str(arm.model), str(other.model), found.stored))
+                missing = f"no quality step scores its model {arm.model} and {other.model}"
+                for outcome, text in results or [("undetermined", missing)]:
+                    found.checks[number].append(Check(QUALITY, outcome, text, only_to_keep=True))
+
+
+def _against(model: str, baseline: str, stored: Stored) -> Iterator[tuple[Outcome, str]]:
+    """Without a limit, a model may lose no more than the baseline's, give or take a tolerance."""
+    for part in stored.plan.parts_of(QualityPart):
+        scores = _scores(part, stored)
+        losses = {name: score.kl_divergence or 0.0 for name, score in scores.items()}
+        if model not in losses or (part.max_kl is None and baseline not in losses):
+            continue
+        limit = part.max_kl or losses[baseline] + DEFAULT_TOLERANCE
+        text = f"its model's KL divergence is {losses[model]:.3g}, over {limit:.3g}"
+        if losses[model] <= limit:
+            yield "pass", ""
+        elif part.max_kl or not math.isfinite(losses[model]):
+            yield "fail", text
+        else:
+            yield "undetermined", f"{text}; max_kl in quality.{part.name} says what you accept"
+
+
+def _scores(part: QualityPart, stored: Stored) -> dict[str, Score]:
+    refs = {part.reference_name: part.reference, **dict(part.models)}
+    return {
+        name: Score.read(stored.file(ref, SCORE)) for name, ref in refs.items() if stored[ref].ok
+    }
+
+
+def _rows(view: QualityPart, stored: Stored) -> Iterator[QualityRow]:
+    """Each model against the reference, and then the later models against the first."""
+    scores, names = _scores(view, stored), [view.reference_name, *dict(view.models)]
+    pairs = [(name, names[0]) for name in names] + [(name, names[1]) for name in names[2:]]
+    for name, against in pairs:
+        row = QualityRow(
+            quality=view.name,
+            model=name,
+            against=against,
+            context=view.context,
+            verdict="reference",
+        )
+        if not {name, against} <= scores.keys():
+            yield replace(row, verdict="not measured")
+            continue
+        score = scores[name]
+        row = replace(
+            row,
+            chunks=len(score.chunk_losses),
+            perplexity=score.perplexity,
+            perplexity_error=score.perplexity_error,
+        )
+        if against == view.reference_name:
+            divergence = score.model_dump(
+                include={"kl_divergence", "kl_divergence_error", "top_token_agreement"}
+            )
+            row = replace(row, **divergence)
+        yield row if name == against else _with_difference(row, score, scores[against])
+
+
+def _with_difference(row: QualityRow, ours: Score, theirs: Score) -> QualityRow:
+    mean, reach = mean_difference(ours.chunk_losses, theirs.chunk_losses)
+    if not math.isfinite(mean):
+        return replace(
+            row, verdict="broken" if not math.isfinite(ours.perplexity) else NOT_RESOLVED
+        )
+
+    def in_perplexity(loss: float) -> float:
+        return theirs.perplexity * math.expm1(min(loss, 700))
+
+    if reach is None:
+        return replace(row, difference=in_perplexity(mean), verdict=NOT_RESOLVED)
+    low, high = in_perplexity(mean - reach), in_perplexity(mean + reach)
+    verdict = "worse" if low > 0 else "better" if high < 0 else NOT_RESOLVED
+    return replace(row, difference=in_perplexity(mean), low=low, high=high, verdict=verdict)

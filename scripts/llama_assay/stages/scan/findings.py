@@ -1,0 +1,96 @@
+"""The fast paths of the study's models and of audited ones."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from llama_assay.llamacpp.building import fastest_options
+from llama_assay.llamacpp.fastpaths import NEWEST
+from llama_assay.llamacpp.fastpaths_cpu import TargetCpu
+from llama_assay.llamacpp.scan.model import ScannedModel
+from llama_assay.llamacpp.scan.prediction import Prediction, predict
+from llama_assay.llamacpp.scan.verification import verify
+from llama_assay.stages.dispatch.counts import log_name
+from llama_assay.stages.findings import Findings
+from llama_assay.stages.scan import AuditedRow, AuditPart, FastPathsRow, ScanPart
+from llama_assay.stages.scan.run import AUDIT, HEADER, LOAD_LOG, Audit
+from llama_assay.stages.stored import Stored
+from llama_assay.verdicts.gate import Outcome
+
+
+def add_study(findings: Findings) -> None:
+    outcomes: dict[str, Outcome] = {"contradicted": "fail", "undetermined": "undetermined"}
+    for scan in findings.plan.parts_of(ScanPart):
+        for row in _scanned(scan, findings.stored):
+            findings.tables.add(row)
+            findings.outcomes.append(outcomes.get(row.verified, "pass"))
+    for audit in findings.plan.parts_of(AuditPart):
+        findings.tables.add(*(AuditedRow(**vars(row)) for row in _audited(audit, findings.stored)))
+
+
+def _host(stored: Stored) -> TargetCpu:
+    cpu = stored.plan.host.cpu
+    return TargetCpu.from_features(cpu.machine, cpu.features, cpu.model)
+
+
+def _as_users_build(cpu: TargetCpu, options: Mapping[str, str]) -> dict[str, str]:
+    """For an Arm CPU that is only named, the question is what KleidiAI would take."""
+    return fastest_options(cpu.machine) | dict(options)
+
+
+def _paths(name: str, scanned: ScannedModel, prediction: Prediction) -> FastPathsRow:
+    total = max(scanned.tensor_bytes, 1)
+    return FastPathsRow(
+        model=name,
+        cpu=prediction.cpu.name,
+        commit=prediction.commit,
+        bytes=scanned.tensor_bytes,
+        types=", ".join(
+            f"{kind} {size / total:.1%}" for kind, size in scanned.bytes_by_type.items()
+        ),
+        kleidiai=prediction.share("kleidiai"),
+        amx=prediction.share("amx"),
+        repack=prediction.share("repack"),
+        neither=prediction.share("neither"),
+        evidence=prediction.evidence,
+        advice=" ".join((*prediction.advice, *prediction.notes)),
+        transferred=scanned.transferred,
+    )
+
+
+def _scanned(view: ScanPart, stored: Stored) -> Iterator[FastPathsRow]:
+    host, build = view.emulated or _host(stored), view.build
+    if not stored[view.scan].ok:
+        yield FastPathsRow(model=view.model, cpu=host.name, reason=stored[view.scan].reason)
+        return
+    scanned = ScannedModel.read(stored.file(view.scan, HEADER))
+    commit, options = (build.commit, build.options) if build else (NEWEST.commit, {})
+    patched = bool(build and build.patches)
+    prediction = predict(scanned, host, commit, options, patched=patched)
+    row = _paths(view.model, scanned, prediction)
+    if view.load and stored[view.load].ok:
+        log = stored.file(view.load, log_name(0) if view.emulated else LOAD_LOG)
+        found = verify(prediction, log.read_text(encoding="utf-8"))
+        evidence = "observed" if found.status == "confirmed" else "inferred"
+        row = replace(row, verified=found.status, reason=found.reason, evidence=evidence)
+    elif view.load:
+        row = replace(row, verified="undetermined", reason=stored[view.load].reason)
+    yield row
+    for cpu in map(TargetCpu.named, view.cpus):
+        elsewhere = predict(scanned, cpu, commit, _as_users_build(cpu, options), patched=patched)
+        yield _paths(view.model, scanned, elsewhere)
+
+
+def _audited(view: AuditPart, stored: Stored) -> Iterator[FastPathsRow]:
+    if not stored[view.audit].ok:
+        return
+    for found in Audit.read(stored.file(view.audit, AUDIT)).rows:
+        if found.scanned is None:
+            yield FastPathsRow(
+                model=found.model, cpu="", reason=str(found.error), transferred=found.transferred
+            )
+            continue
+        for cpu in [TargetCpu.named(name) for name in view.cpus] or [_host(stored)]:
+            prediction = predict(
+                found.scanned, cpu, view.commit or NEWEST.commit, _as_users_build(cpu, {})
+            )
+            yield _paths(found.model, found.scanned, prediction)

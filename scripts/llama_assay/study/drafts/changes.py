@@ -1,0 +1,100 @@
+"""From the words after `compare` to two pinned sides."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from llama_assay.errors import InputError
+from llama_assay.llamacpp import commits
+from llama_assay.store.results import Results
+from llama_assay.study import pins
+from llama_assay.study.drafts.repository import Folder, Remote, top_of
+
+_PULL = re.compile(r"(?:(?P<url>https?://.+)/pull/|(?:refs/)?pull/|#)(?P<number>\d+)(?:[/#?].*)?")
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str
+    commit: str
+    repository: Folder | Remote
+
+
+@dataclass(frozen=True)
+class Change:
+    baseline: Side
+    candidate: Side
+    patches: tuple[Path, ...] = ()
+    uncommitted: bytes = b""
+
+
+def read_change(words: Sequence[str], repo: str | None, ours: Sequence[Path]) -> Change:
+    """`ours` are the files that this command writes, which are no part of anyone's change."""
+    if not all(word.strip() for word in words):
+        raise InputError("one argument is empty; did the command that should have given it fail?")
+    patches = [Path(word) for word in words if Path(word).is_file()]
+    checkouts = [word for word in words if Path(word, ".git").exists()]
+    names = [word for word in words if word not in checkouts and Path(word) not in patches]
+    if absent := [name for name in names if name.endswith((".patch", ".diff", ".mbox"))]:
+        raise InputError(f"there is no patch file {absent[0]}")
+    if len(names) > 2 or (checkouts and (patches or repo or len(checkouts) + len(names) > 2)):
+        raise InputError("compare takes two commits at most, with patches or with one checkout")
+    if list(words[: len(names)]) != names or len(checkouts) > 1:
+        raise InputError("the baseline is a commit and comes first; patches or a checkout follow")
+    repository = _repository(repo or next(iter(checkouts), None), names)
+    sides = [_side(name, repository) for name in names]
+    if checkouts or not words:
+        return _uncommitted(repository, sides, ours)
+    if patches:
+        here = "HEAD" if isinstance(repository, Folder) else commits.PIN
+        sides = sides or [replace(_side(here, repository), name="stock")]
+        name = patches[0].stem + (f" and {len(patches) - 1} more" if patches[1:] else "")
+        if sides[-1].commit != sides[0].commit:
+            name = f"{sides[-1].name} + {name}"
+        return Change(sides[0], replace(sides[-1], name=name), tuple(patches))
+    if len(sides) == 2:
+        return Change(sides[0], sides[1])
+    base = sides[0].repository.fork_point(sides[0].commit)
+    if base is None or base == sides[0].commit:
+        why = "is already in" if base else "has no known ancestor in common with"
+        raise InputError(f"{names[0]} {why} the default branch; name the baseline before it")
+    return Change(replace(sides[0], name=f"base {base[:9]}", commit=base), sides[0])
+
+
+def _repository(given: str | None, names: Sequence[str]) -> Folder | Remote:
+    """Where names are looked up, a pull request's apart."""
+    if given and pins.is_address(given):
+        return Remote(given)
+    top = top_of(Path(given or ".").expanduser())
+    if given and not top:
+        raise InputError(f"{given} is no git repository")
+    if top and (given or (top / "ggml").is_dir()):
+        return Folder(top)
+    urls = (pull["url"] for name in names if (pull := _PULL.fullmatch(name)))
+    return Remote(next(filter(None, urls), commits.UPSTREAM))
+
+
+def _side(name: str, repository: Folder | Remote) -> Side:
+    ref, title = name, name
+    if pull := _PULL.fullmatch(name):
+        ref, title = f"refs/pull/{pull['number']}/head", f"pull {pull['number']}"
+        if pull["url"]:
+            repository = Remote(pull["url"])
+        elif isinstance(repository, Folder) and not repository.commit(ref):
+            # A clone does not have its origin's pull requests.
+            repository = repository.remote() or repository
+    if not (commit := repository.commit(ref)):
+        raise InputError(f"'{name}' is no file, and no commit, branch or tag of {repository}")
+    return Side(commit[:9] if commit.startswith(name.lower()) else title, commit, repository)
+
+
+def _uncommitted(repository: Folder | Remote, sides: list[Side], ours: Sequence[Path]) -> Change:
+    if not isinstance(repository, Folder):
+        raise InputError("name commits, a patch or a pull request, or run this in llama.cpp")
+    head, results = _side("HEAD", repository), Results()
+    diff = repository.uncommitted([*ours, results.root, results.shared, Path(".snakemake")])
+    if not diff.strip() and not sides:
+        raise InputError(f"{repository} has no uncommitted changes; name commits or a patch")
+    candidate = replace(head, name="uncommitted") if diff.strip() else head
+    return Change((*sides, head)[0], candidate, uncommitted=diff.strip() and diff)

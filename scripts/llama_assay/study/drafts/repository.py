@@ -1,0 +1,138 @@
+"""What `compare` asks of a repository, be it a folder or a URL. Nothing in it is changed."""
+
+import os
+import re
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from llama_assay.errors import InputError
+from llama_assay.llamacpp import commits
+from llama_assay.store.keys import digest
+from llama_assay.store.results import Results
+from llama_assay.study import pins
+from llama_assay.system import environment
+from llama_assay.system.progress import tell
+from llama_assay.text import one_line, redact
+
+_SOURCE_FILE = re.compile(r"(\.(c|cc|cpp|cxx|h|hh|hpp|inc|inl|S|m|mm|cmake|in)|CMakeLists\.txt)$")
+_OWN_DEFAULTS = ("master", "main")
+_REMOTE_DEFAULTS = [f"{r}/{b}" for r in ("upstream", "origin") for b in ("HEAD", *_OWN_DEFAULTS)]
+_AS_A_PATCH = ("-p", "--binary", "--no-color", "--no-ext-diff", "--no-textconv")
+
+
+def _git(folder: Path, *words: str) -> subprocess.CompletedProcess[bytes]:
+    env = environment.for_git() | {"GIT_OPTIONAL_LOCKS": "0"}
+    try:
+        return subprocess.run(["git", "-C", folder, *words], capture_output=True, env=env)
+    except FileNotFoundError:
+        raise InputError("git is not installed; llama-assay doctor says how to get it") from None
+
+
+def _answer(folder: Path, *words: str) -> str | None:
+    done = _git(folder, *words)
+    return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def _demand(folder: Path, *words: str) -> bytes:
+    done = _git(folder, *words)
+    if done.returncode:
+        said = one_line(done.stderr.decode(errors="replace"))[-300:]
+        raise InputError(redact(f"git {words[0]} failed: {said}"))
+    return done.stdout
+
+
+def top_of(folder: Path) -> Path | None:
+    """The checkout or the bare repository that a folder is in."""
+    top = _answer(folder, "rev-parse", "--show-toplevel")
+    top = top or _answer(folder, "rev-parse", "--absolute-git-dir")
+    return Path(top) if top else None
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def commit(self, name: str) -> str | None:
+        return _answer(self.path, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
+
+    def fork_point(self, commit: str) -> str | None:
+        """The newest, since a fork's default branch may be far behind upstream's."""
+        for names in (_REMOTE_DEFAULTS, _OWN_DEFAULTS):
+            if tips := list(filter(None, map(self.commit, names))):
+                base = _answer(self.path, "merge-base", commit, *tips)
+                if base and base != commit:
+                    count = _answer(self.path, "rev-list", "--count", f"{base}..{commit}")
+                    tell(f"the baseline is {base[:9]}; commits since then: {count}")
+                return base
+        return None
+
+    def remote(self) -> "Remote | None":
+        urls = (_answer(self.path, "remote", "get-url", name) for name in ("upstream", "origin"))
+        return next((Remote(url) for url in urls if url), None)
+
+    def uncommitted(self, ours: Sequence[Path]) -> bytes:
+        """Staged or not, with the new files that a compiler could read."""
+        diff = _demand(self.path, "diff-index", *_AS_A_PATCH, "--ignore-submodules", "HEAD", "--")
+        listing = _demand(self.path, "ls-files", "-z", "--others", "--exclude-standard")
+        barred = [path.resolve() for path in ours]
+        new = [
+            name
+            for name in os.fsdecode(listing).split("\0")[:-1]
+            if not any((self.path / name).is_relative_to(path) for path in barred)
+        ]
+        taken = [name for name in new if _SOURCE_FILE.search(name)]
+        left = [name for name in new if not _SOURCE_FILE.search(name)]
+        for names, fate in ((taken, "taken along"), (left, "left out, until you git add them")):
+            if names:
+                tell(f"untracked, and {fate}: {', '.join(names[:5])}" + ", ..." * (len(names) > 5))
+        for name in taken:
+            prefixes = ("--src-prefix=a/", "--dst-prefix=b/")
+            words = ("diff", "--no-index", *_AS_A_PATCH, *prefixes, "--", os.devnull, name)
+            diff += _git(self.path, *words).stdout
+        return diff
+
+
+@dataclass(frozen=True)
+class Remote:
+    url: str
+
+    def __str__(self) -> str:
+        return redact(self.url)
+
+    def commit(self, name: str) -> str | None:
+        is_short_hash = re.fullmatch(r"[0-9a-f]{7,39}", name)
+        if pins.is_hash(name):
+            return name.lower()
+        if is_short_hash and (known := [c for c in commits.MIRRORS if c.startswith(name)]):
+            return known[0]
+        self._require_reachable(name)
+        found = pins.git_commit([self.url], name)
+        return found or self._history("+refs/heads/*:refs/heads/*").commit(name)
+
+    def fork_point(self, commit: str) -> str | None:
+        self._require_reachable(f"the base of {commit[:9]}")
+        return self._history(commit).fork_point(commit)
+
+    def _require_reachable(self, wanted: str) -> None:
+        if self.url == commits.UPSTREAM and environment.mirrors_only():
+            raise InputError(
+                f"only {self} knows {wanted}, and LLAMA_ASSAY_MIRRORS_ONLY is set; "
+                "name a checkout with --repo"
+            )
+
+    def _history(self, wanted: str) -> Folder:
+        """Its commits without their files, kept for the next time."""
+        folder = Results().shared_work / "history" / digest(self.url)
+        folder.mkdir(parents=True, exist_ok=True)
+        tell(f"reading the history of {self}")
+        _demand(folder, "init", "--quiet", "--bare", ".")
+        for setting in {"remote.origin.url": self.url, **environment.GIT_PATIENCE}.items():
+            _demand(folder, "config", *setting)
+        default = "+HEAD:refs/remotes/upstream/HEAD"
+        _demand(folder, "fetch", "--quiet", "--filter=tree:0", "origin", default, wanted)
+        return Folder(folder)

@@ -1,0 +1,78 @@
+"""Saving what a command wrote, and how such a study names files and models."""
+
+import hashlib
+import os
+from pathlib import Path
+
+import yaml
+
+from llama_assay import workflow_files
+from llama_assay.errors import InputError
+from llama_assay.llamacpp.scan.references import HubPath, LocalFile, parse_reference
+from llama_assay.records import FORMAT_VERSION, write_whole
+from llama_assay.study import pins
+from llama_assay.study.document import Value, read_document
+from llama_assay.system.progress import tell
+
+
+def save_study(study: dict[str, object], path: Path) -> None:
+    content = {"version": FORMAT_VERSION} | study
+    text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+    save(f"# Run it again with: llama-assay run THIS_FILE\n{text}".encode(), path)
+    tell(f"wrote the study {path}")
+
+
+def save(body: bytes, path: Path) -> None:
+    require_replaceable(path)
+    try:
+        write_whole(path, _first_line(body) + b"\n" + body)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def require_replaceable(path: Path) -> None:
+    """Only a file that we wrote, and that nobody has edited since, may be replaced."""
+    if not path.exists():
+        return
+    first, _, body = (path.read_bytes() if path.is_file() else b"").partition(b"\n")
+    if first != _first_line(body):
+        raise InputError(f"{path} exists and is yours; delete it, or choose a file with --save")
+
+
+def _first_line(body: bytes) -> bytes:
+    mark = hashlib.sha256(body).hexdigest()[:8]
+    return f"# Written by llama-assay ({mark}), which may replace it until you edit it.".encode()
+
+
+def default_section(name: str) -> dict[str, Value]:
+    study = read_document(workflow_files.DEFAULT_STUDY).content
+    assert isinstance(study, dict)
+    section = study[name]
+    assert isinstance(section, dict)
+    return section
+
+
+def path_entry(path: Path, study: Path) -> str:
+    """Relative where it lies with the study, so that the two can be shared."""
+    whole, folder = (Path(os.path.normpath(p.absolute())) for p in (path, study.parent))
+    if not whole.is_relative_to(folder) or whole.resolve() != path.resolve():
+        return str(path.absolute())
+    text = str(whole.relative_to(folder))
+    return f"./{text}" if text.startswith("~") or ":" in text else text
+
+
+def model_entry(text: str, study: Path) -> dict[str, str]:
+    reference = parse_reference(text)
+    if isinstance(reference, LocalFile):
+        if not Path(reference.path).is_file():
+            raise InputError(f"there is no model file {reference.path}")
+        return {"path": path_entry(Path(reference.path), study)}
+    if not isinstance(reference, HubPath):
+        raise InputError(f"{reference} has no pin; download it and give its path")
+    revision: str | None = reference.revision
+    if not pins.is_hash(reference.revision):
+        revision = pins.hub_revision(reference.repo, reference.revision)
+    if revision is None:
+        raise InputError(f"cannot find {reference} on Hugging Face; a gated model needs HF_TOKEN")
+    file = {"file": reference.path} if reference.is_file else {}
+    return {"hf": reference.repo, "revision": revision, **file}

@@ -1,1 +1,0 @@
-"""Looking after a host and a store: what is wrong, what is unused, and where a figure is from."""

@@ -1,0 +1,1 @@
+"""The statistics and the judge: pure functions, which touch no file and no process."""

@@ -1,0 +1,147 @@
+"""One start of the workflow: its plan, its hold on the store, and its first and last steps."""
+
+import contextlib
+import errno
+import logging
+import os
+import shutil
+import signal
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import llama_assay
+from llama_assay.errors import AssayError, InputError, StageError
+from llama_assay.plan.views import Plan
+from llama_assay.report import published
+from llama_assay.stages.findings import Findings
+from llama_assay.store import conditions, register, sharing
+from llama_assay.store.results import Results
+from llama_assay.system import environment, locks, progress, warden
+from llama_assay.workflow.planner import plan_file
+from llama_assay.workflow.site import Site
+
+_PACKAGE = Path(llama_assay.__file__).parent
+
+
+class Invocation:
+    def __init__(self, study: Path | None, site: Site, *, running: bool) -> None:
+        """Without a study, this is a cluster job, which reads the plan of the run that sent it."""
+        self.site = site
+        self.began = self.interrupted = False
+        self.held = contextlib.ExitStack()
+        """Closing it lets go of the store and of the signals."""
+        # Jobs must run the code that planned them, even where another copy is installed.
+        paths = [str(_PACKAGE.parent), *os.environ.get("PYTHONPATH", "").split(os.pathsep)]
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, dict.fromkeys(paths)))
+        environment.name_the_user()
+        self.results = sharing.chosen() if study else Results()
+        with self.withdrawing_on_failure():
+            label = os.environ.get(environment.LABEL, "")
+            self.plan = self._plan(study, label) if study else Plan.read(self.results.plan)
+            self.stamp = published.stamp(self.results, self.plan)
+            if running and study:
+                self._take_results()
+
+    @contextlib.contextmanager
+    def withdrawing_on_failure(self) -> Iterator[None]:
+        """A run that broke must not leave the last one's report to speak for it."""
+        try:
+            yield
+        except Exception as error:
+            if not isinstance(error, InputError) or isinstance(error.__cause__, OSError):
+                published.withdraw(self.results)
+            self.held.close()
+            raise
+
+    @property
+    def python(self) -> list[str]:
+        """Under conda, its Python gets our package, and none of the libraries beside that."""
+        if not self.site.conda:
+            return [sys.executable]
+        return ["env", f"PYTHONPATH={self._package_alone.absolute()}", "python"]
+
+    @property
+    def _package_alone(self) -> Path:
+        return self.results.work / "package"
+
+    def _plan(self, study: Path, label: str) -> Plan:
+        if self.site.slurm:
+            from llama_assay.workflow.cluster import plan_on_node
+
+            return plan_on_node(study, label, self.site)
+        return plan_file(study, self.results, label, self.site.granted)
+
+    def _take_results(self) -> None:
+        """One run at a time. Snakemake's own lock would outlive a kill -9; this one cannot."""
+        study, results = self.plan.study, self.results
+        uses = (register.Use(ref=job.ref, name=n) for job in self.plan.jobs for n in job.names)
+        try:
+            results.work.mkdir(parents=True, exist_ok=True)
+            self.held.enter_context(locks.hold(results.lock, progress.tell))
+            conditions.claim(self.plan.conditions, results)
+            self.plan.write(results.plan)
+            register.remember(Path(study.file), study.label, uses, results)
+            if not published.are_current(results, self.plan):
+                self.stamp.unlink(missing_ok=True)
+        except OSError as error:
+            raise _unwritable(error) from error
+        warden.own_jobs()
+
+    def drop_finished_journals(self) -> None:
+        """Not in the job: Snakemake deletes the manifest of a job that is cut off at its end."""
+        for view in self.plan.timed:
+            if self.results.has(view.measurement):
+                shutil.rmtree(self.results.journal(view.measurement), ignore_errors=True)
+
+    def begin(self, *, take_signals: bool = True) -> None:
+        results, self.began = self.results, True
+        published.withdraw(results)
+        for ending in (signal.SIGINT, signal.SIGTERM) if take_signals else ():
+            self.held.callback(signal.signal, ending, signal.signal(ending, self._interrupt))
+        logging.getLogger("snakemake.logging").addFilter(_erase_progress)
+        left = [d for d in results.drafts.glob("*") if not locks.is_held(results.draft_lock(d))]
+        for folder in (results.failures, self._package_alone, *left):
+            shutil.rmtree(folder, ignore_errors=True)
+        self.drop_finished_journals()
+        if self.site.conda:
+            self._package_alone.mkdir()
+            (self._package_alone / _PACKAGE.name).symlink_to(_PACKAGE)
+        for experiment in self.plan.experiments:
+            for warning in experiment.warnings:
+                progress.tell(f"warning: {experiment.name}: {warning}")
+
+    def end(self) -> Findings:
+        """After a failure too, the tables show what there is."""
+        from llama_assay.report.publish import publish
+        from llama_assay.workflow.analysis import analyse
+
+        self.drop_finished_journals()
+        with self.withdrawing_on_failure():
+            findings = analyse(self.plan, self.results)
+            if not self.stamp.exists():
+                try:
+                    publish(findings)
+                except OSError as error:
+                    raise StageError(
+                        f"cannot write the tables: {error}; mend that and run again"
+                    ) from None
+        return findings
+
+    def _interrupt(self, *_: object) -> None:
+        """Snakemake would only wait for its jobs, unless a terminal had signalled them too."""
+        self.interrupted = True
+        warden.interrupt_jobs()
+        raise KeyboardInterrupt
+
+
+def _unwritable(error: OSError) -> AssayError:
+    problem = f"cannot write to {error.filename or Results().root}: {error.strerror}"
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return StageError(f"{problem}; make room and run again")
+    return InputError(f"{problem}; results go to the current folder, or to that of --directory")
+
+
+def _erase_progress(_: logging.LogRecord) -> bool:
+    progress.erase()
+    return True

@@ -1,0 +1,88 @@
+"""The whole plan of a study."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from llama_assay import stages, workflow_files
+from llama_assay.drivers import all_drivers
+from llama_assay.plan.catalog import Catalog
+from llama_assay.plan.views import Plan, StudyView, TimedView
+from llama_assay.stages.build.plan import Builds, named_compilers
+from llama_assay.stages.experiment.emulators import plan_emulators
+from llama_assay.stages.experiment.plan import ExperimentPlanner
+from llama_assay.stages.model.plan import Models
+from llama_assay.stages.planning import Planning
+from llama_assay.store.keys import digest, keyed
+from llama_assay.store.results import Results
+from llama_assay.study.document import Document
+from llama_assay.study.load import load_study
+from llama_assay.study.schema import Study
+from llama_assay.system.host import HostFacts, probe_facts
+from llama_assay.text import hide_tokens_of, redact
+
+
+def plan_file(
+    path: Path, results: Results, label: str = "", granted: Mapping[str, object] | None = None
+) -> Plan:
+    """`granted` has the host facts in which a job differs from this process."""
+    study, document = load_study(path)
+    host = probe_facts(named_compilers(study), with_default=bool(study.sources))
+    return plan_study(study, document, host.model_copy(update=granted), results, label)
+
+
+def plan_study(
+    study: Study, document: Document, host: HostFacts, results: Results, label: str
+) -> Plan:
+    catalog = Catalog(study, document, host, results)
+    builds = Builds(catalog)
+    planning = Planning(catalog, builds, Models(catalog, builds), label)
+    emulators = plan_emulators(catalog)
+    planners = (ExperimentPlanner(name, planning) for name in study.experiments)
+    views = [view for planner in planners for view in planner.views(emulators)]
+    timed = tuple(view for view in views if isinstance(view, TimedView))
+    _refuse_twins(timed, document)
+    parts = [p for plan in stages.functions("plan", "plan_study") for p in plan(planning, views)]
+    built = builds.close()
+    return Plan(
+        study=_view(document, label),
+        host=host,
+        jobs=catalog.jobs(built),
+        built=built,
+        builds=tuple(builds.views.values()),
+        timed=timed,
+        untimed=tuple(view for view in views if not isinstance(view, TimedView)),
+        parts=tuple(parts),
+        conditions=catalog.claims,
+    )
+
+
+def study_schema() -> dict[str, Any]:
+    """What `make schema` writes, for editors."""
+    schema = Study.model_json_schema()
+    schema["$defs"]["Experiment"]["properties"]["driver"]["enum"] = list(all_drivers())
+    return schema
+
+
+def _view(document: Document, label: str) -> StudyView:
+    hide_tokens_of(document.content)
+    file, here = document.path.absolute(), Path.cwd()
+    typed = file.relative_to(here) if file.is_relative_to(here) else file
+    return StudyView(
+        path="" if file == workflow_files.DEFAULT_STUDY else str(typed),
+        file=str(file),
+        text=redact(document.text),
+        label=label,
+    )
+
+
+def _refuse_twins(experiments: tuple[TimedView, ...], document: Document) -> None:
+    """One set shown twice would pass for a replication."""
+    seen: dict[str, str] = {}
+    for view in experiments:
+        questions = [c.question for c in view.comparisons + view.checks]
+        of_arms = [[arm.parts, arm.tie] for arm in view.arms]
+        content = digest(keyed([view.measurement, view.margin, of_arms, questions]))
+        if (twin := seen.setdefault(content, view.name)) != view.name:
+            problem = f"is '{twin}' under another name; to measure it twice, give one a label"
+            raise document.error(("experiments", view.name), problem)

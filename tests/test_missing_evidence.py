@@ -1,0 +1,389 @@
+"""Ways in which an arm could get a yes that it has not earned, from the study to the tables."""
+
+import errno
+import itertools
+import os
+import re
+
+import pytest
+
+import stand_ins
+from lab import SPEED, shell, speed_patch, speeds
+from llama_assay.plan.views import Plan
+
+KEEP, ROLLBACK, OPEN = "KEEP_CANDIDATE", "ROLLBACK_TO_BASELINE", "UNDETERMINED"
+GATE = {"metric": "speed", "uplift": "5%"}
+FASTER = {"metric": "throughput", "uplift": "5%"}
+BENCH = {"build": "b", "model": "m", "dispatch": False, "rounds": 6, "mode": "process"}
+BENCH |= {"workloads": {"decode": {"generate": 8}}, "warmup": 0}
+
+
+def decided(lab, candidate="mine"):
+    row = lab.row("decisions", candidate=candidate)
+    assert {gate["decision"] for gate in lab.table("gates", arm=candidate)} == {row["decision"]}
+    return row["decision"], row["reason"].removesuffix("; the study checks no output")
+
+
+def warnings(lab):
+    return "\n".join(row["warning"] for row in lab.table("warnings"))
+
+
+def test_a_loss_outside_the_gate_is_not_kept_until_a_limit_allows_it(lab):
+    script = 'case "$MINE {generate}" in "1 8") s=110;; 1*) s=50;; *) s=100;; esac; echo speed=$s'
+    workloads = {"decode": {"generate": 8}, "prefill": {"prompt": 8}}
+    experiment = shell(script, {"stock": {}, "mine": {"env": {"MINE": 1}}}, workloads=workloads)
+    gate = [GATE | {"workload": "decode"}]
+    lab.study(experiments={"e": experiment | {"gate": gate}})
+    lab.run(code=3)
+    assert decided(lab) == (
+        OPEN,
+        "prefill speed is worse (0.500 times the baseline's), and no limit of the gate allows that",
+    )
+    gate.append({"metric": "speed", "workload": "prefill", "min_ratio": 0.4})
+    lab.study(experiments={"e": experiment | {"gate": gate}})
+    assert lab.jobs_during(lab.run) == []
+    assert decided(lab)[0] == KEEP
+
+
+def test_a_loss_in_a_metric_outside_the_gate_is_not_kept(lab):
+    metrics = SPEED | {"cost": {"pattern": r"speed=(\S+)", "better": "lower"}}
+    experiment = shell("echo speed=$SPEED", speeds(stock=1, mine=2), metrics=metrics, gate=GATE)
+    lab.study(experiments={"e": experiment})
+    lab.run(code=3)
+    assert "default cost is worse" in decided(lab)[1]
+
+
+def failing_once(lab, fault, **more):
+    script = f'[ $SPEED = 2 ] && mkdir "$D/once" 2>/dev/null && {{ {fault}; }}; echo speed=$SPEED'
+    experiment = shell(script, speeds(stock=1, mine=2), env={"D": str(lab.folder)}, gate=GATE)
+    lab.study(experiments={"e": experiment | {"timeout": 0.3} | more})
+
+
+@pytest.mark.parametrize("fault", ["kill -SEGV $$", "exit 1", "sleep 60", "exit 0"])
+def test_a_crash_or_a_hang_is_remembered_whatever_the_label_or_the_rounds(lab, fault):
+    failing_once(lab, fault)
+    lab.run(code=4)
+    assert "arm mine has failed before" in lab.run(code=3)
+    failing_once(lab, fault, rounds=8, label="again", timeout=600)
+    lab.run(code=3)
+    decision, reason = decided(lab)
+    assert decision == OPEN
+    (lab.folder / re.search(r"delete (.*)\)", reason)[1]).unlink()
+    lab.run()
+    assert decided(lab)[0] == KEEP
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        "kill -TERM $$",
+        "kill -KILL $$",
+        "echo write error: No space left on device >&2; exit 1",
+        "echo connect: Network is unreachable >&2; exit 1",
+    ],
+)
+def test_what_was_not_its_doing_is_not_held_against_an_arm(lab, fault):
+    failing_once(lab, fault)
+    lab.run(code=4)
+    lab.run()
+    assert decided(lab)[0] == KEEP
+
+
+def test_a_timeout_that_was_too_short_for_the_work_is_no_hang(lab):
+    for timeout, code in ((0.02, 4), (60, 0)):
+        experiment = shell("sleep 0.04; echo speed=$SPEED", speeds(stock=1, mine=2), gate=GATE)
+        lab.study(experiments={"e": experiment | {"timeout": timeout}})
+        lab.run(code=code)
+    assert not warnings(lab).count("failed before")
+
+
+def test_measuring_until_a_gate_passes_shows_beside_the_decision(lab):
+    script = 'echo speed=$((100 + MINE * $(cat "$D/luck")))'
+    arms = {"stock": {"env": {"MINE": 0}}, "mine": {"env": {"MINE": 1}}}
+    experiment = shell(script, arms, env={"D": str(lab.folder)}, gate=GATE)
+    for name, luck, code in (("e", "0", 1), ("e", "1", 1), ("renamed", "9", 0)):
+        lab.write("luck", luck)
+        lab.study(experiments={name: experiment})
+        said = lab.run("--label", luck, code=code)
+    trace = "it has been measured 3 times, and the other sets gave 2 x ROLLBACK_TO_BASELINE"
+    assert decided(lab) == (KEEP, f"every limit is met; {trace}")
+    assert trace in said
+    assert trace in lab.report().replace("\\", "").split("## Verdicts")[0]
+    earlier = {row["label"]: row["verdicts"] for row in lab.table("superseded")}
+    assert earlier == dict.fromkeys("01", f"mine: {ROLLBACK}")
+
+
+def test_a_label_checks_the_output_again_and_the_earlier_answer_shows(lab):
+    arms = {"stock": {}, "mine": {"env": {"FLAKY": str(lab.folder)}}}
+    gate = {"metric": "throughput", "min_ratio": 0.9}
+    lab.study(
+        **stand_ins.install(lab, m="100 0"), experiments={"e": BENCH | {"arms": arms, "gate": gate}}
+    )
+    lab.run(code=1)
+    assert "output e/mine" in lab.jobs_during(lambda: lab.run("--label", "again"))
+    assert decided(lab)[0] == KEEP
+    assert "its output was wrong in 1 of its checks under other labels" in decided(lab)[1]
+
+
+@pytest.mark.parametrize(
+    ("loss", "quality", "decision", "code"),
+    [
+        (5000, None, OPEN, 3),
+        (5000, {}, OPEN, 3),
+        (5000, {"max_kl": 0.5}, ROLLBACK, 1),
+        (300, {"max_kl": 0.5}, KEEP, 0),
+        (110, {}, KEEP, 0),
+    ],
+)
+def test_another_model_wins_only_within_a_limit_on_quality(lab, loss, quality, decision, code):
+    sections = stand_ins.install(lab, original="1 0", m="100 100", other=f"200 {loss}")
+    if quality is not None:
+        scored = {"reference": "original", "models": ["m", "other"], "corpus": "c", "build": "b"}
+        sections |= {"corpora": {"c": {"path": str(lab.write("text.txt", "Some text."))}}}
+        sections |= {"quality": {"q": scored | {"chunks": 1} | quality}}
+    arms = {"stock": {}, "mine": {"model": "other"}}
+    lab.study(
+        **sections,
+        experiments={
+            "e": BENCH | {"arms": arms, "gate": FASTER, "sweep": {"threads": [1, 2]}, "rounds": 8}
+        },
+    )
+    lab.run(code=code)
+    assert {row["decision"] for row in lab.table("decisions")} == {decision}
+    winners = {row["best"].split()[0] for row in lab.table("sweeps")}
+    assert winners == {"stock", *["mine"] * (decision == KEEP)}
+
+
+@pytest.mark.parametrize("values", [["f16", "q4_0"], ["q4_0", "f16"]])
+def test_the_order_of_a_sweep_does_not_decide_whose_logits_are_wrong(lab, values):
+    sweep = {"args": {"-ctk": values}}
+    lab.study(**stand_ins.install(lab, m="100 0"), experiments={"e": BENCH | {"sweep": sweep}})
+    lab.run(code=1)
+    found = {row["arm"]: row["output"] for row in lab.table("outputs")}
+    assert found == {"'-ctk=f16": "same", "'-ctk=q4_0": "wrong"}
+    assert (lab.row("sweeps")["best"], lab.row("sweeps")["flags"]) == ("'-ctk=f16", " -ctk f16")
+
+
+@pytest.mark.parametrize(
+    ("unswept", "code", "expected"),
+    [
+        ("", 1, {"X=1": "same", "X=2": "same", "X=3": "wrong"}),
+        ('[ -n "$X" ] || exit 1;', 3, dict.fromkeys(("X=1", "X=2", "X=3"), "unchecked")),
+    ],
+)
+def test_the_order_of_a_sweep_does_not_decide_whose_answer_is_wrong(lab, unswept, code, expected):
+    script = f'{unswept} [ "$X" = 3 ] && sum=bad; echo speed=${{X:-1}} sum=${{sum:-good}}'
+    for values in ([1, 2, 3], [3, 2, 1]):
+        experiment = shell(script, sweep={"env": {"X": values}}, output={"pattern": r"sum=(\w+)"})
+        lab.study(experiments={"e": experiment | {"arms": {}}})
+        lab.run(code=code)
+        assert {row["arm"]: row["output"] for row in lab.table("outputs")} == expected
+        assert [row["best"] for row in lab.table("sweeps")] == ["X=2"] * (code == 1)
+
+
+def test_the_order_of_the_candidates_changes_no_decision(lab):
+    candidates = speeds(fast=2, same=1, wrong=3)
+    script = "echo speed=$SPEED sum=$((SPEED / 3))"
+    for order in itertools.permutations(candidates):
+        arms = speeds(stock=1) | {name: candidates[name] for name in order}
+        lab.study(
+            experiments={"e": shell(script, arms, gate=GATE, output={"pattern": r"sum=(\d)"})}
+        )
+        lab.run(code=1)
+        found = {row["candidate"]: row["decision"] for row in lab.table("decisions")}
+        assert found == {"fast": KEEP, "same": ROLLBACK, "wrong": ROLLBACK}
+
+
+def test_a_setting_that_the_output_check_runs_without_is_unchecked(lab):
+    flags = {
+        "np": "-np 2",
+        "spec": "--spec-type ngram-simple",
+        "draft": "-md d.gguf",
+        "ui": "--no-webui",
+    }
+    arms = {"stock": {}, "cache": {"prompt_cache": True}} | {
+        n: {"args": a} for n, a in flags.items()
+    }
+    experiment = {"driver": "server", "build": "b", "model": "m", "dispatch": False, "timed": False}
+    lab.study(**stand_ins.install(lab, m="100 0"), experiments={"e": experiment | {"arms": arms}})
+    lab.run(code=3)
+    found = {row["arm"]: (row["output"], row["reason"]) for row in lab.table("outputs")}
+    assert found.pop("ui") == ("same", "")
+    expected = flags | {"cache": "prompt_cache"}
+    assert found == {n: ("unchecked", f"the check cannot run with {expected[n]}") for n in found}
+    assert len(found) == 4
+
+
+NEW_KERNEL = """--- a/speed.c
++++ b/speed.c
+@@ -5,4 +5,5 @@
++__attribute__((noinline)) int ggml_gemv_new(int x) { for (volatile int n=9; n;) n--; return x; }
+ int speed(void) {
+-    int base = 100;
++    int base = %s;
+
+ #ifdef TURBO
+"""
+
+
+def test_an_arm_whose_new_kernel_never_ran_is_not_kept(lab, engine):
+    lab.write("idle.patch", NEW_KERNEL % "150")
+    lab.write("used.patch", NEW_KERNEL % "ggml_gemv_new(150)")
+    builds = {"stock": {}} | {name: {"patches": [f"{name}.patch"]} for name in ("idle", "used")}
+    experiment = {"driver": "command", "command": ["{build}/engine"], "metrics": SPEED, "rounds": 6}
+    experiment |= {"arms": {name: {"build": name} for name in builds}, "gate": GATE}
+    experiment |= {"dispatch": {"symbols": ["^kernel_block$", "^ggml_gemv"]}}
+    lab.study(sources={"e": engine}, builds=builds, experiments={"e": experiment})
+    lab.run(code=3)
+    assert decided(lab, "used")[0] == KEEP
+    assert decided(lab, "idle")[0] == OPEN
+    assert "no workload entered ggml_gemv_new, which its change adds" in decided(lab, "idle")[1]
+
+
+@pytest.mark.parametrize(
+    ("script", "arm"),
+    [
+        ('cat "$FILE"', {"env": {"FILE": "HERE"}}),
+        ('cat "${FILE#*:}"', {"env": {"FILE": "/absent.so:HERE"}}),
+        ('cat "$1"', {"args": ["-md", "HERE"]}),
+        ('cat "${0#*=}"', {"args": ["--lora=HERE"]}),
+        ("cat 'HERE' | cat", {}),
+        ('cat "$LD_LIBRARY_PATH"/lib*', {"env": {"LD_LIBRARY_PATH": "FOLDER"}}),
+    ],
+)
+def test_a_file_named_by_an_absolute_path_is_in_the_key(lab, script, arm):
+    file = lab.write("my files/libspeed.txt", "")
+    lab.study(experiments={"e": shell(script, {"a": arm}, rounds=1)})
+    study = (lab.folder / "study.yaml").read_text()
+    lab.write("study.yaml", study.replace("HERE", str(file)).replace("FOLDER", str(file.parent)))
+    for speed in ("120", "50"):
+        file.write_text(f"speed={speed}")
+        lab.run()
+        assert lab.row("cells", metric="speed")["median"] == speed
+    file.touch()
+    assert lab.jobs_during(lab.run) == []
+
+
+@pytest.mark.parametrize("there", [False, True])
+def test_a_file_that_an_arm_writes_is_not_in_the_key_and_the_report_says_so(lab, there):
+    log = lab.write("arm.log", "") if there else lab.folder / "arm.log"
+    lab.study(experiments={"e": shell('echo >> "$LOG"; echo speed=1', env={"LOG": str(log)})})
+    for _ in range(1 + there):
+        lab.run()
+    assert f"an arm wrote {log}, so editing it will measure nothing again" in warnings(lab)
+    assert lab.jobs_during(lab.run) == []
+
+
+def test_an_outside_file_that_changes_amid_the_rounds_spoils_them(lab):
+    file = lab.write("speed.txt", "speed=1")
+    script = 'cat "$F"; echo >> "$F.n"; [ $(wc -l < "$F.n") != 5 ] || echo speed=2 > "$F"'
+    lab.study(experiments={"e": shell(script, env={"F": str(file)})})
+    assert "speed.txt changed while the study was running" in lab.run(code=4)
+
+
+@pytest.mark.parametrize(
+    ("cause", "step", "decision"), [("source", "undetermined", OPEN), ("patch", "fail", ROLLBACK)]
+)
+def test_only_a_patch_that_does_not_apply_is_blamed(lab, engine, cause, step, decision):
+    lab.write("mine.patch", speed_patch(150, 100 if cause == "source" else 7))
+    source = engine | {"commit": "1" * 40} if cause == "source" else engine
+    builds = {"stock": {}, "mine": {"patches": ["mine.patch"]}}
+    experiment = {
+        "driver": "command",
+        "command": ["{build}/engine"],
+        "metrics": SPEED,
+        "gate": GATE,
+    }
+    experiment |= {"arms": {name: {"build": name} for name in builds}}
+    lab.study(sources={"e": source}, builds=builds, experiments={"e": experiment})
+    lab.run(code=4)
+    assert (lab.row("decisions")["patch_check"], decided(lab)[0]) == (step, decision)
+
+
+def refuse(code):
+    def fail(*_, **__):
+        raise OSError(code, os.strerror(code))
+
+    return fail
+
+
+@pytest.mark.parametrize(
+    ("what", "error", "code"),
+    [
+        ("llama_assay.plan.views.Plan.write", errno.ENOSPC, 4),
+        ("llama_assay.plan.views.Plan.write", errno.EACCES, 2),
+        ("llama_assay.system.locks.os.open", errno.EACCES, 4),
+        ("llama_assay.workflow.run.parse_config", None, 4),
+        ("llama_assay.report.published.Summary.write", errno.ENOSPC, 4),
+    ],
+)
+def test_a_run_that_breaks_leaves_no_passing_report(lab, monkeypatch, what, error, code):
+    lab.study(experiments={"e": shell("echo speed=$SPEED", speeds(stock=1, mine=2), gate=GATE)})
+    lab.run()
+    assert "Every gate is met" in lab.report()
+    if error:
+        monkeypatch.setattr(what, refuse(error))
+    else:
+        monkeypatch.setattr("lab._make_what_is_missing", lambda *_: False)
+    lab.run("--label", "again", code=code)
+    assert not [*lab.results.glob("report.*"), *lab.results.glob("tables/*")]
+
+
+def test_a_report_that_cannot_be_deleted_is_emptied_or_named(lab, monkeypatch):
+    lab.study(experiments={"e": shell("echo speed=1", rounds=1)})
+    lab.run()
+    monkeypatch.setattr(Plan, "write", refuse(errno.ENOSPC))
+    monkeypatch.setattr("pathlib.Path.unlink", refuse(errno.EACCES))
+    with monkeypatch.context() as worse:
+        worse.setattr("os.truncate", refuse(errno.EACCES))
+        assert "report.md and the tables are of an earlier run" in lab.run(code=4)
+    lab.run(code=4)
+    assert lab.report() == ""
+
+
+def test_a_spreadsheet_reads_no_name_as_a_formula(lab):
+    names = ["stock", "=1+1", "-fa on", "+repack", "@home", "'=quoted"]
+    lab.study(experiments={"e": shell("echo speed=1", {name: {} for name in names}, rounds=1)})
+    lab.run()
+    assert [row["arm"] for row in lab.table("cells", metric="speed")] == [
+        "stock",
+        *(f"'{name}" for name in names[1:]),
+    ]
+    for table in lab.results.glob("tables/*.tsv"):
+        assert not re.search(r'(^|\t)"?[-+=@]', table.read_text(), re.M), table
+
+
+def ramp(lab, values, **more):
+    """Each arm's speed in round after round, against a baseline of 100, in eight workloads."""
+    script = 'f="$D/$ARM-{prompt}"; echo >> "$f"; '
+    script += 'n=$(wc -l < "$f"); echo speed=$(echo $ALL | cut -d" " -f$n)'
+    arms = {
+        "a": {"env": {"ARM": "a", "ALL": "100 " * 30}},
+        "b": {"env": {"ARM": "b", "ALL": values}},
+    }
+    workloads = {f"w{n}": {"prompt": n} for n in range(1, 9)}
+    lab.study(
+        experiments={
+            "e": shell(script, arms, workloads=workloads, env={"D": str(lab.folder)}, **more)
+        }
+    )
+    lab.run()
+    return lab.row("comparisons", metric="speed", workload="w1")
+
+
+def test_among_many_cells_a_narrow_win_is_no_verdict(lab):
+    row = ramp(lab, "99 " + "110 " * 9, rounds=10)
+    assert (row["verdict"], row["low"]) == ("inconclusive", "1.1")
+    assert row["note"].startswith("better by itself, but among 8 comparisons that can be chance")
+
+
+def test_auto_goes_on_until_a_win_holds_among_all_cells(lab):
+    row = ramp(lab, "110 " * 30, rounds="auto")
+    assert (row["verdict"], row["rounds"]) == ("better", "12")
+
+
+def test_too_few_fixed_rounds_keep_their_verdicts_and_say_how_many_it_takes(lab):
+    assert ramp(lab, "110 " * 6, rounds=6)["verdict"] == "better"
+    assert re.search(
+        "6 rounds are too few to correct for 8 comparisons.* takes 9 rounds", warnings(lab)
+    )
