@@ -5,9 +5,8 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
+from typing import Final
 
 from pydantic import ValidationError
 
@@ -28,9 +27,34 @@ class Failure(Record):
     bad_patch: bool = False
 
 
-@dataclass(frozen=True)
 class Results:
-    root: Path = Path("results")
+    def __init__(self, root: Path = Path("results")) -> None:
+        self.root: Final = root
+        self.store: Final = root / "store"
+        self.logs: Final = root / "logs"
+        self.unfinished: Final = root / "unfinished"
+        self.tables: Final = root / "tables"
+        self.tables_log: Final = self.logs / "tables.log"
+        self.report: Final = root / "report.md"
+        self.page: Final = root / "report.html"
+
+        self.work: Final = root / "work"
+        """What may be deleted between runs at no cost but time."""
+        self.plan: Final = self.work / "plan.json"
+        self.failures: Final = self.work / "failures"
+
+        # Path.is_symlink would raise in a folder that we may not read.
+        joined = os.path.islink(self.store)  # noqa: PTH114
+        self.shared: Final = Path(os.path.realpath(self.store)).parent if joined else root
+        """The folder that really holds the store: this one, or the one that it has joined."""
+        self.studies: Final = self.shared / "studies"
+        self.notes: Final = self.shared / "notes"
+        """What runs have learned that no artifact holds, such as a crash."""
+        self.shared_work: Final = self.shared / "work"
+        """Like `work`, for what serves every study of the store."""
+        self.drafts: Final = self.shared_work / "drafts"
+        self.lock: Final = self.shared_work / "run.lock"
+        """Whoever may change the store holds it."""
 
     def artifact(self, ref: Ref) -> Path:
         return self.store / ref.stage / ref.key
@@ -72,53 +96,8 @@ class Results:
         return self.unfinished / ref.key
 
     @property
-    def store(self) -> Path:
-        return self.root / "store"
-
-    @cached_property
-    def shared(self) -> Path:
-        """The folder that really holds the store: this one, or the one that it has joined."""
-        return self.store.resolve().parent if self.store.is_symlink() else self.root
-
-    @property
-    def studies(self) -> Path:
-        return self.shared / "studies"
-
-    @property
-    def notes(self) -> Path:
-        """What runs have learned that no artifact holds, such as a crash."""
-        return self.shared / "notes"
-
-    @property
-    def logs(self) -> Path:
-        return self.root / "logs"
-
-    @property
-    def unfinished(self) -> Path:
-        return self.root / "unfinished"
-
-    @property
     def digests(self) -> Digests:
         return Digests(self.root, self.shared)
-
-    @property
-    def work(self) -> Path:
-        """What may be deleted between runs at no cost but time."""
-        return self.root / "work"
-
-    @property
-    def shared_work(self) -> Path:
-        """The same, for what serves every study of the store."""
-        return self.shared / "work"
-
-    @property
-    def lock(self) -> Path:
-        """Whoever may change the store holds it."""
-        return self.shared_work / "run.lock"
-
-    @property
-    def drafts(self) -> Path:
-        return self.shared_work / "drafts"
 
     def draft_lock(self, draft: Path) -> Path:
         """A cluster's job can outlive the run that sent it, and so the lock of that run."""
@@ -126,30 +105,6 @@ class Results:
 
     def draft(self, ref: Ref) -> Path:
         return self.drafts / f"{ref.stage}-{ref.key}"
-
-    @property
-    def plan(self) -> Path:
-        return self.work / "plan.json"
-
-    @property
-    def failures(self) -> Path:
-        return self.work / "failures"
-
-    @property
-    def tables(self) -> Path:
-        return self.root / "tables"
-
-    @property
-    def tables_log(self) -> Path:
-        return self.logs / "tables.log"
-
-    @property
-    def report(self) -> Path:
-        return self.root / "report.md"
-
-    @property
-    def page(self) -> Path:
-        return self.root / "report.html"
 
     def stored(self, stage: str = "*") -> list[Ref]:
         """Every artifact's folder, whole or not. What we did not name is not ours to delete."""
