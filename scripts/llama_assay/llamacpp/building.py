@@ -53,6 +53,8 @@ DEFAULT_OPTIONS = {
 # What a build with a cross toolchain gets: one program that an emulator can run and trace.
 CROSS = {"GGML_NATIVE": "OFF", "GGML_OPENMP": "OFF", "BUILD_SHARED_LIBS": "OFF"}
 
+_SHARD = re.compile(r"(.*)-[0-9]{5}-of-([0-9]{5})\.gguf", re.DOTALL)
+
 
 def fastest_options(machine: str) -> dict[str, str]:
     """What someone who is after a fast path builds with."""
@@ -65,8 +67,18 @@ def is_native(options: Mapping[str, str]) -> bool:
     return not portable or any("native" in value for value in options.values())
 
 
+def shard_name(prefix: str, number: int, count: int) -> str:
+    return f"{prefix}-{number:05}-of-{count:05}.gguf"
+
+
+def first_shard(name: str) -> str:
+    found = _SHARD.fullmatch(name)
+    return shard_name(found[1], 1, int(found[2])) if found else name
+
+
 def split_shards(name: str) -> list[str]:
     """The names of all files of a model, from the name of any of them."""
-    if not (found := re.fullmatch(r"(.*)-\d{5}-of-(\d{5})\.gguf", name)):
+    if not (found := _SHARD.fullmatch(name)):
         return [name]
-    return [f"{found[1]}-{n:05}-of-{found[2]}.gguf" for n in range(1, int(found[2]) + 1)]
+    count = int(found[2])
+    return [shard_name(found[1], number, count) for number in range(1, count + 1)]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from llama_assay.errors import InputError
+from llama_assay.llamacpp.building import shard_name, split_shards
 from llama_assay.llamacpp.scan.header import MAX_TENSORS, Header, Tensor, read_header
 from llama_assay.llamacpp.scan.hub import hub_address, hub_models
 from llama_assay.llamacpp.scan.local import LocalStream
@@ -16,8 +17,6 @@ from llama_assay.llamacpp.scan.references import (
     label,
     models_among,
     parse_reference,
-    shard_of,
-    shard_path,
 )
 from llama_assay.llamacpp.scan.remote import Address, RemoteStream
 from llama_assay.records import Record
@@ -133,19 +132,18 @@ class _Scan:
         count = given.numbers.get("split.count", 1)
         if count <= 1:
             return [given]
-        shard = shard_of(reference.path)
-        if shard is None or shard[2] != count:
+        paths = split_shards(reference.path)
+        if len(paths) != count:
             raise InputError(
                 f"one of {count} shards, but the others cannot be found from its name; "
-                f"name them like {shard_path('model', 1, count)}"
+                f"name them like {shard_name('model', 1, count)}"
             )
         headers = []
         tensors = 0
-        for number in range(1, count + 1):
-            path = shard_path(shard[0], number, count)
+        for number, path in enumerate(paths, 1):
             where = f"shard {number} of {count} ({label(Path(path).name)})"
             try:
-                header = given if number == shard[1] else self._header(reference.at(path))
+                header = given if path == reference.path else self._header(reference.at(path))
             except InputError as error:
                 raise InputError(f"{where} is missing or unreadable: {error}") from None
             place = header.numbers.get("split.no"), header.numbers.get("split.count")

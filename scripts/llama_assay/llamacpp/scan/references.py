@@ -8,6 +8,7 @@ from typing import Self
 from urllib.parse import unquote, urlsplit, urlunsplit
 
 from llama_assay.errors import InputError
+from llama_assay.llamacpp.building import first_shard
 
 HUB = "https://huggingface.co"
 
@@ -16,7 +17,6 @@ _REVISION = r"(?P<revision>refs/(?:pr|convert)/[^/]+|[^/]+)"
 _SHORT = re.compile(rf"hf:(?://)?{_REPO}(?:@{_REVISION})?(?:/(?P<file>.*))?", re.IGNORECASE)
 _LINK = re.compile(rf"/{_REPO}(?:/(?P<view>blob|resolve|tree)/{_REVISION}(?:/(?P<file>.*))?)?/?")
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
-_SHARD = re.compile(r"(.*)-([0-9]{5})-of-([0-9]{5})\.gguf", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -110,22 +110,6 @@ def parse_reference(text: str) -> Reference:
     return WebFile(text)
 
 
-def shard_of(path: str) -> tuple[str, int, int] | None:
-    """The common prefix, the number (from 1) and the count, if the name is a shard's."""
-    found = _SHARD.fullmatch(path)
-    return (found[1], int(found[2]), int(found[3])) if found else None
-
-
-def shard_path(prefix: str, number: int, count: int) -> str:
-    return f"{prefix}-{number:05}-of-{count:05}.gguf"
-
-
 def models_among(paths: list[str]) -> list[str]:
     """The GGUFs in a listing, with a split model named once, by its first shard."""
-    models = set()
-    for path in paths:
-        if shard := shard_of(path):
-            models.add(shard_path(shard[0], 1, shard[2]))
-        elif path.lower().endswith(".gguf"):
-            models.add(path)
-    return sorted(models)
+    return sorted({first_shard(path) for path in paths if path.lower().endswith(".gguf")})
