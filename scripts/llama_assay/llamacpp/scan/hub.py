@@ -1,4 +1,4 @@
-"""Addresses of files on Hugging Face, and the models that a repository holds."""
+"""Files on Hugging Face, and the models that a repository holds."""
 
 import json
 from contextlib import closing
@@ -6,21 +6,21 @@ from urllib.parse import quote
 
 from llama_assay.errors import InputError
 from llama_assay.llamacpp.scan.references import HubPath, hub_endpoint, models_among
-from llama_assay.llamacpp.scan.remote import Address, RemoteStream
+from llama_assay.llamacpp.scan.remote import RemoteStream
 
 _MAX_LISTING_BYTES = 32 << 20
 
 
-def hub_address(file: HubPath) -> Address:
+def open_on_hub(file: HubPath) -> RemoteStream:
     revision = quote(file.revision, safe="")
-    return _signed(f"{file.repo}/resolve/{revision}/{quote(file.path)}")
+    return _open(f"{file.repo}/resolve/{revision}/{quote(file.path)}")
 
 
 def hub_models(folder: HubPath) -> list[HubPath]:
     # Not through HfApi, so that the listing has the same bounds and token rule as the files.
-    address = _signed(f"api/models/{folder.repo}/revision/{quote(folder.revision, safe='')}")
+    address = f"api/models/{folder.repo}/revision/{quote(folder.revision, safe='')}"
     listing = bytearray()
-    with closing(RemoteStream(address, ranged=False)) as stream:
+    with closing(_open(address, ranged=False)) as stream:
         while len(listing) < _MAX_LISTING_BYTES and (piece := stream.read()):
             listing += piece
     try:
@@ -34,10 +34,10 @@ def hub_models(folder: HubPath) -> list[HubPath]:
     return [folder.at(path) for path in models]
 
 
-def _signed(path: str) -> Address:
+def _open(path: str, *, ranged: bool = True) -> RemoteStream:
     from huggingface_hub import constants, get_token
 
     token = None if constants.HF_HUB_DISABLE_IMPLICIT_TOKEN else get_token()
     if token and not (token.isascii() and token.isprintable()):
         raise InputError("the Hugging Face token holds characters that no token has")
-    return Address(f"{hub_endpoint()}/{path}", token)
+    return RemoteStream(f"{hub_endpoint()}/{path}", token, ranged=ranged)

@@ -8,7 +8,7 @@ from typing import Literal
 from llama_assay.errors import InputError
 from llama_assay.llamacpp.building import shard_name, split_shards
 from llama_assay.llamacpp.scan.header import MAX_TENSORS, Header, Tensor, read_header
-from llama_assay.llamacpp.scan.hub import hub_address, hub_models
+from llama_assay.llamacpp.scan.hub import hub_models, open_on_hub
 from llama_assay.llamacpp.scan.local import LocalStream
 from llama_assay.llamacpp.scan.references import (
     HubPath,
@@ -18,7 +18,7 @@ from llama_assay.llamacpp.scan.references import (
     models_among,
     parse_reference,
 )
-from llama_assay.llamacpp.scan.remote import Address, RemoteStream
+from llama_assay.llamacpp.scan.remote import RemoteStream
 from llama_assay.records import Record
 
 _UNQUANTIZED = {"F64", "F32", "F16", "BF16", "I8", "I16", "I32", "I64"}
@@ -167,5 +167,5 @@ def _open(reference: Reference) -> LocalStream | RemoteStream:
     if isinstance(reference, LocalFile):
         return LocalStream(Path(reference.path))
     if isinstance(reference, HubPath):
-        return RemoteStream(hub_address(reference))
-    return RemoteStream(Address(reference.url))
+        return open_on_hub(reference)
+    return RemoteStream(reference.url)

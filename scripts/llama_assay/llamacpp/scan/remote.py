@@ -3,7 +3,6 @@
 import re
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from http.client import responses
 from urllib.parse import urljoin, urlsplit
 
@@ -26,12 +25,6 @@ _DENIED = "it is private, gated or missing (for Hugging Face, check the name and
 _HINTS = {401: _DENIED, 403: _DENIED, 404: "check the name and the revision"}
 
 
-@dataclass(frozen=True)
-class Address:
-    url: str = field(repr=False)
-    token: str | None = field(default=None, repr=False)
-
-
 class _Transient(Exception):
     def __init__(self, cause: str, pause: float = 0.0) -> None:
         super().__init__(cause)
@@ -44,39 +37,22 @@ class _Session(requests.Session):
 
 
 class RemoteStream:
-    def __init__(self, address: Address, *, ranged: bool = True) -> None:
+    def __init__(self, url: str, token: str | None = None, *, ranged: bool = True) -> None:
         self.size: int | None = None
         self.transferred = 0
-        self._address = address
+        self._first_url = self._url = url
+        self._token = token
         self._ranged = ranged
-        self._url = address.url
         self._etag: str | None = None
         self._position = 0
-        self._failures = 0
         self._session = _Session()
         self._response: requests.Response | None = None
-        self._pieces = self._fetch()
+        self._pieces = self._fetch_with_retries()
 
     def read(self) -> bytes:
-        while True:
-            try:
-                piece = next(self._pieces, b"")
-            except _Transient as error:
-                self._pause(error)
-            # These exceptions quote the URL, whose query may hold a signature.
-            except requests.exceptions.SSLError:
-                raise InputError("the TLS handshake failed; check the certificate") from None
-            except requests.Timeout:
-                self._pause(_Transient(f"no answer in {TIMEOUT_SECONDS:g} s"))
-            except requests.ConnectionError:
-                self._pause(_Transient("cannot connect to the server"))
-            except ValueError:
-                raise InputError("not a valid URL, or redirected to one that is not") from None
-            except (OSError, HTTPError):
-                self._pause(_Transient("the connection broke or stalled"))
-            else:
-                self._position += len(piece)
-                return piece
+        piece = next(self._pieces, b"")
+        self._position += len(piece)
+        return piece
 
     def close(self) -> None:
         self._hang_up()
@@ -86,16 +62,31 @@ class RemoteStream:
         if self._response is not None:
             self._response.close()
 
-    def _pause(self, error: _Transient) -> None:
-        self._hang_up()
-        self._failures += 1
-        if self._failures == ATTEMPTS:
-            raise InputError(f"{error}; gave up after {ATTEMPTS} attempts") from None
-        pause = max(error.pause, FIRST_PAUSE_SECONDS * 2 ** (self._failures - 1))
-        time.sleep(min(pause, LONGEST_PAUSE_SECONDS))
-        # The signed address that a redirect gave us may have expired.
-        self._url = self._address.url
-        self._pieces = self._fetch()
+    def _fetch_with_retries(self) -> Iterator[bytes]:
+        for attempt in range(1, ATTEMPTS + 1):
+            pause = FIRST_PAUSE_SECONDS * 2 ** (attempt - 1)
+            # The signed address that a redirect gave us may have expired.
+            self._url = self._first_url
+            try:
+                yield from self._fetch()
+                return
+            except _Transient as error:
+                cause, pause = str(error), max(pause, error.pause)
+            # These exceptions quote the URL, whose query may hold a signature.
+            except requests.exceptions.SSLError:
+                raise InputError("the TLS handshake failed; check the certificate") from None
+            except requests.Timeout:
+                cause = f"no answer in {TIMEOUT_SECONDS:g} s"
+            except requests.ConnectionError:
+                cause = "cannot connect to the server"
+            except ValueError:
+                raise InputError("not a valid URL, or redirected to one that is not") from None
+            except (OSError, HTTPError):
+                cause = "the connection broke or stalled"
+            self._hang_up()
+            if attempt < ATTEMPTS:
+                time.sleep(min(pause, LONGEST_PAUSE_SECONDS))
+        raise InputError(f"{cause}; gave up after {ATTEMPTS} attempts")
 
     def _fetch(self) -> Iterator[bytes]:
         while self.size is None or self._position < self.size:
@@ -115,11 +106,11 @@ class RemoteStream:
             headers["Range"] = f"bytes={self._position}-{self._position + length - 1}"
         for _ in range(MAX_REDIRECTS + 1):
             self._hang_up()
-            own_host = _origin(self._url) == _origin(self._address.url)
+            own_host = _origin(self._url) == _origin(self._first_url)
             self._response = response = self._session.get(
                 self._url,
                 headers=headers,
-                auth=self._sign if self._address.token and own_host else None,
+                auth=self._sign if self._token and own_host else None,
                 stream=True,
                 allow_redirects=False,
                 timeout=TIMEOUT_SECONDS,
@@ -130,7 +121,7 @@ class RemoteStream:
         raise InputError(f"more than {MAX_REDIRECTS} redirects")
 
     def _sign(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        request.headers["Authorization"] = f"Bearer {self._address.token}"
+        request.headers["Authorization"] = f"Bearer {self._token}"
         return request
 
     def _range(self, response: requests.Response, length: int) -> bytes:
