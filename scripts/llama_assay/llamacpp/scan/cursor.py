@@ -1,7 +1,7 @@
 """Walk forward through a stream of bytes, holding only a small window of it."""
 
 import struct
-from typing import Protocol
+from typing import Literal, Protocol
 
 from llama_assay.errors import InputError
 
@@ -22,7 +22,7 @@ class Cursor:
         self._window = b""
         self._window_start = 0
         self._at = 0
-        self.order = "<"
+        self.order: Literal["<", ">"] = "<"
 
     @property
     def position(self) -> int:

@@ -6,7 +6,8 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from gguf import GGML_QUANT_SIZES, GGUF_DEFAULT_ALIGNMENT, GGUFValueType
+import numpy as np
+from gguf import GGML_QUANT_SIZES, GGUF_DEFAULT_ALIGNMENT, GGUFReader, GGUFValueType
 
 from llama_assay.errors import InputError
 from llama_assay.llamacpp.scan.cursor import ByteStream, Cursor
@@ -22,22 +23,8 @@ MAX_DIMENSIONS = 4
 MAX_ELEMENTS = 1 << 48
 
 _TYPES = {int(kind): (kind.name, *sizes) for kind, sizes in GGML_QUANT_SIZES.items()}
-_INTEGERS: dict[int, str] = {
-    GGUFValueType.UINT8: "B",
-    GGUFValueType.INT8: "b",
-    GGUFValueType.UINT16: "H",
-    GGUFValueType.INT16: "h",
-    GGUFValueType.UINT32: "I",
-    GGUFValueType.INT32: "i",
-    GGUFValueType.UINT64: "Q",
-    GGUFValueType.INT64: "q",
-}
-_WIDTHS: dict[int, int] = {
-    **{kind: struct.calcsize("<" + code) for kind, code in _INTEGERS.items()},
-    GGUFValueType.BOOL: 1,
-    GGUFValueType.FLOAT32: 4,
-    GGUFValueType.FLOAT64: 8,
-}
+_SCALARS = {int(kind): np.dtype(scalar) for kind, scalar in GGUFReader.gguf_scalar_to_np.items()}
+_INTEGERS = {kind for kind, scalar in _SCALARS.items() if np.issubdtype(scalar, np.integer)}
 _TEXT_KEYS = {"general.architecture", "general.type"}
 _NUMBER_KEYS = {"general.alignment", "split.no", "split.count", "split.tensors.count"}
 
@@ -87,7 +74,8 @@ def read_header(stream: ByteStream) -> Header:
         if key in _TEXT_KEYS and kind == GGUFValueType.STRING:
             texts[key] = _text(cursor, f"bytes in {key}", MAX_NAME_BYTES)
         elif key in _NUMBER_KEYS and kind in _INTEGERS:
-            numbers[key] = cursor.number(_INTEGERS[kind])
+            scalar = _SCALARS[kind].newbyteorder(cursor.order)
+            numbers[key] = int(np.frombuffer(cursor.take(scalar.itemsize), scalar)[0])
         else:
             _skip_values(cursor, kind, 1, depth=0)
     entries = [_entry(cursor) for _ in range(tensor_count)]
@@ -137,7 +125,10 @@ def _version(cursor: Cursor) -> int:
 
 
 def _count(cursor: Cursor, what: str, limit: int, code: str = "Q") -> int:
-    count = cursor.number(code)
+    return _at_most(limit, cursor.number(code), what)
+
+
+def _at_most(limit: int, count: int, what: str) -> int:
     if count > limit:
         raise InputError(f"corrupt header: it claims {count:,} {what}, and the limit is {limit:,}")
     return count
@@ -148,14 +139,10 @@ def _text(cursor: Cursor, what: str, limit: int) -> str:
 
 
 def _skip_values(cursor: Cursor, kind: int, count: int, depth: int) -> None:
-    if kind in _WIDTHS:
-        cursor.skip(count * _WIDTHS[kind])
+    if kind in _SCALARS:
+        cursor.skip(count * _SCALARS[kind].itemsize)
     elif kind == GGUFValueType.STRING:
-        if count > MAX_STRINGS:
-            raise InputError(
-                f"corrupt header: it claims {count:,} strings, and the limit is {MAX_STRINGS:,}"
-            )
-        cursor.skip_strings(count)
+        cursor.skip_strings(_at_most(MAX_STRINGS, count, "strings"))
     elif kind == GGUFValueType.ARRAY:
         if depth == MAX_NESTING or count > MAX_KEYS:
             raise InputError("corrupt header: too many arrays inside arrays")
