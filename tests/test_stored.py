@@ -14,8 +14,7 @@ from llama_assay.errors import InputError, NewerFormat
 from llama_assay.report.publish import publish
 from llama_assay.store import register
 from llama_assay.store.digests import Digests
-from llama_assay.store.integrity import damage
-from llama_assay.store.results import Results
+from llama_assay.store.results import Results, damage
 from llama_assay.study.load import load_study
 from llama_assay.system.host import HostFacts
 from llama_assay.workflow.analysis import analyse

@@ -8,7 +8,7 @@ import pytest
 
 from lab import ASSAY, ROOT, shell
 from llama_assay.errors import InputError
-from llama_assay.llamacpp.scan.lists import read_model_list
+from llama_assay.llamacpp.scan.references import read_model_list
 from llama_assay.stages.output import ByLogits
 from llama_assay.store.results import Results
 from llama_assay.study.load import load_study

@@ -8,8 +8,7 @@ from typer.testing import CliRunner
 
 from llama_assay.commands.scan import audit, scan
 from llama_assay.errors import InputError
-from llama_assay.llamacpp.scan.lists import read_model_list
-from llama_assay.llamacpp.scan.references import HubPath, parse_reference
+from llama_assay.llamacpp.scan.references import HubPath, parse_reference, read_model_list
 
 
 def run(*arguments):

@@ -66,8 +66,7 @@ def audit(
     jobs: Jobs = 8,
 ) -> None:
     """Scan many models, or whole repositories, into one table."""
-    from llama_assay.llamacpp.scan.lists import read_model_list
-    from llama_assay.llamacpp.scan.references import is_remote
+    from llama_assay.llamacpp.scan.references import is_remote, read_model_list
 
     references: list[str] = []
     for model in models or []:

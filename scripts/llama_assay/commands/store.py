@@ -28,7 +28,7 @@ def check(
     """Hash the whole store again, and name what is damaged."""
     from llama_assay.report import published
     from llama_assay.stages.build import build_tree
-    from llama_assay.store.integrity import damage
+    from llama_assay.store.results import damage
     from llama_assay.system import progress
 
     with _holding(store, changing=repair) as results:

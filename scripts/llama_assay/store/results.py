@@ -10,13 +10,15 @@ from typing import Final
 
 from pydantic import ValidationError
 
-from llama_assay.errors import StageError
+from llama_assay.errors import NewerFormat, StageError
 from llama_assay.records import Record
-from llama_assay.store.digests import Digests
+from llama_assay.store.digests import Digests, sha256_file
 from llama_assay.store.keys import KEY, Recipe, Ref
-from llama_assay.store.manifest import MANIFEST, Draft, Manifest, seal
+from llama_assay.store.manifest import MANIFEST, Draft, Manifest, files_of, seal
 
 MEASURE = "measure"
+# A stray file matters only where a program might load it.
+_LOADED_FROM = ("build", "environment", "hub")
 
 
 class Failure(Record):
@@ -142,6 +144,28 @@ class Results:
             draft.folder.replace(self.artifact(ref))
         finally:
             shutil.rmtree(home, ignore_errors=True)
+
+
+def damage(ref: Ref, results: Results) -> str | None:
+    """How an artifact differs from its manifest, found by hashing all of it again."""
+    folder = results.artifact(ref)
+    try:
+        manifest = results.manifest(ref)
+    except NewerFormat:
+        raise
+    except StageError:
+        return f"{MANIFEST} is {'damaged' if (folder / MANIFEST).exists() else 'missing'}"
+    if manifest.ref != ref:
+        return f"it holds {manifest.stage}/{manifest.key}"
+    present = files_of(folder)
+    for name in sorted({*present, *manifest.outputs}):
+        if name not in present:
+            return f"{name} is missing"
+        if name in manifest.outputs and sha256_file(present[name]) != manifest.outputs[name]:
+            return f"{name} has changed"
+        if name not in manifest.outputs and ref.stage in _LOADED_FROM:
+            return f"{name} does not belong there"
+    return None
 
 
 def size_of(path: Path) -> int:

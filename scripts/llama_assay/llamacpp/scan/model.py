@@ -7,9 +7,9 @@ from typing import Literal
 
 from llama_assay.errors import InputError
 from llama_assay.llamacpp.building import shard_name, split_shards
+from llama_assay.llamacpp.scan.cursor import LocalStream
 from llama_assay.llamacpp.scan.header import MAX_TENSORS, Header, Tensor, read_header
 from llama_assay.llamacpp.scan.hub import hub_models, open_on_hub
-from llama_assay.llamacpp.scan.local import LocalStream
 from llama_assay.llamacpp.scan.references import (
     HubPath,
     LocalFile,

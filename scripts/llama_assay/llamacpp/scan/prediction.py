@@ -6,10 +6,9 @@ from typing import Literal
 from llama_assay.llamacpp.fastpaths import BUFFERS, NEWEST, Backend, KernelPath, Placement, rules_at
 from llama_assay.llamacpp.fastpaths_cpu import Options, TargetCpu
 from llama_assay.llamacpp.fastpaths_tensors import EMBEDDING, rank
-from llama_assay.llamacpp.scan.advice import build_advice, caveats, model_advice
 from llama_assay.llamacpp.scan.header import Tensor
 from llama_assay.llamacpp.scan.model import ScannedModel
-from llama_assay.llamacpp.scan.weights import place_weights
+from llama_assay.llamacpp.scan.placement import build_advice, caveats, model_advice, place_weights
 from llama_assay.records import Record
 
 Evidence = Literal["observed", "inferred"]

@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit, urlunsplit
 
 from llama_assay.errors import InputError
 from llama_assay.llamacpp.building import first_shard
+from llama_assay.text import read_text
 
 HUB = "https://huggingface.co"
 
@@ -17,6 +18,9 @@ _REVISION = r"(?P<revision>refs/(?:pr|convert)/[^/]+|[^/]+)"
 _SHORT = re.compile(rf"hf:(?://)?{_REPO}(?:@{_REVISION})?(?:/(?P<file>.*))?", re.IGNORECASE)
 _LINK = re.compile(rf"/{_REPO}(?:/(?P<view>blob|resolve|tree)/{_REVISION}(?:/(?P<file>.*))?)?/?")
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
+_MAX_LIST_BYTES = 2**20
+_QUOTED = re.compile(r"""(["'])(.*?)\1\s*(?:#.*)?""")
+_COMMENT = re.compile(r"(?:^|\s)#.*")
 
 
 @dataclass(frozen=True)
@@ -113,3 +117,18 @@ def parse_reference(text: str) -> Reference:
 def models_among(paths: list[str]) -> list[str]:
     """The GGUFs in a listing, with a split model named once, by its first shard."""
     return sorted({first_shard(path) for path in paths if path.lower().endswith(".gguf")})
+
+
+def read_model_list(path: Path) -> tuple[str, ...]:
+    """One reference a line, with `#` comments. A relative path starts at the list's folder."""
+    references = []
+    # Lists that were joined with `cat` have byte-order marks inside.
+    for line in read_text(path, "model list", _MAX_LIST_BYTES).replace("\ufeff", "").splitlines():
+        quoted = _QUOTED.fullmatch(line.strip())
+        text = quoted[2] if quoted else _COMMENT.sub("", line).strip()
+        if text:
+            fixed = is_remote(text) or text.startswith("~")
+            references.append(text if fixed else str(path.absolute().parent / text))
+    if not references:
+        raise InputError(f"{path}: the list names no model; write one file, URL or hf: name a line")
+    return tuple(references)

@@ -6,8 +6,7 @@ from pathlib import Path
 from llama_assay.errors import InputError
 from llama_assay.llamacpp import building
 from llama_assay.llamacpp.fastpaths_cpu import TargetCpu
-from llama_assay.llamacpp.scan.lists import read_model_list
-from llama_assay.llamacpp.scan.references import is_remote, label
+from llama_assay.llamacpp.scan.references import is_remote, label, read_model_list
 from llama_assay.plan.catalog import Catalog
 from llama_assay.plan.inputs import UserFile
 from llama_assay.plan.views import ExperimentView, Part

@@ -1,17 +1,42 @@
-"""What would move more weights to a fast path, and what a prediction cannot promise."""
+"""Where a model's weights go, what would move more to a fast path, and what is not certain."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from llama_assay.llamacpp.fastpaths import BUFFERS, NEWEST, Backend, KernelPath, Placement
 from llama_assay.llamacpp.fastpaths_cpu import Options, TargetCpu, is_on
-from llama_assay.llamacpp.fastpaths_tensors import EMBEDDING, is_experts
+from llama_assay.llamacpp.fastpaths_tensors import (
+    EMBEDDING,
+    OUTPUT_STAYS_PLAIN,
+    has_tied_output,
+    is_experts,
+    is_multiplied,
+    rank,
+)
 from llama_assay.llamacpp.scan.header import Tensor
 from llama_assay.llamacpp.scan.model import ScannedModel
-from llama_assay.llamacpp.scan.weights import is_language_model, place_weights
 
 _WORTH_ADVICE = 0.05
 _REMOVED_TYPES = {f"TYPE_{number}" for number in (4, 5, 31, 32, 33, 36, 37, 38)}
+
+
+def is_language_model(scanned: ScannedModel) -> bool:
+    return scanned.architecture != "clip" and scanned.kind not in ("adapter", "imatrix", "mmproj")
+
+
+def place_weights(scanned: ScannedModel, backend: Backend) -> Iterator[tuple[Tensor, Placement]]:
+    """Pick out the matmul weights, and offer each to the back end as the loader does."""
+    tied = has_tied_output(scanned.architecture, {tensor.name for tensor in scanned.tensors})
+    for tensor in scanned.tensors:
+        output = tied and tensor.name == EMBEDDING and rank(tensor.shape) > 1
+        if not (output or is_multiplied(tensor.name, tensor.shape)):
+            continue
+        if not is_language_model(scanned):
+            yield tensor, Placement("unknown")
+        elif output and scanned.architecture in OUTPUT_STAYS_PLAIN:
+            yield tensor, Placement("neither", "used in place as the output")
+        else:
+            yield tensor, backend.place(tensor.type, tensor.shape, experts=is_experts(tensor.name))
 
 
 def _share(scanned: ScannedModel, backend: Backend, *paths: str) -> float:
