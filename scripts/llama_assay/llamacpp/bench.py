@@ -19,52 +19,41 @@ RESERVED = {
 }
 BATCH_THREADS = ("-tb", "--threads-batch")
 
-
-@dataclass(frozen=True)
-class Setting:
-    """A field of the result, the flags that set it, and the same in the other tools' words."""
-
-    field: str
-    flags: tuple[str, ...]
-    switch: dict[str, str] | None = None
-    """For a 0-or-1 flag, what each value becomes. Other flags carry over as they are."""
-
-
-SETTINGS = (
-    Setting("n_threads", ("-t", "--threads")),
-    Setting("n_batch", ("-b", "--batch-size")),
-    Setting("n_ubatch", ("-ub", "--ubatch-size")),
-    Setting("type_k", ("-ctk", "--cache-type-k")),
-    Setting("type_v", ("-ctv", "--cache-type-v")),
-    Setting("flash_attn", ("-fa", "--flash-attn")),
-    Setting("cpu_mask", ("-C", "--cpu-mask")),
-    Setting("cpu_strict", ("--cpu-strict",)),
-    Setting("poll", ("--poll",)),
-    Setting("n_gpu_layers", ("-ngl", "--n-gpu-layers")),
-    Setting("n_cpu_moe", ("-ncmoe", "--n-cpu-moe")),
-    Setting("devices", ("-dev", "--device")),
-    Setting("tensor_buft_overrides", ("-ot", "--override-tensor")),
-    Setting("load_mode", ("-lm", "--load-mode")),
-    Setting("lazy_mode", ("-lzm", "--lazy-mode")),
-    Setting("numa", ("--numa",)),
-    Setting("repack", ("--repack",), {"0": "--no-repack", "1": "--repack"}),
-    Setting("use_mmap", ("-mmp", "--mmap"), {"0": "--no-mmap", "1": "--mmap"}),
-    Setting("no_kv_offload", ("-nkvo", "--no-kv-offload"), {"0": "", "1": "--no-kv-offload"}),
-    Setting("no_op_offload", ("-nopo", "--no-op-offload"), {"0": "", "1": "--no-op-offload"}),
-    Setting("no_host", ("--no-host",), {"0": "", "1": "--no-host"}),
-)
-SETTING_FLAGS = {setting.field: setting.flags for setting in SETTINGS}
-_BY_FLAG = {flag: setting for setting in SETTINGS for flag in setting.flags}
-_ABOUT_TIMING = (
-    "-v",
-    "--verbose",
-    "--progress",
-    "--no-warmup",
-    "--delay",
-    "--prio",
-    "-d",
-    "--n-depth",
-)
+# Each field of the result, and the flags that set it.
+SETTING_FLAGS: dict[str, tuple[str, ...]] = {
+    "n_threads": ("-t", "--threads"),
+    "n_batch": ("-b", "--batch-size"),
+    "n_ubatch": ("-ub", "--ubatch-size"),
+    "type_k": ("-ctk", "--cache-type-k"),
+    "type_v": ("-ctv", "--cache-type-v"),
+    "flash_attn": ("-fa", "--flash-attn"),
+    "cpu_mask": ("-C", "--cpu-mask"),
+    "cpu_strict": ("--cpu-strict",),
+    "poll": ("--poll",),
+    "n_gpu_layers": ("-ngl", "--n-gpu-layers"),
+    "n_cpu_moe": ("-ncmoe", "--n-cpu-moe"),
+    "devices": ("-dev", "--device"),
+    "tensor_buft_overrides": ("-ot", "--override-tensor"),
+    "load_mode": ("-lm", "--load-mode"),
+    "lazy_mode": ("-lzm", "--lazy-mode"),
+    "numa": ("--numa",),
+    "repack": ("--repack",),
+    "use_mmap": ("-mmp", "--mmap"),
+    "no_kv_offload": ("-nkvo", "--no-kv-offload"),
+    "no_op_offload": ("-nopo", "--no-op-offload"),
+    "no_host": ("--no-host",),
+}
+_FIELDS = {flag: field for field, names in SETTING_FLAGS.items() for flag in names}
+# What each value of a 0-or-1 flag becomes in the other tools. Other flags carry over as they are.
+_SWITCHES = {
+    "repack": {"0": "--no-repack", "1": "--repack"},
+    "use_mmap": {"0": "--no-mmap", "1": "--mmap"},
+    "no_kv_offload": {"0": "", "1": "--no-kv-offload"},
+    "no_op_offload": {"0": "", "1": "--no-op-offload"},
+    "no_host": {"0": "", "1": "--no-host"},
+}
+_DEPTH = ("-d", "--n-depth")
+_ABOUT_TIMING = ("-v", "--verbose", "--progress", "--no-warmup", "--delay", "--prio", *_DEPTH)
 _NOT_SETTINGS = re.compile(r"build_|model_|avg_|stddev_|samples_|test_time|cpu_info|gpu_info")
 
 
@@ -82,12 +71,12 @@ def flags(args: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
 
 def depth(args: Sequence[str]) -> int:
     """The tokens that are in the context before the timed ones."""
-    given = ["".join(values) for flag, values in flags(args) if flag in ("-d", "--n-depth")]
+    given = ["".join(values) for flag, values in flags(args) if flag in _DEPTH]
     return int(given[-1]) if given and given[-1].isdecimal() else 0
 
 
 def field_of(flag: str) -> str | None:
-    return setting.field if (setting := _BY_FLAG.get(flag)) else None
+    return _FIELDS.get(flag)
 
 
 def for_other_tools(args: Sequence[str]) -> list[str]:
@@ -96,10 +85,10 @@ def for_other_tools(args: Sequence[str]) -> list[str]:
     for flag, values in flags(args):
         if flag in _ABOUT_TIMING:
             continue
-        setting = _BY_FLAG.get(flag)
-        if setting is None or (setting.switch and "".join(values) not in setting.switch):
+        switch = _SWITCHES.get(_FIELDS.get(flag, ""))
+        if flag not in _FIELDS or (switch and "".join(values) not in switch):
             raise LookupError(flag)
-        words += setting.switch[values[0]].split() if setting.switch else [flag, *values]
+        words += switch[values[0]].split() if switch else [flag, *values]
     return words
 
 
