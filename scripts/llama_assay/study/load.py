@@ -11,17 +11,15 @@ from llama_assay.study.document import Document, read_document
 from llama_assay.study.schema import Study
 from llama_assay.study.section import UnknownKey
 
+# By pydantic's kind of error, without its ending: int stands for int_type and int_parsing.
 _WANTED = {
-    "model_type": "a mapping of keys to values",
-    "dict_type": "a mapping of names to values",
-    "tuple_type": "a list",
-    "string_type": "text",
-    "int_type": "a whole number",
-    "int_parsing": "a whole number",
-    "float_type": "a number",
-    "float_parsing": "a number",
-    "bool_type": "true or false",
-    "bool_parsing": "true or false",
+    "model": "a mapping of keys to values",
+    "dict": "a mapping of names to values",
+    "tuple": "a list",
+    "string": "text",
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
 }
 
 
@@ -51,6 +49,6 @@ def _explain(problem: ErrorDetails, document: Document) -> InputError:
     given = problem["input"]
     kinds = {list: "a list", dict: "a mapping", type(None): "nothing"}
     found = kinds.get(type(given), f"'{given}'")
-    if wanted := _WANTED.get(problem["type"]):
+    if wanted := _WANTED.get(problem["type"].removesuffix("_type").removesuffix("_parsing")):
         return document.error(place, f"expected {wanted}, found {found}")
     return document.error(place, f"{problem['msg'].removeprefix('Input ')}, found {found}")

@@ -1,4 +1,4 @@
-"""What to pin in place of a name that can move. A sound study never has to ask."""
+"""Looking up the hash behind a branch or a tag. A study with full hashes never needs this."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from llama_assay.system import environment, process
 from llama_assay.system.process import Command
 
-_PATIENCE = 20.0
+_TIMEOUT_SECONDS = 20.0
 
 
 def is_hash(text: str) -> bool:
@@ -18,21 +18,19 @@ def is_address(text: str) -> bool:
     return re.match(r"[a-z+]+://|[\w.@-]+:(?!:)", text) is not None
 
 
+def resolving(name: str) -> list[str]:
+    """git's arguments to print the commit that a name stands for in a local repository."""
+    return ["rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}"]
+
+
 def git_commit(repositories: list[str], name: str) -> str | None:
     env = environment.for_git()
     for repository in repositories:
         if Path(repository).is_dir():
-            words = [
-                "-C",
-                repository,
-                "rev-parse",
-                "--verify",
-                "--end-of-options",
-                f"{name}^{{commit}}",
-            ]
+            words = ["-C", repository, *resolving(name)]
         else:
             words = ["ls-remote", "--", repository, name, f"{name}^{{}}"]
-        answer = process.run(Command(("git", *words), env, timeout=_PATIENCE))
+        answer = process.run(Command(("git", *words), env, timeout=_TIMEOUT_SECONDS))
         # A pattern also matches refs that merely end in it.
         wanted = ("", name, f"refs/{name}", f"refs/heads/{name}", f"refs/tags/{name}")
         lines = [line.partition("\t") for line in answer.stdout.splitlines()]
@@ -47,7 +45,7 @@ def hub_revision(repository: str, name: str | None) -> str | None:
     from huggingface_hub import HfApi
 
     try:
-        return HfApi().model_info(repository, revision=name, timeout=_PATIENCE).sha
+        return HfApi().model_info(repository, revision=name, timeout=_TIMEOUT_SECONDS).sha
     except Exception:
         # The library raises its HTTP client's errors, and changes clients between releases.
         return None

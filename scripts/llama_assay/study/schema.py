@@ -155,14 +155,14 @@ class Model(Section):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        kinds = {
+        kinds: dict[str, tuple[str, ...]] = {
             "random": (),
             "path": ("sha256",),
             "url": ("sha256",),
             "hf": ("revision", "file", "source"),
             "from": ("quantize", "imatrix", "requantize", "build"),
         }
-        _one_kind(self, dict(kinds))
+        _one_kind(self, kinds)
         _pinned_url(self.url, self.sha256)
         if self.hf is not None and not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", self.hf):
             raise ValueError(f"hf is written OWNER/REPOSITORY, and '{self.hf}' is not")

@@ -1,4 +1,4 @@
-"""Linux's side of the seam: /proc, /sys, prctl and ELF run paths."""
+"""What is particular to Linux: /proc, /sys, prctl and ELF run paths."""
 
 import contextlib
 import ctypes

@@ -1,4 +1,4 @@
-"""macOS's side of the seam: sysctl and Mach-O run paths. It has not run on a Mac."""
+"""What is particular to macOS: sysctl and Mach-O run paths. It has not run on a Mac."""
 
 import os
 import platform

@@ -1,4 +1,4 @@
-"""The one seam between operating systems. Both sides offer the same names."""
+"""The one place that chooses between Linux and macOS. Both classes offer the same names."""
 
 import platform
 

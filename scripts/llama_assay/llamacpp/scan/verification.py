@@ -1,4 +1,4 @@
-"""Hold a prediction against the buffers of a real load."""
+"""Compare a prediction with the buffers of a real load."""
 
 from typing import Literal
 

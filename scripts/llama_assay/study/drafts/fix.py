@@ -55,20 +55,17 @@ def _study(request: Request, file: Path) -> dict[str, object]:
         "build": "stock",
         "quantize": request.type,
         "imatrix": on("calibration"),
+        "requantize": request.requantize,
     }
-    models: dict[str, object] = (
-        {"original": saving.model_entry(request.original, file)} if request.original else {}
-    )
-    models |= {
-        "before": saving.model_entry(request.model, file),
-        "after": after | {"requantize": request.requantize},
-    }
+    given = {"original": request.original} if request.original else {}
+    given["before"] = request.model
+    models = {name: saving.model_entry(text, file) for name, text in given.items()}
     arms = {name: {"model": name} for name in ("before", "after")}
     return {
         "sources": saving.default_section("sources"),
         "builds": {"stock": {"source": "llama", "cmake": fastest_options(os_side.cpu().machine)}},
         **({"corpora": corpora} if corpora else {}),
-        "models": models,
+        "models": {**models, "after": after},
         "scan": {"models": list(arms), "build": "stock"},
         "quality": {
             "fix": {"reference": start, "models": list(arms), "build": "stock", **on("evaluation")}

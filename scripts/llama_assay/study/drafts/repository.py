@@ -30,12 +30,12 @@ def _git(folder: Path, *words: str) -> subprocess.CompletedProcess[bytes]:
         raise InputError("git is not installed; llama-assay doctor says how to get it") from None
 
 
-def _answer(folder: Path, *words: str) -> str | None:
+def _try_git(folder: Path, *words: str) -> str | None:
     done = _git(folder, *words)
     return None if done.returncode else os.fsdecode(done.stdout).removesuffix("\n")
 
 
-def _demand(folder: Path, *words: str) -> bytes:
+def _run_git(folder: Path, *words: str) -> bytes:
     done = _git(folder, *words)
     if done.returncode:
         said = one_line(done.stderr.decode(errors="replace"))[-300:]
@@ -45,8 +45,8 @@ def _demand(folder: Path, *words: str) -> bytes:
 
 def top_of(folder: Path) -> Path | None:
     """The checkout or the bare repository that a folder is in."""
-    top = _answer(folder, "rev-parse", "--show-toplevel")
-    top = top or _answer(folder, "rev-parse", "--absolute-git-dir")
+    top = _try_git(folder, "rev-parse", "--show-toplevel")
+    top = top or _try_git(folder, "rev-parse", "--absolute-git-dir")
     return Path(top) if top else None
 
 
@@ -58,27 +58,27 @@ class Folder:
         return str(self.path)
 
     def commit(self, name: str) -> str | None:
-        return _answer(self.path, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
+        return _try_git(self.path, *pins.resolving(name))
 
     def fork_point(self, commit: str) -> str | None:
         """The newest, since a fork's default branch may be far behind upstream's."""
         for names in (_REMOTE_DEFAULTS, _OWN_DEFAULTS):
             if tips := list(filter(None, map(self.commit, names))):
-                base = _answer(self.path, "merge-base", commit, *tips)
+                base = _try_git(self.path, "merge-base", commit, *tips)
                 if base and base != commit:
-                    count = _answer(self.path, "rev-list", "--count", f"{base}..{commit}")
+                    count = _try_git(self.path, "rev-list", "--count", f"{base}..{commit}")
                     tell(f"the baseline is {base[:9]}; commits since then: {count}")
                 return base
         return None
 
     def remote(self) -> "Remote | None":
-        urls = (_answer(self.path, "remote", "get-url", name) for name in ("upstream", "origin"))
+        urls = (_try_git(self.path, "remote", "get-url", name) for name in ("upstream", "origin"))
         return next((Remote(url) for url in urls if url), None)
 
     def uncommitted(self, ours: Sequence[Path]) -> bytes:
         """Staged or not, with the new files that a compiler could read."""
-        diff = _demand(self.path, "diff-index", *_AS_A_PATCH, "--ignore-submodules", "HEAD", "--")
-        listing = _demand(self.path, "ls-files", "-z", "--others", "--exclude-standard")
+        diff = _run_git(self.path, "diff-index", *_AS_A_PATCH, "--ignore-submodules", "HEAD", "--")
+        listing = _run_git(self.path, "ls-files", "-z", "--others", "--exclude-standard")
         barred = [path.resolve() for path in ours]
         new = [
             name
@@ -130,9 +130,9 @@ class Remote:
         folder = Results().shared_work / "history" / digest(self.url)
         folder.mkdir(parents=True, exist_ok=True)
         tell(f"reading the history of {self}")
-        _demand(folder, "init", "--quiet", "--bare", ".")
+        _run_git(folder, "init", "--quiet", "--bare", ".")
         for setting in {"remote.origin.url": self.url, **environment.GIT_PATIENCE}.items():
-            _demand(folder, "config", *setting)
+            _run_git(folder, "config", *setting)
         default = "+HEAD:refs/remotes/upstream/HEAD"
-        _demand(folder, "fetch", "--quiet", "--filter=tree:0", "origin", default, wanted)
+        _run_git(folder, "fetch", "--quiet", "--filter=tree:0", "origin", default, wanted)
         return Folder(folder)
