@@ -63,4 +63,4 @@ class ArmPlanning:
         return self.study.catalog.add(recipe, self.titles[self.number])
 
     def refuse(self, expectation: str, problem: str) -> InputError:
-        return self.study.catalog.document.error((*self.arm.place("expect"), expectation), problem)
+        return self.study.catalog.error((*self.arm.place("expect"), expectation), problem)

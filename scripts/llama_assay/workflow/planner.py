@@ -9,7 +9,7 @@ from llama_assay.drivers import all_drivers
 from llama_assay.plan.catalog import Catalog
 from llama_assay.plan.views import Plan, StudyView, TimedView
 from llama_assay.stages.build.plan import Builds, named_compilers
-from llama_assay.stages.experiment.emulators import plan_emulators
+from llama_assay.stages.experiment.launches import plan_emulators
 from llama_assay.stages.experiment.plan import ExperimentPlanner
 from llama_assay.stages.model.plan import Models
 from llama_assay.stages.planning import Planning

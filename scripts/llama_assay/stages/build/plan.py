@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from llama_assay.llamacpp import building
-from llama_assay.plan.catalog import Catalog
-from llama_assay.plan.files import Files
+from llama_assay.plan.catalog import Catalog, Files
 from llama_assay.plan.inputs import BuildUse, UserFile
 from llama_assay.plan.outside import named_paths
 from llama_assay.plan.views import BuildView
@@ -26,13 +25,12 @@ _LINKER = re.compile(r"(?:-fuse-ld=|CMAKE_LINKER_TYPE=)(\w+)")
 
 
 def named_compilers(study: Study) -> set[str]:
-    return {
-        name for b in study.builds.values() if b.compiler for name in (b.compiler.c, b.compiler.cxx)
-    }
+    pairs = (build.compiler for build in study.builds.values() if build.compiler)
+    return {name for pair in pairs for name in (pair.c, pair.cxx)}
 
 
 @dataclass
-class _Order:
+class _Wanted:
     """A build, and the programs that have been asked of it."""
 
     recipe: BuildRecipe
@@ -48,7 +46,7 @@ class Builds:
         self.views: dict[str, BuildView] = {}
         self.patches: dict[str, tuple[Patch, ...]] = {}
         self._uses: dict[str, BuildUse] = {}
-        self._orders: dict[str, _Order] = {}
+        self._wanted: dict[str, _Wanted] = {}
         self._built: dict[str, Ref] = {}
         for name, build in catalog.study.builds.items():
             if build.path is None:
@@ -77,36 +75,34 @@ class Builds:
         # A kernel with binfmt_misc would emulate it unasked, and we would time the emulator.
         if declared.toolchain and not emulated:
             problem = f"'{name}' has a cross toolchain, so only an experiment with emulate runs it"
-            raise self._catalog.document.error(place, problem)
+            raise self._catalog.error(place, problem)
         present = {Path(file.path).name for file in build.local}
         if build.local and (absent := sorted(set(programs) - present)):
-            raise self._catalog.document.error(place, f"{declared.path} has no {absent[0]}")
+            raise self._catalog.error(place, f"{declared.path} has no {absent[0]}")
         return self.order(build, programs)
 
     def order(
         self, build: BuildUse, targets: Iterable[str], wishes: Iterable[str] = ()
     ) -> BuildUse:
         if not build.local:
-            self._orders[build.identity].targets.update(targets)
-            self._orders[build.identity].wishes.update(wishes)
+            self._wanted[build.identity].targets.update(targets)
+            self._wanted[build.identity].wishes.update(wishes)
         return build
 
     def close(self) -> dict[str, Ref]:
         """Plan the jobs. Returns the artifact for each build's identity."""
-        for identity, order in self._orders.items():
-            targets = order.targets or (set() if order.wishes else {building.BENCH})
-            programs = {"targets": sorted(targets), "wishes": sorted(order.wishes - targets)}
-            recipe = order.recipe.model_copy(update={k: tuple(v) for k, v in programs.items()})
-            for name in order.names:
+        for identity, wanted in self._wanted.items():
+            targets = wanted.targets or (set() if wanted.wishes else {building.BENCH})
+            programs = {"targets": sorted(targets), "wishes": sorted(wanted.wishes - targets)}
+            recipe = wanted.recipe.model_copy(update={k: tuple(v) for k, v in programs.items()})
+            for name in wanted.names:
                 self._built[identity] = self._catalog.add(recipe, name)
         return self._built
 
     def _prebuilt(self, name: str, path: str, place: Place) -> None:
-        folder = self._catalog.document.locate(path)
+        folder = self._catalog.locate(path)
         if not (programs := [folder / p for p in building.PROGRAMS if (folder / p).is_file()]):
-            raise self._catalog.document.error(
-                place, f"{folder} is no folder with {building.BENCH}"
-            )
+            raise self._catalog.error(place, f"{folder} is no folder with {building.BENCH}")
         homes = {program.resolve().parent for program in programs}
         found = {f.resolve() for h in homes for glob in building.LIBRARIES for f in h.glob(glob)}
         paths = (*programs, *sorted(found, key=lambda file: file.name))
@@ -124,9 +120,9 @@ class Builds:
         toolchain, files = self._toolchain(build, place), Files(catalog)
         options = {k: files.word(v, (*place, "cmake", k)) for k, v in sorted(build.cmake.items())}
         if loose := next((k for k, value in options.items() if "{study}" in value), None):
-            raise catalog.document.error((*place, "cmake", loose), "name a file after {study}/")
+            raise catalog.error((*place, "cmake", loose), "name a file after {study}/")
         if build.toolchain is not None:
-            file = files.number(catalog.document.locate(build.toolchain), (*place, "toolchain"))
+            file = files.number(catalog.locate(build.toolchain), (*place, "toolchain"))
             options = building.CROSS | options | {"CMAKE_TOOLCHAIN_FILE": file}
         recipe = BuildRecipe(
             checkout=check.checkout,
@@ -144,7 +140,7 @@ class Builds:
         )
         conditions = catalog.conditions(recipe.key(), self._conditions(build, place))
         recipe = recipe.model_copy(update={"conditions": conditions})
-        self._orders.setdefault(identity := recipe.key(), _Order(recipe)).names.append(name)
+        self._wanted.setdefault(identity := recipe.key(), _Wanted(recipe)).names.append(name)
         self._uses[name] = self.order(BuildUse(identity=identity), build.targets)
         self.patches[name] = check.patches
         self.views[name] = BuildView(
@@ -166,28 +162,23 @@ class Builds:
         return {"linker": host.compilers[cxx].linker, "libc": host.libc, **files}
 
     def _dependency(self, dependency: Dependency, place: Place) -> UserFile:
-        file = self._catalog.user_file(self._catalog.document.locate(dependency.path), place)
+        file = self._catalog.user_file(self._catalog.locate(dependency.path), place)
         if dependency.sha256 not in (None, file.sha256):
-            raise self._catalog.document.error(place, f"{file.path} has SHA-256 {file.sha256}")
+            raise self._catalog.error(place, f"{file.path} has SHA-256 {file.sha256}")
         return file
 
     def _toolchain(self, build: Build, place: Place) -> Toolchain:
-        host, document = self._catalog.host, self._catalog.document
+        host = self._catalog.host
         for option in build.cmake:
             if option.partition(":")[0] in _COMPILER_OPTIONS:
                 advice = "name it with the build's compiler key, so that its version is recorded"
-                raise document.error((*place, "cmake", option), advice)
+                raise self._catalog.error((*place, "cmake", option), advice)
         names = (build.compiler.c, build.compiler.cxx) if build.compiler else host.default_compilers
         for name in names:
             if name not in host.compilers:
-                problem = f"no working compiler '{name}' is on PATH"
-                if " " in name:
-                    problem = (
-                        f"'{name}' is not one program; name the compiler alone, in CC and CXX too"
-                    )
-                raise document.error((*place, "compiler"), problem)
+                absent = f"no working compiler '{name}' is on PATH"
+                several = f"'{name}' is not one program; name the compiler alone, in CC and CXX too"
+                raise self._catalog.error((*place, "compiler"), several if " " in name else absent)
         c, cxx = (host.compilers[name] for name in names)
-        programs = [self._catalog.user_file(Path(each.path), place) for each in (c, cxx)]
-        return Toolchain(
-            system=host.system, c=c.identity, cxx=cxx.identity, programs=(programs[0], programs[1])
-        )
+        programs = tuple(self._catalog.user_file(Path(each.path), place) for each in (c, cxx))
+        return Toolchain(system=host.system, c=c.identity, cxx=cxx.identity, programs=programs)

@@ -21,7 +21,7 @@ def plan_arm(arm: ArmPlanning) -> TracePart | None:
     if not asked.enabled:
         if experiment.emulate:
             problem = "needs dispatch, which shows whether an arm runs"
-            raise catalog.document.error((*arm.arm.home, "emulate"), problem)
+            raise catalog.error((*arm.arm.home, "emulate"), problem)
         return None
     symbols = asked.symbols or KERNELS
     recipe = DispatchRecipe(setup=arm.setup, launch=arm.launch, symbols=symbols, label=arm.label)

@@ -1,17 +1,21 @@
-"""How each arm starts, with the content of every file that it names."""
+"""How each arm starts: on which CPU, and with the content of every file that it names."""
 
+import contextlib
 import re
+import shutil
 from pathlib import Path
 
 from llama_assay.drivers.base import Driver
+from llama_assay.errors import AssayError, InputError
 from llama_assay.llamacpp import bench
+from llama_assay.llamacpp.fastpaths_cpu import TargetCpu
 from llama_assay.plan.arms import FullArm
-from llama_assay.plan.catalog import Catalog
-from llama_assay.plan.files import Files
-from llama_assay.plan.launch import Launch, OutsideFile
+from llama_assay.plan.catalog import Catalog, Files
+from llama_assay.plan.launch import Emulator, Launch, OutsideFile
 from llama_assay.plan.outside import exists, is_written, named_paths
 from llama_assay.stages.planning import Planning
 from llama_assay.study.experiment import Experiment
+from llama_assay.system.emulator import probe_emulator
 
 _BUILT_PROGRAM = re.compile(r"\{build\}/([\w+-][\w.+-]*)")
 
@@ -20,7 +24,7 @@ def plan_launch(
     full: FullArm, experiment: Experiment, driver: Driver, planning: Planning
 ) -> Launch:
     catalog, arm, words = planning.catalog, full.arm, all_words(full, experiment)
-    files, document, text = Files(catalog), catalog.document, " ".join(words)
+    files, text = Files(catalog), " ".join(words)
     command = files.command(experiment.command, (*full.home, "command"))
     args = files.words(arm.args, full.place("args"))
     prefix = files.command(arm.prefix or (), full.place("prefix"))
@@ -33,15 +37,13 @@ def plan_launch(
         needed = f"{{{field}}}" in text or (driver.program and field != "threads")
         if needed and getattr(arm, field) is None:
             place = (*full.home, "arms", full.family) if experiment.arms else full.home
-            raise document.error(place, f"needs '{field}'")
+            raise catalog.error(place, f"needs '{field}'")
     if driver.program:
         _check_flags(full, experiment, driver, catalog)
     if absent := sorted(set(arm.cpus or ()) - set(catalog.host.usable_cpus)):
-        raise document.error(
-            full.place("cpus"), f"this machine does not let us use CPU {absent[0]}"
-        )
+        raise catalog.error(full.place("cpus"), f"this machine does not let us use CPU {absent[0]}")
     if arm.cpus and catalog.host.system == "Darwin":
-        raise document.error(full.place("cpus"), "macOS cannot pin a process to CPUs")
+        raise catalog.error(full.place("cpus"), "macOS cannot pin a process to CPUs")
     build = None
     if arm.build is not None:
         programs = filter(None, [experiment.program or driver.program])
@@ -98,5 +100,26 @@ def _check_flags(full: FullArm, experiment: Experiment, driver: Driver, catalog:
             if full.arm.threads and bench.field_of(flag) == "n_threads":
                 problem = "is set twice, counting the experiment's own args and threads"
             if problem:
-                raise catalog.document.error(full.place("args"), f"{flag} {problem}")
+                raise catalog.error(full.place("args"), f"{flag} {problem}")
             earlier.append(flag)
+
+
+def plan_emulators(catalog: Catalog) -> dict[str, Emulator]:
+    emulators = {}
+    for name, given in catalog.study.emulators.items():
+        place = ("emulators", name)
+        found = catalog.locate(given.qemu) if "/" in given.qemu else shutil.which(given.qemu)
+        if found is None or not Path(found).is_file():
+            problem = f"there is no program {given.qemu}; make arm-kit gets Debian's"
+            raise catalog.error((*place, "qemu"), problem)
+        with catalog.at(*place, kind=AssayError):
+            version, cpu = probe_emulator(Path(found), given.cpu)
+        promised = cpu.features
+        with contextlib.suppress(InputError):
+            promised = TargetCpu.named(name).features
+        if promised != cpu.features:
+            has, needs = (", ".join(features) or "nothing" for features in (cpu.features, promised))
+            raise catalog.error(place, f"QEMU {version} gives it {has}, and {name} means {needs}")
+        qemu = catalog.user_file(Path(found), place)
+        emulators[name] = Emulator(qemu=qemu, version=version, cpu=cpu)
+    return emulators

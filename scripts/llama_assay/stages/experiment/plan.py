@@ -38,9 +38,8 @@ class ExperimentPlanner:
         self._catalog = catalog = planning.catalog
         self._place = place = ("experiments", name)
         self._experiment = experiment = catalog.study.experiments[name]
-        self._driver = catalog.lookup(
-            all_drivers(), experiment.driver, "driver", (*place, "driver")
-        )
+        drivers = all_drivers()
+        self._driver = catalog.lookup(drivers, experiment.driver, "driver", (*place, "driver"))
         self._label = " ".join(filter(None, (experiment.label, planning.label)))
         self._arms = expand(experiment, catalog.document, place)
         self._check_keys()
@@ -61,7 +60,7 @@ class ExperimentPlanner:
         view = self._view(None, {})
         if experiment.timed is False:
             return [view]
-        return [plan_timing(view, experiment, self._arms, self._work.run_names, self._catalog)]
+        return [plan_timing(view, self._arms, self._work.run_names, self._catalog)]
 
     def _launch(self, arm: FullArm) -> Launch:
         return plan_launch(arm, self._experiment, self._driver, self._planning)
@@ -94,7 +93,7 @@ class ExperimentPlanner:
         )
 
     def _check_keys(self) -> None:
-        experiment, place, error = self._experiment, self._place, self._catalog.document.error
+        experiment, place, error = self._experiment, self._place, self._catalog.error
         for key in sorted({key for driver in all_drivers().values() for key in driver.keys}):
             places = [full.place(key) for full in self._arms if getattr(full.arm, key, None)]
             places += [(*place, key)] * bool(getattr(experiment, key))
@@ -109,7 +108,7 @@ class ExperimentPlanner:
             raise error((*place, "budget"), "goes with rounds: auto")
 
     def _check_untimed(self) -> None:
-        experiment, place, error = self._experiment, self._place, self._catalog.document.error
+        experiment, place, error = self._experiment, self._place, self._catalog.error
         if not experiment.emulate and experiment.timed is not False:
             return
         why = "an emulated run is never timed" if experiment.emulate else "timed is false"
@@ -122,9 +121,8 @@ class ExperimentPlanner:
 
     def _plan_setup(self) -> Setup:
         experiment, catalog, host = self._experiment, self._catalog, self._catalog.host
-        paths = (
-            catalog.document.locate(path.removeprefix("{study}/")) for path in experiment.inputs
-        )
+        paths = (catalog.locate(path.removeprefix("{study}/")) for path in experiment.inputs)
+        inputs = (catalog.user_file(p, (*self._place, "inputs", n)) for n, p in enumerate(paths))
         return Setup(
             driver=experiment.driver,
             program=experiment.program or self._driver.program,
@@ -137,11 +135,9 @@ class ExperimentPlanner:
             ),
             metrics=tuple(metric.pattern for metric in experiment.metrics.values()),
             counters=tuple(experiment.counters.values()),
-            inputs=tuple(
-                catalog.user_file(p, (*self._place, "inputs", n)) for n, p in enumerate(paths)
-            ),
+            inputs=tuple(inputs),
             timeout=experiment.timeout,
-            study_folder=str(catalog.document.locate(".")),
+            study_folder=str(catalog.locate(".")),
         )
 
     def _warnings(self, full: FullArm) -> Iterator[str]:

@@ -7,8 +7,7 @@ from typing import cast
 from llama_assay.drivers.base import Driver
 from llama_assay.errors import InputError
 from llama_assay.llamacpp import prose
-from llama_assay.plan.catalog import Catalog
-from llama_assay.plan.files import Files
+from llama_assay.plan.catalog import Catalog, Files
 from llama_assay.plan.launch import Run
 from llama_assay.plan.metrics import PEAK_MEMORY, MetricView, counter_slot, metric_slot
 from llama_assay.stages.traffic import plan as traffic
@@ -35,34 +34,32 @@ class Work:
         names = [(metric.workload, metric.name) for metric in self.metrics]
         if twice := next((name for name in names if names.count(name) > 1), None):
             problem = f"two metrics of '{twice[0]}' are named '{twice[1]}'; rename one"
-            raise catalog.document.error(place, problem)
+            raise catalog.error(place, problem)
 
     def _of_requests(self) -> None:
         for name, workload in self._workloads.items():
             place, text = (*self._place, "workloads", name), self._text or prose.prose()
-            for title, sent in traffic.plan_traffic(
-                name, workload, text, self._catalog, place
-            ).items():
+            planned = traffic.plan_traffic(name, workload, text, self._catalog, place)
+            for title, sent in planned.items():
                 self._add({title: workload}, Run(traffic=sent), place)
 
     def _of_tokens(self) -> None:
-        error = self._catalog.document.error
         for name, workload in self._workloads.items():
             place = (*self._place, "workloads", name)
-            spread = [
-                k for k in ("prompt", "generate") if not isinstance(getattr(workload, k), int)
-            ]
+            sizes = {"prompt": workload.prompt, "generate": workload.generate}
+            spread = [key for key, size in sizes.items() if not isinstance(size, int)]
             if stray := spread or sorted(workload.model_fields_set.intersection(traffic.KEYS)):
-                raise error((*place, stray[0]), "written so, it belongs to driver: server")
+                raise self._catalog.error(
+                    (*place, stray[0]), "written so, it belongs to driver: server"
+                )
             if problem := self._driver.workload_problem(workload):
-                raise error(place, problem)
+                raise self._catalog.error(place, problem)
         for names in self._driver.share_runs(self._workloads):
             group = {name: self._workloads[name] for name in names}
             prompt = max(cast(int, workload.prompt) for workload in group.values())
             generate = max(cast(int, workload.generate) for workload in group.values())
-            run = Run(
-                prompt=prompt, generate=generate, text=self._driver.prompt(prompt, self._text)
-            )
+            text = self._driver.prompt(prompt, self._text)
+            run = Run(prompt=prompt, generate=generate, text=text)
             self._add(group, run, (*self._place, "workloads", names[0]))
 
     def _add(self, workloads: Mapping[str, Workload], run: Run, place: Place) -> None:
@@ -85,13 +82,9 @@ class Work:
             yield view(name=counter, slot=counter_slot(n))
 
     def _own_text(self) -> str | None:
-        document, place = self._catalog.document, (*self._place, "text")
         if (name := self._experiment.text) is None:
             return None
-        try:
-            text = read_text(document.locate(name), "text")
-        except InputError as error:
-            raise document.error(place, str(error)) from None
-        if not text.strip():
-            raise document.error(place, f"{name} is empty")
+        with self._catalog.at(*self._place, "text"):
+            if not (text := read_text(self._catalog.locate(name), "text")).strip():
+                raise InputError(f"{name} is empty")
         return text

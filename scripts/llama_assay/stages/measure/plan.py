@@ -15,22 +15,17 @@ from llama_assay.stages.measure.samples import SAMPLES, Measurement
 from llama_assay.stages.probe import LogExpectation
 from llama_assay.store.conditions import Conditions, first_used_under
 from llama_assay.store.keys import Ref
-from llama_assay.study.experiment import Experiment
 from llama_assay.system.facts import Layout
 
 
 def plan_timing(
-    view: ExperimentView,
-    experiment: Experiment,
-    arms: list[FullArm],
-    run_names: Sequence[str],
-    catalog: Catalog,
+    view: ExperimentView, arms: list[FullArm], run_names: Sequence[str], catalog: Catalog
 ) -> TimedView:
-    questions = Questions(experiment, arms, list(view.metrics), catalog)
+    experiment, questions = catalog.study.experiments[view.name], Questions(view, arms, catalog)
     asked = [c for c in questions.comparisons if c.metric.primary] + questions.checks
     stopping = Stopping(
         margin=experiment.margin,
-        questions=(*(c.question for c in asked), *questions.rivalries()),
+        questions=(*(c.question for c in asked), *questions.sweep_pairs()),
         budget=experiment.budget,
         cells=tuple(c.question for c in questions.comparisons),
     )

@@ -7,9 +7,9 @@ from typing import get_args
 from llama_assay.plan.arms import FullArm
 from llama_assay.plan.catalog import Catalog
 from llama_assay.plan.metrics import MetricView
-from llama_assay.plan.views import MetricQuestion
+from llama_assay.plan.views import ExperimentView, MetricQuestion
 from llama_assay.study.document import Place
-from llama_assay.study.experiment import Check, Experiment
+from llama_assay.study.experiment import Check
 from llama_assay.study.values import Amount
 from llama_assay.verdicts.gate import Limit, LimitKind
 from llama_assay.verdicts.stopping import Question
@@ -18,16 +18,10 @@ _TOKEN_RATE = re.compile(r"(?i)(tokens?|toks?|t) ?(/|per) ?(s|sec|second)|tps")
 
 
 class Questions:
-    def __init__(
-        self,
-        experiment: Experiment,
-        arms: list[FullArm],
-        metrics: list[MetricView],
-        catalog: Catalog,
-    ) -> None:
-        self._experiment = experiment
+    def __init__(self, view: ExperimentView, arms: list[FullArm], catalog: Catalog) -> None:
+        self._experiment = experiment = catalog.study.experiments[view.name]
         self._arms = arms
-        self._metrics = metrics
+        self._metrics = view.metrics
         self._catalog = catalog
         self._place = arms[0].home
         self.ties = [self._tie(n) for n in range(len(arms))]
@@ -42,7 +36,7 @@ class Questions:
         gated = [(c.question.arm, c.question.baseline) for c in self.checks]
         self.comparisons = [
             self._ask(metric, arm, baseline)
-            for metric in metrics
+            for metric in view.metrics
             for arm, baseline in dict.fromkeys([*self._pairs, *gated])
             if metric.better and baseline is not None
         ]
@@ -54,7 +48,7 @@ class Questions:
         named = [c.question.baseline for c in self.checks if c.question.arm == arm]
         return tuple(dict.fromkeys([n for n in named if n is not None] or {usual} - {arm}))
 
-    def rivalries(self) -> list[Question]:
+    def sweep_pairs(self) -> list[Question]:
         """All pairs within each swept arm, on which the claim of a best setting rests."""
         questions = []
         for family in dict.fromkeys(arm.family for arm in self._arms if arm.settings):
@@ -96,7 +90,7 @@ class Questions:
             (n for n in named if self._arms[n].settings == self._arms[arm].settings), named[0]
         )
         if other == arm:
-            raise self._catalog.document.error(place, f"compares '{name}' with itself")
+            raise self._catalog.error(place, f"compares '{name}' with itself")
         return other
 
     def _tie(self, arm: int) -> int | None:
@@ -124,7 +118,7 @@ class Questions:
 
     def _checks(self, check: Check, place: Place) -> list[MetricQuestion]:
         catalog, first = self._catalog, self._arms[0]
-        metrics = self._metrics
+        metrics = list(self._metrics)
         if check.workload is not None:
             named: dict[str, list[MetricView]] = {}
             for metric in metrics:
@@ -138,8 +132,8 @@ class Questions:
         catalog.lookup({m.name: m for m in metrics}, check.metric, "metric", (*place, "metric"))
         # Of several swept arms the first is the baseline, at all its settings.
         several = self._arms[-1].family != first.family
-        yardstick = check.baseline or (first.family if several else first.name)
-        base = self._named(yardstick, (*place, "baseline"))
+        baseline_name = check.baseline or (first.family if several else first.name)
+        base = self._named(baseline_name, (*place, "baseline"))
         arms = [n for name in check.arms for n in self._named(name, (*place, "arms"))]
         arms = arms or [n for n in range(len(self._arms)) if n not in base] or [0]
         checks = []
@@ -154,7 +148,6 @@ class Questions:
         return checks
 
     def _limits(self, check: Check, metric: MetricView, place: Place) -> list[Limit]:
-        error = self._catalog.document.error
         limits = []
         for kind in get_args(LimitKind):
             if (value := getattr(check, kind)) is None:
@@ -164,13 +157,11 @@ class Questions:
                 if (unit, metric.unit) == ("ms", "s"):
                     value, unit = Amount(value=value.value / 1000, unit="s"), "s"
                 if value.unit and metric.unit and metric.unit not in (unit, value.unit):
-                    raise error(
-                        (*place, kind), f"{metric.name} is in {metric.unit}, not {value.unit}"
-                    )
+                    problem = f"{metric.name} is in {metric.unit}, not {value.unit}"
+                    raise self._catalog.error((*place, kind), problem)
                 value = value.value
             elif metric.better is None:
-                raise error(
-                    (*place, kind), f"{metric.name} is a counter; it takes only min and max"
-                )
+                problem = f"{metric.name} is a counter; it takes only min and max"
+                raise self._catalog.error((*place, kind), problem)
             limits.append(Limit(kind=kind, value=value, better=metric.better or "higher"))
         return limits

@@ -1,7 +1,6 @@
 """Planning models, and the corpora that calibrate and judge them."""
 
 from llama_assay import workflow_files
-from llama_assay.errors import InputError
 from llama_assay.llamacpp import building
 from llama_assay.plan.catalog import Catalog
 from llama_assay.plan.inputs import Fetched
@@ -41,7 +40,7 @@ class Models:
         model = self._catalog.lookup(self._catalog.study.models, name, "model", place)
         if name in children:
             circle = " from ".join((*children, name))
-            raise self._catalog.document.error(place, f"a model is made from itself: {circle}")
+            raise self._catalog.error(place, f"a model is made from itself: {circle}")
         if name not in self._planned:
             self._planned[name] = self._model(name, model, ("models", name), children)
         return self._planned[name]
@@ -61,24 +60,18 @@ class Models:
             recipe = CorpusRecipe(checkout=checkout, globs=corpus.files)
         else:
             if corpus.path is not None:
-                self._require_text(corpus.path, (*place, "path"))
+                # Now, and not after hashing a model that was named by mistake.
+                with self._catalog.at(*place, "path"):
+                    read_text(self._catalog.locate(corpus.path), "corpus")
             recipe = CorpusRecipe(file=self._file(name, corpus, "corpus.txt", place))
         return self._catalog.add(recipe, name)
-
-    def _require_text(self, path: str, place: Place) -> None:
-        """Now, and not after hashing a model that was named by mistake."""
-        try:
-            read_text(self._catalog.document.locate(path), "corpus")
-        except InputError as error:
-            raise self._catalog.document.error(place, str(error)) from None
 
     def _model(self, name: str, model: Model, place: Place, children: tuple[str, ...]) -> Fetched:
         if model.parent is not None:
             parent = self.use(model.parent, (*place, "from"), (*children, name))
             return Fetched(artifact=self._quantized(name, model, parent, place))
         if model.random is not None:
-            recipe = RandomRecipe(seed=model.random)
-            return Fetched(artifact=self._catalog.add(recipe, name))
+            return Fetched(artifact=self._catalog.add(RandomRecipe(seed=model.random), name))
         if model.hf is not None:
             return Fetched(artifact=self._from_hub(name, model, model.hf, place))
         return self._file(name, model, "model.gguf", place)
@@ -88,18 +81,16 @@ class Models:
         if entry.url is not None and entry.sha256 is not None:
             if len(building.split_shards(entry.url.partition("?")[0])) > 1:
                 advice = "one sha256 cannot pin a split model; use hf with file, or a local path"
-                raise catalog.document.error((*place, "url"), advice)
+                raise catalog.error((*place, "url"), advice)
             recipe = DownloadRecipe(sha256=entry.sha256, url=entry.url, name=saved_as)
             return Fetched(artifact=catalog.add(recipe, name))
-        path = catalog.document.locate(str(entry.path))
+        path = catalog.locate(str(entry.path))
         if path.is_dir():
-            raise catalog.document.error((*place, "path"), f"{path} is a folder; name a file")
+            raise catalog.error((*place, "path"), f"{path} is a folder; name a file")
         shards = map(path.with_name, building.split_shards(path.name))
         files = tuple(catalog.user_file(shard, (*place, "path")) for shard in shards)
         if entry.sha256 not in (None, files[0].sha256):
-            raise catalog.document.error(
-                (*place, "sha256"), f"{path} has SHA-256 {files[0].sha256}"
-            )
+            raise catalog.error((*place, "sha256"), f"{path} has SHA-256 {files[0].sha256}")
         return Fetched(artifact=catalog.add(LocalRecipe(files=files), name), local=files)
 
     def _from_hub(self, name: str, model: Model, repository: str, place: Place) -> Ref:
@@ -109,19 +100,15 @@ class Models:
             page = f"https://huggingface.co/{repository}/commits"
             advice = f"pin revision: {found}" if found else f"take one from {page}"
             problem = f"needs a full commit hash as its revision, since a name can move; {advice}"
-            raise catalog.document.error((*place, "revision"), problem)
+            raise catalog.error((*place, "revision"), problem)
         hub = HubRecipe(repository=repository, revision=model.revision.lower(), file=model.file)
         weights = catalog.add(hub, name)
         if model.file is not None:
             return weights
         checkout = self._builds.sources.checkout(model.source, (*place, "source"))
-        environment = EnvironmentRecipe(
-            requirements=tuple(
-                catalog.user_file(path, place) for path in workflow_files.CONVERTER_REQUIREMENTS
-            ),
-            platform=(host.system, host.cpu.machine, host.python),
-            checkout=checkout,
-        )
+        files = tuple(catalog.user_file(p, place) for p in workflow_files.CONVERTER_REQUIREMENTS)
+        platform = (host.system, host.cpu.machine, host.python)
+        environment = EnvironmentRecipe(requirements=files, platform=platform, checkout=checkout)
         recipe = ConvertRecipe(
             checkout=checkout,
             weights=weights,

@@ -29,7 +29,7 @@ def plan_study(planning: Planning, experiments: Sequence[ExperimentView]) -> lis
             file = models.use(model, (*place, "models"))
             if models.calibrated_on.get(model) == corpus:
                 problem = f"'{model}' was calibrated on this text, which flatters it; use another"
-                raise catalog.document.error((*place, "corpus"), problem)
+                raise catalog.error((*place, "corpus"), problem)
             scoring = QualityRecipe(
                 model=file, build=build, reference=reference, context=quality.context
             )

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from llama_assay.errors import InputError
 from llama_assay.llamacpp import building
 from llama_assay.llamacpp.fastpaths_cpu import TargetCpu
 from llama_assay.llamacpp.scan.references import is_remote, label, read_model_list
@@ -59,16 +58,13 @@ def _emulated_loads(
 
 def _audit(planning: Planning) -> AuditPart | None:
     catalog, sources = planning.catalog, planning.builds.sources
-    audit, document = catalog.study.audit, catalog.document
-    if audit is None:
+    if (audit := catalog.study.audit) is None:
         return None
-    references = [text if is_remote(text) else str(document.locate(text)) for text in audit.models]
-    try:
-        references += read_model_list(document.locate(audit.list)) if audit.list else ()
-    except InputError as error:
-        raise document.error(("audit", "list"), str(error)) from None
+    references = [text if is_remote(text) else str(catalog.locate(text)) for text in audit.models]
+    with catalog.at("audit", "list"):
+        references += read_model_list(catalog.locate(audit.list)) if audit.list else ()
     if not references:
-        raise document.error(("audit",), "needs models or a list")
+        raise catalog.error(("audit",), "needs models or a list")
     files: list[UserFile] = []
     for path in (Path(text).expanduser() for text in references if not is_remote(text)):
         shards = map(path.with_name, building.split_shards(path.name))
@@ -88,7 +84,5 @@ def _audit(planning: Planning) -> AuditPart | None:
 
 
 def _cpus(names: tuple[str, ...], catalog: Catalog, place: Place) -> tuple[str, ...]:
-    try:
+    with catalog.at(*place):
         return tuple(TargetCpu.named(name).name for name in names)
-    except InputError as error:
-        raise catalog.document.error(place, str(error)) from None

@@ -3,7 +3,6 @@
 import hashlib
 from pathlib import Path
 
-from llama_assay.errors import InputError
 from llama_assay.plan.catalog import Catalog
 from llama_assay.plan.inputs import Checkout
 from llama_assay.stages.source import CheckRecipe, Origin, Patch, PatchRecipe, SourceRecipe
@@ -22,7 +21,7 @@ class Sources:
     def checkout(self, name: str | None, place: Place) -> Checkout:
         """A source by name, or else the first."""
         if name is None and not self._checkouts:
-            raise self._catalog.document.error(place, "needs llama.cpp, and there are no sources")
+            raise self._catalog.error(place, "needs llama.cpp, and there are no sources")
         name = next(iter(self._checkouts)) if name is None else name
         return self._catalog.lookup(self._checkouts, name, "source", place)
 
@@ -30,7 +29,7 @@ class Sources:
         """Plan a build's tree, and the check of it."""
         catalog = self._catalog
         if build.source is None and len(self._checkouts) > 1:
-            raise catalog.document.error(place, "needs 'source', since there are several")
+            raise catalog.error(place, "needs 'source', since there are several")
         checkout = self.checkout(build.source, (*place, "source"))
         patches = tuple(
             patch
@@ -42,37 +41,30 @@ class Sources:
         return check
 
     def _source(self, name: str, source: Source) -> Checkout:
-        document = self._catalog.document
-        origins = [Origin(mirror=False, git=self._repository(source.git))] + [
-            Origin(
-                mirror=True, git=m.git and self._repository(m.git), sdist=m.sdist, sha256=m.sha256
-            )
-            for m in source.mirrors
-        ]
+        origins = [Origin(mirror=False, git=self._repository(source.git))]
+        for mirror in source.mirrors:
+            address = mirror.git and self._repository(mirror.git)
+            origins += [Origin(mirror=True, git=address, sdist=mirror.sdist, sha256=mirror.sha256)]
         if not source.mirrors and (git := str(origins[0].git))[0] == "/" and not Path(git).exists():
-            raise document.error(("sources", name, "git"), f"there is no folder {git}")
+            raise self._catalog.error(("sources", name, "git"), f"there is no folder {git}")
         if not pins.is_hash(source.commit):
             asked = origins[1:] if source.mirrors and environment.mirrors_only() else origins
             found = pins.git_commit([o.git for o in asked if o.git], source.commit)
             advice = f"pin commit: {found}" if found else "pin the hash that git rev-parse prints"
             problem = f"'{source.commit}' is no full commit hash, and a name can move; {advice}"
-            raise document.error(("sources", name, "commit"), problem)
+            raise self._catalog.error(("sources", name, "commit"), problem)
         recipe = SourceRecipe(commit=source.commit.lower(), origins=tuple(origins))
         if isinstance(twin := self._catalog.recipe(recipe.ref()), SourceRecipe):
-            self._catalog.replace(
-                twin.model_copy(update={"origins": twin.origins + recipe.origins})
-            )
+            both = twin.origins + recipe.origins
+            self._catalog.replace(twin.model_copy(update={"origins": both}))
         return Checkout(source=self._catalog.add(recipe, name), commit=recipe.commit)
 
     def _repository(self, text: str) -> str:
-        return text if pins.is_address(text) else str(self._catalog.document.locate(text))
+        return text if pins.is_address(text) else str(self._catalog.locate(text))
 
     def _read_patch(self, path: str, place: Place) -> list[Patch]:
-        document = self._catalog.document
-        try:
-            diffs = read_patch(document.locate(path))
-        except InputError as error:
-            raise document.error(place, str(error)) from None
+        with self._catalog.at(*place):
+            diffs = read_patch(self._catalog.locate(path))
         return [
             Patch(
                 sha256=hashlib.sha256(diff.encode("latin-1")).hexdigest(),

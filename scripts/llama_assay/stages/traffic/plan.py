@@ -1,6 +1,5 @@
 """Planning a server's workload: its trace, and how its requests are sent."""
 
-from llama_assay.errors import InputError
 from llama_assay.plan.catalog import Catalog
 from llama_assay.plan.launch import Traffic
 from llama_assay.stages.traffic import Spread, TrafficRecipe
@@ -18,7 +17,7 @@ def plan_traffic(
 ) -> dict[str, Traffic]:
     """By the name in the tables: a list of concurrencies makes a workload of each."""
     if workload.rate and workload.concurrency:
-        raise catalog.document.error(place, "takes concurrency or rate, and not both")
+        raise catalog.error(place, "takes concurrency or rate, and not both")
     if workload.trace is None:
         recipe, timed = _drawn(workload, text, catalog, place), workload.rate is not None
     else:
@@ -35,7 +34,7 @@ def plan_traffic(
 
 def _drawn(workload: Workload, text: str, catalog: Catalog, place: Place) -> TrafficRecipe:
     if not (workload.prompt and workload.generate):
-        raise catalog.document.error(place, "needs prompt and generate, or a trace")
+        raise catalog.error(place, "needs prompt and generate, or a trace")
     return TrafficRecipe(
         requests=workload.requests or _REQUESTS,
         prompt=_spread(workload.prompt),
@@ -57,14 +56,11 @@ def _spread(tokens: int | Lengths) -> Spread:
 def _given(
     workload: Workload, trace: str, catalog: Catalog, place: Place
 ) -> tuple[TrafficRecipe, bool]:
-    document = catalog.document
     for key in ("prompt", "generate", "requests", "shared_prefix"):
         if getattr(workload, key):
-            raise document.error((*place, key), "does not go with trace")
-    try:
-        requests = read_trace(path := document.locate(trace))
-    except InputError as error:
-        raise document.error((*place, "trace"), str(error)) from None
+            raise catalog.error((*place, key), "does not go with trace")
+    with catalog.at(*place, "trace"):
+        requests = read_trace(path := catalog.locate(trace))
     recipe = TrafficRecipe(
         given=digest(keyed(requests)),
         file=catalog.user_file(path, place),
