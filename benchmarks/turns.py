@@ -11,7 +11,7 @@ import numpy as np
 
 import bed
 from llama_assay.llamacpp import bench
-from llama_assay.stages.measure.lockstep import Entrant, race
+from llama_assay.stages.measure import lockstep
 from llama_assay.system import locks, process
 from llama_assay.system.process import Command
 
@@ -41,8 +41,11 @@ def one_round(command, setting, expected, order):
         seconds = [result.seconds for result in results]
     else:
         cpus = (max(os.sched_getaffinity(0)),) if pinned else ()
-        entrants = [Entrant(c, expected[arm], cpus) for c, arm in zip(commands, order, strict=True)]
-        seconds = [timed.seconds for timed in race(entrants, turn)]
+        participants = [
+            lockstep.Participant(command, expected[arm], cpus)
+            for command, arm in zip(commands, order, strict=True)
+        ]
+        seconds = [ran for _, ran in lockstep.run(participants, turn)]
     return [seconds[order.index(arm)] for arm in range(2)]
 
 

@@ -24,7 +24,9 @@ def load(trace, concurrency):
         ("127.0.0.1", 0), type("Slow", (fake_server.Handler,), delays)
     ) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        with client.Load(server.server_port, trace, concurrency, 30, cache=False) as running:
+        port = server.server_port
+        schedule = client.Schedule(port, trace, concurrency, 30, cache=False, warm=False)
+        with client.Load(schedule) as running:
             wait_until(running.done)
         server.shutdown()
     return running.replies

@@ -43,7 +43,7 @@ def fix(
 ) -> None:
     """Quantize again with an imatrix, and show path, size, speed and quality before and after."""
     from llama_assay.commands.outcome import show_and_exit
-    from llama_assay.stages.model.quantize import MODEL
+    from llama_assay.stages.model import MODEL
     from llama_assay.stages.tables import ArtifactRow
     from llama_assay.study.drafts import fix as draft
     from llama_assay.workflow.run import run

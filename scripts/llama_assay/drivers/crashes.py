@@ -1,4 +1,4 @@
-"""The store's memory of arms that crashed or hung. No new label or rerun wipes it."""
+"""The store's records of arms that crashed or hung. No new label or rerun wipes it."""
 
 import re
 import shutil
@@ -77,6 +77,5 @@ def held_against(setup: Setup, launch: Launch, longest: float, results: Results)
 
 def _folder(setup: Setup, launch: Launch, run: Run, results: Results) -> Path:
     work = setup.model_copy(update={"runs": (run,), "counters": ()})
-    return (
-        results.notes / "crashes" / digest(keyed([work, launch.model_copy(update={"outside": ()})]))
-    )
+    arm = launch.model_copy(update={"outside": ()})
+    return results.notes / "crashes" / digest(keyed([work, arm]))

@@ -80,7 +80,10 @@ class Runner:
             shutil.rmtree(folder, ignore_errors=True)
 
     def user_arguments(self, launch: Launch, run: Run) -> list[str]:
-        return [*self.fill(run.args, launch, run, run.files), *self.fill(launch.args, launch, run)]
+        return [
+            *self.fill(run.args, launch, run, of_run=True),
+            *self.fill(launch.args, launch, run),
+        ]
 
     def crashed(self, finished: Finished, start: Start, problem: str) -> StageError:
         """The error to raise for an arm that failed, once that is on record."""
@@ -117,18 +120,14 @@ class Runner:
         return str(self._models[key])
 
     def fill(
-        self,
-        words: Sequence[str],
-        launch: Launch,
-        run: Run,
-        files: Sequence[UserFile] | None = None,
+        self, words: Sequence[str], launch: Launch, run: Run, *, of_run: bool = False
     ) -> list[str]:
         """Braces that are not ours stay, and what is filled in is never read again."""
 
         def value(found: re.Match[str]) -> str:
             name, number = found.groups()
             if number is not None:
-                return (launch.files if files is None else files)[int(number)].path
+                return (run if of_run else launch).files[int(number)].path
             if name == "build":
                 return str(self.context.programs(launch.build)) if launch.build else found[0]
             if name == "model":

@@ -1,12 +1,13 @@
 """The `server` driver: llama-server on loopback, started afresh for each sample."""
 
+import functools
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from llama_assay.drivers.base import Driver, Reading, Start
-from llama_assay.drivers.serving import lifetime, replies
+from llama_assay.drivers.serving import client, lifetime, replies
 from llama_assay.drivers.serving.lifetime import Served
 from llama_assay.errors import StageError
 from llama_assay.llamacpp import bench, building, completion, graphs, server
@@ -37,11 +38,9 @@ class ServerDriver(Driver):
     marks = graphs.MARKS
 
     def metrics(self, name: str, workload: Workload, run: int) -> list[MetricView]:
-        latencies = [
-            MetricView(workload=name, name=each, run=run, slot=each, unit="s", better="lower")
-            for each in _LATENCIES
-        ]
-        counters = [MetricView(workload=name, name=each, run=run, slot=each) for each in _COUNTERS]
+        metric = functools.partial(MetricView, workload=name, run=run)
+        latencies = [metric(name=each, slot=each, unit="s", better="lower") for each in _LATENCIES]
+        counters = [metric(name=each, slot=each) for each in _COUNTERS]
         return [throughput(name, run, THROUGHPUT), *latencies, *counters]
 
     def arguments(self, start: Start) -> list[str]:
@@ -53,7 +52,7 @@ class ServerDriver(Driver):
     def execute(self, command: Command, start: Start) -> Finished:
         context, hashes = start.runner.context, _hashes(start)
         context.log.command(command)
-        served = lifetime.serve(command, _campaign(start))
+        served = lifetime.serve(command, _schedule(start))
         context.log.result(served)
         try:
             if _hashes(start) != hashes:
@@ -96,7 +95,7 @@ class ServerDriver(Driver):
 DRIVER = ServerDriver()
 
 
-def _campaign(start: Start) -> lifetime.Campaign:
+def _schedule(start: Start) -> client.Schedule:
     traffic, timed = start.run.traffic, start.purpose == "time"
     assert traffic
     trace = read_trace(start.runner.context.folder(traffic.requests) / REQUESTS)
@@ -108,7 +107,7 @@ def _campaign(start: Start) -> lifetime.Campaign:
             request.model_copy(update={"generate": min(request.generate, _UNTIMED_TOKENS)})
             for request in dict.fromkeys((*trace[:concurrency], by_length[0], by_length[-1]))
         ]
-    return lifetime.Campaign(start.port, trace, concurrency, traffic.deadline, cache, warm=timed)
+    return client.Schedule(start.port, trace, concurrency, traffic.deadline, cache, warm=timed)
 
 
 def _hashes(start: Start) -> dict[str, str]:

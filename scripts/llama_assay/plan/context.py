@@ -1,6 +1,7 @@
 """What a running job is given: its inputs as paths, its log, and the folder that it fills."""
 
 import shutil
+import sys
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -68,6 +69,10 @@ class Context:
         if finished.fault:
             raise StageError(finished.describe(program))
         return finished
+
+    def run_pip(self, command: str, *args: str | Path, cwd: Path | None = None) -> None:
+        pip = [sys.executable, "-m", "pip", command, "--no-input", "--progress-bar=off"]
+        self.log.run([*pip, *args], environment.for_fetching(), cwd)
 
     def warn(self, text: str) -> None:
         """Say it now, and keep it with the artifact for the report."""

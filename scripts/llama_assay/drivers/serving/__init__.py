@@ -1,1 +1,1 @@
-"""What the server driver stands on: the client, a server's life, and its replies."""
+"""The parts of the server driver: the client, starting and stopping a server, and its replies."""

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any, Self
 
 import requests
@@ -35,6 +36,16 @@ def is_healthy(port: int) -> bool:
         return False
 
 
+@dataclass(frozen=True)
+class Schedule:
+    port: int
+    trace: Sequence[Request]
+    concurrency: int | None
+    deadline: float
+    cache: bool
+    warm: bool
+
+
 class _Failed(Exception):
     pass
 
@@ -42,21 +53,9 @@ class _Failed(Exception):
 class Load:
     """Runs in threads from the moment it is entered. Before leaving it early, end the server."""
 
-    def __init__(
-        self,
-        port: int,
-        trace: Sequence[Request],
-        concurrency: int | None,
-        deadline: float,
-        *,
-        cache: bool,
-    ) -> None:
-        self._url = f"http://{server.HOST}:{port}{server.COMPLETION}"
-        self._trace = trace if concurrency else sorted(trace, key=lambda request: request.at or 0)
-        self._concurrency = concurrency
-        self._deadline = deadline
-        self._cache = cache
-        self._pool = ThreadPoolExecutor(concurrency or MAX_IN_FLIGHT)
+    def __init__(self, schedule: Schedule) -> None:
+        self._schedule = schedule
+        self._pool = ThreadPoolExecutor(schedule.concurrency or MAX_IN_FLIGHT)
         self._sender = threading.Thread(target=self._send_all)
         self._stopped = threading.Event()
         self._replies: dict[int, Reply] = {}
@@ -82,10 +81,12 @@ class Load:
         return round(time.perf_counter() - self._began, 6)
 
     def _send_all(self) -> None:
-        first = self._trace[0].at or 0
+        trace, concurrency = self._schedule.trace, self._schedule.concurrency
+        trace = trace if concurrency else sorted(trace, key=lambda request: request.at or 0)
+        first = trace[0].at or 0
         with self._pool:
-            for number, request in enumerate(self._trace):
-                planned = None if self._concurrency else (request.at or 0) - first
+            for number, request in enumerate(trace):
+                planned = None if concurrency else (request.at or 0) - first
                 if self._stopped.wait(max((planned or 0) - self._now(), 0)):
                     return
                 self._pool.submit(self._send, number, request, planned)
@@ -97,7 +98,7 @@ class Load:
         arrivals: list[tuple[float, int]] = []
         closing: dict[str, Any] = {"error": "ended without its last event"}
         try:
-            for event in self._events(request, sent + self._deadline):
+            for event in self._events(request, sent + self._schedule.deadline):
                 if (tokens := server.tokens_so_far(event)) > (arrivals[-1][1] if arrivals else 0):
                     arrivals.append((self._now(), tokens))
                 text.update(str(event.get("content", "")).encode(errors="replace"))
@@ -108,7 +109,7 @@ class Load:
         except _Failed as failure:
             closing = {"error": str(failure)}
         except requests.RequestException:
-            late = self._now() >= sent + self._deadline
+            late = self._now() >= sent + self._schedule.deadline
             closing = {"error": self._stalled() if late else "lost the connection"}
         except (ValueError, TypeError, AttributeError):
             closing = {"error": "got an event that cannot be read"}
@@ -124,14 +125,15 @@ class Load:
         )
 
     def _stalled(self) -> str:
-        return f"stalled past the deadline of {self._deadline:g} s"
+        return f"stalled past the deadline of {self._schedule.deadline:g} s"
 
     def _events(self, request: Request, deadline: float) -> Iterator[dict[str, Any]]:
-        body = server.request(request.prompt, request.generate, cache=self._cache)
+        url = f"http://{server.HOST}:{self._schedule.port}{server.COMPLETION}"
+        body = server.request(request.prompt, request.generate, cache=self._schedule.cache)
         options: dict[str, Any] = {"stream": True, "allow_redirects": False}
         with (
             _session() as session,
-            session.post(self._url, json=body, timeout=self._deadline, **options) as response,
+            session.post(url, json=body, timeout=self._schedule.deadline, **options) as response,
         ):
             if response.status_code != 200:
                 said = next(response.iter_content(2000), b"").decode(errors="replace")

@@ -1,10 +1,9 @@
-"""One life of a server: start, wait until it is healthy, warm up, load, stop."""
+"""One run of a server: start, wait until it is healthy, warm up, load, stop."""
 
 import contextlib
 import signal
 import socket
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import psutil
@@ -30,43 +29,33 @@ class Served(Finished):
     hashes: dict[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Campaign:
-    port: int
-    trace: Sequence[Request]
-    concurrency: int | None
-    deadline: float
-    cache: bool
-    warm: bool
-
-
 def free_port() -> int:
     with socket.socket() as probe:
         probe.bind((server.HOST, 0))
         return int(probe.getsockname()[1])
 
 
-def serve(command: Command, campaign: Campaign) -> Served:
+def serve(command: Command, schedule: client.Schedule) -> Served:
     with Child(command) as child:
-        served = _attend(child, campaign)
+        served = _start_load_stop(child, schedule)
     with socket.socket() as probe:
-        if probe.connect_ex((server.HOST, campaign.port)) == 0:
+        if probe.connect_ex((server.HOST, schedule.port)) == 0:
             return replace(served, fault=served.fault or "is gone, and its port is still taken")
     return served
 
 
-def _attend(child: Child, campaign: Campaign) -> Served:
+def _start_load_stop(child: Child, schedule: client.Schedule) -> Served:
     # Nothing is sent to the port until it is known to be this server's.
-    while not ((listener := _listener(child, campaign.port)) and client.is_healthy(campaign.port)):
+    while not ((listener := _listener(child, schedule.port)) and client.is_healthy(schedule.port)):
         child.watch(seconds=_POLL_SECONDS)
         if not child.alive:
             return _ended(child, "never became healthy: it ")
     startup = child.seconds
-    if campaign.warm:
-        trace = [_WARM_UP] * min(campaign.concurrency or 1, 4)
-        _load(child, replace(campaign, trace=trace, concurrency=len(trace), cache=False))
+    if schedule.warm:
+        trace = [_WARM_UP] * min(schedule.concurrency or 1, 4)
+        _load(child, replace(schedule, trace=trace, concurrency=len(trace), cache=False))
     began, worked = time.perf_counter(), time.process_time()
-    replies = _load(child, campaign) if child.alive else ()
+    replies = _load(child, schedule) if child.alive else ()
     cpu = (time.process_time() - worked) / (time.perf_counter() - began)
     # A dying server drops its connections a moment before we can hear of its death.
     child.watch(seconds=0.3 if faults(replies) else 0)
@@ -88,19 +77,16 @@ def _ended(child: Child, when: str) -> Served:
     return Served(**vars(replace(finished, fault=when + (finished.fault or "exited 0"))))
 
 
-def _load(child: Child, campaign: Campaign) -> tuple[Reply, ...]:
-    load = client.Load(
-        campaign.port, campaign.trace, campaign.concurrency, campaign.deadline, cache=campaign.cache
-    )
-    with load:
+def _load(child: Child, schedule: client.Schedule) -> tuple[Reply, ...]:
+    with client.Load(schedule) as load:
         try:
             child.watch(load.done)
         except BaseException:
             child.end()
             raise
-    if child.alive and len(load.replies) != len(campaign.trace):
+    if child.alive and len(load.replies) != len(schedule.trace):
         raise StageError(
-            f"the client finished {len(load.replies)} of {len(campaign.trace)} requests"
+            f"the client finished {len(load.replies)} of {len(schedule.trace)} requests"
         )
     return load.replies
 

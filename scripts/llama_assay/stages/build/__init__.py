@@ -11,17 +11,16 @@ from llama_assay.store.keys import Recipe, Ref
 from llama_assay.system.facts import Compiler, Cpu
 
 # The default options that a key stands for unless it names others. Never change this.
-_FORMAT_1_PRESETS = dict.fromkeys(
-    (
-        "GGML_METAL",
-        "GGML_BLAS",
-        "LLAMA_BUILD_UI",
-        "LLAMA_USE_PREBUILT_UI",
-        "LLAMA_OPENSSL",
-        "LLAMA_CURL",
-    ),
-    "OFF",
-) | {"LLAMA_BUILD_NUMBER": "0", "CMAKE_BUILD_TYPE": "Release"}
+_FORMAT_1_PRESETS = {
+    "GGML_METAL": "OFF",
+    "GGML_BLAS": "OFF",
+    "LLAMA_BUILD_UI": "OFF",
+    "LLAMA_USE_PREBUILT_UI": "OFF",
+    "LLAMA_OPENSSL": "OFF",
+    "LLAMA_CURL": "OFF",
+    "LLAMA_BUILD_NUMBER": "0",
+    "CMAKE_BUILD_TYPE": "Release",
+}
 
 
 class Toolchain(Record):

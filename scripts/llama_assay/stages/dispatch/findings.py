@@ -6,14 +6,7 @@ from dataclasses import replace
 from llama_assay.drivers import driver_of
 from llama_assay.stages.build import build_recipe
 from llama_assay.stages.dispatch import CompatibilityRow, TracePart, levels
-from llama_assay.stages.dispatch.traces import (
-    DIED,
-    Traced,
-    dispatch_rows,
-    new_kernels,
-    read_traces,
-    unmatched_patterns,
-)
+from llama_assay.stages.dispatch.traces import DIED, Traced, new_kernels, read_traces
 from llama_assay.stages.findings import ExperimentFindings
 from llama_assay.stages.output import SAME, WRONG
 from llama_assay.stages.output.findings import Outputs
@@ -35,8 +28,8 @@ def add_experiment(found: ExperimentFindings) -> None:
     ]
     for number, ours in enumerate(traces):
         for traced in ours:
-            found.tables.add(*dispatch_rows(traced))
-            found.warn(*unmatched_patterns(traced))
+            found.tables.add(*traced.rows())
+            found.warn(*traced.unmatched_patterns())
             for expectation in levels.expectations(traced):
                 found.expect(number, *expectation)
         _add_verdicts(found, number, traces)
@@ -57,7 +50,7 @@ def _add_verdicts(found: ExperimentFindings, number: int, traces: list[list[Trac
         checks.append(Check(DISPATCH, "undetermined", text, only_to_keep=True))
     by_family = driver_of(found.view.setup).program and not part.own_symbols and not part.must_die
     for traced in traces[number]:
-        doubts = [row.reason for row in dispatch_rows(traced) if row.status not in (OK, DIED)]
+        doubts = [row.reason for row in traced.rows() if row.status not in (OK, DIED)]
         word = "traced"
         if by_family:
             row = levels.levels(traced)

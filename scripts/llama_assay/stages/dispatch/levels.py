@@ -32,9 +32,8 @@ def levels(traced: Traced) -> LevelsRow:
     )
     if place.status != OK:
         return row
-    row = replace(
-        row, entered=", ".join(f"{name} {n}" for name, n in sorted(traced.entered.items()))
-    )
+    entered = (f"{name} {hits}" for name, hits in sorted(traced.entered.items()))
+    row = replace(row, entered=", ".join(entered))
     if (subject := _subject(traced, chosen)) is None:
         return replace(row, reason="the log does not show the weights in buffers of the CPU")
     verdict, reason = _judge(traced, subject, chosen)

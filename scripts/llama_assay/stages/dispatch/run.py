@@ -20,12 +20,8 @@ def make(recipe: DispatchRecipe, context: Context) -> None:
     for number, run in enumerate(recipe.setup.runs):
         start = runner.start(recipe.launch, run, "trace")
         with runner.command(start) as command:
-            if recipe.launch.emulator:
-                timeline, finished = qemu.trace(
-                    command, recipe.symbols, runner.driver.marks, context
-                )
-            else:
-                timeline, finished = _with_frida(command, recipe.symbols, start)
+            trace = qemu.trace if recipe.launch.emulator else _with_frida
+            timeline, finished = trace(command, recipe.symbols, start)
         said = redact(finished.stderr)
         (context.draft.folder / log_name(number)).write_text(said, encoding="utf-8")
         runs.append(_counts(timeline, finished, start))
@@ -36,12 +32,12 @@ def make(recipe: DispatchRecipe, context: Context) -> None:
 
 
 def _with_frida(
-    command: Command, symbols: tuple[str, ...], start: Start
+    command: Command, patterns: tuple[str, ...], start: Start
 ) -> tuple[Timeline, Finished]:
     context, driver = start.runner.context, start.runner.driver
     folder, marks = context.empty_folder(), driver.marks
     request = Request(
-        argv=command.argv, env=dict(command.env), symbols=symbols, marks=marks, folder=str(folder)
+        argv=command.argv, env=dict(command.env), symbols=patterns, marks=marks, folder=str(folder)
     )
     request.write(folder / "request.json")
     context.log.note("the command to trace, and then the tracer's")

@@ -52,10 +52,37 @@ class Traced:
     def unwatched(self) -> set[str]:
         """The families that may have run without a count."""
         unhooked = {family(name, self.machine) for name, hits in self.hits.items() if hits is None}
-        hidden = self.has_sve and any(
-            hits and may_use_sve(name) for name, hits in self.hits.items()
-        )
-        return unhooked | ({"repack-sve"} if hidden else set())
+        hidden = any(hits and may_use_sve(name) for name, hits in self.hits.items())
+        return unhooked | ({"repack-sve"} if self.has_sve and hidden else set())
+
+    def rows(self) -> list[DispatchRow]:
+        """llama.cpp has hundreds of kernels, so zeros are listed only for a study's own symbols."""
+        if self.row.status != OK:
+            return [self.row]
+        made = [
+            replace(
+                self.row,
+                status=UNTRACEABLE if hits is None else OK,
+                symbol=symbol,
+                family=family(symbol, self.machine),
+                hits=hits,
+                reason="Frida cannot hook this function" if hits is None else "",
+            )
+            for symbol, hits in sorted(self.hits.items())
+            if self.part.own_symbols or hits != 0
+        ]
+        none = f"none of {len(self.hits)} kernels was entered"
+        return made or [replace(self.row, hits=0, reason=none)]
+
+    def unmatched_patterns(self) -> Iterator[str]:
+        names = [form for name in self.hits for form in (name, name.partition(".")[0])]
+        for pattern in self.part.own_symbols if self.row.status == OK else ():
+            # A pattern for mangled names cannot match the readable ones that are stored.
+            if "_Z" not in pattern and not any(re.search(pattern, name) for name in names):
+                yield (
+                    f"no function of arm {self.row.arm} matches {pattern}: it is absent or inlined, "
+                    "and its entries are not known"
+                )
 
 
 def read_traces(
@@ -86,37 +113,6 @@ def read_traces(
         log = stored.file(part.trace, log_name(metric.run)).read_text(encoding="utf-8")
         hits = hits if part.own_symbols else counted_once(hits)
         yield Traced(part, row, view.machine, hits, log, counts.illegal_in, "sve" in cpu.features)
-
-
-def dispatch_rows(traced: Traced) -> list[DispatchRow]:
-    """llama.cpp has hundreds of kernels, so its zeros are left out; a study's own are listed."""
-    if traced.row.status != OK:
-        return [traced.row]
-    made = [
-        replace(
-            traced.row,
-            status=UNTRACEABLE if hits is None else OK,
-            symbol=symbol,
-            family=family(symbol, traced.machine),
-            hits=hits,
-            reason="Frida cannot hook this function" if hits is None else "",
-        )
-        for symbol, hits in sorted(traced.hits.items())
-        if traced.part.own_symbols or hits != 0
-    ]
-    none = f"none of {len(traced.hits)} kernels was entered"
-    return made or [replace(traced.row, hits=0, reason=none)]
-
-
-def unmatched_patterns(traced: Traced) -> Iterator[str]:
-    names = [form for name in traced.hits for form in (name, name.partition(".")[0])]
-    for pattern in traced.part.own_symbols if traced.row.status == OK else ():
-        # A pattern for mangled names cannot be held against the readable ones that are stored.
-        if "_Z" not in pattern and not any(re.search(pattern, name) for name in names):
-            yield (
-                f"no function of arm {traced.row.arm} matches {pattern}: it is absent or inlined, "
-                "and its entries are not known"
-            )
 
 
 def new_kernels(traces: Sequence[Traced], before: Sequence[Traced]) -> dict[str, bool]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from llama_assay.drivers.serving.replies import faults
 from llama_assay.plan.views import TimedView
 from llama_assay.stages.findings import ExperimentFindings
-from llama_assay.stages.measure import CellRow, ComparisonRow, SampleRow, replies, warnings
+from llama_assay.stages.measure import CellRow, ComparisonRow, SampleRow, warnings
 from llama_assay.stages.measure.gates import gate_rows, speed_of
 from llama_assay.stages.measure.history import add_earlier_sets
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
@@ -68,8 +68,8 @@ def _add_timings(found: ExperimentFindings, timings: Timings) -> None:
     view, measurement, samples = timings.view, timings.measurement, timings.samples()
     found.tables.add_frame(SampleRow, samples)
     found.tables.add_frame(CellRow, timings.cells(samples))
-    found.tables.add(*timings.comparisons(), *replies.request_rows(timings))
-    found.warn(*warnings.of_measurement(view, measurement), *replies.warnings(timings))
+    found.tables.add(*timings.comparisons(), *timings.requests())
+    found.warn(*warnings.of_measurement(view, measurement), *warnings.of_requests(timings))
     found.study.hosts[view.name] = measurement.holds[0].host
     found.longest_seconds = float(samples["seconds"].max()) / len(view.arms)
     if (needed := timings.rounds_to_correct) and rank_for(len(measurement.rounds), planned=False):

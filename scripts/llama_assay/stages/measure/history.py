@@ -40,10 +40,8 @@ def add_earlier_sets(found: ExperimentFindings, view: TimedView, outputs: Output
         return "; ".join(f"{view.arms[arm].name}: {text}" for arm, text in of_arms.items())
 
     for manifest in sorted(manifests.values(), key=lambda each: each.made_at, reverse=True):
-        folder, planned = (
-            results.artifact(manifest.ref),
-            isinstance(manifest.recipe["rounds"], dict),
-        )
+        folder = results.artifact(manifest.ref)
+        planned = isinstance(manifest.recipe["rounds"], dict)
         found.tables.add(
             SupersededRow(
                 experiment=view.name,

@@ -15,21 +15,15 @@ _LOOKBACK = 4096
 
 
 @dataclass(frozen=True)
-class Entrant:
+class Participant:
     command: Command
     expected_seconds: float
     cpus: tuple[int, ...] = ()
     """Where to move it once it is at its start line, with its threads already counted."""
 
 
-@dataclass(frozen=True)
-class Timed:
-    finished: Finished
-    seconds: float
-
-
 class Dropout(Exception):
-    """An entrant ended before its result, which spoils the round for all."""
+    """A process ended before its result, which spoils the round for all."""
 
     def __init__(self, position: int, finished: Finished) -> None:
         super().__init__(position)
@@ -37,7 +31,7 @@ class Dropout(Exception):
         self.finished = finished
 
 
-class _Sighting:
+class _LineSeen:
     """Whether a line has appeared in a growing output."""
 
     def __init__(self, line: re.Pattern[bytes], output: bytearray) -> None:
@@ -52,19 +46,19 @@ class _Sighting:
 
 
 class _Runner:
-    def __init__(self, position: int, entrant: Entrant, child: Child) -> None:
-        self._position, self._entrant, self.child = position, entrant, child
-        self._at_result = _Sighting(RESULT_LINE, child.stdout)
+    def __init__(self, position: int, participant: Participant, child: Child) -> None:
+        self._position, self._participant, self.child = position, participant, child
+        self._at_result = _LineSeen(RESULT_LINE, child.stdout)
         self._began = 0.0
         self.seconds: float | None = None
 
     def come_to_start(self) -> None:
-        if not self.child.watch(_Sighting(START_LINE, self.child.stderr)):
+        if not self.child.watch(_LineSeen(START_LINE, self.child.stderr)):
             raise self._dropout("printed no start line, which lockstep needs; set mode: process")
         self._began = self.child.seconds
         self.child.pause()
-        if self._entrant.cpus and self.child.alive:
-            os_side.pin(self.child.pid, self._entrant.cpus)
+        if self._participant.cpus and self.child.alive:
+            os_side.pin(self.child.pid, self._participant.cpus)
 
     def take_turn(self, seconds: float) -> None:
         self.child.resume()
@@ -81,19 +75,20 @@ class _Runner:
         return Dropout(self._position, replace(finished, fault=finished.fault or fault))
 
 
-def race(entrants: Sequence[Entrant], turn_seconds: float = TURN_SECONDS) -> list[Timed]:
-    """Turns are in proportion to the expected times, so that all end together."""
-    typical = statistics.geometric_mean(entrant.expected_seconds for entrant in entrants)
-    turns = [turn_seconds * entrant.expected_seconds / typical for entrant in entrants]
+def run(
+    participants: Sequence[Participant], turn_seconds: float = TURN_SECONDS
+) -> list[tuple[Finished, float]]:
+    """Each with the seconds that it ran. Turns follow the expected times, so all end together."""
+    typical = statistics.geometric_mean(each.expected_seconds for each in participants)
+    turns = [turn_seconds * each.expected_seconds / typical for each in participants]
     with contextlib.ExitStack() as children:
         runners = []
-        for position, entrant in enumerate(entrants):
-            runners.append(
-                _Runner(position, entrant, children.enter_context(Child(entrant.command)))
-            )
+        for position, participant in enumerate(participants):
+            child = children.enter_context(Child(participant.command))
+            runners.append(_Runner(position, participant, child))
             runners[-1].come_to_start()
         while any(runner.seconds is None for runner in runners):
             for runner, turn in zip(runners, turns, strict=True):
                 if runner.seconds is None:
                     runner.take_turn(turn)
-        return [Timed(runner.child.finish(), runner.seconds or 0.0) for runner in runners]
+        return [(runner.child.finish(), runner.seconds or 0.0) for runner in runners]

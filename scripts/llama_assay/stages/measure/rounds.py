@@ -3,7 +3,7 @@
 import contextlib
 import statistics
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from llama_assay.drivers.base import Reading, Start
 from llama_assay.drivers.runner import Runner
@@ -30,28 +30,23 @@ class Rounds:
     def run(self, mode: Mode, run: int, order: Sequence[int]) -> RunResult:
         """Lockstep needs an earlier result of the same run, to size its turns."""
         meter = LoadMeter()
-        readings = (
-            self._in_lockstep(run, order) if mode == "lockstep" else self._in_turn(run, order)
-        )
-        by_arm = dict(zip(order, readings, strict=True))
-        result = RunResult(
-            order=tuple(order), readings=tuple(by_arm[n] for n in sorted(order)), load=meter.read()
-        )
+        run_arms = self._in_lockstep if mode == "lockstep" else self._in_turn
+        by_arm = dict(run_arms(run, order))
+        readings = tuple(by_arm[arm] for arm in sorted(order))
+        result = RunResult(order=tuple(order), readings=readings, load=meter.read())
         self._seen[mode, run].append(result)
         return result
 
-    def _in_turn(self, run: int, order: Sequence[int]) -> list[Reading]:
-        readings = []
+    def _in_turn(self, run: int, order: Sequence[int]) -> Iterator[tuple[int, Reading]]:
         for arm in order:
             self._log.note(f"{heading(arm, run)} {self._who(run, arm)}")
-            readings.append(self.runner.run(self._start(run, arm), self._who(run, arm))[1])
-        return readings
+            yield arm, self.runner.run(self._start(run, arm), self._who(run, arm))[1]
 
-    def _in_lockstep(self, run: int, order: Sequence[int]) -> list[Reading]:
+    def _in_lockstep(self, run: int, order: Sequence[int]) -> Iterator[tuple[int, Reading]]:
         work = self._recipe.setup.runs[run]
         earlier = self._seen["lockstep", run] or self._seen["process", run]
         with contextlib.ExitStack() as folders:
-            entrants = []
+            participants = []
             for arm in order:
                 command = folders.enter_context(self.runner.command(self._start(run, arm)))
                 self._log.note(f"{heading(arm, run)} {self._who(run, arm)}")
@@ -60,24 +55,22 @@ class Rounds:
                 share = statistics.median(
                     h.readings[arm].seconds / h.readings[0].seconds for h in earlier
                 )
-                entrants.append(lockstep.Entrant(command, share, self._shared_cpu(earlier)))
+                participants.append(lockstep.Participant(command, share, self._shared_cpu(earlier)))
             try:
-                timed = lockstep.race(entrants)
+                timed = lockstep.run(participants)
             except lockstep.Dropout as dropout:
                 self._log.result(dropout.finished)
                 arm, finished = order[dropout.position], dropout.finished
                 problem = finished.describe(self._who(run, arm))
                 raise self.runner.crashed(finished, self._start(run, arm), problem) from None
-        readings = []
-        for arm, each in zip(order, timed, strict=True):
-            self._log.result(each.finished)
-            reading = self.runner.read(each.finished, self._start(run, arm), self._who(run, arm))
+        for arm, (finished, seconds) in zip(order, timed, strict=True):
+            self._log.result(finished)
+            reading = self.runner.read(finished, self._start(run, arm), self._who(run, arm))
             self._log.note(
-                f"it ran for {each.seconds:.4f} s of the {reading.seconds:.4f} s on its own clock"
+                f"it ran for {seconds:.4f} s of the {reading.seconds:.4f} s on its own clock"
             )
-            values = reading.values | {THROUGHPUT: (work.prompt + work.generate) / each.seconds}
-            readings.append(reading.model_copy(update={"values": values, "seconds": each.seconds}))
-        return readings
+            values = reading.values | {THROUGHPUT: (work.prompt + work.generate) / seconds}
+            yield arm, reading.model_copy(update={"values": values, "seconds": seconds})
 
     def _shared_cpu(self, earlier: Sequence[RunResult]) -> tuple[int, ...]:
         """Single threads would settle on different CPUs, and CPUs do not drift together."""

@@ -10,9 +10,8 @@ import psutil
 from llama_assay.errors import StageError, UnmetExpectation
 from llama_assay.plan.context import Context
 from llama_assay.stages.measure import MeasureRecipe, Stopping, modes
-from llama_assay.stages.measure.journal import Journal
 from llama_assay.stages.measure.rounds import Rounds
-from llama_assay.stages.measure.samples import SAMPLES, Hold, Measurement, Round
+from llama_assay.stages.measure.samples import SAMPLES, Hold, Journal, Measurement, Round
 from llama_assay.stages.probe.run import first_unmet
 from llama_assay.system.host import probe_record
 from llama_assay.system.progress import Step

@@ -26,12 +26,9 @@ class SweptArm:
         self._arms = arms
         # Whichever arm comes out on top, its claim rests on one of all these pairs.
         self._claims = max(1, len(self._arms) * (len(self._arms) - 1) // 2)
-        comparable = (m for m in view.metrics if m.primary and self._arms)
-        self._best = {
-            m: self._best_of(m, self._arms)
-            for m in comparable
-            if all(self._ratio(m, n, n) for n in self._arms)
-        }
+        primary = (metric for metric in view.metrics if metric.primary and arms)
+        comparable = (m for m in primary if all(self._ratio(m, n, n) for n in arms))
+        self._best = {metric: self._best_of(metric, arms) for metric in comparable}
 
     def rows(self) -> Iterator[SweepRow]:
         for metric, best in self._best.items():

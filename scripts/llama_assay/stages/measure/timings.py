@@ -1,5 +1,6 @@
-"""A measurement set as samples, cells and comparisons."""
+"""A measurement set as samples, cells, requests and comparisons."""
 
+import itertools
 import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ import pandas as pd
 
 from llama_assay.drivers.serving.replies import Reply
 from llama_assay.plan.views import MetricQuestion, TimedView
-from llama_assay.stages.measure import ComparisonRow
+from llama_assay.stages.measure import ComparisonRow, RequestRow
 from llama_assay.stages.measure.samples import Measurement
 from llama_assay.stages.output import WRONG
 from llama_assay.stages.output.findings import Outputs
@@ -65,12 +66,11 @@ class Timings:
             ),
             dtype=object,
         )
-        metrics = pd.DataFrame(map(dict, view.metrics), dtype=object).rename(
-            columns={"name": "metric"}
-        )
+        metrics = pd.DataFrame(map(dict, view.metrics), dtype=object)
         arms = [(n, arm.name, self.outputs.of_arm(n)) for n, arm in enumerate(view.arms)]
         return (
-            metrics.reset_index(names="place")
+            metrics.rename(columns={"name": "metric"})
+            .reset_index(names="place")
             .merge(values, on=["run", "slot"])
             .merge(
                 pd.DataFrame(arms, columns=["number", "arm", "output"], dtype=object), on="number"
@@ -85,18 +85,32 @@ class Timings:
 
         def summary(values: list[float]) -> dict[str, float | None]:
             found = estimate(values, rank if len(values) == rounds else 0)
-            spread = {"stdev": statistics.stdev(values) if values[1:] else None}
-            return {
-                "n": len(values),
-                **vars(found),
-                **spread,
-                "min": min(values),
-                "max": max(values),
-            }
+            stdev = statistics.stdev(values) if values[1:] else None
+            return dict(vars(found), n=len(values), stdev=stdev, min=min(values), max=max(values))
 
         groups = samples.groupby(["place", "number"])
         summaries = pd.DataFrame(map(summary, groups["value"].agg(list)), dtype=object)
         return groups.first().reset_index().join(summaries)
+
+    def requests(self) -> Iterator[RequestRow]:
+        view = self.view
+        places = itertools.product(view.workloads.items(), enumerate(view.arms))
+        for (workload, metric), (n, arm) in places:
+            for number, each in enumerate(self.measurement.rounds, 1):
+                for place, reply in enumerate(each.runs[metric.run].readings[n].replies, 1):
+                    yield RequestRow(
+                        experiment=view.name,
+                        set=view.measurement.key,
+                        workload=workload,
+                        arm=arm.name,
+                        round=number,
+                        request=place,
+                        ttft=reply.ttft,
+                        e2e=reply.e2e,
+                        tokens=reply.tokens,
+                        fault=reply.fault or "",
+                        **reply.model_dump(exclude={"ended", "arrivals", "error"}),
+                    )
 
     def comparisons(self) -> Iterator[ComparisonRow]:
         for comparison in self.view.comparisons:
@@ -155,9 +169,7 @@ def _notes(ratio: Estimate | None, margin: float, needed: int | None) -> Iterato
         yield "too few rounds for an interval; one comparison needs 6"
     elif ratio.noise_floor > margin:
         yield f"the noise floor, ±{ratio.noise_floor:.1%}, exceeds the margin"
-    if needed:
-        yield (
-            f"about {needed} rounds would settle it"
-            if needed <= 1000
-            else "too near the margin to settle"
-        )
+    if needed and needed <= 1000:
+        yield f"about {needed} rounds would settle it"
+    elif needed:
+        yield "too near the margin to settle"

@@ -4,23 +4,25 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from llama_assay.drivers import driver_of
+from llama_assay.drivers.serving.replies import FEWEST_FOR_P99
 from llama_assay.llamacpp import bench
 from llama_assay.plan.views import ArmView, TimedView
 from llama_assay.stages.measure.samples import Measurement
+from llama_assay.stages.measure.timings import Timings
 from llama_assay.stages.probe import LogExpectation
 from llama_assay.stages.stored import Stored
+from llama_assay.store.keys import keyed
 
 BUSY_CPUS = 0.15
 STOLEN_CPUS = 0.05
 DRIFT = 0.05
+LATE_SECONDS = 0.1
 
 
 def of_measurement(view: TimedView, measurement: Measurement) -> Iterator[str]:
-    if len(holds := sorted({each.hold for each in measurement.rounds})) > 1:
-        starts = (
-            next(n for n, r in enumerate(measurement.rounds, 1) if r.hold == hold)
-            for hold in holds[1:]
-        )
+    by_round = [each.hold for each in measurement.rounds]
+    if len(holds := sorted(set(by_round))) > 1:
+        starts = (by_round.index(hold) + 1 for hold in holds[1:])
         yield (
             f"resumed: the rounds come from {len(holds)} holds of the machine, with a break "
             f"before round {', '.join(map(str, starts))}. Each ratio is within one hold; "
@@ -36,16 +38,34 @@ def of_builds(view: TimedView, stored: Stored) -> Iterator[str]:
     """Two builds that came out byte for byte the same have nothing to compare."""
     seen: list[tuple[ArmView, dict[str, str]]] = []
     for arm in view.arms:
-        if (
-            not arm.launch.build
-            or not stored[ref := stored.plan.built[arm.launch.build.identity]].ok
-        ):
+        ref = arm.launch.build and stored.plan.built[arm.launch.build.identity]
+        if not ref or not stored[ref].ok:
             continue
         outputs = stored.results.manifest(ref).outputs
         for other, theirs in seen:
             if other.launch.build != arm.launch.build and outputs == theirs:
                 yield f"builds {other.build} and {arm.build} came out the same, byte for byte"
         seen.append((arm, outputs))
+
+
+def of_requests(timings: Timings) -> Iterator[str]:
+    view, runs = timings.view, timings.measurement.rounds[0].runs
+    for workload, metric in view.workloads.items():
+        if 0 < (count := len(runs[metric.run].readings[0].replies)) < FEWEST_FOR_P99:
+            yield (
+                f"{workload} has {count} requests a round, too few for a p99: its ttft_p99 and "
+                f"e2e_p99 are the slowest request. It takes {FEWEST_FOR_P99}"
+            )
+    first, *others = zip(view.arms, runs[0].readings, strict=True)
+    for arm, reading in others:
+        if reading.hashes and reading.hashes == first[1].hashes:
+            alike = {"build": None}
+            settings = [keyed(a.launch.model_copy(update=alike)) for a in (arm, first[0])]
+            rest = "with the same settings" if settings[0] == settings[1] else "but for settings"
+            yield f"{arm.name} and {first[0].name} are the same artifact, {rest}"
+    replies = (reply for number in range(len(view.arms)) for reply in timings.replies(number))
+    if (late := max((r.sent - r.planned for r in replies), default=0)) > LATE_SECONDS:
+        yield f"the client sent a request {late:.2f} s late, which counts as the server's latency"
 
 
 def _contention(measurement: Measurement) -> Iterator[str]:
@@ -55,9 +75,8 @@ def _contention(measurement: Measurement) -> Iterator[str]:
     # The kernel counts in ticks of 10 ms, which a very short set can be off by.
     if others > BUSY_CPUS * seconds + 0.01 * len(loads):
         yield f"contention: other processes used {others / seconds:.2f} CPUs on average"
-    if (
-        stolen := sum((load.steal_cpus or 0) * load.seconds for load in loads) / seconds
-    ) > STOLEN_CPUS:
+    stolen = sum((load.steal_cpus or 0) * load.seconds for load in loads) / seconds
+    if stolen > STOLEN_CPUS:
         yield f"contention: the hypervisor took {stolen:.2f} CPUs on average"
     if throttled := sum(load.throttled_seconds or 0 for load in loads):
         yield f"throttling: the cgroup's CPU limit held us back for {throttled:.1f} s"
@@ -68,9 +87,8 @@ def _drift(view: TimedView, measurement: Measurement) -> Iterator[str]:
         values = measurement.values(metric.run, metric.slot, 0) or ()
         if (third := len(values) // 3) < 2 or (early := statistics.median(values[:third])) <= 0:
             continue
-        if abs(change := statistics.median(values[-third:]) / early - 1) > DRIFT and _has_trend(
-            values
-        ):
+        change = statistics.median(values[-third:]) / early - 1
+        if abs(change) > DRIFT and _has_trend(values):
             yield (
                 f"drift: {view.arms[0].name}'s {metric.workload} {metric.name} moved by "
                 f"{change:+.0%} from the first rounds to the last. Ratios are within rounds; "
@@ -86,14 +104,11 @@ def _has_trend(values: Sequence[float]) -> bool:
 
 def _too_many_threads(view: TimedView, measurement: Measurement) -> Iterator[str]:
     host = measurement.holds[0].host
+    usable = host.usable_cpus
     for arm, reading in zip(view.arms, measurement.rounds[0].runs[0].readings, strict=True):
         said = (reading.settings.get(name, "") for name in ("n_threads", "n_threads_batch"))
-        threads = max(
-            [arm.launch.threads or 0, *(int(count) for count in said if count.isdecimal())]
-        )
-        limit = min(
-            len(arm.launch.cpus) or host.usable_cpus, host.layout.cpu_limit or host.usable_cpus
-        )
+        threads = max([arm.launch.threads or 0, *map(int, filter(str.isdecimal, said))])
+        limit = min(len(arm.launch.cpus) or usable, host.layout.cpu_limit or usable)
         if threads > limit:
             yield f"arm {arm.name} runs {threads} threads, above the CPU limit of {limit:g}"
 
@@ -112,10 +127,8 @@ def _unasked_differences(view: TimedView, measurement: Measurement) -> Iterator[
 
 def _asked(view: TimedView, arm: ArmView, setting: str) -> list[object]:
     """All that the study says about one setting of an arm."""
-    known = driver_of(view.setup).settings
-    given = [
-        pair for pair in bench.flags(arm.launch.args) if pair[0] in known.get(setting, (pair[0],))
-    ]
+    known, flags = driver_of(view.setup).settings, bench.flags(arm.launch.args)
+    given = [pair for pair in flags if pair[0] in known.get(setting, (pair[0],))]
     if not setting.startswith("n_threads"):
         return [given]
     part = arm.part(LogExpectation)

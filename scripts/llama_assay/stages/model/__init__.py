@@ -6,6 +6,8 @@ from typing import Literal
 from llama_assay.plan.inputs import BuildUse, Checkout, Fetched, UserFile
 from llama_assay.store.keys import Recipe, Ref, Unkeyed
 
+MODEL, CORPUS = "model.gguf", "corpus.txt"
+
 
 class ModelRecipe(Recipe):
     bulky = True
@@ -77,7 +79,7 @@ class RandomRecipe(ModelRecipe):
 
 
 class CorpusRecipe(ModelRecipe):
-    maker = "corpus:make"
+    maker = "fetch:make_corpus"
     any_host = True
     stage: Literal["corpus"] = "corpus"
     file: Fetched | None = None

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from llama_assay.errors import StageError
 from llama_assay.llamacpp import building
 from llama_assay.plan.context import Context
-from llama_assay.stages.model import ConvertRecipe, EnvironmentRecipe
-from llama_assay.stages.model.quantize import MODEL, require_gguf
+from llama_assay.stages.model import MODEL, ConvertRecipe, EnvironmentRecipe
+from llama_assay.stages.model.quantize import require_gguf
 from llama_assay.stages.source.git import Git, checked_out, stored_repository
 from llama_assay.system import environment
 
@@ -18,28 +18,19 @@ _PACKAGES = "packages"
 def make_environment(recipe: EnvironmentRecipe, context: Context) -> None:
     """A folder of packages: unlike a virtual environment, it still works after a move."""
     locked, torch_file = map(context.user_file, recipe.requirements)
-    pip = [
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--no-compile",
-        "--no-input",
-        "--progress-bar=off",
-    ]
-    pip += ["--no-warn-conflicts", "--target", str(context.draft.folder / _PACKAGES)]
-    env = environment.for_fetching()
+    install = ["install", "--no-compile", "--no-warn-conflicts"]
+    install += ["--target", str(context.draft.folder / _PACKAGES)]
     context.log.say("installing torch and transformers, about 1 GB")
-    context.log.run([*pip, "--no-deps", "--require-hashes", "-r", locked], env)
+    context.run_pip(*install, "--no-deps", "--require-hashes", "-r", locked)
     torch = next(line for line in torch_file.read_text().splitlines() if line.startswith("torch=="))
     for attempt in _ways_to_cpu_torch(torch, recipe, context):
         try:
-            context.log.run([*pip, "--no-deps", *attempt], env)
+            context.run_pip(*install, "--no-deps", *attempt)
             return
         except StageError as error:
             context.log.note(str(error))
     context.warn("no CPU build of torch was found, so the CUDA build was installed: several GB")
-    context.log.run([*pip, torch], env)
+    context.run_pip(*install, torch)
 
 
 def _ways_to_cpu_torch(

@@ -1,9 +1,10 @@
-"""The stages that bring a file in: local, download and hub."""
+"""The stages that bring a file in: local, download, hub and corpus."""
 
 import contextlib
 import hashlib
 import shutil
 import sys
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import requests
@@ -12,13 +13,14 @@ import tenacity
 from llama_assay.errors import StageError
 from llama_assay.llamacpp import building
 from llama_assay.plan.context import Context
-from llama_assay.stages.model import DownloadRecipe, HubRecipe, LocalRecipe
+from llama_assay.stages.model import CORPUS, CorpusRecipe, DownloadRecipe, HubRecipe, LocalRecipe
+from llama_assay.stages.source.git import checked_out
 from llama_assay.system import environment
 from llama_assay.system.process import Command
 from llama_assay.system.progress import Step, transferred
-from llama_assay.text import one_line, redact
+from llama_assay.text import one_line, read_text, redact
 
-_PATIENCE = 60
+_TIMEOUT = 60
 _TRIES = 4
 
 
@@ -51,7 +53,7 @@ def make_download(recipe: DownloadRecipe, context: Context) -> None:
 def _download(url: str, target: Path, context: Context) -> str:
     digest = hashlib.sha256()
     try:
-        with requests.get(url, stream=True, timeout=_PATIENCE) as reply, target.open("wb") as file:
+        with requests.get(url, stream=True, timeout=_TIMEOUT) as reply, target.open("wb") as file:
             if not reply.ok:
                 kind = _Transient if reply.status_code in (429, 500, 502, 503, 504) else StageError
                 raise kind(f"{redact(url)} answered {reply.status_code} {reply.reason}")
@@ -71,13 +73,8 @@ def make_hub(recipe: HubRecipe, context: Context) -> None:
     folder = context.empty_folder()
     wanted = building.split_shards(recipe.file) if recipe.file else building.CONVERTER_INPUTS
     # A process of its own: the library downloads in threads that an interrupt would not end.
-    argv = (
-        sys.executable,
-        "-m",
-        "llama_assay.stages.model.hub",
-        recipe.repository,
-        recipe.revision,
-    )
+    program = (sys.executable, "-m", "llama_assay.stages.model.hub")
+    argv = (*program, recipe.repository, recipe.revision, str(folder), *wanted)
     env = environment.for_fetching() | {"HF_HUB_DISABLE_PROGRESS_BARS": "1"}
 
     def so_far(total: str) -> Step:
@@ -86,7 +83,7 @@ def make_hub(recipe: HubRecipe, context: Context) -> None:
             return transferred(done, int(total) if total.isdecimal() else 0)
         return Step("downloading")
 
-    fetched = context.log.attempt(Command((*argv, str(folder), *wanted), env), so_far)
+    fetched = context.log.attempt(Command(argv, env), so_far)
     name = f"{recipe.repository} at {recipe.revision[:12]}"
     if fetched.fault:
         cause = one_line(fetched.stdout.lstrip("0123456789"))
@@ -101,3 +98,26 @@ def make_hub(recipe: HubRecipe, context: Context) -> None:
         folder.replace(context.draft.folder)
     else:
         raise StageError(f"{name} has no safetensors; for a GGUF there, name it with file")
+
+
+def make_corpus(recipe: CorpusRecipe, context: Context) -> None:
+    """One UTF-8 text, from a file or from files of a pinned source."""
+    files = [context.file(recipe.file)] if recipe.file else _of_source(recipe, context)
+    context.log.write("".join(f"{file}\n" for file in files))
+    text = "\n\n".join(read_text(file, "corpus") for file in files)
+    if "\0" in text or not text.strip():
+        raise StageError(f"the corpus {files[0].name} is empty or is not text")
+    (context.draft.folder / CORPUS).write_text(text, encoding="utf-8")
+
+
+def _of_source(recipe: CorpusRecipe, context: Context) -> list[Path]:
+    assert recipe.checkout
+    root = checked_out(recipe.checkout, context)
+    files = (path for path in root.rglob("*") if path.is_file() and not path.is_symlink())
+    names = sorted(str(path.relative_to(root)) for path in files)
+    chosen = [name for name in names if any(fnmatchcase(name, glob) for glob in recipe.globs)]
+    if recipe.half is not None:
+        chosen = chosen[recipe.half :: 2]
+    if not chosen:
+        raise StageError(f"the source has no files like {', '.join(recipe.globs)}; name a corpus")
+    return [root / name for name in chosen]

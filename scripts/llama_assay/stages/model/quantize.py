@@ -7,10 +7,8 @@ from llama_assay.errors import StageError
 from llama_assay.llamacpp import building, perplexity
 from llama_assay.llamacpp.scan.model import ScanError, scan_model
 from llama_assay.plan.context import Context
-from llama_assay.stages.model import ImatrixRecipe, QuantizeRecipe
-from llama_assay.stages.model.corpus import CORPUS
+from llama_assay.stages.model import CORPUS, MODEL, ImatrixRecipe, QuantizeRecipe
 
-MODEL = "model.gguf"
 _IMATRIX = "imatrix.gguf"
 
 
@@ -48,9 +46,8 @@ def make(recipe: QuantizeRecipe, context: Context) -> None:
 
 def require_gguf(path: Path, tool: str, last_words: str = "") -> None:
     if not path.is_file() or not path.stat().st_size:
-        raise StageError(
-            ": ".join(filter(None, (f"{tool} exited 0 without its result", last_words)))
-        )
+        said = f": {last_words}" if last_words else ""
+        raise StageError(f"{tool} exited 0 without its result{said}")
 
 
 def _require_original(model: Path, *, allowed: bool) -> None:

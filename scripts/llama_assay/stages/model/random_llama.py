@@ -4,8 +4,7 @@ import gguf
 import numpy as np
 
 from llama_assay.plan.context import Context
-from llama_assay.stages.model import RandomRecipe
-from llama_assay.stages.model.quantize import MODEL
+from llama_assay.stages.model import MODEL, RandomRecipe
 
 _LAYERS, _WIDTH, _HIDDEN, _HEADS, _VOCABULARY = 2, 256, 512, 4, 512
 _MATRICES = {

@@ -11,5 +11,5 @@ def add_experiment(found: ExperimentFindings) -> None:
             if not (state := found.stored[expectation.probe]).ok:
                 found.expect(number, "its log", "undetermined", state.reason)
                 continue
-            for check in check_log(expectation, found.stored.results):
-                found.expect(number, check.expected, "pass" if check.met else "fail", check.found)
+            for expected, met, seen in check_log(expectation, found.stored.results):
+                found.expect(number, expected, "pass" if met else "fail", seen)

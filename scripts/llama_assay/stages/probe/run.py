@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 from llama_assay.drivers.runner import Runner
 from llama_assay.plan.context import Context
@@ -23,13 +22,6 @@ class Probe(Record):
     runs: tuple[ProbedRun, ...]
 
 
-@dataclass(frozen=True)
-class LogCheck:
-    expected: str
-    met: bool
-    found: str
-
-
 def make(recipe: ProbeRecipe, context: Context) -> None:
     runner, runs = Runner(recipe.setup, context), []
     for start in (runner.start(recipe.launch, run, "probe") for run in recipe.setup.runs):
@@ -48,29 +40,30 @@ def read_probe(ref: Ref, results: Results) -> Probe:
     return Probe.read(results.verified(ref) / _PROBE)
 
 
-def check_log(expectation: LogExpectation, results: Results) -> Iterator[LogCheck]:
-    """Each expectation has to hold in the run of every workload."""
+def check_log(expectation: LogExpectation, results: Results) -> Iterator[tuple[str, bool, str]]:
+    """What was expected, whether that holds in the run of every workload, and what was found."""
     runs = read_probe(expectation.probe, results).runs
     for pattern in expectation.log:
         lines = [_line_with(pattern, run.output) for run in runs]
         met = None not in lines
-        yield LogCheck(f"log shows {pattern}", met, str(lines[0]) if met else "no such line")
+        yield f"log shows {pattern}", met, str(lines[0]) if met else "no such line"
     for pattern in expectation.not_log:
         shown = [line for run in runs if (line := _line_with(pattern, run.output)) is not None]
-        yield LogCheck(f"log does not show {pattern}", not shown, (shown or ["no such line"])[0])
+        yield f"log does not show {pattern}", not shown, (shown or ["no such line"])[0]
     for name, setting, wanted in (
         ("threads", "n_threads", expectation.threads),
         ("batch_threads", "n_threads_batch", expectation.batch_threads),
     ):
         if wanted is not None:
             counts = {run.settings.get(setting, "not in the log") for run in runs}
-            yield LogCheck(f"{name} {wanted}", counts == {str(wanted)}, ", ".join(sorted(counts)))
+            yield f"{name} {wanted}", counts == {str(wanted)}, ", ".join(sorted(counts))
 
 
 def first_unmet(expectations: Iterable[LogExpectation], results: Results) -> str | None:
     for expectation in expectations:
-        for check in (check for check in check_log(expectation, results) if not check.met):
-            return f"arm {expectation.arm}: expected {check.expected}, found {check.found}"
+        for expected, met, found in check_log(expectation, results):
+            if not met:
+                return f"arm {expectation.arm}: expected {expected}, found {found}"
     return None
 
 

@@ -94,9 +94,7 @@ def _rows(view: QualityPart, stored: Stored) -> Iterator[QualityRow]:
 def _with_difference(row: QualityRow, ours: Score, theirs: Score) -> QualityRow:
     mean, reach = mean_difference(ours.chunk_losses, theirs.chunk_losses)
     if not math.isfinite(mean):
-        return replace(
-            row, verdict="broken" if not math.isfinite(ours.perplexity) else NOT_RESOLVED
-        )
+        return replace(row, verdict=NOT_RESOLVED if math.isfinite(ours.perplexity) else "broken")
 
     def in_perplexity(loss: float) -> float:
         return theirs.perplexity * math.expm1(min(loss, 700))

@@ -6,7 +6,7 @@ from llama_assay.errors import StageError
 from llama_assay.llamacpp import perplexity
 from llama_assay.llamacpp.building import PERPLEXITY
 from llama_assay.plan.context import Context
-from llama_assay.stages.model.corpus import CORPUS
+from llama_assay.stages.model import CORPUS
 from llama_assay.stages.quality import QualityRecipe, ReferenceRecipe
 from llama_assay.system.process import Finished
 
@@ -17,9 +17,8 @@ _LOGITS = "logits.bin"
 @perplexity.again_if_cut_short
 def make_reference(recipe: ReferenceRecipe, context: Context) -> None:
     corpus, logits = context.folder(recipe.corpus) / CORPUS, context.draft.folder / _LOGITS
-    finished = _score(
-        recipe, perplexity.record_arguments(str(corpus), recipe.chunks, str(logits)), context
-    )
+    mode = perplexity.record_arguments(str(corpus), recipe.chunks, str(logits))
+    finished = _score(recipe, mode, context)
     score = perplexity.read_recorded(finished.stdout, finished.output)
     if not math.isfinite(score.perplexity):
         raise StageError(f"the reference's perplexity is {score.perplexity}")
@@ -35,9 +34,8 @@ def make_quality(recipe: QualityRecipe, context: Context) -> None:
     reference = context.folder(recipe.reference)
     chunks = len(perplexity.Score.read(reference / SCORE).chunk_losses)
     finished = _score(recipe, perplexity.compare_arguments(str(reference / _LOGITS)), context)
-    perplexity.read_compared(finished.stdout, finished.output, chunks).write(
-        context.draft.folder / SCORE
-    )
+    score = perplexity.read_compared(finished.stdout, finished.output, chunks)
+    score.write(context.draft.folder / SCORE)
 
 
 def _score(recipe: ReferenceRecipe | QualityRecipe, mode: list[str], context: Context) -> Finished:

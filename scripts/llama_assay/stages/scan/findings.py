@@ -39,14 +39,13 @@ def _as_users_build(cpu: TargetCpu, options: Mapping[str, str]) -> dict[str, str
 
 def _paths(name: str, scanned: ScannedModel, prediction: Prediction) -> FastPathsRow:
     total = max(scanned.tensor_bytes, 1)
+    shares = (f"{kind} {size / total:.1%}" for kind, size in scanned.bytes_by_type.items())
     return FastPathsRow(
         model=name,
         cpu=prediction.cpu.name,
         commit=prediction.commit,
         bytes=scanned.tensor_bytes,
-        types=", ".join(
-            f"{kind} {size / total:.1%}" for kind, size in scanned.bytes_by_type.items()
-        ),
+        types=", ".join(shares),
         kleidiai=prediction.share("kleidiai"),
         amx=prediction.share("amx"),
         repack=prediction.share("repack"),
@@ -83,6 +82,7 @@ def _scanned(view: ScanPart, stored: Stored) -> Iterator[FastPathsRow]:
 def _audited(view: AuditPart, stored: Stored) -> Iterator[FastPathsRow]:
     if not stored[view.audit].ok:
         return
+    commit = view.commit or NEWEST.commit
     for found in Audit.read(stored.file(view.audit, AUDIT)).rows:
         if found.scanned is None:
             yield FastPathsRow(
@@ -90,7 +90,5 @@ def _audited(view: AuditPart, stored: Stored) -> Iterator[FastPathsRow]:
             )
             continue
         for cpu in [TargetCpu.named(name) for name in view.cpus] or [_host(stored)]:
-            prediction = predict(
-                found.scanned, cpu, view.commit or NEWEST.commit, _as_users_build(cpu, {})
-            )
+            prediction = predict(found.scanned, cpu, commit, _as_users_build(cpu, {}))
             yield _paths(found.model, found.scanned, prediction)

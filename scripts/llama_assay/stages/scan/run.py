@@ -1,7 +1,5 @@
 """The scan, load and audit stages: what is needed to predict a fast path, and to check that."""
 
-from pathlib import Path
-
 from llama_assay.llamacpp import bench, building
 from llama_assay.llamacpp.scan.audit import AuditRow, audit
 from llama_assay.llamacpp.scan.model import scan_model
@@ -19,7 +17,7 @@ class Audit(Record):
 
 
 def make_scan(recipe: ScanRecipe, context: Context) -> None:
-    path: Path = context.file(recipe.model)
+    path = context.file(recipe.model)
     context.log.note(f"reading the header of {path}")
     scan_model(path).model_copy(update={"model": path.name}).write(context.draft.folder / HEADER)
 

@@ -46,7 +46,7 @@ class PatchRecipe(_OfSource):
 
 
 class CheckRecipe(_OfSource):
-    maker = "check:make"
+    maker = "patch:make_check"
     stage: Literal["check"] = "check"
     checkout: Checkout
     patches: tuple[Patch, ...]

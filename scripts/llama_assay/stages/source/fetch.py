@@ -2,9 +2,7 @@
 
 import re
 import shutil
-import sys
 import tarfile
-from collections.abc import Iterator
 from pathlib import Path
 
 from llama_assay.errors import StageError
@@ -43,7 +41,7 @@ def _take(origin: Origin, commit: str, context: Context) -> None:
     git = Git(context.draft.folder / REPOSITORY, context.log)
     shutil.rmtree(git.folder, ignore_errors=True)
     git.create()
-    address = origin.git or _holder(_download(origin, context), commit, context)
+    address = origin.git or _unpack(_download(origin, context), commit, context)
     try:
         _fetch(git, "--depth=1", "--", address, commit)
     except StageError as error:
@@ -77,30 +75,16 @@ def _download(origin: Origin, context: Context) -> Path:
     # With the hash in the requirement, pip checks it before it runs any of the archive's code.
     (folder / "wanted.txt").write_text(f"{origin.sdist} --hash=sha256:{origin.sha256}\n")
     package = str(origin.sdist).partition("==")[0]
-    pip = [sys.executable, "-m", "pip", "download", "--no-deps", "--no-binary", package]
-    options: list[str | Path] = [
-        "--progress-bar=off",
-        "--no-input",
-        "-r",
-        folder / "wanted.txt",
-        "-d",
-        folder / "got",
-    ]
-    context.log.run([*pip, *options], environment.for_fetching(), folder)
+    files = (f"--requirement={folder / 'wanted.txt'}", f"--dest={folder / 'got'}")
+    context.run_pip("download", "--no-deps", "--no-binary", package, *files, cwd=folder)
     archive = next((folder / "got").iterdir())
     if sha256_file(archive) != origin.sha256:
         raise StageError(f"{archive.name} does not have the pinned SHA-256")
     return archive
 
 
-def _holder(archive: Path, commit: str, context: Context) -> Path:
-    for repository in _unpack(archive, context):
-        if not repository.attempt("cat-file", "-e", commit).fault:
-            return repository.folder
-    raise StageError(f"{archive.name} holds no git repository with that commit; was the pin moved?")
-
-
-def _unpack(archive: Path, context: Context) -> Iterator[Git]:
+def _unpack(archive: Path, commit: str, context: Context) -> Path:
+    """The archive's repository that has the commit."""
     repositories: dict[str, Git] = {}
     try:
         with tarfile.open(archive, "r|*") as members:
@@ -116,4 +100,7 @@ def _unpack(archive: Path, context: Context) -> Iterator[Git]:
                     shutil.copyfileobj(content, file)
     except (tarfile.TarError, EOFError) as error:
         raise StageError(f"{archive.name} cannot be unpacked: {error}") from None
-    yield from repositories.values()
+    for repository in repositories.values():
+        if not repository.attempt("cat-file", "-e", commit).fault:
+            return repository.folder
+    raise StageError(f"{archive.name} holds no git repository with that commit; was the pin moved?")

@@ -1,4 +1,4 @@
-"""git, deaf to the user's settings, so that a tree is the same for everyone."""
+"""git, without the user's settings, so that a tree is the same for everyone."""
 
 import os
 from dataclasses import dataclass

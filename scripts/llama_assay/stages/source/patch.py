@@ -1,13 +1,14 @@
-"""The patch stage: a series applied to a commit, kept as the git objects that it adds."""
+"""The patch and check stages. A series applied to a commit is kept as the git objects it adds."""
 
 import re
+import shlex
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from llama_assay.errors import BadPatch, StageError
 from llama_assay.plan.context import Context
-from llama_assay.stages.source import Patch, PatchRecipe
+from llama_assay.stages.source import CheckRecipe, Patch, PatchRecipe
 from llama_assay.stages.source.git import Git, stored_repository
 from llama_assay.study.patches import touched_files
 from llama_assay.system.process import Finished
@@ -24,7 +25,7 @@ def make(recipe: PatchRecipe, context: Context) -> None:
     git("read-tree", recipe.checkout.commit)
     trees = [git("write-tree")]
     for patch in recipe.patches:
-        apply(patch, git, context.empty_folder(), "--cached")
+        _apply(patch, git, context.empty_folder(), "--cached")
         trees.append(git("write-tree"))
         if trees[-1] == trees[-2]:
             raise BadPatch(f"the patch {patch.name} changes nothing")
@@ -35,11 +36,30 @@ def make(recipe: PatchRecipe, context: Context) -> None:
     (folder / TREE).write_text(f"{trees[-1]}\n")
 
 
-def apply(patch: Patch, git: Git, scratch: Path, target: str) -> None:
+def make_check(recipe: CheckRecipe, context: Context) -> None:
+    """Anyone who clones the commit and applies the series must get our tree."""
+    scratch, commit = context.draft.scratch, recipe.checkout.commit
+    # Objects of its own, each hashed on arrival, and real files: nothing of the patch stage's.
+    clone = Git(scratch / "clone.git", context.log, scratch / "clone").create()
+    origin = stored_repository(recipe.checkout, context).resolve()
+    # In a shared store it may be another user's. Its manifest has just vouched for it.
+    serve = shlex.join(["git", "-c", f"safe.directory={origin}", "upload-pack"])
+    clone("fetch", "--quiet", "--depth=1", f"--upload-pack={serve}", "--", origin, commit)
+    clone("-c", "checkout.workers=0", "checkout", "--quiet", "--detach", commit)
+    for each in recipe.patches:
+        _apply(each, clone, context.empty_folder(), "--index")
+    tree = clone.tree_of_files()
+    expected = (context.folder(recipe.patched) / TREE).read_text().strip()
+    if tree != expected:
+        raise BadPatch(f"a fresh clone with the patches gives tree {tree}, and ours is {expected}")
+    context.log.note(f"a fresh clone of {commit} with the patches gives our tree, {tree}")
+    (context.draft.folder / TREE).write_text(f"{tree}\n")
+
+
+def _apply(patch: Patch, git: Git, scratch: Path, target: str) -> None:
     file = scratch / "patch.diff"
-    file.write_bytes(
-        _COPY_AND_FILE.sub(lambda pair: _known(pair, git), patch.diff).encode("latin-1")
-    )
+    diff = _COPY_AND_FILE.sub(lambda pair: _known(pair, git), patch.diff)
+    file.write_bytes(diff.encode("latin-1"))
     git.log.note(f"applying {patch.name}, SHA-256 {patch.sha256}")
     options = [target, "--whitespace=nowarn", f"-p{_depth(patch.diff, git)}"]
     if not re.search(r"^ ", patch.diff, re.M):
