@@ -17,8 +17,8 @@ from markdown_it import MarkdownIt
 from lab import ROOT, QuickLab, shell, speeds
 from llama_assay.plan.views import Plan
 from llama_assay.report import charts, layout, markdown, webpage
+from llama_assay.report.charts import BAND, VERDICTS
 from llama_assay.report.drawing import svg
-from llama_assay.report.drawing.styles import BAND, VERDICTS
 from llama_assay.report.markup import Figure, Page, Table
 from llama_assay.report.publish import publish
 from llama_assay.stages.dispatch import DispatchRow
@@ -146,7 +146,7 @@ def test_the_forest_says_what_the_table_says(ran):
 
 def test_an_interval_and_the_margin_are_drawn_where_the_axis_says(findings):
     row = replace(findings.tables[ComparisonRow][0], ratio=2, low=0.5, high=5, verdict="worse")
-    chart = charts.Forest("", (charts.Ratios("m", "higher", "b", (row,)),), 0.5, (0.2, 10))
+    chart = charts.Forest("", [row], {row.metric: "higher"}, 0.5, (0.2, 10))
     drawing = ElementTree.fromstring(svg.draw(chart, "c"))
     ticks = {text.text: float(text.get("x", 0)) for text in drawing.iter("text")}
 
@@ -171,10 +171,10 @@ def test_rounds_hold_every_sample_with_the_load_and_the_breaks(findings):
     figure = figures(findings, charts.Rounds)[0]
     chart = figure.charts[0]
     assert figure.legend == ("base", SVG, LONG, "cheat (wrong output)")
-    assert [(p.x, p.y) for p in chart.series[1].points] == [(n, 200) for n in range(1, 7)]
-    assert [series.points[0].flawed for series in chart.series] == [False, False, False, True]
-    assert [point.y for point in chart.load] == [1.25, 1.5, 1.75, 2, 2.25, 2.5]
-    assert chart.breaks == (5,)
+    assert [(p.x, p.y) for p in chart.series[1]] == [(n, 200) for n in range(1, 7)]
+    assert [series[0].flawed for series in chart.series] == [False, False, False, True]
+    assert list(chart.load.values()) == [1.25, 1.5, 1.75, 2, 2.25, 2.5]
+    assert chart.breaks == [5]
     text = markdown.render(*layout.for_pull_request(findings))
     assert "Other processes took up to 1.50 CPUs" in text
 
@@ -182,19 +182,19 @@ def test_rounds_hold_every_sample_with_the_load_and_the_breaks(findings):
 def test_a_thread_curve_joins_only_arms_that_are_otherwise_alike(findings):
     figure, swept = figures(findings, charts.Curves)
     assert swept.legend == ("a X=0", "a X=5")
-    assert [(p.x, p.y) for p in swept.charts[0].series[1].points] == [(1, 15), (2, 25), (8, 85)]
+    assert [(p.x, p.y) for p in swept.charts[0].series[1]] == [(1, 15), (2, 25), (8, 85)]
     (series,) = figure.charts[0].series
     assert figure.legend == ("one, four",)
-    assert [(p.x, p.y, p.y_range) for p in series.points] == [(1, 1, None), (4, 4, None)]
+    assert [(p.x, p.y, p.y_range) for p in series] == [(1, 1, None), (4, 4, None)]
 
 
 def test_a_lost_request_keeps_its_curve_under_the_top(ran, findings):
     (figure,) = figures(findings, charts.Shares)
     sound, busy = figure.charts[1].series
     assert figure.legend == ("sound", "busy (lost requests)")
-    assert [point.y for point in busy.points] == [0.25, 0.5, 0.75]
+    assert [point.y for point in busy] == [0.25, 0.5, 0.75]
     times = sorted(float(row["e2e"]) for row in ran.table("requests", arm="sound"))
-    assert [point.x for point in sound.points] == pytest.approx(times)
+    assert [point.x for point in sound] == pytest.approx(times)
 
 
 def test_speed_stands_against_the_divergence_from_the_reference(findings):
@@ -207,7 +207,7 @@ def test_speed_stands_against_the_divergence_from_the_reference(findings):
     lossy = replace(score, model="n", verdict="worse", kl_divergence=0.5, kl_divergence_error=0.25)
     findings.tables[QualityRow][:] += [score, lossy]
     (figure,) = figures(findings, charts.Scatter)
-    points = [series.points[0] for series in figure.charts[0].series]
+    points = [series[0] for series in figure.charts[0].series]
     medians = [cell.median for cell in findings.tables[CellRow] if cell.metric == "throughput"]
     assert [(p.x, p.y) for p in points] == [(0, medians[0]), (0.5, medians[1])]
     assert points[1].x_range == (0.25, 0.75)

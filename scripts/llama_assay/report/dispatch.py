@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from llama_assay.plan.views import ExperimentView
-from llama_assay.report.markup import Entry, Page, judged, number
+from llama_assay.report.markup import Entry, Page, grouped, judged, number
 from llama_assay.stages.dispatch import CompatibilityRow, DispatchRow, LevelsRow, TracePart
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.measure import CellRow, ComparisonRow
@@ -46,9 +46,7 @@ def _levels(page: Page, view: ExperimentView, levels: list[LevelsRow], tables: T
         }
         for row in levels
     )
-    holders: defaultdict[str, dict[str, None]] = defaultdict(dict)
-    for each in (row for row in levels if row.built):
-        holders[each.built][each.arm] = None
+    holders = grouped(dict.fromkeys((row.built, row.arm) for row in levels if row.built))
     page.bullets(f"Built into {', '.join(arms)}: {built}" for built, arms in holders.items())
 
 
@@ -61,23 +59,21 @@ def _matrix(page: Page, cells: list[CompatibilityRow]) -> None:
     page.bullets(f"{c.arm} on {c.cpu}: {c.result} ({c.reason})" for c in cells if c.reason)
 
 
-def write_map(page: Page, findings: Findings) -> None:
-    write_counts(page, findings, " Each bar is drawn against the greatest count of its own row.")
-
-
-def write_counts(page: Page, findings: Findings, key: str = "") -> None:
+def write_counts(page: Page, findings: Findings, *, with_bars: bool = False) -> None:
     if not findings.tables[DispatchRow]:
         return
     page.heading(2, "Dispatch map")
     page.line(
         "Exact entries, from runs that were not timed. An entry is a row or a chunk, not an amount "
-        "of work: counts do not compare across families." + key
+        "of work: counts do not compare across families."
+        + " Each bar is drawn against the greatest count of its own row."
+        * with_bars
     )
     for view in findings.plan.experiments:
-        traced = [row for row in findings.tables.of(DispatchRow, view.name) if row.cpu == view.cpu]
-        for workload in dict.fromkeys(row.workload for row in traced):
+        traced = (row for row in findings.tables.of(DispatchRow, view.name) if row.cpu == view.cpu)
+        for workload, rows in grouped((row.workload, row) for row in traced).items():
             page.heading(3, f"{view.name}: {workload}" + f" on {view.cpu}" * view.emulated)
-            _changes(page, view, [row for row in traced if row.workload == workload])
+            _changes(page, view, rows)
 
 
 def _changes(page: Page, view: ExperimentView, traced: list[DispatchRow]) -> None:
@@ -92,20 +88,17 @@ def _changes(page: Page, view: ExperimentView, traced: list[DispatchRow]) -> Non
     arms = [arm.name for arm in view.arms]
     own_symbols = any(part.own_symbols for part in view.arms[0].parts_of(TracePart))
 
-    def cell(arm: str, name: str, hits: Counter[str]) -> str:
+    def cell(arm: str, name: str, hits: Counter[str]) -> Entry:
+        """Shaded against the greatest count of its own row, since rows do not compare."""
         absent = "no symbol" if own_symbols and arm not in hits else ""
-        return unknown.get((arm, "")) or unknown.get((arm, name)) or absent or f"{hits[arm]:,}"
-
-    def shaded(arm: str, name: str, hits: Counter[str]) -> Entry:
-        """Against the most of its own row, since rows do not compare."""
-        if (text := cell(arm, name, hits)) != f"{hits[arm]:,}":
-            return Entry(text, tone="unknown")
-        return Entry(text, fill=hits[arm] / max(1, *hits.values()) if hits else 0)
+        if reason := unknown.get((arm, "")) or unknown.get((arm, name)) or absent:
+            return Entry(reason, tone="unknown")
+        return Entry(f"{hits[arm]:,}", fill=hits[arm] / max([1, *hits.values()]))
 
     def line(name: str, hits: Counter[str]) -> list[str | Entry]:
-        return [name, *(shaded(arm, name, hits) for arm in arms)]
+        return [name, *(cell(arm, name, hits) for arm in arms)]
 
-    wrong = {row.arm for row in traced if row.output == "wrong"}
+    wrong = {row.arm for row in traced if row.output == WRONG}
     titles = [f"{arm} (wrong output)" if arm in wrong else arm for arm in arms]
     page.table(
         ("family", *titles), [line(*item) for item in families.items()] or [line("any", Counter())]

@@ -1,30 +1,16 @@
 """Which sections each form of the report has, and in what order."""
 
-from llama_assay.report import (
-    cells,
-    dispatch,
-    latency,
-    limits,
-    models,
-    provenance,
-    rounds,
-    summary,
-    threads,
-    verdicts,
-)
+from llama_assay.report import cells, dispatch, figures, limits, models, provenance, verdicts
 from llama_assay.report.markup import Page
 from llama_assay.stages.findings import Findings
 
 
 def for_terminal(findings: Findings) -> Page:
     page = Page()
-    for section in (
-        verdicts.write,
-        dispatch.write_levels,
-        models.write,
-        verdicts.write_plain_tables,
-    ):
-        section(page, findings)
+    verdicts.write(page, findings)
+    dispatch.write_levels(page, findings)
+    models.write(page, findings)
+    verdicts.write_plain_tables(page, findings)
     return page
 
 
@@ -32,39 +18,34 @@ def for_pull_request(findings: Findings) -> list[Page]:
     """Each page gets its share of the room, so long verdicts cannot crowd out their limits."""
     found, caveats, command, detail, earlier = pages = [Page() for _ in range(5)]
     found.heading(1, "llama-assay report")
-    summary.write(found, findings)
+    verdicts.write_summary(found, findings)
     verdicts.write(found, findings)
     limits.write(caveats, findings)
     provenance.write_command(command, findings)
-    for title, section in (
-        ("Each arm's own numbers", cells.write),
-        ("Kernels: built, selected and entered", dispatch.write_levels),
-        ("Kernel counts", dispatch.write_counts),
-        ("Models and quality", models.write),
-        ("Other findings", verdicts.write_plain_tables),
-        ("Pins", provenance.write_pins),
-    ):
-        section(detail.fold(title), findings)
+    cells.write(detail.fold("Each arm's own numbers"), findings)
+    dispatch.write_levels(detail.fold("Kernels: built, selected and entered"), findings)
+    dispatch.write_counts(detail.fold("Kernel counts"), findings)
+    models.write(detail.fold("Models and quality"), findings)
+    verdicts.write_plain_tables(detail.fold("Other findings"), findings)
+    provenance.write_pins(detail.fold("Pins"), findings)
     provenance.write_superseded(earlier, findings)
     return pages
 
 
 def for_browser(findings: Findings) -> Page:
     page = Page()
-    for section in (summary.write, verdicts.write, rounds.write):
-        section(page, findings)
+    verdicts.write_summary(page, findings)
+    verdicts.write(page, findings)
+    figures.write_rounds(page, findings)
     cells.write(page.fold("Each arm's own numbers"), findings)
-    for section in (
-        threads.write,
-        dispatch.write_map,
-        dispatch.write_levels,
-        models.write,
-        latency.write,
-        verdicts.write_plain_tables,
-        limits.write,
-        provenance.write_command,
-    ):
-        section(page, findings)
+    figures.write_threads(page, findings)
+    dispatch.write_counts(page, findings, with_bars=True)
+    dispatch.write_levels(page, findings)
+    models.write(page, findings)
+    figures.write_latency(page, findings)
+    verdicts.write_plain_tables(page, findings)
+    limits.write(page, findings)
+    provenance.write_command(page, findings)
     page.heading(2, "Provenance")
     provenance.write_pins(page, findings)
     provenance.write_artifacts(page, findings)

@@ -1,11 +1,11 @@
 """What this measurement cannot say, drawn from what was recorded of it."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from llama_assay.plan.launch import Run
 from llama_assay.plan.views import ExperimentView, TimedView
-from llama_assay.report.markup import Page, counted
+from llama_assay.report.markup import Page, counted, grouped
+from llama_assay.report.verdicts import primary_comparisons
 from llama_assay.stages.dispatch import DispatchRow
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.measure import ComparisonRow, MeasureRecipe, SampleRow
@@ -23,10 +23,11 @@ _MOST_NAMES = 8
 def write(page: Page, findings: Findings) -> None:
     plan, tables = findings.plan, findings.tables
     views = {view.name: view for view in plan.experiments}
-    holders: defaultdict[str, list[str]] = defaultdict(list)
-    for state in tables[ExperimentRow]:
-        for text in _of_experiment(views[state.experiment], state, findings):
-            holders[text].append(state.experiment)
+    holders = grouped(
+        (text, state.experiment)
+        for state in tables[ExperimentRow]
+        for text in _of_experiment(views[state.experiment], state, findings)
+    )
     shared = [text for text, names in holders.items() if len(names) == len(views)]
     widest_first = sorted(holders.items(), key=lambda item: -len(item[1]))
     own = [f"{_listed(names)}: {text}" for text, names in widest_first if text not in shared]
@@ -65,7 +66,7 @@ def _of_experiment(view: ExperimentView, state: ExperimentRow, findings: Finding
         yield f"Emulated ({cpus}): that shows which kernels run, and nothing of their speed."
     else:
         yield "Not timed, so nothing is known of its speed."
-    yield from _proofs(view, tables)
+    yield from _checks(view, tables)
 
 
 def _scope(view: TimedView, findings: Findings) -> Iterator[str]:
@@ -96,8 +97,7 @@ def _work(name: str, run: Run) -> str:
 
 
 def _precision(view: TimedView, state: ExperimentRow, tables: Tables) -> Iterator[str]:
-    primary = {(metric.workload, metric.name) for metric in view.metrics if metric.primary}
-    leading = [r for r in tables.of(ComparisonRow, view.name) if (r.workload, r.metric) in primary]
+    leading = primary_comparisons(view, tables)
     floors = [row.noise_floor for row in leading if row.noise_floor is not None]
     rounds = counted(state.rounds or 0, "round")
     if noisy := sum(floor > view.margin for floor in floors):
@@ -137,7 +137,7 @@ def _load(samples: list[SampleRow]) -> Iterator[str]:
         yield f"The cgroup's CPU limit held the arms back in {counted(len(throttled), 'round')}."
 
 
-def _proofs(view: ExperimentView, tables: Tables) -> Iterator[str]:
+def _checks(view: ExperimentView, tables: Tables) -> Iterator[str]:
     checks, comparisons = tables.of(OutputRow, view.name), tables.of(ComparisonRow, view.name)
     if wrong := _listed(row.arm for row in checks if row.output == WRONG):
         yield f"The output of {wrong} is wrong, so its speed is no gain."

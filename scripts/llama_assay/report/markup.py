@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from llama_assay.report.charts import Chart
 from llama_assay.text import one_line, redact
 
 Tone = Literal["", "good", "bad", "even", "open", "unknown"]
+_K = TypeVar("_K")
+_V = TypeVar("_V")
 
 _WORDS: dict[Tone, tuple[str, ...]] = {
     "good": ("better", "KEEP_CANDIDATE", "pass", "runs right"),
@@ -153,3 +155,11 @@ def interval(low: float | None, high: float | None, form: str = "") -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def grouped(pairs: Iterable[tuple[_K, _V]]) -> dict[_K, list[_V]]:
+    """The values of each key, in the order in which they came."""
+    groups: dict[_K, list[_V]] = {}
+    for key, value in pairs:
+        groups.setdefault(key, []).append(value)
+    return groups

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from llama_assay.plan.views import TimedView
-from llama_assay.report import tradeoff
+from llama_assay.report import figures
 from llama_assay.report.markup import Page, interval, judged, number
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.measure import CellRow, ComparisonRow
@@ -120,6 +120,6 @@ def _side_by_side(page: Page, view: TimedView, findings: Findings) -> None:
         wrong = any(cell.arm == arm.name and cell.output == WRONG for cell in cells.values())
         body.append([*line, WRONG * wrong])
     page.heading(2, f"Side by side: {view.name}")
-    tradeoff.write(page, view, findings)
+    figures.write_tradeoff(page, view, findings)
     speeds = [f"{metric.workload} {metric.unit or metric.name}" for metric in metrics]
     page.table(("arm", "path", "size", *speeds, "perplexity", "KL divergence", "output"), body)

@@ -1,10 +1,9 @@
 """Where the numbers come from: the command, the pins, the artifacts, and the sets left out."""
 
 import shlex
-from collections import defaultdict
 from pathlib import Path
 
-from llama_assay.report.markup import Entry, Page, number
+from llama_assay.report.markup import Entry, Page, grouped, number
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.measure import SupersededRow
 from llama_assay.stages.model import ModelRecipe
@@ -96,9 +95,7 @@ def write_pins(page: Page, findings: Findings) -> None:
             if each
         ),
     )
-    hosts: defaultdict[str, list[str]] = defaultdict(list)
-    for name, host in findings.hosts.items():
-        hosts[_host(host)].append(name)
+    hosts = grouped((_host(host), name) for name, host in findings.hosts.items())
     page.bullets(f"{', '.join(names)}: measured on {host}" for host, names in hosts.items())
 
 

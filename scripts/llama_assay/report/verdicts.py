@@ -1,14 +1,17 @@
 """What comes first, in the report and in the terminal: decisions, failures and verdicts."""
 
+from collections import Counter
 from pathlib import Path
+from typing import get_args
 
+from llama_assay.errors import BROKEN, REJECTED, UNDETERMINED
 from llama_assay.plan.views import ExperimentView, TimedView
-from llama_assay.report import forest
-from llama_assay.report.markup import Entry, Page, interval, judged, number
+from llama_assay.report import figures
+from llama_assay.report.markup import Entry, Page, counted, interval, judged, number
 from llama_assay.stages.dispatch import DispatchRow
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.measure import ComparisonRow, GateRow, SweepRow
-from llama_assay.stages.output import SAME, UNCHECKED, OutputRow
+from llama_assay.stages.output import SAME, UNCHECKED, WRONG, OutputRow
 from llama_assay.stages.tables import (
     STEPS,
     DecisionRow,
@@ -19,8 +22,40 @@ from llama_assay.stages.tables import (
     WarningRow,
     kinds,
 )
+from llama_assay.verdicts.verdict import Verdict
 
 _TAILS = ("ttft_p99", "e2e_p99")
+_ENDINGS = {
+    BROKEN: "This study is incomplete: a stage or an arm broke.",
+    REJECTED: "A gate, an expectation or a check failed.",
+    UNDETERMINED: "A gate or a proof is undetermined.",
+}
+
+
+def write_summary(page: Page, findings: Findings) -> None:
+    """The opening lines: how the study ended, and how its comparisons came out."""
+    tables = findings.tables
+    if ending := _ENDINGS.get(findings.exit_code):
+        page.line(ending)
+    elif tables[GateRow]:
+        page.line("Every gate is met.")
+    elif tables[ComparisonRow]:
+        page.line("This study sets no gate, so it has verdicts and no decision.")
+    leading = [row for view in findings.plan.timed for row in primary_comparisons(view, tables)]
+    if leading:
+        tally = Counter[str](row.verdict for row in leading)
+        wrong = sum(row.output == WRONG for row in leading)
+        parts = [judged(word, f"{tally[word]} {word}") for word in get_args(Verdict) if tally[word]]
+        page.line(
+            f"{counted(len(leading), 'comparison')} of primary metrics:",
+            *[each for part in parts for each in ("·", part)][1:],
+            judged(WRONG, f"({wrong} with wrong output)") if wrong else "",
+        )
+
+
+def primary_comparisons(view: TimedView, tables: Tables) -> list[ComparisonRow]:
+    primary = {(metric.workload, metric.name) for metric in view.metrics if metric.primary}
+    return [r for r in tables.of(ComparisonRow, view.name) if (r.workload, r.metric) in primary]
 
 
 def write(page: Page, findings: Findings) -> None:
@@ -53,7 +88,7 @@ def write(page: Page, findings: Findings) -> None:
         else:
             page.line(f"No verdict ({state.status}): {state.reason}")
         _comparisons(page, view, tables)
-        _limits(page, view, tables)
+        _gates(page, view, tables)
         page.bullets(_warnings(view, tables))
 
 
@@ -79,7 +114,7 @@ def _comparisons(page: Page, view: ExperimentView, tables: Tables) -> None:
         if row.metric in primary or row.verdict in ("better", "worse")
     ]
     if isinstance(view, TimedView):
-        forest.write(page, view, shown)
+        figures.write_forest(page, view, shown)
     page.records(
         {
             "workload": row.workload,
@@ -103,7 +138,7 @@ def _comparisons(page: Page, view: ExperimentView, tables: Tables) -> None:
     )
 
 
-def _limits(page: Page, view: ExperimentView, tables: Tables) -> None:
+def _gates(page: Page, view: ExperimentView, tables: Tables) -> None:
     page.records(
         {
             "arm": row.arm,

@@ -9,8 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from llama_assay import __version__
-from llama_assay.report.charts import Chart
-from llama_assay.report.drawing.styles import SERIES
+from llama_assay.report.charts import SERIES, Chart
 from llama_assay.report.markup import Figure, Page, plain
 
 MOST_CHARTS = 60
@@ -24,29 +23,23 @@ class _Panel:
     problem: str = ""
 
 
-class _Easel:
-    """Draws in the page's order, so that what a huge study goes without is its least part."""
+def _panel(chart: Chart, number: int) -> _Panel:
+    try:
+        from llama_assay.report.drawing.svg import draw
 
-    def __init__(self) -> None:
-        self._drawn = 0
-
-    def panels(self, figure: Figure) -> list[_Panel]:
-        room = min(MOST_CHARTS_OF_A_FIGURE, MOST_CHARTS - self._drawn)
-        return [self._panel(chart) for chart in figure.charts[:room]]
-
-    def _panel(self, chart: Chart) -> _Panel:
-        self._drawn += 1
-        try:
-            from llama_assay.report.drawing.svg import draw
-
-            return _Panel(plain(chart.title), Markup(draw(chart, f"chart{self._drawn}")))
-        # A plot is not worth the page, whatever went wrong in it.
-        except Exception as error:
-            return _Panel(plain(chart.title), problem=plain(f"{type(error).__name__}: {error}"))
+        return _Panel(plain(chart.title), Markup(draw(chart, f"chart{number}")))
+    # A plot is not worth the page, whatever went wrong in it.
+    except Exception as error:
+        return _Panel(plain(chart.title), problem=plain(f"{type(error).__name__}: {error}"))
 
 
 def render(page: Page, title: str, folder: Path) -> str:
     """Links start from `folder`, where the file will lie."""
+    numbers = iter(range(1, MOST_CHARTS + 1))
+
+    def panels(figure: Figure) -> list[_Panel]:
+        """Numbers run out in the page's order, so a huge study loses only its last charts."""
+        return list(map(_panel, figure.charts[:MOST_CHARTS_OF_A_FIGURE], numbers))
 
     def href(file: Path | None) -> str:
         return quote(os.path.relpath(file, folder)) if file and file.exists() else ""
@@ -58,16 +51,13 @@ def render(page: Page, title: str, folder: Path) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return (
-        environment.get_template("page.html")
-        .render(
-            page=page,
-            title=plain(title),
-            version=__version__,
-            styles=SERIES,
-            href=href,
-            panels=_Easel().panels,
-            kind=lambda block: type(block).__name__,
-        )
-        .lstrip()
+    html = environment.get_template("page.html").render(
+        page=page,
+        title=plain(title),
+        version=__version__,
+        styles=SERIES,
+        href=href,
+        panels=panels,
+        kind=lambda block: type(block).__name__,
     )
+    return html.lstrip()

@@ -8,9 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from llama_assay.report.charts import Forest
-from llama_assay.report.drawing.styles import BAND, INK, QUIET, VERDICTS, WASH, WIDTH
-from llama_assay.report.markup import number, plain
+from llama_assay.report.charts import BAND, INK, QUIET, VERDICTS, WASH, WIDTH, Forest
+from llama_assay.report.markup import grouped, number, plain
 from llama_assay.stages.measure import ComparisonRow
 from llama_assay.stages.output import WRONG
 
@@ -29,20 +28,21 @@ class _Scale:
 
 
 def draw(chart: Forest) -> Figure:
-    height = sum(_GROUP + _ROW * len(group.rows) for group in chart.groups) + _AXIS
+    groups = grouped(((row.metric, row.baseline), row) for row in chart.rows)
+    height = _GROUP * len(groups) + _ROW * len(chart.rows) + _AXIS
     figure = Figure(figsize=(WIDTH / 72, height / 72), frameon=False)
     axes = figure.add_axes((0, 0, 1, 1), xlim=(0, WIDTH), ylim=(height, 0))
     axes.set_axis_off()
     slack = max((chart.span[1] / chart.span[0]) ** 0.08, 1.005)
     scale = _Scale(chart.span[0] / slack, chart.span[1] * slack)
     top, tracks = 0, []
-    for group in chart.groups:
-        direction = f"{group.better} is better"
-        names = f"{_fitted(group.metric, 16)}, against {_fitted(group.baseline, 20)}"
+    for (metric, baseline), rows in groups.items():
+        direction = f"{chart.better[metric]} is better"
+        names = f"{_fitted(metric, 16)}, against {_fitted(baseline, 20)}"
         axes.text(_LEFT, top + 16, names, color=QUIET, size=10.5)
         axes.text(WIDTH - 2, top + 16, direction, color=QUIET, size=10.5, ha="right")
         top += _GROUP
-        for row in group.rows:
+        for row in rows:
             _row(axes, row, top, scale)
             tracks.append(top + 23)
             top += _ROW

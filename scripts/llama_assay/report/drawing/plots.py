@@ -4,8 +4,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from llama_assay.report.charts import Curves, Plot, Rounds, Scatter, Series, Shares
-from llama_assay.report.drawing.styles import QUIET, SERIES, WIDTH
+from llama_assay.report import charts
+from llama_assay.report.charts import QUIET, SERIES, WIDTH, Curves, Plot, Rounds, Scatter, Shares
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 22, 10, 38
 _PLOT, _LOAD, _GAP = 130, 26, 36
@@ -17,8 +17,10 @@ def draw(chart: Plot) -> Figure:
     height = _TOP + _PLOT + below + _BOTTOM
     figure = Figure(figsize=(WIDTH / 72, height / 72), frameon=False)
     axes = _axes(figure, _BOTTOM + below, _PLOT)
-    for series in chart.series:
-        _series(axes, series, chart)
+    for style, points in zip(SERIES, chart.series, strict=False):
+        if points:
+            _series(axes, points, style, chart)
+    xs = [point.x for points in chart.series for point in points]
     middle = (_LEFT + WIDTH - _RIGHT) / 2 / WIDTH
     figure.text(middle, 6 / height, chart.x_label, color=QUIET, ha="center")
     match chart:
@@ -29,10 +31,10 @@ def draw(chart: Plot) -> Figure:
             axes.set_yticks([0, 0.5, 0.9, 1], ["0%", "50%", "90%", "100%"])
         case _:
             # From zero, so that a difference looks no larger than it is.
-            axes.update_datalim([(chart.series[0].points[0].x, 0)])
+            axes.update_datalim([(xs[0], 0)])
             axes.set_ylim(bottom=min(0, axes.dataLim.y0), top=max(0, axes.dataLim.y1) * 1.08 or 1)
-    counts = sorted({point.x for series in chart.series for point in series.points})
     if isinstance(chart, Curves):
+        counts = sorted(set(xs))
         apart = (counts[-1] - counts[0]) / 16
         ticks = counts[:1]
         for count in counts:
@@ -62,8 +64,7 @@ def _tick(value: float, _: object) -> str:
     return f"{round(value, 12) + 0:.5g}"
 
 
-def _series(axes: Axes, series: Series, chart: Plot) -> None:
-    style, points = SERIES[series.style], series.points
+def _series(axes: Axes, points: list[charts.Point], style: charts.Style, chart: Plot) -> None:
     xs, ys = [point.x for point in points], [point.y for point in points]
     size = {Scatter: 7, Curves: 6}.get(type(chart), 4)
     if isinstance(chart, Shares):
@@ -83,7 +84,7 @@ def _series(axes: Axes, series: Series, chart: Plot) -> None:
 
 
 def _load(strip: Axes, axes: Axes, chart: Rounds) -> None:
-    rounds, cpus = [point.x for point in chart.load], [point.y for point in chart.load]
+    rounds, cpus = list(chart.load), list(chart.load.values())
     ends, most = (0.5, max(rounds) + 0.5), max(1, round(max(cpus) + 0.499))
     width = min(10, 0.6 * (WIDTH - _LEFT - _RIGHT) / len(rounds))
     strip.vlines(rounds, 0, cpus, color="#8b96a2", linewidth=width)

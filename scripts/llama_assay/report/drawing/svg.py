@@ -8,9 +8,8 @@ from xml.etree import ElementTree
 
 import matplotlib
 
-from llama_assay.report.charts import Chart, Forest
+from llama_assay.report.charts import INK, QUIET, RULE, Chart, Forest
 from llama_assay.report.drawing import forest, plots
-from llama_assay.report.drawing.styles import INK, QUIET, RULE
 
 # Starting from the defaults keeps a user's matplotlibrc out of the report.
 _SETTINGS: Any = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"} | {
