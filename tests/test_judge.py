@@ -51,6 +51,7 @@ WRONG = (Check("output", "fail", "its output is wrong"),)
         (ungated(around(0.5)), OPEN, "prefill is worse (0.500 times"),
         (ungated(around(1, 0.1)), KEEP, "every limit is met"),
         (ungated(Estimate(3, 1)), OPEN, "prefill has no interval"),
+        (ungated(Estimate(8, 0.1, 0.1, 1.01)), OPEN, "its median is 10 times as bad"),
         (ungated(None), OPEN, "prefill has no interval"),
         (sound(0.5, baselines=(sound(checks=WRONG),)), OPEN, "its baseline has wrong output"),
         (sound(baselines=(sound(checks=()),)), OPEN, "its baseline has unchecked output"),

@@ -53,6 +53,59 @@ def test_a_loss_in_a_metric_outside_the_gate_is_not_kept(lab):
     assert "default cost is worse" in decided(lab)[1]
 
 
+def test_a_limit_on_the_winning_side_allows_no_loss(lab):
+    gate = {"metric": "speed", "max_ratio": 1.5}
+    lab.study(experiments={"e": shell("echo speed=$SPEED", speeds(stock=2, mine=1), gate=gate)})
+    lab.run(code=3)
+    assert "default speed is worse" in decided(lab)[1]
+
+
+def test_a_loss_counts_where_the_candidate_is_the_first_arm(lab):
+    gated = shell("echo speed=$SPEED", speeds(stock=1, mine=2), gate=GATE)
+    for other, code in (("stock", 3), ("third", 0)):
+        turned = shell("echo speed=$SPEED", speeds(mine=1, **{other: 10}))
+        lab.study(experiments={"e": gated, "f": turned})
+        lab.run(code=code)
+        assert ("is worse (0.100 times" in decided(lab)[1]) == bool(code)
+
+
+def test_a_count_of_zero_in_both_arms_is_no_doubt(lab):
+    metrics = SPEED | {"errors": {"pattern": r"errors=(\S+)", "better": "lower"}}
+    for errors, code in (("0", 0), ("$((SPEED - 1))", 3)):
+        script = f"echo speed=$SPEED errors={errors}"
+        experiment = shell(script, speeds(stock=1, mine=2), metrics=metrics, gate=GATE)
+        lab.study(experiments={"e": experiment})
+        lab.run(code=code)
+        assert decided(lab)[0] == (OPEN if code else KEEP)
+
+
+def test_a_ratio_beyond_all_numbers_is_none(lab):
+    arms = speeds(stock="1e-300", mine="1e300")
+    lab.study(experiments={"e": shell("echo speed=$SPEED", arms, gate=GATE)})
+    lab.run(code=3)
+    assert decided(lab)[0] == OPEN
+
+
+def test_an_arm_that_is_rolled_back_in_one_experiment_is_the_best_of_none(lab):
+    def swept(script, **more):
+        return shell(script, {"a": {}}, sweep={"env": {"M": [100, 120]}}, rounds=8, **more)
+
+    failing = swept("echo speed=$((220 - M))", gate=GATE)
+    lab.study(experiments={"e": swept("echo speed=$M"), "f": failing})
+    lab.run(code=1)
+    assert lab.row("sweeps", experiment="e")["best"] == "a M=100"
+
+
+def test_another_pattern_clears_a_missing_number_and_no_crash(lab):
+    for fault, code in (("exit 0", 0), ("kill -SEGV $$", 3)):
+        failing_once(lab, fault)
+        lab.run(code=4)
+        failing_once(lab, fault, metrics={"speed": {"pattern": r"speed=(\d+)", "better": "higher"}})
+        lab.run(code=code)
+        assert decided(lab)[0] == (OPEN if code else KEEP)
+        (lab.folder / "once").rmdir()
+
+
 def failing_once(lab, fault, **more):
     script = f'[ $SPEED = 2 ] && mkdir "$D/once" 2>/dev/null && {{ {fault}; }}; echo speed=$SPEED'
     experiment = shell(script, speeds(stock=1, mine=2), env={"D": str(lab.folder)}, gate=GATE)
@@ -105,7 +158,7 @@ def test_measuring_until_a_gate_passes_shows_beside_the_decision(lab):
         lab.write("luck", luck)
         lab.study(experiments={name: experiment})
         said = lab.run("--label", luck, code=code)
-    trace = "it has been measured 3 times, and the other sets gave 2 x ROLLBACK_TO_BASELINE"
+    trace = "it has been measured 3 times; by speed alone the other sets gave 2 x " + ROLLBACK
     assert decided(lab) == (KEEP, f"every limit is met; {trace}")
     assert trace in said
     assert trace in lab.report().replace("\\", "").split("## Verdicts")[0]

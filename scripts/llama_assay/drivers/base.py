@@ -85,7 +85,7 @@ class Driver(ABC):
     """Whether a workload is traffic for a server, and not a number of tokens."""
     step = MICROBENCHMARK
     """Where its timings stand in the decisions table."""
-    why_not_lockstep = "the program times itself, and would count the other arms' turns"
+    why_not_lockstep = "its time would include the other arms' turns"
     marks: tuple[str, ...] = ()
     """Functions whose entries divide a traced run."""
 

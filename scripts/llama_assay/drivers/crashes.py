@@ -35,6 +35,8 @@ class Crash(Versioned):
     timed: bool
     outside: frozenset[str]
     """The hashes of the files that it named by an absolute path."""
+    patterns: tuple[str, ...] | None = None
+    """Those of the metrics, if it ended well and gave no number. They may have been mistyped."""
 
 
 def record(finished: Finished, problem: str, start: Start, setup: Setup, results: Results) -> None:
@@ -50,6 +52,7 @@ def record(finished: Finished, problem: str, start: Start, setup: Setup, results
         timeout=setup.timeout if process.TIMED_OUT in fault else None,
         timed=start.purpose == "time",
         outside=frozenset(file.sha256 for file in start.launch.outside),
+        patterns=None if fault else setup.metrics,
     )
     crash.write(_folder(setup, start.launch, start.run, results) / f"{time.time_ns()}.json")
 
@@ -71,11 +74,12 @@ def held_against(setup: Setup, launch: Launch, longest: float, results: Results)
         limit = crash.timeout
         if limit and setup.timeout > limit and (longest > limit / 2 or not crash.timed):
             continue
-        if {file.sha256 for file in launch.outside} <= crash.outside:
+        same_files = {file.sha256 for file in launch.outside} <= crash.outside
+        if same_files and set(crash.patterns or ()) <= set(setup.metrics):
             yield f"on {crash.when}, {crash.problem} (if it was not to blame, delete {path})"
 
 
 def _folder(setup: Setup, launch: Launch, run: Run, results: Results) -> Path:
-    work = setup.model_copy(update={"runs": (run,), "counters": ()})
+    work = setup.model_copy(update={"runs": (run,), "metrics": (), "counters": ()})
     arm = launch.model_copy(update={"outside": ()})
     return results.notes / "crashes" / digest(keyed([work, arm]))

@@ -31,6 +31,7 @@ class LimitResult:
     found: Estimate | None = None
     unusable: str = ""
     """Why there is no estimate, or why it says nothing about this limit."""
+    baseline: str = ""
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class UngatedRatio:
     better: Better
     margin: float
     found: Estimate | None = None
+    rival: str = ""
+    """The other arm, where that is no baseline here. It counts if a gate elsewhere makes it one."""
 
 
 @dataclass(frozen=True)

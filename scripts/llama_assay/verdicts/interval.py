@@ -85,6 +85,8 @@ def estimate_ratio(arm: Sequence[float], baseline: Sequence[float], rank: int) -
     if min(*arm, *baseline) <= 0:
         return None
     ratios = [a / b for a, b in zip(arm, baseline, strict=True)]
+    if not all(1e-100 < ratio < 1e100 for ratio in ratios):
+        return None
     bounds = estimate(ratios, rank)
     middle = math.sqrt(statistics.median_low(ratios) * statistics.median_high(ratios))
     return Estimate(len(ratios), middle, bounds.low, bounds.high)

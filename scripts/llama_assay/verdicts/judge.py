@@ -15,6 +15,8 @@ from llama_assay.verdicts.verdict import verdict
 
 Decision = Literal["KEEP_CANDIDATE", "ROLLBACK_TO_BASELINE", "UNDETERMINED"]
 
+# A loss of this size is in doubt even where the interval is too wide to prove it.
+_GRAVE = 2
 _DECISIONS: dict[Outcome, Decision] = {
     "pass": "KEEP_CANDIDATE",
     "fail": "ROLLBACK_TO_BASELINE",
@@ -51,9 +53,9 @@ class Judgement:
             return outcome
         return ", ".join(sorted({check.word for check in checks} - {""})) or "pass"
 
-    def against_best(self, experiment: str) -> list[str]:
+    def against_best(self) -> list[str]:
         """Why a sweep may not recommend this arm. A doubt about speed alone shows in its rivals."""
-        checks = (reason.check for reason in self.reasons if reason.experiment == experiment)
+        checks = (reason.check for reason in self.reasons)
         return [
             check.text
             for check in checks
@@ -76,10 +78,11 @@ class Judgement:
 def judge(evidence: Collection[Evidence]) -> Judgement:
     """`evidence` has an entry for each experiment in which the arm stands."""
     gated = {each.speed.step for each in evidence if each.speed and each.speed.limits}
+    baselines = {limit.baseline for each in evidence if each.speed for limit in each.speed.limits}
     reasons = {
         Reason(each.experiment, check)
         for each in evidence
-        for check in (*_checks(each), *_of_speed(each, gated))
+        for check in (*_checks(each), *_of_speed(each, gated, baselines))
     }
     return Judgement(tuple(sorted(reasons)), gated=bool(gated))
 
@@ -116,7 +119,9 @@ def _checks(evidence: Evidence) -> Iterator[Check]:
         yield Check(step, "undetermined", f"its {step} step gave no answer")
 
 
-def _of_speed(evidence: Evidence, gated_steps: Collection[str]) -> Iterator[Check]:
+def _of_speed(
+    evidence: Evidence, gated_steps: Collection[str], baselines: Collection[str]
+) -> Iterator[Check]:
     if (speed := evidence.speed) is None:
         return
 
@@ -137,7 +142,7 @@ def _of_speed(evidence: Evidence, gated_steps: Collection[str]) -> Iterator[Chec
             continue
         text = "" if outcome == "pass" else f"{result.metric}, {result.limit}: {why}"
         yield Check(speed.step, outcome, text)
-    for ratio in speed.ungated:
+    for ratio in (each for each in speed.ungated if not each.rival or each.rival in baselines):
         # Like a limit, this goes by the cell's own interval: the correction for many cells guards
         # against false claims, and must not help a candidate past a loss.
         found = verdict(ratio.found, ratio.margin, ratio.better)
@@ -148,6 +153,8 @@ def _of_speed(evidence: Evidence, gated_steps: Collection[str]) -> Iterator[Chec
                 f"{ratio.metric} is worse ({ratio.found.median:.3f} times the baseline's), and no "
                 "limit of the gate allows that"
             )
+        elif (loss := ratio.found.median ** (-1 if ratio.better == "higher" else 1)) >= _GRAVE:
+            yield doubt(f"{ratio.metric} may be worse: its median is {loss:.3g} times as bad")
         elif speed.step not in gated_steps:
             yield Check(speed.step, "pass", word=found)
 

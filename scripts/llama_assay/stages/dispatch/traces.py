@@ -80,8 +80,8 @@ class Traced:
             # A pattern for mangled names cannot match the readable ones that are stored.
             if "_Z" not in pattern and not any(re.search(pattern, name) for name in names):
                 yield (
-                    f"no function of arm {self.row.arm} matches {pattern}: it is absent or inlined, "
-                    "and its entries are not known"
+                    f"no function of arm {self.row.arm} matches {pattern}: it is absent or "
+                    "inlined, and its entries are not known"
                 )
 
 

@@ -89,7 +89,7 @@ def _add_timings(found: ExperimentFindings, timings: Timings) -> None:
 def _add_sweeps(found: ExperimentFindings, timings: Timings) -> None:
     families: defaultdict[str, list[int]] = defaultdict(list)
     for number, arm in enumerate(found.view.arms):
-        objections = found.study.judgements[arm.name].against_best(found.view.name)
+        objections = found.study.judgements[arm.name].against_best()
         if arm.settings and objections:
             found.warn(f"sweep: {arm.name} cannot be the best, since {objections[0]}")
         elif arm.settings:

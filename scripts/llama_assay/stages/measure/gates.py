@@ -1,7 +1,7 @@
 """An arm's speed as evidence for the judge, and the rows of its gate."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from llama_assay.drivers import driver_of
 from llama_assay.plan.metrics import MetricView
@@ -21,16 +21,31 @@ def speed_of(arm: int, view: TimedView, timings: Timings | None, absence: str) -
     step = driver_of(view.setup).step
     if timings is None:
         return Speed(step, limits, unmeasured=absence)
-    gated = {check.metric for check in checks}
-    ungated = tuple(
-        UngatedRatio(_name(each.metric), each.metric.better or "higher", view.margin, found)
-        for each in view.comparisons
-        if each.question.arm == arm and each.question.baseline in view.arms[arm].baselines
-        # A minor metric, such as the peak memory of a small program, may not exist at all.
-        if ((found := timings.answer(each.question)) or each.metric.primary)
-        and each.metric not in gated
-    )
-    return Speed(step, limits, ungated, lost_requests=timings.lost(arm))
+    # A ceiling on speed says nothing about how slow the arm may be.
+    gated = {
+        check.metric
+        for check, result in zip(checks, limits, strict=True)
+        if result.limit.is_floor == (check.metric.better == "higher")
+    }
+    return Speed(step, limits, tuple(_ratios(arm, timings, gated)), lost_requests=timings.lost(arm))
+
+
+def _ratios(arm: int, timings: Timings, gated: Collection[MetricView]) -> Iterator[UngatedRatio]:
+    """Against its baselines, and against the arms for which it is the baseline."""
+    view, values = timings.view, timings.measurement.values
+    for each in (each for each in view.comparisons if each.metric not in gated):
+        metric, question, rival = each.metric, each.question, ""
+        if question.baseline == arm and not view.arms[arm].baselines:
+            rival = view.arms[question.arm].name
+            question = question.model_copy(update={"arm": arm, "baseline": question.arm})
+        elif question.arm != arm or question.baseline not in view.arms[arm].baselines:
+            continue
+        assert question.baseline is not None
+        ours, theirs = (values(metric.run, metric.slot, n) for n in (arm, question.baseline))
+        found = timings.answer(question)
+        # A small program has no peak memory, and counts of zero have no ratio.
+        if found or (ours != theirs and ours) or (metric.primary and not ours):
+            yield UngatedRatio(_name(metric), metric.better or "higher", view.margin, found, rival)
 
 
 def _name(metric: MetricView) -> str:
@@ -44,7 +59,9 @@ def _limit(check: MetricQuestion, timings: Timings | None, absence: str) -> Limi
         return LimitResult(name, limit, unusable=absence)
     slowed = limit.absolute and check.metric.primary and timings.measurement.mode == "lockstep"
     unusable = "turns lower absolute speed a little; set mode: process" * slowed
-    return LimitResult(name, limit, timings.answer(check.question), unusable)
+    other = check.question.baseline
+    baseline = "" if other is None else timings.view.arms[other].name
+    return LimitResult(name, limit, timings.answer(check.question), unusable, baseline)
 
 
 def gate_rows(

@@ -57,7 +57,8 @@ def add_earlier_sets(found: ExperimentFindings, view: TimedView, outputs: Output
         verdicts(folder, planned=view.planned_looks)
     for arm, texts in said.items():
         tally = ", ".join(f"{count} x {text}" for text, count in Counter(texts).most_common())
-        text = f"it has been measured {len(texts) + 1} times, and the other sets gave {tally}"
+        text = f"it has been measured {len(texts) + 1} times; "
+        text += f"by speed alone the other sets gave {tally}"
         found.checks[arm].append(Check("note", "pass", text))
         found.warn(f"arm {view.arms[arm].name}: {text}")
 

@@ -93,7 +93,9 @@ class Folder:
         for name in taken:
             prefixes = ("--src-prefix=a/", "--dst-prefix=b/")
             words = ("diff", "--no-index", *_AS_A_PATCH, *prefixes, "--", os.devnull, name)
-            diff += _git(self.path, *words).stdout
+            if not (added := _git(self.path, *words).stdout):
+                raise InputError(f"git cannot read the untracked file {name}")
+            diff += added
         return diff
 
 
