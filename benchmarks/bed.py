@@ -14,6 +14,8 @@ import yaml
 
 ROOT = Path(__file__).parents[1]
 _DEFAULT = yaml.safe_load((ROOT / "config" / "config.yaml").read_text())
+STUDY = {"sources": _DEFAULT["sources"], "models": _DEFAULT["models"]}
+PIN = STUDY["sources"]["llama"]["commit"]
 _NEIGHBOUR = """
 import random, time
 chance, end = random.Random(0), time.monotonic() + 3600
@@ -29,9 +31,7 @@ def measure(experiments: dict[str, dict]) -> dict[str, pd.DataFrame]:
     """Measure these experiments afresh, each a set of its own, and return the tables."""
     defaults = {"build": "stock", "model": "smol-q4_0", "dispatch": False, "output": False}
     planted = {"patches": [str(Path(__file__).with_name("slower-by-3-percent.patch"))]}
-    study = {
-        "sources": _DEFAULT["sources"],
-        "models": _DEFAULT["models"],
+    study = STUDY | {
         "builds": {"stock": {}, "planted": planted},
         "experiments": {name: defaults | {"label": name} | e for name, e in experiments.items()},
     }
@@ -39,17 +39,19 @@ def measure(experiments: dict[str, dict]) -> dict[str, pd.DataFrame]:
         (path := Path(folder, "study.yaml")).write_text(yaml.safe_dump(study, sort_keys=False))
         command = [sys.executable, "-m", "llama_assay", "run", path, "--label", str(time.time())]
         subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=True)
-    tables = (ROOT / "results" / "tables").glob("*.tsv")
-    found = {
-        path.stem: pd.read_csv(path, sep="\t", dtype={"set": str, "key": str}) for path in tables
-    }
+    found = tables(ROOT)
     for name in ("samples", "cells", "comparisons"):
         found[name] = found[name][found[name].metric == "throughput"]
     return found
 
 
-def artifact(tables: dict[str, pd.DataFrame], stage: str, name: str) -> Path:
-    return ROOT / tables["artifacts"].set_index(["stage", "name"]).path[stage, name]
+def tables(folder: Path) -> dict[str, pd.DataFrame]:
+    paths = (folder / "results" / "tables").glob("*.tsv")
+    return {p.stem: pd.read_csv(p, sep="\t", dtype={"set": str, "key": str}) for p in paths}
+
+
+def artifact(tables: dict[str, pd.DataFrame], stage: str, name: str, folder: Path = ROOT) -> Path:
+    return folder / tables["artifacts"].set_index(["stage", "name"]).path[stage, name]
 
 
 def llama_bench(tables: dict[str, pd.DataFrame], build: str) -> list[str]:

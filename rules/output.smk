@@ -1,4 +1,5 @@
-# In: an arm and its baseline. Out: how far their logits differ.
+# In: an arm and its baseline. Out: how far their logits differ, and their results for every
+# operation at every timed shape.
 
 
 rule output:
@@ -25,3 +26,30 @@ rule output:
         "{params.title}"
     shell:
         "{params.job:q} output {wildcards.key} {threads} {input:q}"
+
+
+rule shapes:
+    input:
+        builds=RULES.needs(*BUILDS),
+        models=RULES.needs(*MODELS),
+        hooks=RULES.needs("hook"),
+        requests=RULES.needs("traffic"),
+    output:
+        manifest="results/store/shapes/{key}/manifest.json",
+    log:
+        "results/logs/shapes/{key}.log",
+    benchmark:
+        "results/benchmarks/shapes/{key}.tsv"
+    conda:
+        "../envs/workflow.yaml"
+    threads: RULES.arm_threads
+    resources:
+        machine=1,
+        mem_mb=RULES.memory,
+    params:
+        job=RULES.job,
+        title=RULES.title,
+    message:
+        "{params.title}"
+    shell:
+        "{params.job:q} shapes {wildcards.key} {threads} {input:q}"

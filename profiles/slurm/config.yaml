@@ -15,7 +15,10 @@ set-resources:
   load: {runtime: 30}
   reference: {runtime: 240}
   quality: {runtime: 240}
+  hook: {runtime: 10}
   output: {runtime: 120}
+  shapes: {runtime: 120}
+  reach: {runtime: 120}
 
 # As in the default profile, which gives the reasons.
 keep-going: true

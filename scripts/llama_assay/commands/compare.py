@@ -60,8 +60,14 @@ def compare(
         float | None, typer.Option(help="Gate: it must keep this share of the speed, as in 0.98.")
     ] = None,
     timing_only: Annotated[
-        bool, typer.Option("--timing-only", help="Neither check the output nor count kernels.")
+        bool, typer.Option("--timing-only", help="Check neither the output nor what ran.")
     ] = False,
+    allow_unreached: Annotated[
+        bool, typer.Option("--allow-unreached", help="Accept changed code that never ran.")
+    ] = False,
+    tolerance: Annotated[
+        float | None, typer.Option(help="Accept a loss of precision, up to this KL divergence.")
+    ] = None,
     save: Annotated[Path, typer.Option(help="Where to write the study.")] = Path("compare.yaml"),
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only write the study.")] = False,
     label: options.Label = None,
@@ -80,6 +86,8 @@ def compare(
         raise InputError(f"--args: {error}") from None
     results, proofs = sharing.chosen(), False if timing_only else None
     settings = {"threads": threads, "args": more, "rounds": rounds, "budget": budget}
+    output = proofs if timing_only or tolerance is None else {"tolerance": tolerance}
+    checks = {"dispatch": proofs, "output": output, "reach": proofs}
     request = draft.Request(
         words=words or [],
         repo=repo,
@@ -89,7 +97,7 @@ def compare(
         generate=generate,
         prompt=prompt,
         limits={"uplift": uplift, "min_ratio": min_ratio},
-        settings=settings | {"margin": margin, "dispatch": proofs, "output": proofs},
+        settings=settings | checks | {"margin": margin, "allow_unreached": allow_unreached or None},
     )
     draft.save_study(request, save)
     if dry_run:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from llama_assay.drivers.serving.replies import Reply
 from llama_assay.llamacpp import bench, completion
-from llama_assay.plan.launch import Launch, Run
+from llama_assay.plan.launch import Launch, Run, Shape
 from llama_assay.plan.metrics import DECODE, PREFILL, MetricView
 from llama_assay.records import Record
 from llama_assay.study.experiment import Arm, Workload
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 Purpose = Literal["time", "probe", "trace"]
 
 _VERBOSE = {"time": [], "probe": ["-v"], "trace": ["--no-warmup", "-v"]}
-_PREFILL_TOKENS, _DECODE_TOKENS, _MOST_TOKENS = 256, 128, 2048
 
 
 class Reading(Record):
@@ -86,6 +85,8 @@ class Driver(ABC):
     step = MICROBENCHMARK
     """Where its timings stand in the decisions table."""
     why_not_lockstep = "its time would include the other arms' turns"
+    other_paths: tuple[tuple[str, ...], ...] = (("-fa", "off"), ("--no-repack",), ("-ctk", "q8_0"))
+    """Flags that send the work through other code, for finding a run that reaches a change."""
     marks: tuple[str, ...] = ()
     """Functions whose entries divide a traced run."""
 
@@ -133,23 +134,20 @@ class Driver(ABC):
         """Which stretches of a traced run, given the mark that opens each, are of which phase."""
         return {"": range(len(marks))}
 
-    def shapes(self, run: Run, args: Sequence[str]) -> list[tuple[str, int]]:
-        """The phases and lengths at which output is checked. Kernels are chosen by the length."""
-        timed = min(bench.depth(args) + run.prompt + run.generate, _MOST_TOKENS)
-        shapes = [(PREFILL, _PREFILL_TOKENS), (DECODE, _DECODE_TOKENS)]
-        if run.prompt and timed > _PREFILL_TOKENS + run.generate:
-            shapes.append((PREFILL, timed))
-        if run.generate and timed > _PREFILL_TOKENS:
-            shapes.append((DECODE, timed))
-        return shapes
+    def shapes(self, start: Start) -> list[Shape]:
+        """What a run times, and so what the output check has to cover."""
+        return [Shape(prompt=start.run.prompt, generate=start.run.generate)]
 
     def for_perplexity(self, args: Sequence[str]) -> list[str]:
         """The same settings for the output check. Raises LookupError with a flag that has none."""
         kept = (pair for pair in bench.flags(args) if pair[0] not in completion.ABOUT_GENERATING)
         return [word for flag, values in kept for word in (flag, *values)]
 
-    def beyond_the_check(self, launch: Launch, run: Run) -> list[str]:
-        """The settings that can change the output, and that the output check runs without."""
+    def beyond_the_check(self, launch: Launch, run: Run, *, shared: bool) -> list[str]:
+        """The settings that can change the output, and that the output check does not exercise.
+
+        It may cover more of those that the arm has in common with its baseline: the `shared` ones.
+        """
         return []
 
     def flags_to_paste(self, threads: Mapping[str, str], args: Sequence[str]) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from llama_assay.drivers.base import Driver, Reading, Start
 from llama_assay.llamacpp import bench, building, graphs
-from llama_assay.plan.launch import Run
+from llama_assay.plan.launch import Run, Shape
 from llama_assay.plan.metrics import DECODE, PREFILL, THROUGHPUT, MetricView, throughput
 from llama_assay.study.experiment import Arm, Workload
 from llama_assay.system.process import Finished
@@ -16,6 +16,7 @@ class BenchDriver(Driver):
     reserved_flags = bench.RESERVED
     settings = bench.SETTING_FLAGS
     why_not_lockstep = ""
+    other_paths = (("-fa", "off"), ("--repack", "0"), ("-ctk", "q8_0"), ("-d", "600"))
     marks = graphs.MARKS
 
     def metrics(self, name: str, workload: Workload, run: int) -> list[MetricView]:
@@ -61,6 +62,10 @@ class BenchDriver(Driver):
         deep = reading.settings.get("n_depth", "0") != "0"
         ours = [] if len(seen) < wanted else seen[-wanted:] if deep else seen
         return {DECODE if run.generate else PREFILL: ours}
+
+    def shapes(self, start: Start) -> list[Shape]:
+        depth = bench.depth(start.runner.user_arguments(start.launch, start.run))
+        return [Shape(depth=depth, prompt=start.run.prompt, generate=start.run.generate)]
 
     def for_perplexity(self, args: Sequence[str]) -> list[str]:
         return bench.for_other_tools(args)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from llama_assay.drivers.base import Driver, Reading, Start
 from llama_assay.llamacpp import building, completion, graphs, prose
-from llama_assay.plan.launch import Run
+from llama_assay.plan.launch import Run, Shape
 from llama_assay.plan.metrics import DECODE, PREFILL, MetricView, throughput
 from llama_assay.study.experiment import Workload
 from llama_assay.system.process import Finished
@@ -71,6 +71,12 @@ class CompletionDriver(Driver):
         if own_text and not tokens:
             return own_text
         return prose.about(tokens or _OPENING_TOKENS, own_text or prose.prose())
+
+    def shapes(self, start: Start) -> list[Shape]:
+        """Only the tokenizer knows the prompt's length, so the context's end is checked apart."""
+        least, generate = start.run.prompt or len(start.run.text.split()), start.run.generate
+        most = max(least, prose.most_tokens(start.run.text))
+        return [Shape(prompt=least, generate=generate), Shape(depth=most + generate, generate=2)]
 
     def phases(self, marks: Sequence[str], run: Run, reading: Reading) -> dict[str, Sequence[int]]:
         """The first token comes out of the prefill, and each further one takes a graph."""

@@ -39,12 +39,15 @@ class Crash(Versioned):
     """Those of the metrics, if it ended well and gave no number. They may have been mistyped."""
 
 
+def is_from_outside(finished: Finished) -> bool:
+    fault = finished.fault or ""
+    return bool(_FROM_OUTSIDE.search(fault) or _OF_THE_HOST.search(finished.last_words()))
+
+
 def record(finished: Finished, problem: str, start: Start, setup: Setup, results: Results) -> None:
     """Unless a signal from the user, the disk or the network was the cause."""
     fault = finished.fault or ""
-    if _FROM_OUTSIDE.search(fault) or _OF_THE_HOST.search(finished.last_words()):
-        return
-    if shutil.disk_usage(results.shared).free < _FULL_BYTES:
+    if is_from_outside(finished) or shutil.disk_usage(results.shared).free < _FULL_BYTES:
         return
     crash = Crash(
         when=time.strftime("%Y-%m-%d %H:%M"),

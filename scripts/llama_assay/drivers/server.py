@@ -10,9 +10,9 @@ from llama_assay.drivers.base import Driver, Reading, Start
 from llama_assay.drivers.serving import client, lifetime, replies
 from llama_assay.drivers.serving.lifetime import Served
 from llama_assay.errors import StageError
-from llama_assay.llamacpp import bench, building, completion, graphs, server
+from llama_assay.llamacpp import bench, building, completion, graphs, prose, server
 from llama_assay.plan.context import Context
-from llama_assay.plan.launch import Launch, Run
+from llama_assay.plan.launch import Launch, Run, Shape
 from llama_assay.plan.metrics import CUT_OFF, ERRORS, THROUGHPUT, MetricView, throughput
 from llama_assay.records import write_whole
 from llama_assay.study.experiment import Lengths, Workload
@@ -86,10 +86,20 @@ class ServerDriver(Driver):
         flags = bench.flags(super().for_perplexity(args))
         return [w for flag, values in flags if not server.is_its_own(flag) for w in (flag, *values)]
 
-    def beyond_the_check(self, launch: Launch, run: Run) -> list[str]:
+    def beyond_the_check(self, launch: Launch, run: Run, *, shared: bool) -> list[str]:
         flags = bench.flags((*run.args, *launch.args))
-        own = [" ".join((flag, *values)) for flag, values in flags if server.shapes_output(flag)]
-        return own + ["prompt_cache"] * launch.prompt_cache
+        own = (pair for pair in flags if server.shapes_output(pair[0]))
+        beyond = (pair for pair in own if not (shared and server.is_about_batching(pair[0])))
+        cache = ["prompt_cache"] if launch.prompt_cache else []
+        return [" ".join((flag, *values)) for flag, values in beyond] + cache
+
+    def shapes(self, start: Start) -> list[Shape]:
+        """The longest prompt, the end of the longest request, and a wave of requests."""
+        schedule = _schedule(replace(start, purpose="time"))
+        prompts = [prose.most_tokens(request.prompt) for request in schedule.trace]
+        end = max(tokens + r.generate for tokens, r in zip(prompts, schedule.trace, strict=True))
+        wave = Shape(prompt=min(prompts), generate=4, sequences=schedule.concurrency or 4)
+        return [Shape(prompt=max(prompts)), Shape(depth=max(end - 4, 0), generate=4), wave]
 
 
 DRIVER = ServerDriver()

@@ -82,3 +82,9 @@ def split_shards(name: str) -> list[str]:
         return [name]
     count = int(found[2])
     return [shard_name(found[1], number, count) for number in range(1, count + 1)]
+
+
+def quantization_types(help_text: str) -> list[str]:
+    """From llama-quantize's help. Without their mixtures, Q4_K_S and Q4_K_M are one type."""
+    names = re.findall(r"^ *\d+ +or +(\w+) *:", help_text, re.M)
+    return list(dict.fromkeys(re.sub(r"(?<=_K)_[SML]$", "", name) for name in names))

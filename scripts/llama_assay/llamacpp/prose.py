@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 
@@ -17,6 +18,11 @@ def about(tokens: int, text: str, start: float = 0.0) -> str:
     pieces = _pieces(text)
     first = int(start * len(pieces))
     return "".join(pieces[n % len(pieces)] for n in range(first, first + tokens)).lstrip()
+
+
+def most_tokens(text: str | Sequence[int]) -> int:
+    """A generous guess, unless the tokens themselves are given."""
+    return len(text.encode()) // 3 + 1 if isinstance(text, str) else len(text)
 
 
 @functools.cache

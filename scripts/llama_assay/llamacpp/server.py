@@ -11,11 +11,9 @@ RESERVED = {
     "the model key": ("-m", "--model", "-hf", "-hfr", "--hf-repo"),
     "llama-assay, to a free port on loopback": ("--host", "--port"),
 }
-# The server's own flags. Those of the first kind decide what is batched, reused or drafted.
-_SHAPING = re.compile(
-    r"-np|--parallel|-cb|-nocb|--(no-)?cont-batching|-cram|--cache-(ram|reuse)|--(no-)?kv-unified"
-    r"|-kvu|-md|--model-draft|--(spec|draft).*"
-)
+# The server's own flags.
+_BATCHING = re.compile(r"-np|--parallel|-cb|-nocb|--(no-)?cont-batching|--(no-)?kv-unified|-kvu")
+_REUSING = re.compile(r"-cram|--cache-(ram|reuse)|-md|--model-draft|--(spec|draft).*")
 _HARMLESS = re.compile(r"--threads-http|--(no-)?(web)?ui|--metrics|--(no-)?slots")
 
 
@@ -25,8 +23,12 @@ def arguments(model: str, port: int, help_text: str, *, prompt_cache: bool) -> l
     return ["-m", model, "--host", HOST, "--port", str(port), *no_cache]
 
 
+def is_about_batching(flag: str) -> bool:
+    return _BATCHING.fullmatch(flag) is not None
+
+
 def shapes_output(flag: str) -> bool:
-    return _SHAPING.fullmatch(flag) is not None
+    return is_about_batching(flag) or _REUSING.fullmatch(flag) is not None
 
 
 def is_its_own(flag: str) -> bool:

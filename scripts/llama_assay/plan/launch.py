@@ -31,6 +31,19 @@ class Run(Record):
     traffic: Traffic | None = None
 
 
+class Shape(Record):
+    """Batches that a run times: a prompt and then single tokens, after `depth` tokens."""
+
+    depth: int = 0
+    prompt: int = 0
+    generate: int = 0
+    sequences: int = 1
+
+    @property
+    def tokens(self) -> int:
+        return self.depth + self.prompt + self.generate
+
+
 class Emulator(Record):
     qemu: UserFile
     version: str

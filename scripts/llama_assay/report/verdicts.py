@@ -11,7 +11,7 @@ from llama_assay.report.markup import Entry, Page, counted, interval, judged, nu
 from llama_assay.stages.dispatch import DispatchRow
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.measure import ComparisonRow, GateRow, SweepRow
-from llama_assay.stages.output import SAME, UNCHECKED, WRONG, OutputRow
+from llama_assay.stages.output import WRONG
 from llama_assay.stages.tables import (
     STEPS,
     DecisionRow,
@@ -88,6 +88,8 @@ def write(page: Page, findings: Findings) -> None:
         else:
             page.line(f"No verdict ({state.status}): {state.reason}")
         _comparisons(page, view, tables)
+        for remark in findings.remarks[view.name]:
+            page.line(remark)
         _gates(page, view, tables)
         page.bullets(_warnings(view, tables))
 
@@ -125,6 +127,7 @@ def _comparisons(page: Page, view: ExperimentView, tables: Tables) -> None:
             "95% interval": interval(row.low, row.high, ".3f"),
             "verdict": judged(row.verdict),
             "output": judged(row.output),
+            "precision": row.precision,
             "note": row.note,
         }
         for row in shown
@@ -177,11 +180,6 @@ def _shown(value: object) -> str:
 
 def _warnings(view: ExperimentView, tables: Tables) -> list[str]:
     warnings = [row.warning for row in tables.of(WarningRow, view.name)]
-    for row in tables.of(OutputRow, view.name):
-        if row.output != SAME:
-            advice = "; output: false goes without the check" if row.output == UNCHECKED else ""
-            arm = f"{row.arm} on {row.cpu}" if view.emulated else row.arm
-            warnings.append(f"the output of {arm} is {row.output}: {row.reason}{advice}")
     for trace in tables.of(DispatchRow, view.name):
         if trace.status == "untraceable":
             warnings.append(f"{trace.arm} could not be traced: {trace.reason} {trace.symbol}")

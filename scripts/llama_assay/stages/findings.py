@@ -1,5 +1,6 @@
 """What the stages add their rows and their evidence to."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -25,6 +26,8 @@ class Findings:
     """Of the checks that are about no arm."""
     judgements: dict[str, Judgement] = field(default_factory=dict)
     """By the name of an arm."""
+    remarks: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    """Lines that stand below an experiment's verdicts."""
     ran: bool = True
     """False where Snakemake was only asked about the study, as with -n."""
 

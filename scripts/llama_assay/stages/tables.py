@@ -88,9 +88,10 @@ class DecisionRow(Row, table="decisions"):
     serving: str
     decision: Decision
     reason: str
+    reach: str
 
 
-STEPS = columns(DecisionRow)[1:-2]
+STEPS = [name for name in columns(DecisionRow)[1:] if name not in ("decision", "reason")]
 """Those of the judge's steps that have a column."""
 
 

@@ -39,6 +39,8 @@ class Manifest(Versioned):
 class Draft:
     folder: Path
     scratch: Path
+    artifact: Path
+    """Where the folder will lie once it is whole."""
     warnings: list[str]
 
 

@@ -131,7 +131,7 @@ class Results:
         """An empty folder that becomes the artifact, in one rename, if the block ends well."""
         ref = recipe.ref()
         home = self.draft(ref)
-        draft = Draft(folder=home / "artifact", scratch=home / "scratch", warnings=[])
+        draft = Draft(home / "artifact", home / "scratch", self.artifact(ref), warnings=[])
         self.discard(ref, "replaced")
         shutil.rmtree(home, ignore_errors=True)
         draft.folder.mkdir(parents=True)

@@ -212,4 +212,6 @@ class Experiment(Arm):
     label: Text = ""
     dispatch: Dispatch | None = None
     output: Output | None = None
+    reach: bool | None = None
+    allow_unreached: bool = False
     gate: Annotated[tuple[Check, ...], one_or_more(Check)] = ()

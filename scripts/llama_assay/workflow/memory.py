@@ -8,6 +8,7 @@ from llama_assay.plan.views import Job, Plan
 from llama_assay.stages.build import BuildRecipe
 from llama_assay.stages.measure import MeasureRecipe
 from llama_assay.stages.model import ConvertRecipe, LocalRecipe
+from llama_assay.stages.output import ShapesRecipe
 from llama_assay.store.keys import Ref, find
 from llama_assay.store.results import Results, size_of
 
@@ -27,8 +28,8 @@ def memory_mib(job: Job, threads: int, plan: Plan, results: Results) -> int:
         own = float(_COMPILER_MIB * threads)
     elif isinstance(recipe, ConvertRecipe):
         own = _BASE_MIB + sum(mib([recipe.weights]))
-    elif isinstance(recipe, MeasureRecipe):
-        # In lockstep, all arms are in memory together.
+    elif isinstance(recipe, MeasureRecipe | ShapesRecipe):
+        # Their arms are in memory together.
         own = _LOADED * sum(models)
     else:
         own = _LOADED * max(models)

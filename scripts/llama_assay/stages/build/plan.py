@@ -89,6 +89,13 @@ class Builds:
             self._wanted[build.identity].wishes.update(wishes)
         return build
 
+    def recipe(self, build: BuildUse | None) -> BuildRecipe | None:
+        """Without its targets. None for a build that others made."""
+        return self._wanted[build.identity].recipe if build and not build.local else None
+
+    def name(self, build: BuildUse | None) -> str:
+        return next(v.name for v in self.views.values() if build and v.identity == build.identity)
+
     def close(self) -> dict[str, Ref]:
         """Plan the jobs. Returns the artifact for each build's identity."""
         for identity, wanted in self._wanted.items():

@@ -1,7 +1,9 @@
 """The build stage: programs and their libraries in one folder that runs from anywhere."""
 
+import contextlib
 import re
 import shutil
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from llama_assay.errors import StageError
@@ -15,29 +17,52 @@ from llama_assay.text import one_line
 
 
 def make(recipe: BuildRecipe, context: Context) -> None:
+    with configured(recipe, context) as tree:
+        files = compile_targets(tree, recipe.targets, recipe.wishes, context)
+        copy_out(files, context.draft.folder / PROGRAMS)
+
+
+@contextlib.contextmanager
+def configured(
+    recipe: BuildRecipe, context: Context, *, afresh: bool = True
+) -> Iterator[build_tree.BuildTree]:
+    """The build tree, ours alone, with this build's source and options."""
     with build_tree.holding(recipe, context) as tree:
-        env = environment.for_build() | {
-            # Or the build would embed the commit of whatever repository encloses the results.
-            "GIT_CEILING_DIRECTORIES": str(tree.folder),
-            # These let ccache, where the project uses it, serve trees in other folders.
-            "CCACHE_BASEDIR": str(tree.folder),
-            "CCACHE_NOHASHDIR": "1",
-            "CCACHE_SLOPPINESS": "pch_defines,time_macros",
-        }
-        _configure(recipe, tree, env, context)
-        targets = cmake.read_targets(tree.build)
-        chosen = cmake.choose(targets, recipe.targets, recipe.wishes)
-        if not chosen:
-            raise cmake.no_target(recipe.wishes[0], targets)
-        argv = (cmake.tool("ninja"), f"-j{context.threads}", *chosen)
-        built = context.log.attempt(Command(argv, env, tree.build), _step)
-        if built.fault:
-            errors = re.findall(r"^.*(?:\berror\b:|undefined reference).*$", built.stdout, re.M)
-            cause = (
-                errors or re.findall(r"^FAILED: .*$", built.stdout, re.M) or [built.last_words()]
-            )[0]
-            raise StageError(f"compiling failed: {cause.replace(f'{tree.source}/', '')[:400]}")
-        _copy_out(cmake.files_of(targets, chosen), context.draft.folder / PROGRAMS)
+        mark = tree.build / "llama-assay-configured.txt"
+        if afresh or not (mark.is_file() and mark.read_text() == recipe.patched.key):
+            mark.unlink(missing_ok=True)
+            _configure(recipe, tree, environment_of(tree), context)
+            mark.write_text(recipe.patched.key)
+        yield tree
+
+
+def environment_of(tree: build_tree.BuildTree) -> dict[str, str]:
+    return environment.for_build() | {
+        # Or the build would embed the commit of whatever repository encloses the results.
+        "GIT_CEILING_DIRECTORIES": str(tree.folder),
+        # These let ccache, where the project uses it, serve trees in other folders.
+        "CCACHE_BASEDIR": str(tree.folder),
+        "CCACHE_NOHASHDIR": "1",
+        "CCACHE_SLOPPINESS": "pch_defines,time_macros",
+    }
+
+
+def compile_targets(
+    tree: build_tree.BuildTree, wanted: Sequence[str], wishes: Sequence[str], context: Context
+) -> set[Path]:
+    """Returns their programs and libraries."""
+    targets = cmake.read_targets(tree.build)
+    if not (chosen := cmake.choose(targets, wanted, wishes)):
+        raise cmake.no_target(wishes[0], targets)
+    argv = (cmake.tool("ninja"), f"-j{context.threads}", *chosen)
+    built = context.log.attempt(Command(argv, environment_of(tree), tree.build), _step)
+    if built.fault:
+        errors = re.findall(r"^.*(?:\berror\b:|undefined reference).*$", built.stdout, re.M)
+        cause = (errors or re.findall(r"^FAILED: .*$", built.stdout, re.M) or [built.last_words()])[
+            0
+        ]
+        raise StageError(f"compiling failed: {cause.replace(f'{tree.source}/', '')[:400]}")
+    return cmake.files_of(targets, chosen)
 
 
 def _configure(
@@ -85,7 +110,7 @@ def _step(line: str) -> Step:
     return Step(f"step {step[1]} of {step[2]}", int(step[1]), int(step[2]))
 
 
-def _copy_out(files: set[Path], folder: Path) -> None:
+def copy_out(files: set[Path], folder: Path) -> None:
     folder.mkdir()
     for file in sorted(files):
         real = file.resolve()

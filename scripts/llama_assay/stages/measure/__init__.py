@@ -91,6 +91,7 @@ class ComparisonRow(Row, table="comparisons"):
     noise_floor: float | None
     rounds_needed: int | None
     note: str
+    precision: str
 
 
 class GateRow(Row, table="gates"):

@@ -159,6 +159,7 @@ class Timings:
             noise_floor=ratio.noise_floor if ratio else None,
             rounds_needed=needed,
             note="; ".join(notes),
+            precision=self.outputs.precision(arm, baseline),
         )
 
 

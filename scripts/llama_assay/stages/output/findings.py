@@ -1,7 +1,8 @@
 """Whether each arm computes what its baseline does."""
 
 import itertools
-from collections.abc import Iterator
+import shlex
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from llama_assay.drivers import driver_of
@@ -9,23 +10,26 @@ from llama_assay.drivers.runner import matches
 from llama_assay.plan.views import ExperimentView
 from llama_assay.stages.findings import ExperimentFindings
 from llama_assay.stages.output import (
+    AGAIN,
     BASELINE,
     SAME,
+    SHAPES,
     UNCHECKED,
     WRONG,
+    Batches,
     ByLogits,
     ByPattern,
+    HasShapesChecks,
     OutputPart,
     OutputRow,
+    ShapesCheck,
 )
 from llama_assay.stages.output.run import CHECK, OutputCheck
 from llama_assay.stages.probe.run import read_probe
 from llama_assay.stages.stored import Stored
 from llama_assay.store.keys import Ref, find
 from llama_assay.verdicts.evidence import OUTPUT, Check
-from llama_assay.verdicts.gate import Outcome
-
-_OUTCOMES: dict[str, Outcome] = {SAME: "pass", WRONG: "fail", UNCHECKED: "undetermined"}
+from llama_assay.verdicts.precision import loosest
 
 
 def add_experiment(found: ExperimentFindings) -> None:
@@ -34,9 +38,13 @@ def add_experiment(found: ExperimentFindings) -> None:
     word = "kernels pass" if driver_of(found.view.setup).sends_requests else ""
     for number, arm in enumerate(found.view.arms):
         found.tables.add(*outputs.rows[number])
-        for row in outputs.rows[number]:
-            text = f"its output is {row.output}: {row.reason}" if row.reason else ""
-            found.checks[number].append(Check(OUTPUT, _OUTCOMES[row.output], text, word))
+        if rows := outputs.rows[number]:
+            found.checks[number].append(check := _check(rows, arm.part(ByLogits), word))
+            found.warn(*[f"arm {arm.name}: {check.text}"] * bool(check.text))
+        if why := outputs.fallbacks.get(number):
+            text = f"only its logits were checked, and a small loss can hide there: {why}"
+            found.checks[number].append(Check(OUTPUT, "pass", text, word))
+            found.warn(f"arm {arm.name}: {text}")
         if times := outputs.times_wrong(number):
             text = f"its output was wrong in {times} of its checks under other labels"
             found.checks[number].append(Check(OUTPUT, "pass", text))
@@ -45,12 +53,35 @@ def add_experiment(found: ExperimentFindings) -> None:
             found.checks[number].append(Check("note", "pass", "the study checks no output"))
 
 
+def _check(rows: Sequence[OutputRow], part: ByLogits | None, word: str) -> Check:
+    """By the row that says most: one that names an operation, before one about logits."""
+
+    def first(condition: Callable[[OutputRow], bool]) -> OutputRow | None:
+        return min(filter(condition, rows), key=lambda row: not row.operation, default=None)
+
+    if row := first(lambda row: row.output == WRONG):
+        again = f". To see it again: {row.command}" * bool(row.command)
+        return Check(OUTPUT, "fail", f"its output is wrong. {row.reason}{again}")
+    if row := first(lambda row: row.output == UNCHECKED):
+        advice = "output: false goes without the check"
+        return Check(OUTPUT, "undetermined", f"its output is unchecked: {row.reason} ({advice})")
+    if part and part.other_build and (row := first(lambda row: row.precision == "approximate")):
+        text = f"it loses more precision than rounding does. {row.reason}"
+        if part.granted:
+            return Check(OUTPUT, "pass", f"{text}, within the study's tolerance", word)
+        advice = f"If that is meant, grant a tolerance. To see it again: {row.command}"
+        return Check(OUTPUT, "undetermined", f"{text}. {advice}", only_to_keep=True)
+    return Check(OUTPUT, "pass", word=word)
+
+
 class Outputs:
     def __init__(self, view: ExperimentView, stored: Stored) -> None:
         self._view = view
         self._stored = stored
         self._parts = [arm.part(OutputPart) for arm in view.arms]
         self.illegal: set[int] = set()
+        self.fallbacks: dict[int, str] = {}
+        """Why an arm's operations were not compared one by one."""
         self.rows = [self._rows(n, part) if part else [] for n, part in enumerate(self._parts)]
 
     def of_arm(self, arm: int) -> str:
@@ -67,12 +98,23 @@ class Outputs:
         one_model = len({model and model.artifact for model in models}) == 1
         return SAME if UNCHECKED not in found and one_model else UNCHECKED
 
+    def precision(self, arm: int, baseline: int) -> str:
+        if self.of_pair(arm, baseline) != SAME:
+            return ""
+        checked = [n for n in (arm, baseline) if self.rows[n]]
+        if any(n in self.fallbacks for n in checked):
+            return ""
+        return loosest(row.precision for n in checked for row in self.rows[n] if row.precision)
+
     def times_wrong(self, arm: int) -> int:
         """In the same check under other labels."""
         part = self._parts[arm]
         if isinstance(part, ByLogits):
             repeats = self._stored.repeats(part.check, "setup", "baseline", "launch", "plain")
-            rows = (self._by_logits(arm, part, each.ref) for each in repeats)
+            rows = [self._by_logits(arm, part, each.ref) for each in repeats]
+            if part.shapes:
+                repeats = self._stored.repeats(part.shapes, "setup", "baseline", "launch")
+                rows += [self._by_shapes(arm, part, each.ref) for each in repeats]
             return sum(any(row.output == WRONG for row in each) for each in rows)
         if isinstance(part, ByPattern) and self.of_arm(arm) == SAME:
             repeats = self._stored.repeats(part.ours, "setup", "launch")
@@ -85,7 +127,16 @@ class Outputs:
         if missing := [self._stored[ref] for ref in find(Ref, part) if not self._stored[ref].ok]:
             return [self._row(arm, UNCHECKED, missing[0].reason)]
         if isinstance(part, ByLogits):
-            return list(self._by_logits(arm, part, part.check))
+            logits = list(self._by_logits(arm, part, part.check))
+            shapes = list(self._by_shapes(arm, part, part.shapes)) if part.shapes else []
+            if any(row.command for row in shapes):
+                # The hook has compared logits too, with flags or a model that this tool refuses.
+                logits = [row for row in logits if row.phase]
+            more = (p.shapes for p in self._view.arms[arm].parts_of(HasShapesChecks))
+            shapes += [
+                r for ref in more if self._stored[ref].ok for r in self._by_shapes(arm, part, ref)
+            ]
+            return list(dict.fromkeys([*logits, *shapes]))
         assert isinstance(part, ByPattern)
         return [self._row(arm, *self._by_pattern(part))]
 
@@ -109,25 +160,49 @@ class Outputs:
         if check.unchecked:
             yield self._row(arm, UNCHECKED, check.unchecked)
         for each in check.passes:
-            divergence = each.score.kl_divergence
-            # Written so that NaN is wrong.
-            if divergence is None or not divergence <= part.tolerance:
-                reason = f"KL divergence {divergence} in {each.phase}, over {part.tolerance:g}"
-                row = self._row(arm, WRONG, reason)
-            elif part.beyond:
-                row = self._row(
-                    arm, UNCHECKED, f"the check cannot run with {', '.join(part.beyond)}"
-                )
-            else:
-                row = self._row(arm, SAME, "")
-            yield replace(
-                row,
-                phase=each.phase,
-                tokens=each.tokens,
-                kl_divergence=divergence,
-                tolerance=part.tolerance,
-                top_token_agreement=each.score.top_token_agreement,
+            measured = each.score.model_dump(include={"kl_divergence", "top_token_agreement"})
+            yield self._of_batches(
+                arm, part, Batches(name=each.phase, tokens=each.tokens, **measured)
             )
+
+    def _by_shapes(self, arm: int, part: ByLogits, ref: Ref) -> Iterator[OutputRow]:
+        for file in sorted(self._stored.results.artifact(ref).glob(f"*/{SHAPES}")):
+            check, again = ShapesCheck.read(file), file.with_name(AGAIN)
+            if check.fallback:
+                self.fallbacks[arm] = check.fallback
+            command = shlex.join(["sh", str(again)]) if again.exists() else ""
+            for batches in check.sections:
+                yield replace(self._of_batches(arm, part, batches), command=command)
+
+    def _of_batches(self, arm: int, part: ByLogits, batches: Batches) -> OutputRow:
+        node, divergence = batches.node, batches.kl_divergence
+        off = f"{node} is off by {node.error:.1e} with {batches.batch}" if node else ""
+        if batches.unchecked:
+            output, reason = UNCHECKED, f"{batches.name}: {batches.unchecked}"
+        elif node and batches.precision == "wrong" and part.other_build:
+            output, reason = WRONG, f"{batches.name}: {off}; {node.example}"
+        elif batches.wrong:
+            output, reason = WRONG, f"{batches.name}: {batches.wrong}"
+        # Written so that NaN is wrong.
+        elif divergence is None or not divergence <= part.tolerance:
+            output = WRONG
+            reason = f"KL divergence {divergence:.3g} in {batches.name}, over {part.tolerance:g}"
+            reason += f"; {off}" * (batches.precision in ("approximate", "wrong"))
+        elif part.beyond:
+            output, reason = UNCHECKED, f"the check cannot run with {', '.join(part.beyond)}"
+        else:
+            output, reason = SAME, f"{batches.name}: {off}" * (batches.precision == "approximate")
+        return replace(
+            self._row(arm, output, reason),
+            phase=batches.name,
+            tokens=batches.tokens or None,
+            kl_divergence=divergence,
+            tolerance=part.tolerance,
+            top_token_agreement=batches.top_token_agreement,
+            precision="approximate" if batches.precision == "wrong" else batches.precision or "",
+            operation=str(node or ""),
+            error=node.error if node else None,
+        )
 
     def _by_pattern(self, part: ByPattern) -> tuple[str, str]:
         theirs, ours = self._printed(part, part.theirs), self._printed(part, part.ours)
@@ -142,7 +217,7 @@ class Outputs:
                         "the swept arms disagree, and none prints what the unswept does",
                     )
                 theirs = ours
-        if not all(theirs):
+        if not all(any(matched) for matched in theirs):
             return UNCHECKED, f"the baseline prints nothing that matches {part.pattern}"
         for run in zip(theirs, ours, strict=True):
             for expected, found in itertools.zip_longest(*run):

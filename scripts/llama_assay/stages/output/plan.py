@@ -2,12 +2,14 @@
 
 from llama_assay.llamacpp import building
 from llama_assay.plan.launch import Launch
+from llama_assay.stages.hook.plan import plan_hook
 from llama_assay.stages.output import (
     DEFAULT_TOLERANCE,
     ByLogits,
     ByPattern,
     OutputPart,
     OutputRecipe,
+    ShapesRecipe,
 )
 from llama_assay.stages.planning import ArmPlanning
 from llama_assay.stages.probe import ProbeRecipe
@@ -42,14 +44,31 @@ def plan_arm(arm: ArmPlanning) -> OutputPart | None:
     stored = {"label": ""} if catalog.results.has(check.ref()) else None
     conditions = catalog.conditions(check.key(), {"label": arm.label}, stored)
     check = check.model_copy(update={"conditions": conditions})
-    tolerance, beyond = asked.tolerance or DEFAULT_TOLERANCE, _beyond(arm, wanted)
-    return ByLogits(baseline=baseline, check=arm.add(check), tolerance=tolerance, beyond=beyond)
+    return ByLogits(
+        baseline=baseline,
+        check=arm.add(check),
+        tolerance=asked.tolerance or DEFAULT_TOLERANCE,
+        granted=asked.tolerance is not None,
+        other_build=launch.build != wanted.build,
+        shapes=None if plain else arm.add(shapes_recipe(arm, wanted)),
+        beyond=_beyond(arm, wanted),
+    )
+
+
+def shapes_recipe(arm: ArmPlanning, baseline: Launch) -> ShapesRecipe:
+    hooks = (plan_hook(arm, baseline), plan_hook(arm, arm.launch))
+    return ShapesRecipe(
+        setup=arm.setup, baseline=baseline, launch=arm.launch, hooks=hooks, label=arm.label
+    )
 
 
 def _beyond(arm: ArmPlanning, baseline: Launch) -> tuple[str, ...]:
     """What two arms of one build have in common is not what is being compared."""
-    ours, theirs = (
-        {text for run in arm.setup.runs for text in arm.driver.beyond_the_check(launch, run)}
-        for launch in (arm.launch, baseline)
-    )
-    return tuple(sorted(ours ^ theirs if arm.launch.build == baseline.build else ours | theirs))
+
+    def of(launch: Launch, *, shared: bool) -> set[str]:
+        runs, beyond = arm.setup.runs, arm.driver.beyond_the_check
+        return {text for run in runs for text in beyond(launch, run, shared=shared)}
+
+    differing = of(arm.launch, shared=False) ^ of(baseline, shared=False)
+    common = of(arm.launch, shared=True) if arm.launch.build != baseline.build else set()
+    return tuple(sorted(differing | common))

@@ -17,6 +17,7 @@ class Origin(Record):
 class Patch(Record):
     sha256: str
     name: Unkeyed[str]
+    path: Unkeyed[str]
     diff: Unkeyed[str]
 
 

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from llama_assay.errors import BadPatch, StageError
 from llama_assay.plan.context import Context
+from llama_assay.plan.inputs import Checkout
 from llama_assay.stages.source import CheckRecipe, Patch, PatchRecipe
 from llama_assay.stages.source.git import Git, stored_repository
+from llama_assay.store.keys import Ref
 from llama_assay.study.patches import touched_files
 from llama_assay.system.process import Finished
 
@@ -119,3 +121,12 @@ def _conflict(patch: Patch, applied: Finished) -> str:
             if any(name.endswith(file) for name in names) and re.match(rf"@@ -{line}\b", hunk):
                 return f"hunk {number} of {file} ({hunk}) does not match"
     return f"the hunk at line {line} of {file} does not match"
+
+
+def with_trees(context: Context, *patched: tuple[Checkout, Ref]) -> tuple[Git, list[str]]:
+    """An empty checkout that knows these patched trees, and their hashes."""
+    scratch, folders = context.empty_folder(), [context.folder(ref) for _, ref in patched]
+    sources = (stored_repository(checkout, context) / "objects" for checkout, _ in patched)
+    git = Git(scratch / "git", context.log, scratch / "files")
+    git.create(*sources, *(folder / OBJECTS for folder in folders))
+    return git, [(folder / TREE).read_text().strip() for folder in folders]

@@ -69,6 +69,7 @@ class Sources:
             Patch(
                 sha256=hashlib.sha256(diff.encode("latin-1")).hexdigest(),
                 name=Path(path).name + (f", part {n} of {len(diffs)}" if len(diffs) > 1 else ""),
+                path=str(self._catalog.locate(path)),
                 diff=diff,
             )
             for n, diff in enumerate(diffs, 1)

@@ -1,0 +1,158 @@
+"""Which planted faults pass, and which honest changes are refused. For x86-64 with AVX2.
+
+Usage: mutations.py ours | compiler | upstream | PYTHON, and then a pattern for names, if any.
+
+`compiler` holds a build by clang against the usual one, `upstream` runs test-backend-ops, and PYTHON
+is an interpreter that has another release installed. All changes of mutations.yaml are compiled
+into one build, and a variable switches one on. So each has to be caught by its output: reach is off.
+"""
+
+import difflib
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+import yaml
+
+import bed
+
+_LISTED = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text())
+FAULTS = {name: change for kind in _LISTED["faults"].values() for name, change in kind.items()}
+CHANGES = FAULTS | _LISTED["honest"]
+NUMBERS = {name: number for number, name in enumerate(CHANGES, 1)}
+BOTH = {"decode": {"generate": 8}, "prefill": {"prompt": 72}}
+RUNS = {
+    "plain": {},
+    "no-flash": {"args": ["-fa", "off"]},
+    "q8_0": {"model": "smol-q8_0"},
+    "q4_k_m": {"model": "smol-q4_k_m"},
+    "q8_0-cache": {"args": ["-ctk", "q8_0", "-ctv", "q8_0", "-fa", "on"]},
+    "middling": {"args": ["-d", "600"], "workloads": {"decode": {"generate": 4}}},
+    "deep": {"args": ["-d", "2100"], "workloads": {"decode": {"generate": 4}}},
+}
+SWITCH = """
+#include <stdlib.h>
+#define HALF(x) ggml_fp16_to_fp32(ggml_fp32_to_fp16(x))
+#define BRAIN(x) ggml_bf16_to_fp32(ggml_fp32_to_bf16(x))
+static int mutant_number;
+__attribute__((constructor)) static void read_mutant(void) {
+    mutant_number = getenv("MUTANT") ? atoi(getenv("MUTANT")) : 0;
+}
+"""
+# The types of our models. All of its products would take minutes for each fault.
+FILTERS = {"MUL_MAT": "type_a=(q4_0|q5_0|q8_0|f16),type_b=f32", "FLASH_ATTN_EXT": "hsk=64,"}
+
+
+def patch(repository):
+    diff = []
+    for file in sorted({change["file"] for change in CHANGES.values()}):
+        show = ["git", "-C", repository, "show", f"{bed.PIN}:{file}"]
+        text = before = subprocess.check_output(show, text=True)
+        for name, change in CHANGES.items():
+            if change["file"] == file:
+                start = text.index(change["at"], text.index(change["in"]))
+                new = re.sub(r"\bON\b", f"(mutant_number == {NUMBERS[name]})", change["put"])
+                text = text[:start] + text[start:].replace(
+                    change["at"], new.replace("$0", change["at"]), 1
+                )
+        text = re.sub(r"^#include .*\n", lambda line: line[0] + SWITCH, text, count=1, flags=re.M)
+        sides = (side.splitlines(keepends=True) for side in (before, text))
+        diff += difflib.unified_diff(*sides, f"a/{file}", f"b/{file}")
+    return "".join(diff)
+
+
+def run(folder, builds, experiments, python=sys.executable):
+    study = bed.STUDY | {"builds": {"stock": {}, **builds}, "experiments": experiments}
+    (folder / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
+    env = os.environ | {"LLAMA_ASSAY_STORE": str(bed.ROOT / "results")}
+    command = [python, "-m", "llama_assay", "run", "study.yaml"]
+    subprocess.run(command, cwd=folder, env=env, stdout=sys.stderr, check=False)
+    return bed.tables(folder)
+
+
+def experiment(settings, arms, **more):
+    usual = {"model": "smol-q4_0", "workloads": BOTH, "dispatch": False, "threads": 2}
+    brief = {"rounds": 1, "warmup": 0, "mode": "process"}
+    return usual | brief | settings | more | {"arms": {"stock": {"build": "stock"}, **arms}}
+
+
+def mutated(folder):
+    source = bed.artifact(run(folder, {}, {}), "source", "llama", folder)
+    (folder / "mutants.patch").write_text(patch(source / "repository.git"))
+    return {"patches": ["mutants.patch"]}
+
+
+def by_output(tables):
+    """An arm passes if no row of its check holds it back."""
+    rows = tables["outputs"].reindex(
+        columns=["arm", "output", "precision", "operation", "error", "kl_divergence"]
+    )
+    rows["finding"] = rows.output.mask(
+        (rows.output == "same") & (rows.precision == "approximate"), "approximate"
+    )
+    rows["rank"] = rows.finding.map({"wrong": 0, "approximate": 1, "unchecked": 2, "same": 3})
+    rows["most_kl"] = rows.groupby("arm").kl_divergence.transform("max")
+    worst = rows.sort_values(["rank", "error"], ascending=[True, False]).groupby("arm").head(1)
+    found = worst.set_index("arm")[["finding", "error", "most_kl", "operation"]]
+    return found.assign(passes=found.finding == "same")
+
+
+def checked(folder, names, python):
+    arms = {run: {} for run in RUNS}
+    for name in names:
+        arm = {"build": "mutants", "env": {"MUTANT": NUMBERS[name]}}
+        arms[CHANGES[name].get("run", "plain")][name] = arm
+    more = {"reach": False} if python == sys.executable else {}
+    experiments = {run: experiment(RUNS[run], arms[run], **more) for run in RUNS if arms[run]}
+    return by_output(run(folder, {"mutants": mutated(folder)}, experiments, python))
+
+
+def compiler(folder):
+    clang = {"cmake": {"CMAKE_C_COMPILER": "clang", "CMAKE_CXX_COMPILER": "clang++"}}
+    arms = {name: {f"clang, {name}": {"build": "clang"}} for name in ("plain", "no-flash", "q8_0")}
+    experiments = {name: experiment(RUNS[name], arm) for name, arm in arms.items()}
+    return by_output(run(folder, {"clang": clang}, experiments))
+
+
+def upstream(folder, names):
+    tests = {"cmake": {"LLAMA_BUILD_TESTS": "ON"}, "targets": ["test-backend-ops"]}
+    tables = run(folder, {"tests": mutated(folder) | tests}, {})
+    program = bed.artifact(tables, "build", "tests", folder) / "bin" / "test-backend-ops"
+
+    def passes(op, number):
+        command = [program, "-b", "CPU", "-o", op, "-p", FILTERS.get(op, ".")]
+        done = subprocess.run(command, env={"MUTANT": str(number)}, capture_output=True)
+        print(op, number, re.findall(rb"\d+/\d+ tests passed", done.stdout), file=sys.stderr)
+        return done.returncode == 0
+
+    ops = {name: FAULTS[name].get("op") for name in names if name in FAULTS}
+    assert all(passes(op, 0) for op in set(ops.values()) - {None}), "it fails with no fault"
+    # It tests ggml alone, and so no fault in llama.cpp's own code.
+    found = {name: not op or passes(op, NUMBERS[name]) for name, op in ops.items()}
+    return pd.DataFrame({"passes": found})
+
+
+def main(folder, who, pattern=""):
+    names = [name for name in CHANGES if re.search(pattern, name)]
+    if who == "compiler":
+        found = compiler(folder)
+    elif who == "upstream":
+        found = upstream(folder, names)
+    else:
+        found = checked(folder, names, sys.executable if who == "ours" else who)
+    for title, rows in found.groupby(found.index.isin(FAULTS)):
+        print(rows.to_string(float_format="{:.2g}".format))
+        print(
+            f"{rows.passes.sum()} of {len(rows)} {'faults' if title else 'honest changes'} pass\n"
+        )
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch), *sys.argv[1:])

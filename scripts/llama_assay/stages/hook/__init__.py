@@ -1,0 +1,23 @@
+"""The graph hook: our C library, compiled against a source's own headers. hook.h describes it."""
+
+from pathlib import Path
+from typing import Literal
+
+from llama_assay.plan.inputs import Checkout
+from llama_assay.stages.build import Toolchain
+from llama_assay.store.keys import Recipe, Ref
+
+LIBRARY, UNAVAILABLE = "libllama-assay-hook.so", "unavailable.txt"
+
+
+class HookRecipe(Recipe):
+    stage: Literal["hook"] = "hook"
+    checkout: Checkout
+    patched: Ref
+    toolchain: Toolchain
+    code: str
+    """The hash of our own files."""
+
+
+def own_files() -> list[Path]:
+    return sorted(Path(__file__).parent.glob("*.[ch]"))

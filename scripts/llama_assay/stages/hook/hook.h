@@ -1,0 +1,44 @@
+/* The graph hook: a library that is preloaded into an unmodified build of llama.cpp.
+ *
+ * graph.c stands between two operations of a graph, and tells an observer. pairing.c is the
+ * observer that holds one build's results against another's. script.c takes over from the program,
+ * and runs the batches that are to be checked.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+#include "ggml.h"
+
+#pragma GCC visibility push(hidden)
+
+struct observer {
+    void (*begin)(struct ggml_cgraph *graph);
+    /* Nodes from..to-1 are complete, and all threads wait. Fused nodes come in one call. */
+    void (*finished)(int from, int to);
+    void (*end)(void);
+};
+
+extern const struct observer *observer; /* With none, the hook only passes calls on. */
+extern const struct observer sender, receiver;
+
+/* The function that ours stands in for. `caller` is an address in the library that called us. */
+void *original(const char *name, void *caller);
+bool is_computed(const struct ggml_tensor *node);
+
+/* The baseline's process writes to the arm's. Each ends, with status 3, when the other has. */
+void connect_pair(const char *folder, bool is_baseline);
+void put(const void *data, size_t bytes);
+void get(void *data, size_t bytes);
+uint32_t smaller_of_both(uint32_t ours);
+void end_batch(void);
+extern int last_position; /* Of a token in the batch that is being computed. */
+
+/* One JSON object a line, in the file of this side. */
+void event(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void *allocate(size_t bytes);
+
+#pragma GCC visibility pop

@@ -1,0 +1,55 @@
+"""Compiling the hook. A source that it does not fit is no failure: other checks serve there."""
+
+import re
+
+from llama_assay.errors import StageError
+from llama_assay.plan.context import Context
+from llama_assay.stages.hook import LIBRARY, UNAVAILABLE, HookRecipe, own_files
+from llama_assay.stages.source.patch import with_trees
+from llama_assay.system import environment
+from llama_assay.system.process import Command
+
+_HEADERS = ("include", "ggml/include")
+# What came to llama.cpp's interface over time, with the word in its headers that tells.
+_FEATURES = {
+    "HAS_PROCESS": "llama_process",
+    "HAS_KV_UNIFIED": "kv_unified",
+    "HAS_SAMPLERS": "n_samplers",
+    "HAS_OUTPUTS_MAX": "n_outputs_max",
+    "HAS_OUTPUTS_MAX_PER_SEQ": "n_outputs_max_per_seq",
+    "HAS_SET_ROWS": "GGML_OP_SET_ROWS",
+    "HAS_COMPUTE_FLAG": "GGML_TENSOR_FLAG_COMPUTE",
+}
+
+
+def make(recipe: HookRecipe, context: Context) -> None:
+    if problem := _compile(recipe, context):
+        context.log.note(problem)
+        (context.draft.folder / UNAVAILABLE).write_text(problem, encoding="utf-8")
+
+
+def _compile(recipe: HookRecipe, context: Context) -> str | None:
+    if recipe.toolchain.system != "Linux":
+        return "the hook is for Linux's loader"
+    git, (tree,) = with_trees(context, (recipe.checkout, recipe.patched))
+    assert git.files
+    if git.attempt("checkout", tree, "--", *_HEADERS).fault:
+        return "the source does not have llama.cpp's headers"
+    words = {
+        word for file in git.files.rglob("*.h") for word in re.findall(rb"\w+", file.read_bytes())
+    }
+    argv = [str(context.user_file(recipe.toolchain.programs[0])), "-O2", "-shared", "-fPIC"]
+    argv += [f"-D{name}" for name, word in _FEATURES.items() if word.encode() in words]
+    argv += [f"-I{folder}" for folder in _HEADERS]
+    argv += [str(file) for file in own_files() if file.suffix == ".c"]
+    # Lazily bound, since a prefix such as numactl loads it too, and has no llama.cpp.
+    argv += ["-Werror=implicit-function-declaration", "-Wl,-z,lazy", "-pthread", "-lm", "-ldl"]
+    argv += ["-o", str(context.draft.folder / LIBRARY)]
+    compiled = context.log.attempt(Command(tuple(argv), environment.for_build(), git.files))
+    if compiled.fault and not re.search(r"\.[ch]:\d+:\d+: (fatal )?error", compiled.stderr):
+        raise StageError(compiled.describe("the compiler"))
+    return (
+        f"the hook does not compile against this source: {compiled.last_words()}"
+        if compiled.fault
+        else None
+    )

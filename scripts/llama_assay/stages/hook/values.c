@@ -1,0 +1,102 @@
+/* Reading, writing and comparing the values that a node has computed. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "values.h"
+
+/* An error is taken over at least so many values, so that a wrong row cannot hide in a batch. */
+enum { FEWEST_VALUES = 512 };
+
+const struct ggml_tensor *shape_of(const struct ggml_tensor *node) {
+#ifdef HAS_SET_ROWS
+    if (node->op == GGML_OP_SET_ROWS) return node->src[0];
+#endif
+    return node;
+}
+
+size_t value_bytes(const struct ggml_tensor *node) {
+    return ggml_row_size(node->type, shape_of(node)->ne[0]) * ggml_nrows(shape_of(node));
+}
+
+static char *row_of(const struct ggml_tensor *node, int64_t i1, int64_t i2, int64_t i3) {
+    if (shape_of(node) != node) {
+        const struct ggml_tensor *rows = node->src[1];
+        const char *place = (char *) rows->data + i1 * rows->nb[0] +
+                            i2 % rows->ne[1] * rows->nb[1] + i3 % rows->ne[2] * rows->nb[2];
+        int64_t row = rows->type == GGML_TYPE_I64 ? *(int64_t *) place : *(int32_t *) place;
+        i1 = row >= 0 && row < node->ne[1] ? row : 0;
+    }
+    return (char *) node->data + i1 * node->nb[1] + i2 * node->nb[2] + i3 * node->nb[3];
+}
+
+void copy_values(struct ggml_tensor *node, char *packed, enum direction direction) {
+    const int64_t *ne = shape_of(node)->ne;
+    size_t row = ggml_row_size(node->type, ne[0]), item = ggml_type_size(node->type);
+    size_t piece = node->nb[0] == item ? row : item;
+    for (int64_t n = 0; n < ne[1] * ne[2] * ne[3]; n++) {
+        char *place = row_of(node, n % ne[1], n / ne[1] % ne[2], n / ne[1] / ne[2]);
+        for (size_t at = 0; at < row; at += piece, packed += piece, place += node->nb[0]) {
+            direction == INTO_NODE ? memcpy(place, packed, piece) : memcpy(packed, place, piece);
+        }
+    }
+}
+
+static float *as_floats(enum ggml_type type, const char *packed, int64_t count) {
+    float *values = allocate(count * sizeof(float));
+    ggml_to_float_t convert = ggml_get_type_traits(type)->to_float;
+    if (type == GGML_TYPE_F32) {
+        memcpy(values, packed, count * sizeof(float));
+    } else if (convert) {
+        convert(packed, values, count);
+    } else {
+        size_t item = ggml_type_size(type);
+        for (int64_t n = 0; n < count; n++) values[n] = *(int32_t *) (packed + n * item);
+    }
+    return values;
+}
+
+static int ascending(const void *one, const void *other) {
+    return (*(double *) one > *(double *) other) - (*(double *) one < *(double *) other);
+}
+
+struct difference compare_values(const struct ggml_tensor *node, const char *ours,
+                                 const char *theirs) {
+    struct difference worst = {0};
+    if (!memcmp(ours, theirs, value_bytes(node))) return worst;
+    int64_t count = ggml_nelements(shape_of(node)), row = shape_of(node)->ne[0];
+    int64_t span = (FEWEST_VALUES + row - 1) / row * row;
+    float *found = as_floats(node->type, ours, count);
+    float *expected = as_floats(node->type, theirs, count);
+    double whole = 0;
+    for (int64_t n = 0; n < count; n++) {
+        whole += isfinite(expected[n]) ? (double) expected[n] * expected[n] : 0;
+    }
+    /* A row of zeros is held against a little of the others. */
+    double least = 1e-6 * whole / count * span + 1e-30;
+    double *errors = allocate((count / span + 1) * sizeof *errors);
+    size_t spans = 0;
+    worst.error = 1e-30;
+    for (int64_t start = 0; start < count; start += span) {
+        double apart = 0, size = least, most = -1;
+        int64_t at = start;
+        for (int64_t n = start; n < start + span && n < count; n++) {
+            bool alike = found[n] == expected[n] || (isnan(found[n]) && isnan(expected[n]));
+            double gap = alike ? 0 : (double) found[n] - expected[n];
+            gap = isfinite(gap) ? gap * gap : 1e60;
+            size += isfinite(expected[n]) ? (double) expected[n] * expected[n] : 0;
+            apart += gap;
+            if (gap > most) most = gap, at = n;
+        }
+        double error = errors[spans++] = apart / size;
+        if (error > worst.error) {
+            worst = (struct difference) {error, 0, at % row, at / row, found[at], expected[at]};
+        }
+    }
+    qsort(errors, spans, sizeof *errors, ascending);
+    worst.typical = errors[spans / 2];
+    free(errors);
+    free(found);
+    free(expected);
+    return worst;
+}

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "hook.h"
+
+#pragma GCC visibility push(hidden)
+
+enum direction { OUT_OF_NODE, INTO_NODE };
+
+/* A row's error is its squared difference over its squared size. */
+struct difference {
+    double error; /* Of the worst row; 0 only for equal bits. */
+    double typical; /* Of the median row. */
+    long long column, row;
+    float found, expected;
+};
+
+/* SET_ROWS stands for its whole cache, and has computed only the rows that it was given. */
+const struct ggml_tensor *shape_of(const struct ggml_tensor *node);
+size_t value_bytes(const struct ggml_tensor *node);
+void copy_values(struct ggml_tensor *node, char *packed, enum direction direction);
+struct difference compare_values(const struct ggml_tensor *node, const char *ours,
+                                 const char *theirs);
+
+#pragma GCC visibility pop

@@ -1,0 +1,153 @@
+"""Running the baseline and the arm side by side under the hook, and reading what it found."""
+
+import contextlib
+import json
+import os
+import shlex
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from llama_assay.drivers import crashes
+from llama_assay.drivers.base import Start
+from llama_assay.errors import StageError
+from llama_assay.llamacpp import prose
+from llama_assay.plan.context import Context
+from llama_assay.stages.output import AGAIN
+from llama_assay.stages.output.script import ScriptLine
+from llama_assay.system.process import Child, Command, Finished
+from llama_assay.text import redact
+from llama_assay.verdicts.precision import Difference
+
+_OTHER_SIDE_ENDED = "exited with status 3"
+_AGAIN = """\
+#!/bin/sh
+# Runs the same comparison again. To debug the arm, put gdb --args before its program.
+export PAIR="$(mktemp -d)"
+trap 'rm -r "$PAIR"' EXIT
+cp {folder}/*.txt "$PAIR" && cd "$PAIR" && mkfifo up down || exit
+{baseline} >/dev/null 2>&1 &
+{arm} >/dev/null 2>arm.log || tail -n 5 arm.log
+wait
+echo "The arm's first results that differ by more than rounding, if there are any:"
+grep -m 10 -E '"error": [0-9.]+e(\\+|-0)|"unlike": [1-9].*e\\+' arm.jsonl
+"""
+
+
+class NotAttached(Exception):
+    pass
+
+
+class Unshared(Exception):
+    """The arm cannot load the context that the baseline has saved."""
+
+
+@dataclass
+class Events:
+    """What the arm's side reported, by the script's lines."""
+
+    differences: list[Difference] = field(default_factory=list)
+    scores: dict[int, dict[str, float]] = field(default_factory=dict)
+    blind: str = ""
+    recut: bool = False
+    """Whether the two cut a batch into other pieces, which alone changes the last bits."""
+    line: int = 0
+    failure: str = ""
+    """How the arm ended, if not at the script's end."""
+    unchecked: str = ""
+
+
+def run_pair(
+    starts: Sequence[Start], hooks: Sequence[Path], lines: Sequence[ScriptLine], folder: Path
+) -> Events:
+    """`starts` are the baseline's and the arm's. `folder` gets what it takes to run this again."""
+    runner, log = starts[0].runner, starts[0].runner.context.log
+    (folder / "script.txt").write_text("".join(f"{line.text}\n" for line in lines))
+    (folder / "text.txt").write_text(prose.prose(), encoding="utf-8")
+    pair = Path(shutil.copytree(folder, runner.context.empty_folder(), dirs_exist_ok=True))
+    for pipe in ("up", "down"):
+        os.mkfifo(pair / pipe)
+    with contextlib.ExitStack() as held:
+        commands = [
+            _hooked(held.enter_context(runner.command(start)), hook, side, pair)
+            for start, hook, side in zip(starts, hooks, ("baseline", "arm"), strict=True)
+        ]
+        _write_again(commands, folder, runner.context)
+        children = [held.enter_context(Child(command)) for command in commands]
+        while all(child.alive for child in children):
+            for child in children:
+                child.watch(seconds=0.02)
+        for child in children:
+            # One that waits for a side which never attached would wait for ever.
+            if not all((pair / f"{side}.jsonl").exists() for side in ("baseline", "arm")):
+                child.end()
+        theirs, ours = finished = [child.finish() for child in children]
+    for command, each in zip(commands, finished, strict=True):
+        log.command(command)
+        log.result(each)
+    return _read(pair, theirs, ours)
+
+
+def _hooked(command: Command, hook: Path, side: str, pair: Path) -> Command:
+    # By name, since LD_PRELOAD cannot hold a space.
+    own = {"LD_PRELOAD": hook.name, "LD_LIBRARY_PATH": str(hook.parent)}
+    env = {name: ":".join(filter(None, (own[name], command.env.get(name)))) for name in own}
+    # Two processes share the cores, so an idle thread has to sleep.
+    env |= {"OMP_WAIT_POLICY": "passive", "LLAMA_ASSAY_SIDE": side, "LLAMA_ASSAY_PAIR": str(pair)}
+    return replace(command, env={**command.env, **env}, timeout=4 * (command.timeout or 600))
+
+
+def _write_again(commands: Sequence[Command], folder: Path, context: Context) -> None:
+    def kept(word: str) -> str:
+        if word.startswith(str(context.draft.scratch)) and Path(word).is_file():
+            word = str(shutil.copy(word, folder))
+        return redact(word.replace(str(context.draft.folder), str(context.draft.artifact)))
+
+    def line(command: Command) -> str:
+        passing = ("HOME", "TMPDIR", "LLAMA_ASSAY_PAIR")
+        env = [f"{name}={value}" for name, value in command.env.items() if name not in passing]
+        return f'env -i LLAMA_ASSAY_PAIR="$PAIR" {shlex.join(map(kept, (*env, *command.argv)))}'
+
+    baseline, arm = map(line, commands)
+    text = _AGAIN.format(folder=shlex.quote(kept(str(folder))), baseline=baseline, arm=arm)
+    (folder / AGAIN).write_text(text, encoding="utf-8")
+
+
+def _events(pair: Path, side: str) -> Iterator[dict[str, Any]]:
+    with contextlib.suppress(FileNotFoundError), (pair / f"{side}.jsonl").open("rb") as lines:
+        yield from (json.loads(line) for line in lines if line.endswith(b"}\n"))
+
+
+def _read(pair: Path, theirs: Finished, ours: Finished) -> Events:
+    said = {name: value for event in _events(pair, "baseline") for name, value in event.items()}
+    found, own = Events(blind=said.get("blind", "")), dict[str, Any]()
+    for event in _events(pair, "arm"):
+        if "op" in event:
+            found.differences.append(Difference(line=own["line"], **event))
+        elif "scored" in event:
+            found.scores[own["line"]] = event
+        else:
+            own |= event
+    if not (said and own):
+        for who, each in (("the baseline", theirs), ("the arm", ours)):
+            if each.fault and "SIGKILL" not in each.fault:
+                raise StageError(each.describe(f"before its first batch, {who}"))
+        raise NotAttached("the hook cannot attach, as with a static build")
+    if own.get("refused") == "unshared":
+        raise Unshared
+    if "line" not in said and "refused" in said:
+        raise NotAttached(f"the hook cannot serve, since {said['refused']}")
+    found.blind = found.blind or own.get("blind", "")
+    found.recut, found.line = "recut" in own, own.get("line", 0)
+    if "done" in own:
+        return found
+    for who, each in (("the baseline", theirs), ("the arm", ours)):
+        if crashes.is_from_outside(each):
+            raise StageError(each.describe(who))
+    if "done" not in said and ("refused" in said or theirs.fault != _OTHER_SIDE_ENDED):
+        found.unchecked = f"the baseline fails: {said.get('refused') or theirs.describe('it')}"
+    else:
+        found.failure = own.get("refused") or ours.describe("it")
+    return found

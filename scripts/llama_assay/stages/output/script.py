@@ -1,0 +1,86 @@
+"""The batches that the hook is to run. stages/hook/script.c describes the lines."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from llama_assay.plan.launch import Shape
+from llama_assay.plan.metrics import DECODE, PREFILL
+
+SMALL, THREADS, SEQUENCES = "small and odd batches", "other thread counts", "several sequences"
+
+_MOST_SINGLE_TOKENS, _LAST_TOKENS = 64, 8
+_MOST_SEQUENCES, _LONGEST_OF_SEVERAL = 16, 64
+_ROOM = 256
+
+
+@dataclass(frozen=True)
+class ScriptLine:
+    section: str
+    text: str
+    what: str = ""
+    """For a reader, as in "a batch of 3 tokens"."""
+
+
+def script(shapes: Sequence[Shape], *, shared: bool) -> list[ScriptLine]:
+    """With `shared`, a depth is loaded from the baseline. Without, each side computes its own."""
+    single = sorted({s for s in shapes if s.sequences == 1}, key=lambda s: (s.tokens, s.depth))
+    lines = [ScriptLine(SMALL, f"context {max(shape.tokens for shape in shapes) + _ROOM} 1 -1")]
+    lines += [_batch(SMALL, size, outputs=min(size, 16)) for size in (3, 2, 5, 7, 35)]
+    lines.append(_batch(SMALL, 1, times=2))
+    for threads, sizes in ((1, (1,)), (3, (7,)), (5, (1, 3))):
+        lines.append(ScriptLine(THREADS, f"threads {threads}"))
+        lines += [_batch(THREADS, n, outputs=n, how=f" on {threads} threads") for n in sizes]
+    lines.append(ScriptLine(THREADS, "threads 0"))
+    for shape in single:
+        lines += _timed(shape, shared=shared)
+    several = max(shapes, key=lambda shape: shape.sequences)
+    for unified in (0, 1):
+        lines += _together(
+            several if several.sequences > 1 else Shape(prompt=6, sequences=3), unified
+        )
+    return lines
+
+
+def title(shape: Shape) -> str:
+    sizes = ((PREFILL, shape.prompt), (DECODE, shape.generate))
+    work = " and ".join(f"{phase} of {size}" for phase, size in sizes if size)
+    return work + f" at depth {shape.depth}" * bool(shape.depth)
+
+
+def _batch(section: str, size: int, outputs: int = 1, times: int = 1, how: str = "") -> ScriptLine:
+    what = "single tokens" if size == 1 else f"a batch of {size} tokens"
+    return ScriptLine(section, f"batch {times} {outputs} {size}", what + how)
+
+
+def _timed(shape: Shape, *, shared: bool) -> Iterator[ScriptLine]:
+    section = title(shape)
+
+    def depth(tokens: int) -> Iterator[ScriptLine]:
+        yield ScriptLine(section, f"depth {tokens * shared}")
+        if tokens and not shared:
+            yield _batch(section, tokens)
+
+    yield from depth(shape.depth)
+    if shape.prompt:
+        yield _batch(section, shape.prompt)
+    if shape.generate > _MOST_SINGLE_TOKENS:
+        yield _batch(section, 1, times=_MOST_SINGLE_TOKENS - _LAST_TOKENS)
+        yield from depth(shape.tokens - _LAST_TOKENS)
+        yield _batch(section, 1, times=_LAST_TOKENS)
+    elif shape.generate:
+        yield _batch(section, 1, times=shape.generate)
+    if shape.generate < 16 or shape.depth:
+        # The logits of a few tokens say little, and an odd batch may break only this deep.
+        yield _batch(section, 19, outputs=19)
+
+
+def _together(shape: Shape, unified: int) -> Iterator[ScriptLine]:
+    """Prompts of unequal lengths, a token for each, and a newcomer in a place that was in use."""
+    count, prompt = min(shape.sequences, _MOST_SEQUENCES), min(shape.prompt, _LONGEST_OF_SEVERAL)
+    what = f"{count} sequences in a batch, with {'one cache' if unified else 'a cache each'}"
+    yield ScriptLine(SEQUENCES, f"context {prompt + count + _ROOM // 2} {count} {unified}")
+    prompts = " ".join(str(prompt + n % 2) for n in range(count))
+    yield ScriptLine(SEQUENCES, f"batch 1 2 {prompts}", what)
+    yield ScriptLine(SEQUENCES, f"batch 2 1{' 1' * count}", what)
+    yield ScriptLine(SEQUENCES, "drop 0")
+    yield ScriptLine(SEQUENCES, f"batch 1 2 3{' 1' * (count - 1)}", what)

@@ -1,0 +1,139 @@
+"""Checking every timed shape: operation by operation under the hook, or else by logits alone."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from llama_assay.drivers.runner import Runner
+from llama_assay.plan.context import Context
+from llama_assay.plan.launch import Launch, Run, Shape
+from llama_assay.stages.hook import LIBRARY, UNAVAILABLE
+from llama_assay.stages.output import AGAIN, SHAPES, Batches, ShapesCheck, ShapesRecipe
+from llama_assay.stages.output.logits import Logits, Uncheckable
+from llama_assay.stages.output.pairing import Events, NotAttached, Unshared, run_pair
+from llama_assay.stages.output.run import by_arguments
+from llama_assay.stages.output.script import SEQUENCES, SMALL, ScriptLine, script, title
+from llama_assay.store.keys import Ref
+from llama_assay.system.process import Finished
+from llama_assay.verdicts.precision import precision
+
+_LONGEST_WITHOUT_HOOK = 2048
+
+
+def make(recipe: ShapesRecipe, context: Context) -> None:
+    runner = Runner(recipe.setup, context)
+    for number, runs in enumerate(by_arguments(recipe.setup.runs)):
+        check_shapes(recipe, runner, runs, context.draft.folder / str(number))
+    runner.check_files([recipe.baseline, recipe.launch])
+
+
+def check_shapes(
+    recipe: ShapesRecipe, runner: Runner, runs: Sequence[Run], folder: Path, prefix: str = ""
+) -> None:
+    """The runs have the same arguments. `prefix` goes before the name of each section."""
+    folder.mkdir()
+    starts = (runner.start(recipe.launch, run, "time") for run in runs)
+    shapes = [shape for start in starts for shape in runner.driver.shapes(start)]
+    try:
+        sections, fallback = _under_the_hook(recipe, runner, runs[0], shapes, folder)
+    except NotAttached as reason:
+        (folder / AGAIN).unlink(missing_ok=True)
+        sections, fallback = list(_by_logits(recipe, runner, runs[0], shapes)), str(reason)
+    named = (each.model_copy(update={"name": prefix + each.name}) for each in sections)
+    ShapesCheck(sections=tuple(named), fallback=fallback).write(folder / SHAPES)
+
+
+def _under_the_hook(
+    recipe: ShapesRecipe, runner: Runner, run: Run, shapes: list[Shape], folder: Path
+) -> tuple[list[Batches], str]:
+    hooks = [_library(hook, runner.context) for hook in recipe.hooks]
+    starts = [runner.start(launch, run, "time") for launch in (recipe.baseline, recipe.launch)]
+
+    def attempt(*, shared: bool) -> tuple[list[Batches], str]:
+        events = run_pair(starts, hooks, lines := script(shapes, shared=shared), folder)
+        if events.failure:
+            problem = f"with {lines[events.line].what or 'a new context'}, {events.failure}"
+            runner.crashed(Finished("", "", 0, None, events.failure), starts[1], problem)
+        sections = list(_sections(lines, events))
+        deep = {line.section for line in lines if re.fullmatch("depth [1-9].*", line.text)}
+        off = {each.name for each in sections if each.precision in ("approximate", "wrong")}
+        if off and off <= deep:
+            # The arm may only keep its cache in another form, and so misread the baseline's.
+            raise Unshared
+        return sections, events.blind
+
+    try:
+        return attempt(shared=True)
+    except Unshared:
+        runner.context.log.note("again, with each side computing its own depth")
+        return attempt(shared=False)
+
+
+def _library(hook: Ref | None, context: Context) -> Path:
+    if hook is None:
+        raise NotAttached("the hook needs a build's source")
+    if (problem := context.folder(hook) / UNAVAILABLE).exists():
+        raise NotAttached(problem.read_text(encoding="utf-8"))
+    return context.folder(hook) / LIBRARY
+
+
+def _sections(lines: Sequence[ScriptLine], events: Events) -> Iterator[Batches]:
+    if events.failure or events.unchecked:
+        line = lines[events.line]
+        wrong = events.failure and f"with {line.what or 'a new context'}, {events.failure}"
+        yield Batches(name=line.section, wrong=wrong, unchecked=events.unchecked)
+        return
+    exact = not (events.blind or events.recut or any(d.error for d in events.differences))
+    for name in dict.fromkeys(line.section for line in lines):
+        numbers = {n for n, line in enumerate(lines) if line.section == name}
+        scores = {n: score for n, score in events.scores.items() if n in numbers}
+        tokens = sum(score["scored"] for score in scores.values())
+        found, node = precision([each for each in events.differences if each.line in numbers])
+        racy = next((lines[n].what for n, score in scores.items() if exact and score["unlike"]), "")
+        yield Batches(
+            name=name,
+            tokens=int(tokens),
+            kl_divergence=max(0, sum(score["divergence"] for score in scores.values()) / tokens),
+            top_token_agreement=sum(score["agreeing"] for score in scores.values()) / tokens,
+            precision=None if events.blind else found,
+            node=None if events.blind else node,
+            batch=lines[node.line].what if node else "",
+            wrong=racy
+            and f"with {racy}, each operation is right by itself and the logits are not: "
+            "threads race between two operations",
+        )
+
+
+def _by_logits(
+    recipe: ShapesRecipe, runner: Runner, run: Run, shapes: list[Shape]
+) -> Iterator[Batches]:
+    logits = Logits(runner, recipe.baseline, recipe.launch)
+    wanted: dict[str, tuple[int, list[str], int]] = {SMALL: (64, ["-ub", "7"], 1)}
+    for shape in shapes:
+        if shape.sequences > 1:
+            wanted[SEQUENCES] = (64, [], min(shape.sequences, 8))
+        elif shape.tokens > _LONGEST_WITHOUT_HOOK:
+            beyond = f"without the hook, nothing is checked beyond {_LONGEST_WITHOUT_HOOK} tokens"
+            yield Batches(name=title(shape), unchecked=beyond)
+        else:
+            wanted[title(shape)] = (max(shape.tokens, 32), ["-ub", str(shape.prompt or 1)], 1)
+    attention = _attention_flags(recipe.launch, runner, run)
+    for name, (size, flags, sequences) in wanted.items():
+        try:
+            score = logits.compare(run, size, [*flags, *attention], sequences)
+        except Uncheckable as reason:
+            yield Batches(name=name, unchecked=str(reason))
+            return
+        measured = score.model_dump(include={"kl_divergence", "top_token_agreement"})
+        yield Batches(name=name, tokens=size * sequences, **measured)
+
+
+def _attention_flags(launch: Launch, runner: Runner, run: Run) -> list[str]:
+    """llama-bench's default for flash attention need not be that of llama-perplexity."""
+    flags = runner.driver.settings.get("flash_attn", ())
+    if not flags or set(flags) & set(runner.user_arguments(launch, run)):
+        return []
+    brief = run.model_copy(update={"prompt": 0, "generate": 1})
+    reported = runner.run(runner.start(launch, brief, "probe"), "the arm")[1].settings
+    word = {"0": "off", "False": "off", "1": "on", "True": "on"}.get(reported.get("flash_attn", ""))
+    return ["-fa", word] if word else []

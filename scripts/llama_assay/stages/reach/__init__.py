@@ -1,0 +1,71 @@
+"""Whether the code that an arm changes was compiled here, and ran in the timed workloads."""
+
+from typing import Literal
+
+from llama_assay.plan.inputs import Checkout
+from llama_assay.plan.launch import Launch, Setup
+from llama_assay.records import Record
+from llama_assay.stages.build import BuildRecipe
+from llama_assay.stages.output import HasShapesChecks, ShapesRecipe
+from llama_assay.stages.tables import Row
+from llama_assay.store.keys import Recipe, Ref, Unkeyed
+
+RAN, NEVER_RAN, NOT_COMPILED, NO_CODE = "ran", "never ran", "not compiled here", "no code"
+REACH = "reach.json"
+
+
+class ReachRecipe(Recipe):
+    stage: Literal["reach"] = "reach"
+    setup: Setup
+    launch: Launch
+    older: tuple[Checkout, Ref]
+    """The baseline's source and patched tree."""
+    build: Unkeyed[BuildRecipe]
+    check: ShapesRecipe | None
+    """For a tiny model that reaches what the workloads do not."""
+
+
+class ReachPart(HasShapesChecks):
+    step = "reach"
+    waived: bool
+    change: tuple[str, ...]
+    """The words after `llama-assay compare` that name the two sources."""
+
+
+class Detour(Record):
+    """A run of a tiny model."""
+
+    model: str
+    title: str
+    prompt: int
+    generate: int
+    args: tuple[str, ...]
+
+
+class ReachedHunk(Record):
+    file: str
+    line: int
+    function: str
+    status: str
+    lines_not_run: tuple[int, ...] = ()
+    detour: Detour | None = None
+
+
+class Reach(Record):
+    hunks: tuple[ReachedHunk, ...] = ()
+    unknown: str = ""
+    """Why nothing can be said."""
+
+
+class ReachRow(Row, table="reach"):
+    experiment: str
+    arm: str
+    file: str
+    hunk: int
+    line: int
+    function: str
+    status: str
+    lines_not_run: str
+    reached_by: str
+    command: str
+    waived: bool

@@ -1,0 +1,101 @@
+"""What ran of each arm's change."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from llama_assay.stages.findings import ExperimentFindings
+from llama_assay.stages.reach import (
+    NEVER_RAN,
+    NO_CODE,
+    NOT_COMPILED,
+    RAN,
+    REACH,
+    Reach,
+    ReachPart,
+    ReachRow,
+)
+from llama_assay.verdicts.evidence import Check
+from llama_assay.verdicts.gate import Outcome
+
+_MOST_NAMED = 3
+
+
+def add_experiment(found: ExperimentFindings) -> None:
+    for number, arm in enumerate(found.view.arms):
+        if not (part := arm.part(ReachPart)) or not found.stored[part.shapes].ok:
+            continue
+        reach = Reach.read(found.stored.file(part.shapes, REACH))
+        rows = list(_rows(found, arm.name, part, reach))
+        found.tables.add(*rows)
+        check = _check(rows, reach.unknown)
+        if part.waived and check.outcome != "pass":
+            check = Check(part.step, "pass", f"{check.text} (the study allows that)", "waived")
+        found.study.remarks[found.view.name].append(f"{arm.name}: {check.text}")
+        said = check.outcome != "pass" or check.word
+        found.checks[number].append(check if said else replace(check, text=""))
+
+
+def _rows(found: ExperimentFindings, arm: str, part: ReachPart, reach: Reach) -> Iterator[ReachRow]:
+    numbers: Counter[str] = Counter()
+    for hunk in reach.hunks:
+        numbers[hunk.file] += 1
+        words = []
+        if detour := hunk.detour:
+            words = [
+                "llama-assay",
+                "compare",
+                *part.change,
+                "-m",
+                str(found.stored.file(part.shapes, detour.model)),
+            ]
+            words += ["-p", str(detour.prompt), "-n", str(detour.generate)]
+            words += [f"--args={shlex.join(detour.args)}"] if detour.args else []
+        yield ReachRow(
+            experiment=found.view.name,
+            arm=arm,
+            file=hunk.file,
+            hunk=numbers[hunk.file],
+            line=hunk.line,
+            function=hunk.function,
+            status=hunk.status,
+            lines_not_run=", ".join(map(str, hunk.lines_not_run)),
+            reached_by=detour.title if detour else "",
+            command=shlex.join(words),
+            waived=part.waived,
+        )
+
+
+def _check(rows: Sequence[ReachRow], unknown: str) -> Check:
+    step = ReachPart.step
+    if unknown:
+        return Check(step, "undetermined", f"it is not known whether your change ran: {unknown}")
+    ran, missed, absent = (
+        [r for r in rows if r.status == s] for s in (RAN, NEVER_RAN, NOT_COMPILED)
+    )
+    if not (total := len(ran) + len(missed) + len(absent)):
+        text = "your change has no code to run: only docs, comments, declarations or build files"
+        return Check(step, "pass", text, NO_CODE)
+    opening = (
+        "your change ran"
+        if ran
+        else "your change never ran"
+        if missed
+        else f"your change was {NOT_COMPILED}"
+    )
+    texts = [f"{opening}: {len(ran)} of {total} hunk{'s' * (total > 1)}"]
+    if missed:
+        texts.append(f"Never ran: {_some(f'{row.file}:{row.line}' for row in missed)}")
+    if absent:
+        texts.append(f"Not compiled here: {_some(f'{row.file}:{row.line}' for row in absent)}")
+    if detour := next((row for row in missed if row.command), None):
+        texts.append(f"It does run with {detour.reached_by}. To time that: {detour.command}")
+    outcome: Outcome = "pass" if ran and not missed else "undetermined"
+    return Check(step, outcome, ". ".join(texts), only_to_keep=bool(ran))
+
+
+def _some(names: Iterable[str]) -> str:
+    listed = list(names)
+    more = len(listed) - _MOST_NAMED
+    return ", ".join(listed[:_MOST_NAMED]) + f" and {more} more" * (more > 0)

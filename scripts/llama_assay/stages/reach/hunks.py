@@ -1,0 +1,174 @@
+"""From a hunk and the coverage of its file to whether it ran. Pure."""
+
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from llama_assay.stages.reach import NEVER_RAN, NO_CODE, NOT_COMPILED, RAN
+
+_HEADER = re.compile(r"@@ -\d+(?:,\d+)? \+(\d+)(?:,\d+)? @@ ?(.*)")
+_SOURCE = re.compile(
+    r"\.(c|cc|cpp|cxx|h|hh|hpp|inc|inl|tpp|S|s|m|mm|cu|cuh|metal|comp|glsl|cl|wgsl)$"
+)
+_TEXT_OR_COMMENT = re.compile(
+    r"""("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])')|//[^\n]*|/\*.*?\*/""", re.S
+)
+# Of one that opens or closes beyond the hunk.
+_PIECE_OF_COMMENT = re.compile(r"^\s*(\* .*|\*/?|/\*(?!.*\*/).*)$", re.M)
+_ASIDE = re.compile(
+    r"\s*(\w*(ABORT|ASSERT|abort|assert|UNREACHABLE|LOG_|_LOG)\w*|f?printf|throw)\b"
+)
+_CONDITION = re.compile(r"\s*(\} )?(else )?(if|switch|case|default|else)\b[^;]*$")
+_CONDITIONAL = re.compile(r"\s*#\s*(if|ifdef|ifndef|elif|else|endif)\b")
+_DECLARED = re.compile(
+    r"#\s*define\s+(\w+)|_TABLE_BEGIN\(\w+, (\w+)|^\w[^(=]*?(\w+)(?:\[.*\])*\s*="
+)
+
+Counts = Mapping[int, int]
+"""How often each line ran. A line that has no instructions is left out."""
+
+
+@dataclass(frozen=True, eq=False)
+class Hunk:
+    file: str
+    function: str
+    first: int
+    last: int
+    """With `first`, its lines in the new file, context included."""
+    added: tuple[int, ...]
+    removed: Mapping[int, str]
+    """The text that was taken out, by the line of the new file that follows it."""
+
+
+def read_hunks(diff: str) -> list[Hunk]:
+    hunks = []
+    for section in re.split(r"^(?=diff --git )", diff, flags=re.M)[1:]:
+        name = re.search(r"^\+\+\+ b/(.*?)\t?$|^--- a/(.*?)\t?\n\+\+\+ /dev", section, re.M)
+        file = (name[1] or name[2]) if name else section.partition("\n")[0].rpartition(" b/")[2]
+        bodies = re.split(r"^(?=@@ )", section, flags=re.M)[1:]
+        hunks += [_hunk(file, body) for body in bodies] or [Hunk(file, "", 1, 0, (), {})]
+    return hunks
+
+
+def _hunk(file: str, text: str) -> Hunk:
+    title, *lines = text.split("\n")
+    header = _HEADER.match(title)
+    assert header
+    number, added, removed = int(header[1]), [], defaultdict[int, str](str)
+    for line in lines:
+        if line.startswith("-"):
+            removed[number] += f"{line[1:]}\n"
+        added += [number] * line.startswith("+")
+        number += line.startswith(("+", " "))
+    return Hunk(file, header[2], int(header[1]), number - 1, tuple(added), removed)
+
+
+def code_lines(text: str) -> list[str]:
+    """A file without its comments. Lines count from 1."""
+    bare = _TEXT_OR_COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
+    return ["", *(line.rstrip() for line in bare.split("\n"))]
+
+
+def changed_code(hunk: Hunk, code: Sequence[str]) -> list[int]:
+    """The lines whose code is new, and those before which code was taken out."""
+    if not _SOURCE.search(hunk.file):
+        return []
+    changed = []
+    for start in {*hunk.removed, *(n for n in hunk.added if n - 1 not in hunk.added)}:
+        new = list(itertools.takewhile(hunk.added.__contains__, itertools.count(start)))
+        old = code_lines(_PIECE_OF_COMMENT.sub("", hunk.removed.get(start, "")))
+        if _tokens(old) != _tokens(code[n] for n in new):
+            changed += [n for n in new if code[n].strip()] or [min(start, len(code) - 1)]
+    return sorted(changed)
+
+
+def _tokens(lines: Iterable[str]) -> list[str]:
+    return re.findall(r'"(?:\\.|[^"\\])*"|\w+|\S', " ".join(lines))
+
+
+def status(
+    hunk: Hunk, code: Sequence[str], counts: Counts, survivors: Callable[[], Collection[int]]
+) -> tuple[str, list[int]] | None:
+    """With the changed lines that never ran. None for a declaration, which has no instructions.
+
+    `survivors` gives the lines that the preprocessor let through.
+    """
+    changed = changed_code(hunk, code)
+    if not any(line in counts for line in changed):
+        changed = [line for line in changed if _is_compiled(line, code, survivors())]
+        if not changed:
+            return NOT_COMPILED, []
+    statements = [_statement(line, code) for line in changed]
+    weighed = [s for s in statements if not _ASIDE.match(code[s[0]]) and code[s[0]].strip("{} ")]
+    if not weighed and any(_ASIDE.match(code[s[0]]) for s in statements):
+        return NO_CODE, []
+    ran = {s[0]: any(counts.get(n) for n in s) for s in weighed if any(n in counts for n in s)}
+    # A condition that was tested and never held has not run the code behind it.
+    telling = [done for line, done in ran.items() if not _CONDITION.match(code[line])]
+    if ran:
+        return RAN if any(telling or ran.values()) else NEVER_RAN, [n for n in ran if not ran[n]]
+    for line in changed:
+        if (near := _nearest(line, code, counts)) is not None:
+            return RAN if counts[near] else NEVER_RAN, [] if counts[near] else [line]
+    in_function = any(
+        _opening(line, code).endswith((")", ") {")) for line in changed if code[line][:1] == " "
+    )
+    return (NOT_COMPILED, []) if in_function and declared_name(hunk, code) is None else None
+
+
+def declared_name(hunk: Hunk, code: Sequence[str]) -> str | None:
+    """The macro, constant or table that a hunk outside any function changes."""
+    for line in changed_code(hunk, code):
+        while code[line - 1].endswith("\\"):
+            line -= 1
+        if found := _DECLARED.search(code[line] if "#" in code[line] else _opening(line, code)):
+            return next(filter(None, found.groups()))
+    return None
+
+
+def _opening(line: int, code: Sequence[str]) -> str:
+    """The line that starts, in its first column, what this one belongs to."""
+    return next((text for text in code[line:0:-1] if re.match(r"\w", text)), "")
+
+
+def _statement(line: int, code: Sequence[str]) -> range:
+    """A compiler files a statement's count under any one of its lines."""
+
+    def goes_on(number: int) -> bool:
+        text = code[number].strip()
+        return bool(text) and not text.endswith((";", "{", "}", ":")) and not text.startswith("#")
+
+    first = last = line
+    while goes_on(first - 1) and not _CONDITION.match(code[first - 1]):
+        first -= 1
+    while last + 1 < len(code) and goes_on(last) and not _CONDITION.match(code[last]):
+        last += 1
+    return range(first, last + 1)
+
+
+def _nearest(line: int, code: Sequence[str], counts: Counts) -> int | None:
+    """The next line with instructions in the same function, or else the one before."""
+    if not code[line].startswith((" ", "\t")) and not code[line].endswith("{"):
+        return None
+    for others in (range(line + 1, len(code)), range(line - 1, 0, -1)):
+        for other in others:
+            if other in counts:
+                return other
+            if code[other].startswith("}"):
+                break
+    return None
+
+
+def _is_compiled(line: int, code: Sequence[str], survivors: Collection[int]) -> bool:
+    """By any line between the same two conditionals, since macros fold their lines into one."""
+    if _CONDITIONAL.match(code[line]):
+        return True
+    for step in (1, -1):
+        other = line
+        while 0 < other < len(code) and not _CONDITIONAL.match(code[other]):
+            if other in survivors:
+                return True
+            other += step
+    return False

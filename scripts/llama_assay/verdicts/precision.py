@@ -1,0 +1,79 @@
+"""How closely an arm's operations match the baseline's, each given the same inputs.
+
+An error is a row's squared difference over its squared size. docs/benchmarks.md has the honest
+changes and the faults that these limits lie between.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Literal, get_args
+
+from llama_assay.records import Record
+
+Precision = Literal["identical", "rounding", "approximate", "wrong"]
+
+_ROUNDING = 1e-10
+_LAST_BIT = 2**-23
+# Attention and products of F16 matrices round to 11 bits, and so does a stretch of operations in
+# which a rounding can tip the quantization of a later one's input.
+_ROUNDING_IN_HALVES = 2e-5
+_IN_HALVES = re.compile(r"FLASH_ATTN|\+MUL_MAT|MUL_MAT\w* b?f16$")
+# Another rounding may tip one quantized value now and then, which costs its row this much at most.
+_RARE = 1e-3
+_WRONG = 0.25
+_FEWEST = 4
+
+
+class Difference(Record):
+    """Between the two builds' results of one node."""
+
+    line: int
+    op: str
+    name: str
+    layer: int
+    type: str
+    shape: str
+    error: float
+    """Of its worst row; 0 only where all bits are equal."""
+    typical: float
+    """Of its median row."""
+    example: str
+    position: int
+
+    def __str__(self) -> str:
+        layer = f" in layer {self.layer}" if self.layer >= 0 else ""
+        return f"{self.op} ({self.name}{layer}, {self.type}, {self.shape})"
+
+
+def precision(differences: Sequence[Difference]) -> tuple[Precision, Difference | None]:
+    """With the node that shows it: the first that is wrong, or else the first of the worst kind."""
+    if wrong := next((each for each in differences if each.error > _WRONG), None):
+        # A fault's first node may be off by less, where the fault does not show in full.
+        alike = (each for each in differences if (each.op, each.line) == (wrong.op, wrong.line))
+        return "wrong", next(each for each in alike if each.error > _RARE)
+    kinds: defaultdict[tuple[object, ...], list[Difference]] = defaultdict(list)
+    for each in differences:
+        kinds[each.op, each.type, each.shape.partition("x")[0]].append(each)
+        kinds[each.op, each.type, each.line, each.shape].append(each)
+    for members in kinds.values():
+        beyond = [each for each in members if each.typical > _limit(each)]
+        if len(beyond) >= max(_FEWEST, len(members) / 3):
+            return "approximate", beyond[0]
+    worst = max(differences, key=lambda each: each.error, default=None)
+    if worst is None or not worst.error:
+        return "identical", None
+    return "approximate" if worst.error > _RARE else "rounding", worst
+
+
+def loosest(found: Iterable[str]) -> str:
+    """Empty, for not known, unless all are known."""
+    order = (*get_args(Precision)[:2], "", *get_args(Precision)[2:])
+    return max(found, key=order.index, default="")
+
+
+def _limit(node: Difference) -> float:
+    if "ROPE" in node.op:
+        # The last bit of an angle is worth more, the larger it is.
+        return _ROUNDING + (_LAST_BIT * node.position) ** 2
+    return _ROUNDING_IN_HALVES if _IN_HALVES.search(f"{node.op} {node.type}") else _ROUNDING
