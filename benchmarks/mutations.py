@@ -2,9 +2,9 @@
 
 Usage: mutations.py ours | compiler | upstream | PYTHON, and then a pattern for names, if any.
 
-`compiler` holds a build by clang against the usual one, `upstream` runs test-backend-ops, and PYTHON
-is an interpreter that has another release installed. All changes of mutations.yaml are compiled
-into one build, and a variable switches one on. So each has to be caught by its output: reach is off.
+`compiler` holds a build by clang against the usual one, `upstream` runs test-backend-ops, and
+PYTHON is an interpreter that has another release installed. All changes of mutations.yaml are
+compiled into one build, and a variable switches one on. Reach is off, so only output can tell.
 """
 
 import difflib

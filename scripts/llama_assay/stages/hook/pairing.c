@@ -16,6 +16,8 @@ enum { MOST_NAMED = 8 };
 /* Beyond this, two nodes of one name mean different things, as when a scale has been moved. */
 static const double SAME_MEANING = 0.1;
 
+static const uint64_t SEED = 0xcbf29ce484222325;
+
 struct entry {
     uint64_t key, name, bytes;
 };
@@ -56,7 +58,7 @@ static bool starts(const char *text, const char *with) {
 
 static uint64_t key_of(const struct ggml_tensor *node) {
     const char *op = ggml_op_desc(node), *type = ggml_type_name(node->type);
-    uint64_t key = mix(mix(mix(1, op, strlen(op)), type, strlen(type)), node->ne, sizeof node->ne);
+    uint64_t key = mix(mix(mix(SEED, op, strlen(op)), type, strlen(type)), node->ne, sizeof node->ne);
     key = mix(key, node->op_params, sizeof node->op_params);
     for (int n = 0; n < GGML_MAX_SRC; n++) {
         const struct ggml_tensor *input = node->src[n];
@@ -79,7 +81,7 @@ static uint64_t name_of(int place) {
     for (int n = place + 1; n < count && n < place + 64; n++) {
         if (is_computed(nodes[n]) && !strcmp(nodes[n]->name, name)) return 0;
     }
-    return mix(nodes[place]->type + 1, name, strlen(name));
+    return mix(SEED + nodes[place]->type, name, strlen(name));
 }
 
 static void survey(struct ggml_cgraph *graph) {
@@ -97,7 +99,7 @@ static void survey(struct ggml_cgraph *graph) {
         for (int n = 0; n < GGML_MAX_SRC && is_computed(node); n++) {
             const struct ggml_tensor *input = node->src[n];
             if (input && !tokens && !strcmp(input->name, "inp_tokens")) {
-                tokens = mix(1, input->data, ggml_nbytes(input));
+                tokens = mix(SEED, input->data, ggml_nbytes(input));
             }
             for (int at; (at = place_of(input)) != NONE; input = input->src[0]) {
                 last_use[at] = place;

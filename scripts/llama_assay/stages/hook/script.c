@@ -218,8 +218,10 @@ static void run_script(const char *folder, bool paired) {
         run_line(line);
         put(NULL, 0);
         if (scored) {
-            event("\"scored\": %d, \"unlike\": %d, \"agreeing\": %d, \"divergence\": %.6e", scored,
-                  unlike, agreeing, isfinite(divergence) ? divergence : 1e30);
+            char number[32];
+            snprintf(number, sizeof number, "%.6e", divergence);
+            event("\"scored\": %d, \"unlike\": %d, \"agreeing\": %d, \"divergence\": %s", scored,
+                  unlike, agreeing, isfinite(divergence) ? number : "Infinity");
         }
     }
     fclose(script);

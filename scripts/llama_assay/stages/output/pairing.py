@@ -31,8 +31,8 @@ cp {folder}/*.txt "$PAIR" && cd "$PAIR" && mkfifo up down || exit
 {baseline} >/dev/null 2>&1 &
 {arm} >/dev/null 2>arm.log || tail -n 5 arm.log
 wait
-echo "The arm's first results that differ by more than rounding, if there are any:"
-grep -m 10 -E '"error": [0-9.]+e(\\+|-0)|"unlike": [1-9].*e\\+' arm.jsonl
+echo "The arm's first operations that are off by 1e-9 or more, or else its logits that differ:"
+grep -m 10 -E '"error": [0-9.]+e(\\+|-0)' arm.jsonl || grep '"unlike": [1-9]' arm.jsonl
 """
 
 
