@@ -7,6 +7,7 @@ rule measure:
         builds=RULES.needs(*BUILDS),
         models=RULES.needs(*MODELS),
         requests=RULES.needs("traffic"),
+        hooks=RULES.needs("hook"),
         probes=RULES.needs("probe"),
     output:
         manifest="results/store/measure/{key}/manifest.json",

@@ -126,6 +126,6 @@ def test_no_stopped_arm_survives(built, engine, ending):
 
 
 def test_a_pilot_that_falls_the_other_way_abandons_no_valid_rounds():
-    assert modes.may_go_on("process", "lockstep", "the arms have equal thread counts")
-    assert modes.may_go_on("lockstep", "process", "a workload is over in less than 4 turns")
-    assert not modes.may_go_on("lockstep", "process", "the arms do not fit in memory together")
+    assert modes.may_go_on("process", "time", "the arms have equal thread counts")
+    assert modes.may_go_on("time", "process", "a workload is over in less than 4 turns")
+    assert not modes.may_go_on("time", "process", "the arms do not fit in memory together")

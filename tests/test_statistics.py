@@ -62,9 +62,9 @@ def simulate(chance, noise, effect, margin, arms=2):
         def values(run, slot, arm, look=look):
             return data[arm][:look]
 
-        if stopping.all_settled(questions, values, margin):
+        if (samples := stopping.Samples(values, "looks")).is_settled(0, questions, margin):
             break
-    return [verdict(stopping.answer(q, values, planned=True), margin, "higher") for q in questions]
+    return [verdict(samples.answer(q), margin, "higher") for q in questions]
 
 
 @pytest.mark.parametrize("noise", NOISES)
@@ -95,15 +95,13 @@ def test_forty_identical_cells_show_a_difference_in_at_most_one_run_of_twenty(ro
             def values(run, slot, arm, look=look, data=data):
                 return data[run][arm][:look]
 
-            if rounds == "auto" and stopping.all_settled(cells, values, 0, cells):
+            samples = stopping.Samples(values, "looks" if rounds == "auto" else "fixed")
+            if all(samples.is_settled(run, cells, 0, cells) for run in range(8)):
                 break
-        planned = rounds == "auto"
-        found = {
-            c: verdict(stopping.answer(c, values, planned=planned), 0, "higher") for c in cells
-        }
+        found = {c: verdict(samples.answer(c), 0, "higher") for c in cells}
         alone += set(found.values()) != {"inconclusive"}
         together += any(
-            corrected(word, stopping.jointly(cell, values, 40, planned=planned)) != "inconclusive"
+            corrected(word, samples.jointly(cell, 40)) != "inconclusive"
             for cell, word in found.items()
             if word != "inconclusive"
         )
@@ -166,7 +164,9 @@ def test_a_median_that_misses_an_uplift_does_not_stop_early():
         run=0, slot="", arm=1, baseline=0, limit=gate.Limit(kind="uplift", value=0)
     )
     data = [[1] * 8, [0.99] * 5 + [1.01] * 3]
-    assert not stopping.all_settled([question], lambda run, slot, arm: data[arm], 0.02)
+    assert not stopping.Samples(lambda run, slot, arm: data[arm], "looks").is_settled(
+        0, [question], 0.02
+    )
 
 
 @given(st.integers(2, 7), st.integers())

@@ -36,6 +36,8 @@ class Reading(Record):
     replies: tuple[Reply, ...] = ()
     hashes: dict[str, str] = {}  # noqa: RUF012
     """Of a server's program, libraries and model, the same before it ran and after."""
+    operations: dict[str, float] = {}  # noqa: RUF012
+    """The seconds of one workload, by OP TYPE SHAPE."""
 
 
 @dataclass
@@ -48,6 +50,8 @@ class Start:
     purpose: Purpose
     port: int = 0
     """Where a server is to listen, once its driver has chosen."""
+    repeats: int = 1
+    """Of the workload, where the arms take turns by steps."""
 
     @property
     def program(self) -> str:

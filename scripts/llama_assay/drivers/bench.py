@@ -23,7 +23,7 @@ class BenchDriver(Driver):
         return [throughput(name, run, THROUGHPUT, DECODE if workload.generate else PREFILL)]
 
     def arguments(self, start: Start) -> list[str]:
-        test = bench.arguments(start.model, start.run.prompt, start.run.generate)
+        test = bench.arguments(start.model, start.run.prompt, start.run.generate, start.repeats)
         return [start.program, *test, *start.usual_flags]
 
     def numbers(self, finished: Finished, run: Run) -> Reading:

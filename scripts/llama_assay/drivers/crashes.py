@@ -13,7 +13,7 @@ from llama_assay.plan.launch import Launch, Run, Setup
 from llama_assay.records import Versioned
 from llama_assay.store.keys import digest, keyed
 from llama_assay.store.results import Results
-from llama_assay.system import process
+from llama_assay.system import pauses, process
 from llama_assay.system.process import Finished
 from llama_assay.text import redact
 
@@ -44,10 +44,19 @@ def is_from_outside(finished: Finished) -> bool:
     return bool(_FROM_OUTSIDE.search(fault) or _OF_THE_HOST.search(finished.last_words()))
 
 
+def is_of_a_pause(problem: str) -> bool:
+    """A pause can make a timeout pass or a request fail. It kills nothing."""
+    return pauses.noticed() and process.KILLED not in problem
+
+
 def record(finished: Finished, problem: str, start: Start, setup: Setup, results: Results) -> None:
     """Unless a signal from the user, the disk or the network was the cause."""
     fault = finished.fault or ""
-    if is_from_outside(finished) or shutil.disk_usage(results.shared).free < _FULL_BYTES:
+    if (
+        is_from_outside(finished)
+        or is_of_a_pause(fault)
+        or shutil.disk_usage(results.shared).free < _FULL_BYTES
+    ):
         return
     crash = Crash(
         when=time.strftime("%Y-%m-%d %H:%M"),

@@ -8,6 +8,10 @@ from dataclasses import dataclass
 from llama_assay.errors import StageError
 
 START_LINE = re.compile(rb"llama-bench: benchmark \d+/\d+: (?:prompt|generation) run 1/")
+PROGRESS_LINE = re.compile(
+    rb"llama-bench: benchmark \d+/\d+: (?:(?:prompt|generation) run (\d+)/)?"
+)
+"""With the number of the repetition, if it opens a timed one."""
 RESULT_LINE = re.compile(rb"^\{.*\}\r?\n", re.M)
 
 # What the study sets in other ways.
@@ -57,9 +61,9 @@ _ABOUT_TIMING = ("-v", "--verbose", "--progress", "--no-warmup", "--delay", "--p
 _NOT_SETTINGS = re.compile(r"build_|model_|avg_|stddev_|samples_|test_time|cpu_info|gpu_info")
 
 
-def arguments(model: str, prompt: int, generate: int) -> list[str]:
+def arguments(model: str, prompt: int, generate: int, repeats: int = 1) -> list[str]:
     test = ["-m", model, "-p", str(prompt), "-n", str(generate)]
-    return [*test, "-r", "1", "--progress", "-o", "jsonl"]
+    return [*test, "-r", str(repeats), "--progress", "-o", "jsonl"]
 
 
 def flags(args: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
@@ -116,3 +120,8 @@ def read_result(stdout: str, prompt: int, generate: int) -> Result:
     if done != (prompt, generate) or not 0 < seconds < float("inf"):
         raise StageError(f"read {done[0]} and wrote {done[1]} tokens in {seconds} s, not as asked")
     return Result(seconds, {k: str(v) for k, v in fields.items() if not _NOT_SETTINGS.match(k)})
+
+
+def repetition_seconds(stdout: str) -> list[float]:
+    listed = re.findall(r'"samples_ns": \[(.*?)\]', stdout)[-1:]
+    return [int(time) / 1e9 for time in re.findall(r"\d+", "".join(listed))]

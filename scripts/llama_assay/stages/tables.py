@@ -76,6 +76,7 @@ class ExperimentRow(Row, table="experiments"):
     rounds: int | None = None
     holds: int | None = None
     seed: int | None = None
+    turns: str = ""
 
 
 class DecisionRow(Row, table="decisions"):

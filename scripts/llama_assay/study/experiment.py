@@ -207,6 +207,7 @@ class Experiment(Arm):
     warmup: Annotated[int, Field(ge=0, le=100)] = 1
     seed: int | None = None
     mode: Literal["auto", "lockstep", "process"] = "auto"
+    turns: Literal["auto", "steps", "time"] = "auto"
     margin: Margin = 0.02
     timeout: Seconds = 600.0
     label: Text = ""

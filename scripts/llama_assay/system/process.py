@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import Self
 
 from llama_assay.errors import StageError
-from llama_assay.system import warden
+from llama_assay.system import pauses, warden
 from llama_assay.system.native import os_side
 from llama_assay.text import one_line
 
 OUTPUT_LIMIT = 64 * 2**20
-ILLEGAL, TIMED_OUT = "was killed by SIGILL", "was ended after its timeout"
+KILLED, TIMED_OUT = "was killed by", "was ended after its timeout"
+ILLEGAL = f"{KILLED} SIGILL"
 SUSPENDED = "while llama-assay was suspended"
 _SUSPENDED_SECONDS = 2.0
 
@@ -127,7 +128,9 @@ class Child:
             # Its own children may keep the pipes open, so their end cannot be our only signal.
             before = time.perf_counter()
             self._collect(min(left, 0.1 if self._pipes else 0.001))
-            self._slept |= time.perf_counter() - before > _SUSPENDED_SECONDS
+            if time.perf_counter() - before > _SUSPENDED_SECONDS:
+                self._slept = True
+                pauses.note()
             if self._reap(os.WNOHANG):
                 self.end()
             elif limit is not None and self.seconds > limit:
@@ -140,6 +143,10 @@ class Child:
         """Stop it, and wait until all its threads have stopped."""
         if self.alive:
             self._signal(signal.SIGSTOP)
+            self.await_stop()
+
+    def await_stop(self) -> None:
+        if self.alive:
             # It stops at once; how long we take to hear of that is our delay, not its work.
             self._stop_clock()
             self._reap(os.WUNTRACED)
@@ -215,9 +222,9 @@ def _fault_of(status: int | None) -> str | None:
     if status > 0:
         return f"exited with status {status}"
     try:
-        return f"was killed by {signal.Signals(-status).name}"
+        return f"{KILLED} {signal.Signals(-status).name}"
     except ValueError:
-        return f"was killed by signal {-status}"
+        return f"{KILLED} signal {-status}"
 
 
 def run(command: Command) -> Finished:

@@ -24,6 +24,7 @@ _ABOUT_TIMING = {
     "rounds",
     "budget",
     "mode",
+    "turns",
     "margin",
     "warmup",
     "seed",
@@ -60,7 +61,7 @@ class ExperimentPlanner:
         view = self._view(None, {})
         if experiment.timed is False:
             return [view]
-        return [plan_timing(view, self._arms, self._work.run_names, self._catalog)]
+        return [plan_timing(view, self._arms, self._work.run_names, self._planning)]
 
     def _launch(self, arm: FullArm) -> Launch:
         return plan_launch(arm, self._experiment, self._driver, self._planning)
@@ -104,6 +105,10 @@ class ExperimentPlanner:
             raise error(place, f"driver: {experiment.driver} needs '{key}'")
         if experiment.mode == "lockstep" and (why := self._driver.why_not_lockstep):
             raise error((*place, "mode"), f"lockstep is for driver: bench alone; {why}")
+        if experiment.turns != "auto" and (
+            experiment.mode == "process" or self._driver.why_not_lockstep
+        ):
+            raise error((*place, "turns"), "is for driver: bench, in lockstep")
         if experiment.budget is not None and experiment.rounds != "auto":
             raise error((*place, "budget"), "goes with rounds: auto")
 

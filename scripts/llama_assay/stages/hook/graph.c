@@ -10,11 +10,6 @@
 
 enum { PATIENCE_SECONDS = 30 };
 
-/* The first two fields of ggml's own struct, whose header takes longer to compile than we do. */
-struct thread {
-    int number, count;
-};
-
 const struct observer *observer;
 
 static struct ggml_cgraph *graph;
@@ -83,13 +78,15 @@ static void meet(int threads, const struct ggml_tensor *next) {
 bool ggml_cpu_extra_compute_forward(struct thread *thread, struct ggml_tensor *node) {
     static bool (*real)(struct thread *, struct ggml_tensor *);
     if (!real) real = original(__func__, __builtin_return_address(0));
+    if (stepping) start_node(thread, node);
     if (graph && is_computed(node)) meet(thread->count, node);
     return real(thread, node);
 }
 
 enum ggml_status ggml_graph_compute(struct ggml_cgraph *computed, struct ggml_cplan *plan) {
-    static enum ggml_status (*real)(struct ggml_cgraph *, struct ggml_cplan *);
+    static compute_t real;
     if (!real) real = original(__func__, __builtin_return_address(0));
+    if (stepping) return compute_in_steps(real, computed, plan);
     if (!observer) return real(computed, plan);
     graph = computed;
     done = 0;

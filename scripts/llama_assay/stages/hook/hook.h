@@ -2,7 +2,8 @@
  *
  * graph.c stands between two operations of a graph, and tells an observer. pairing.c is the
  * observer that holds one build's results against another's. script.c takes over from the program,
- * and runs the batches that are to be checked.
+ * and runs the batches that are to be checked. steps.c times a program instead, with the help of
+ * clocks.c and depth.c.
  */
 #pragma once
 
@@ -10,10 +11,16 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <time.h>
 
 #include "ggml.h"
 
 #pragma GCC visibility push(hidden)
+
+/* The first two fields of ggml's own struct, whose header takes longer to compile than we do. */
+struct thread {
+    int number, count;
+};
 
 struct observer {
     void (*begin)(struct ggml_cgraph *graph);
@@ -28,6 +35,24 @@ extern const struct observer sender, receiver;
 /* The function that ours stands in for. `caller` is an address in the library that called us. */
 void *original(const char *name, void *caller);
 bool is_computed(const struct ggml_tensor *node);
+/* SET_ROWS stands for its whole cache, and has computed only the rows that it was given. */
+const struct ggml_tensor *shape_of(const struct ggml_tensor *node);
+
+struct ggml_cplan;
+typedef enum ggml_status (*compute_t)(struct ggml_cgraph *, struct ggml_cplan *);
+extern bool stepping;
+void start_node(const struct thread *thread, const struct ggml_tensor *node);
+enum ggml_status compute_in_steps(compute_t real, struct ggml_cgraph *graph, struct ggml_cplan *plan);
+bool depth_is_stored(int graph);
+
+struct lost {
+    int64_t most, all;
+};
+
+int64_t now(clockid_t clock);
+void name_thread(int number);
+void mark_threads(int working);
+struct lost lost_since_mark(void);
 
 /* The baseline's process writes to the arm's. Each ends, with status 3, when the other has. */
 void connect_pair(const char *folder, bool is_baseline);

@@ -14,8 +14,6 @@ struct difference {
     float found, expected;
 };
 
-/* SET_ROWS stands for its whole cache, and has computed only the rows that it was given. */
-const struct ggml_tensor *shape_of(const struct ggml_tensor *node);
 size_t value_bytes(const struct ggml_tensor *node);
 void copy_values(struct ggml_tensor *node, char *packed, enum direction direction);
 struct difference compare_values(const struct ggml_tensor *node, const char *ours,

@@ -7,13 +7,15 @@ from llama_assay.records import Record
 from llama_assay.stages.probe import LogExpectation
 from llama_assay.stages.tables import Row
 from llama_assay.store.conditions import Conditions
-from llama_assay.store.keys import Recipe, Unkeyed
+from llama_assay.store.keys import Recipe, Ref, Unkeyed
 from llama_assay.verdicts.gate import Outcome
 from llama_assay.verdicts.judge import Decision
 from llama_assay.verdicts.stopping import Question
 from llama_assay.verdicts.verdict import Verdict
 
 Mode = Literal["lockstep", "process"]
+Turns = Literal["steps", "time"]
+Method = Literal["steps", "time", "process", "pilot"]
 
 
 class Stopping(Record):
@@ -39,6 +41,9 @@ class MeasureRecipe(Recipe):
     absolute: Unkeyed[bool]
     """A gate wants absolute speed. It only guides `mode: auto`: a new gate measures nothing."""
     conditions: Conditions | None = None
+    turns: Turns | None = None
+    hooks: Unkeyed[tuple[Ref | None, ...]] = ()
+    """Each arm's. A set says how it was timed, and stays valid when the hook changes."""
 
 
 class SampleRow(Row, table="samples"):
@@ -92,6 +97,27 @@ class ComparisonRow(Row, table="comparisons"):
     rounds_needed: int | None
     note: str
     precision: str
+    value: float | None
+    baseline_value: float
+
+
+class OperationRow(Row, table="operations"):
+    experiment: str
+    set: str
+    workload: str
+    arm: str
+    baseline: str = ""
+    op: str
+    type: str
+    shape: str
+    ms: float
+    baseline_ms: float | None = None
+    ratio: float | None = None
+    low: float | None = None
+    high: float | None = None
+    verdict: str = ""
+    share: float
+    change: float | None = None
 
 
 class GateRow(Row, table="gates"):

@@ -10,6 +10,7 @@ from llama_assay.stages.findings import ExperimentFindings
 from llama_assay.stages.measure import CellRow, ComparisonRow, SampleRow, warnings
 from llama_assay.stages.measure.gates import gate_rows, speed_of
 from llama_assay.stages.measure.history import add_earlier_sets
+from llama_assay.stages.measure.operations import add_operations
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
 from llama_assay.stages.measure.sweeps import SweptArm
 from llama_assay.stages.measure.timings import Timings
@@ -69,6 +70,7 @@ def _add_timings(found: ExperimentFindings, timings: Timings) -> None:
     found.tables.add_frame(SampleRow, samples)
     found.tables.add_frame(CellRow, timings.cells(samples))
     found.tables.add(*timings.comparisons(), *timings.requests())
+    add_operations(found, timings)
     found.warn(*warnings.of_measurement(view, measurement), *warnings.of_requests(timings))
     found.study.hosts[view.name] = measurement.holds[0].host
     found.longest_seconds = float(samples["seconds"].max()) / len(view.arms)
@@ -120,6 +122,7 @@ def _measured(row: ExperimentRow, measurement: Measurement) -> ExperimentRow:
     return replace(
         row,
         mode=measurement.mode,
+        turns=measurement.turns if measurement.mode == "lockstep" else "",
         mode_reason=measurement.mode_reason,
         reason=f"{rounds} round{'s' * (rounds > 1)}: {measurement.ending}{resumed}",
         rounds=rounds,

@@ -1,4 +1,4 @@
-"""Lockstep: the arms of a round take short turns on the CPU, so that they share its drift."""
+"""Turns by time: the arms of a round take short turns on the CPU, so that they share its drift."""
 
 import contextlib
 import re
@@ -6,12 +6,16 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import psutil
+
 from llama_assay.llamacpp.bench import RESULT_LINE, START_LINE
 from llama_assay.system.native import os_side
 from llama_assay.system.process import Child, Command, Finished
 
 TURN_SECONDS = 0.025
 _LOOKBACK = 4096
+_WAKING_SECONDS = 0.0002
+_ASLEEP = (psutil.STATUS_SLEEPING, psutil.STATUS_DISK_SLEEP)
 
 
 @dataclass(frozen=True)
@@ -63,12 +67,19 @@ class _Runner:
     def take_turn(self, seconds: float) -> None:
         self.child.resume()
         self.child.watch(self._at_result, seconds)
+        # A sleep would pass while it is stopped, and so cost it nothing.
+        while self.child.alive and not self._at_result() and self._is_asleep():
+            self.child.watch(self._at_result, _WAKING_SECONDS)
         # It stays stopped after its result too: its exit would run into another's turn.
         self.child.pause()
         if self._at_result():
             self.seconds = self.child.seconds - self._began
         elif not self.child.alive:
             raise self._dropout("exited 0 without a result")
+
+    def _is_asleep(self) -> bool:
+        """By its main thread. A prefix that waits for it is always so, and gets one long turn."""
+        return psutil.Process(self.child.pid).status() in _ASLEEP
 
     def _dropout(self, fault: str) -> Dropout:
         finished = self.child.finish()

@@ -5,22 +5,28 @@ from collections.abc import Sequence
 
 from pydantic import ValidationError
 
+from llama_assay.drivers import driver_of
 from llama_assay.plan.arms import FullArm
 from llama_assay.plan.catalog import Catalog
 from llama_assay.plan.metrics import THROUGHPUT
 from llama_assay.plan.views import ExperimentView, TimedView
+from llama_assay.stages.hook.plan import plan_hook
 from llama_assay.stages.measure import MeasureRecipe, Stopping
 from llama_assay.stages.measure.questions import Questions
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
+from llama_assay.stages.planning import Planning
 from llama_assay.stages.probe import LogExpectation
 from llama_assay.store.conditions import Conditions, first_used_under
 from llama_assay.store.keys import Ref
 from llama_assay.system.facts import Layout
+from llama_assay.verdicts.interval import fewest_rounds
+from llama_assay.verdicts.totals import FEWEST_ROUNDS
 
 
 def plan_timing(
-    view: ExperimentView, arms: list[FullArm], run_names: Sequence[str], catalog: Catalog
+    view: ExperimentView, arms: list[FullArm], run_names: Sequence[str], planning: Planning
 ) -> TimedView:
+    catalog = planning.catalog
     experiment, questions = catalog.study.experiments[view.name], Questions(view, arms, catalog)
     asked = [c for c in questions.comparisons if c.metric.primary] + questions.checks
     stopping = Stopping(
@@ -29,11 +35,15 @@ def plan_timing(
         budget=experiment.budget,
         cells=tuple(c.question for c in questions.comparisons),
     )
+    in_turns = experiment.mode != "process" and not driver_of(view.setup).why_not_lockstep
+    hooked = view.arms if in_turns and experiment.turns != "time" else ()
     recipe = MeasureRecipe(
         setup=view.setup,
         launches=tuple(arm.launch for arm in view.arms),
         rounds=stopping if experiment.rounds == "auto" else experiment.rounds,
         mode=None if experiment.mode == "auto" else experiment.mode,
+        turns=None if experiment.turns == "auto" else experiment.turns,
+        hooks=tuple(plan_hook(planning, arm.launch) for arm in hooked),
         warmup=experiment.warmup,
         seed=experiment.seed,
         label=view.label,
@@ -55,13 +65,24 @@ def plan_timing(
         for n, arm in enumerate(view.arms)
     )
     return TimedView(
-        **dict(view, arms=timed_arms),
+        **dict(view, arms=timed_arms, warnings=(*view.warnings, *_too_few(recipe, stopping))),
         measurement=catalog.add(recipe, view.name),
         planned_looks=experiment.rounds == "auto",
         margin=experiment.margin,
         comparisons=tuple(questions.comparisons),
         checks=tuple(questions.checks),
     )
+
+
+def _too_few(recipe: MeasureRecipe, stopping: Stopping) -> list[str]:
+    claims = max((question.claims for question in stopping.questions), default=1)
+    needed = fewest_rounds(claims, planned=False)
+    if claims == 1 or not isinstance(recipe.rounds, int) or recipe.rounds >= needed:
+        return []
+    unless = ", unless the arms can take turns by steps" * (
+        bool(recipe.hooks) and recipe.rounds >= FEWEST_ROUNDS
+    )
+    return [f"{recipe.rounds} rounds give this sweep no interval{unless}; that takes {needed}"]
 
 
 def _conditions(plain: Ref, catalog: Catalog) -> Conditions | None:

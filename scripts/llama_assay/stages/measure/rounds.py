@@ -1,18 +1,33 @@
-"""Running every arm once on one run, each in a fresh process: one after another, or in lockstep."""
+"""Running every arm once on one run, each in a fresh process: one after another, or in turns."""
 
 import contextlib
+import os
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from llama_assay.drivers import crashes
 from llama_assay.drivers.base import Reading, Start
 from llama_assay.drivers.runner import Runner
+from llama_assay.errors import StageError
 from llama_assay.plan.context import Context
 from llama_assay.plan.metrics import THROUGHPUT
-from llama_assay.stages.measure import MeasureRecipe, Mode, lockstep
+from llama_assay.stages.hook.preload import NotAttached, library, preloaded
+from llama_assay.stages.measure import MeasureRecipe, Method, lockstep, steps
 from llama_assay.stages.measure.samples import RunResult
+from llama_assay.system import pauses
 from llama_assay.system.load import LoadMeter
 from llama_assay.system.native import os_side
+from llama_assay.system.process import Command, Finished
+from llama_assay.verdicts.segments import quiet_times
+
+# Processes differ by where their memory lies, so many short ones tell more than a few long ones.
+_PROCESS_SECONDS, _MOST_REPEATS = 0.2, 20
+_SHORTEST_STEP_SECONDS = 0.001
+_MOST_TRIES = 5
+
+_Readings = Iterator[tuple[int, Reading]]
 
 
 def heading(arm: int, run: int) -> str:
@@ -25,64 +40,140 @@ class Rounds:
         self._recipe = recipe
         self._log = context.log
         self.runner = Runner(recipe.setup, context)
-        self._seen: defaultdict[tuple[Mode, int], list[RunResult]] = defaultdict(list)
+        self._seen: defaultdict[tuple[Method, int], list[RunResult]] = defaultdict(list)
+        self._step_counts: dict[tuple[int, int], int] = {}
+        self._neighbours = steps.Neighbours()
+        self._depths = context.empty_folder()
+        self.why_not_steps = "" if recipe.hooks else "the study asks for that"
+        try:
+            self._hooks = [library(hook, context) for hook in recipe.hooks]
+        except NotAttached as reason:
+            self.why_not_steps = str(reason)
 
-    def run(self, mode: Mode, run: int, order: Sequence[int]) -> RunResult:
-        """Lockstep needs an earlier result of the same run, to size its turns."""
-        meter = LoadMeter()
-        run_arms = self._in_lockstep if mode == "lockstep" else self._in_turn
-        by_arm = dict(run_arms(run, order))
-        readings = tuple(by_arm[arm] for arm in sorted(order))
-        result = RunResult(order=tuple(order), readings=readings, load=meter.read())
-        self._seen[mode, run].append(result)
-        return result
+    def run(self, method: Method, run: int, order: Sequence[int]) -> RunResult:
+        """Turns need a pilot of the same run first, which sizes them."""
+        run_arms = {
+            "steps": self._by_steps,
+            "time": self._by_time,
+            "process": self._one_by_one,
+            "pilot": self._one_by_one if self.why_not_steps else self._alone_by_steps,
+        }[method]
+        for _ in range(_MOST_TRIES):
+            with pauses.watching():
+                meter, by_arm = LoadMeter(), {}
+                try:
+                    by_arm = dict(run_arms(run, order))
+                except StageError as error:
+                    if not crashes.is_of_a_pause(str(error)):
+                        raise
+                if not pauses.noticed():
+                    readings = tuple(by_arm[arm] for arm in sorted(order))
+                    result = RunResult(order=tuple(order), readings=readings, load=meter.read())
+                    self._seen[method, run].append(result)
+                    return result
+            self._log.say("llama-assay was suspended, so this round is run again")
+        raise StageError(f"llama-assay was suspended in {_MOST_TRIES} tries of one round")
 
-    def _in_turn(self, run: int, order: Sequence[int]) -> Iterator[tuple[int, Reading]]:
+    def _one_by_one(self, run: int, order: Sequence[int]) -> _Readings:
         for arm in order:
             self._log.note(f"{heading(arm, run)} {self._who(run, arm)}")
             yield arm, self.runner.run(self._start(run, arm), self._who(run, arm))[1]
 
-    def _in_lockstep(self, run: int, order: Sequence[int]) -> Iterator[tuple[int, Reading]]:
-        work = self._recipe.setup.runs[run]
-        earlier = self._seen["lockstep", run] or self._seen["process", run]
+    def _alone_by_steps(self, run: int, order: Sequence[int]) -> _Readings:
+        for arm in order:
+            with self._command(run, arm, hooked=True) as command:
+                finished, own = steps.run_alone(command)
+            reading = self._read(run, arm, finished)
+            self._step_counts[run, arm] = len(own)
+            if not own:
+                self.why_not_steps = "the hook cannot attach, as with a static build"
+                yield arm, reading
+                continue
+            if (seconds := sum(step.seconds for step in own)) < _SHORTEST_STEP_SECONDS * len(own):
+                self.why_not_steps = "a step takes less than a millisecond"
+            yield arm, self._with_seconds(reading, run, seconds)
+
+    def _by_steps(self, run: int, order: Sequence[int]) -> _Readings:
+        pilot = self._seen["pilot", run][-1].readings
+        wanted = round(_PROCESS_SECONDS / max(reading.seconds for reading in pilot))
+        repeats = min(max(wanted, 1), _MOST_REPEATS)
+        counts = [repeats * self._step_counts[run, arm] for arm in order]
+        threads = max(int(reading.settings.get("n_threads", 1)) for reading in pilot)
+        with self._together(run, order, hooked=True, repeats=repeats) as commands:
+            cpus = self._shared_cpu("steps", run)
+            timed = steps.run(commands, counts, threads, cpus, self._neighbours)
+        totals, kept = quiet_times([segments for _, segments in timed])
+        for arm, (finished, _), total in zip(order, timed, totals, strict=True):
+            operations = {kind: round(seconds / repeats, 9) for kind, seconds in total.items()}
+            reading = self._read(run, arm, finished).model_copy(update={"operations": operations})
+            yield arm, self._with_seconds(reading, run, sum(total.values()) / repeats)
+        self._log.note(f"{1 - kept:.0%} of the steps were left out, as others took a CPU")
+
+    def _by_time(self, run: int, order: Sequence[int]) -> _Readings:
+        earlier = self._seen["time", run] or self._seen["pilot", run]
+        # Times relative to the first arm's in the same result are free of the drift.
+        shares = [
+            statistics.median(
+                each.readings[arm].seconds / each.readings[0].seconds for each in earlier
+            )
+            for arm in order
+        ]
+        with self._together(run, order, hooked=False) as commands:
+            cpus = self._shared_cpu("time", run)
+            timed = lockstep.run(
+                [lockstep.Participant(*each, cpus) for each in zip(commands, shares, strict=True)]
+            )
+        for arm, (finished, seconds) in zip(order, timed, strict=True):
+            yield arm, self._with_seconds(self._read(run, arm, finished), run, seconds)
+
+    @contextlib.contextmanager
+    def _together(
+        self, run: int, order: Sequence[int], *, hooked: bool, repeats: int = 1
+    ) -> Iterator[list[Command]]:
         with contextlib.ExitStack() as folders:
-            participants = []
-            for arm in order:
-                command = folders.enter_context(self.runner.command(self._start(run, arm)))
-                self._log.note(f"{heading(arm, run)} {self._who(run, arm)}")
-                self._log.command(command)
-                # Times relative to the first arm's in the same result are free of the drift.
-                share = statistics.median(
-                    h.readings[arm].seconds / h.readings[0].seconds for h in earlier
-                )
-                participants.append(lockstep.Participant(command, share, self._shared_cpu(earlier)))
+            commands = (self._command(run, arm, hooked=hooked, repeats=repeats) for arm in order)
             try:
-                timed = lockstep.run(participants)
+                yield [folders.enter_context(command) for command in commands]
             except lockstep.Dropout as dropout:
-                self._log.result(dropout.finished)
-                arm, finished = order[dropout.position], dropout.finished
+                self._log.result(finished := dropout.finished)
+                arm = order[dropout.position]
                 problem = finished.describe(self._who(run, arm))
                 raise self.runner.crashed(finished, self._start(run, arm), problem) from None
-        for arm, (finished, seconds) in zip(order, timed, strict=True):
-            self._log.result(finished)
-            reading = self.runner.read(finished, self._start(run, arm), self._who(run, arm))
-            self._log.note(
-                f"it ran for {seconds:.4f} s of the {reading.seconds:.4f} s on its own clock"
-            )
-            values = reading.values | {THROUGHPUT: (work.prompt + work.generate) / seconds}
-            yield arm, reading.model_copy(update={"values": values, "seconds": seconds})
 
-    def _shared_cpu(self, earlier: Sequence[RunResult]) -> tuple[int, ...]:
+    @contextlib.contextmanager
+    def _command(self, run: int, arm: int, *, hooked: bool, repeats: int = 1) -> Iterator[Command]:
+        with self.runner.command(replace(self._start(run, arm), repeats=repeats)) as command:
+            if hooked:
+                depth = str(self._depths / f"{run}-{arm}")
+                settings = {"LLAMA_ASSAY_STEPS": str(os.getpid()), "LLAMA_ASSAY_DEPTH": depth}
+                command = preloaded(command, self._hooks[arm], settings)
+            self._log.note(f"{heading(arm, run)} {self._who(run, arm)}")
+            self._log.command(command)
+            yield command
+
+    def _read(self, run: int, arm: int, finished: Finished) -> Reading:
+        self._log.result(finished)
+        return self.runner.read(finished, self._start(run, arm), self._who(run, arm))
+
+    def _with_seconds(self, reading: Reading, run: int, seconds: float) -> Reading:
+        self._log.note(
+            f"it ran for {seconds:.4f} s of the {reading.seconds:.4f} s on its own clock"
+        )
+        work = self._recipe.setup.runs[run]
+        values = reading.values | {THROUGHPUT: (work.prompt + work.generate) / seconds}
+        return reading.model_copy(update={"values": values, "seconds": seconds})
+
+    def _shared_cpu(self, method: Method, run: int) -> tuple[int, ...]:
         """Single threads would settle on different CPUs, and CPUs do not drift together."""
         placed = any(launch.cpus or launch.prefix for launch in self._recipe.launches)
-        settings = [reading.settings for reading in earlier[0].readings]
+        settings = [reading.settings for reading in self._seen["pilot", run][0].readings]
         single = all(
             s.get("n_threads") == "1" and s.get("cpu_mask", "0x0") == "0x0" for s in settings
         )
         if placed or not single or not os_side.can_pin:
             return ()
         cpus = sorted(os_side.usable_cpus())
-        return (cpus[len(earlier) // 2 % len(cpus)],)
+        return (cpus[len(self._seen[method, run]) // 2 % len(cpus)],)
 
     def _start(self, run: int, arm: int) -> Start:
         return self.runner.start(self._recipe.launches[arm], self._recipe.setup.runs[run], "time")

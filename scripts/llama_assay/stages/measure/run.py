@@ -1,22 +1,18 @@
 """The measure stage: warm-up, then balanced rounds until there are enough."""
 
 import itertools
-import math
-import shutil
 import time
 
 import psutil
 
 from llama_assay.errors import StageError, UnmetExpectation
 from llama_assay.plan.context import Context
-from llama_assay.stages.measure import MeasureRecipe, Stopping, modes
+from llama_assay.stages.measure import MeasureRecipe, Stopping, modes, schedule
 from llama_assay.stages.measure.rounds import Rounds
 from llama_assay.stages.measure.samples import SAMPLES, Hold, Journal, Measurement, Round
 from llama_assay.stages.probe.run import first_unmet
 from llama_assay.system.host import probe_record
-from llama_assay.system.progress import Step
-from llama_assay.verdicts import order, stopping
-from llama_assay.verdicts.interval import LOOKS
+from llama_assay.verdicts import order
 
 
 def make(recipe: MeasureRecipe, context: Context) -> None:
@@ -43,16 +39,21 @@ def _measure(
     log.note(f"mode {measurement.mode}: {measurement.mode_reason}; seed {measurement.seed}")
     orders = order.orders(len(recipe.launches), measurement.seed)
     upcoming = itertools.islice(orders, len(measurement.rounds), None)
-    while not (ending := _ending(recipe.rounds, measurement)):
+    going = schedule.open_runs(recipe, measurement)
+    while not (ending := schedule.ending(recipe.rounds, measurement, going)):
         number, arms = len(measurement.rounds) + 1, next(upcoming)
-        log.progress.show(_step(recipe.rounds, measurement))
+        log.progress.show(schedule.progress(recipe.rounds, measurement, going))
         log.note(f"round {number}: {', '.join(recipe.arm_names[arm] for arm in arms)}")
-        done = tuple(rounds.run(measurement.mode, run, arms) for run in runs)
+        done = tuple(
+            rounds.run(measurement.method, run, arms) if run in going else None for run in runs
+        )
         rounds.runner.check_files(recipe.launches)
         measurement = journal.add(measurement, Round(hold=len(measurement.holds), runs=done))
-        shutil.copyfile(log.path, journal.log)
+        journal.keep_up_with(log.path)
+        going = schedule.open_runs(recipe, measurement)
     log.note(ending)
-    return measurement.model_copy(update={"ending": ending})
+    early = tuple(run for run in runs if run not in going)
+    return measurement.model_copy(update={"ending": ending, "early": early})
 
 
 def _begin(
@@ -64,10 +65,11 @@ def _begin(
     pilots = []
     for _ in range(max(recipe.warmup, modes.may_be_lockstep(recipe))):
         context.log.note("warm-up, not counted")
-        pilots = [rounds.run("process", run, arms).readings for run in runs]
-    mode, reason = modes.choose(recipe, pilots, psutil.virtual_memory().available)
+        pilots = [rounds.run("pilot", run, arms).readings for run in runs]
+    free = psutil.virtual_memory().available
+    method, reason = modes.choose(recipe, pilots, free, rounds.why_not_steps)
     if earlier := journal.read():
-        if earlier.holds[-1].host == hold.host and modes.may_go_on(earlier.mode, mode, reason):
+        if earlier.holds[-1].host == hold.host and modes.may_go_on(earlier.method, method, reason):
             if journal.log.is_file():
                 text = journal.log.read_text(encoding="utf-8", errors="replace")
                 context.log.write(f"\n# the log of the interrupted run\n{text}\n")
@@ -78,36 +80,13 @@ def _begin(
             f"starting again, as the host or its valid mode has changed; the rounds are in {kept}"
         )
     seed = int(recipe.key()[:8], 16) if recipe.seed is None else recipe.seed
-    return Measurement(mode=mode, mode_reason=reason, seed=seed, holds=(hold,), corrected=True)
-
-
-def _seconds(measurement: Measurement) -> float:
-    return sum(result.load.seconds for each in measurement.rounds for result in each.runs)
-
-
-def _step(rounds: int | Stopping, measurement: Measurement) -> Step:
-    done = len(measurement.rounds)
-    if isinstance(rounds, int):
-        return Step(f"round {done + 1} of {rounds}", done, rounds)
-    most = LOOKS[-1]
-    if rounds.budget and done:
-        most = min(most, max(done + 1, math.ceil(rounds.budget * done / _seconds(measurement))))
-    return Step(f"round {done + 1} of at most {most}", done, most, at_most=True)
-
-
-def _ending(rounds: int | Stopping, measurement: Measurement) -> str:
-    """Why no further round is needed; empty if one is."""
-    done = len(measurement.rounds)
-    if isinstance(rounds, int):
-        return "the study asks for that many" if done >= rounds else ""
-    spent = _seconds(measurement)
-    budget = rounds.budget or float("inf")
-    if done in LOOKS:
-        if stopping.all_settled(rounds.questions, measurement.values, rounds.margin, rounds.cells):
-            return "every question was settled"
-        if done == LOOKS[-1]:
-            return "that is the most that rounds: auto takes"
-        # Between looks there is no valid interval, so a stretch is begun only if it will fit.
-        if spent / done * LOOKS[LOOKS.index(done) + 1] > budget:
-            return "more rounds would not fit in the time budget"
-    return "the time budget ran out" if done < LOOKS[0] and spent >= budget else ""
+    auto = recipe.rounds if isinstance(recipe.rounds, Stopping) else None
+    return Measurement(
+        mode="process" if method == "process" else "lockstep",
+        turns="steps" if method == "steps" else "time",
+        mode_reason=reason,
+        seed=seed,
+        holds=(hold,),
+        corrected=True,
+        by_budget=bool(auto and (auto.budget or method == "steps")),
+    )

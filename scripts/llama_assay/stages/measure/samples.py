@@ -1,5 +1,6 @@
 """A measurement set as it is stored. Arms and runs go by number: names are the study's."""
 
+import functools
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,12 +8,16 @@ from pathlib import Path
 from pydantic import Field, ValidationError
 
 from llama_assay.drivers.base import Reading
+from llama_assay.plan.launch import Launch
+from llama_assay.plan.metrics import THROUGHPUT
 from llama_assay.records import Record, Versioned
-from llama_assay.stages.measure import Mode
+from llama_assay.stages.measure import Method, Mode, Turns
 from llama_assay.system.facts import HostRecord
 from llama_assay.system.load import Load
+from llama_assay.verdicts.stopping import Samples, Schedule
 
 SAMPLES = "samples.json"
+LAYOUT_BIAS = 0.0
 
 
 class RunResult(Record):
@@ -32,7 +37,8 @@ class Hold(Record):
 
 class Round(Record):
     hold: int
-    runs: tuple[RunResult, ...] = Field(alias="heats")
+    runs: tuple[RunResult | None, ...] = Field(alias="heats")
+    """None for a run that was settled before this round."""
 
 
 class Measurement(Versioned):
@@ -44,9 +50,32 @@ class Measurement(Versioned):
     ending: str = ""
     corrected: bool = False
     """Whether its stopping rule allowed for the correction for many cells."""
+    turns: Turns = "time"
+    by_budget: bool = False
+    """Whether it stops by that schedule of verdicts/stopping.py."""
+    early: tuple[int, ...] = ()
+    """The runs that stopped because they were settled."""
+
+    @property
+    def method(self) -> Method:
+        return self.turns if self.mode == "lockstep" else "process"
+
+    def of_run(self, run: int) -> list[RunResult]:
+        return [result for each in self.rounds if (result := each.runs[run])]
+
+    def all_results(self) -> list[RunResult]:
+        return [result for each in self.rounds for result in each.runs if result]
+
+    def samples(self, launches: Sequence[Launch], *, planned: bool) -> Samples:
+        def bias(arm: int, baseline: int) -> float:
+            return LAYOUT_BIAS * (launches[arm].build != launches[baseline].build)
+
+        schedule: Schedule = "budget" if self.by_budget else "looks" if planned else "fixed"
+        rate = THROUGHPUT if self.method == "steps" else None
+        return Samples(functools.cache(self.values), schedule, self.early, rate, bias)
 
     def values(self, run: int, slot: str, arm: int) -> Sequence[float] | None:
-        found = [each.runs[run].readings[arm].values.get(slot) for each in self.rounds]
+        found = [result.readings[arm].values.get(slot) for result in self.of_run(run)]
         return None if None in found else [value for value in found if value is not None]
 
 
@@ -55,6 +84,7 @@ class Journal:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        self._logged = 0
 
     def read(self) -> Measurement | None:
         """What an interrupted run left, if that includes a round."""
@@ -77,6 +107,11 @@ class Journal:
     def log(self) -> Path:
         """A copy, since the next run starts the job's log afresh."""
         return self._folder / "log.txt"
+
+    def keep_up_with(self, log: Path) -> None:
+        with log.open("rb") as source, self.log.open("ab" if self._logged else "wb") as copy:
+            source.seek(self._logged)
+            self._logged += copy.write(source.read())
 
     def set_aside(self) -> Path | None:
         """Keep the rounds where no later run will take them up."""

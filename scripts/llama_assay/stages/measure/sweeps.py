@@ -127,5 +127,5 @@ class SweptArm:
 
     def _default_threads(self, arm: int, after: str | None) -> str | None:
         """Batch threads follow -t, so after a -t their default has to be spelled out."""
-        settings = self._timings.measurement.rounds[0].runs[0].readings[arm].settings
+        settings = self._timings.measurement.of_run(0)[0].readings[arm].settings
         return settings.get("n_threads_batch", settings.get("n_threads")) if after else None

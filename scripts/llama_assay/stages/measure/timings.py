@@ -14,9 +14,9 @@ from llama_assay.stages.measure import ComparisonRow, RequestRow
 from llama_assay.stages.measure.samples import Measurement
 from llama_assay.stages.output import WRONG
 from llama_assay.stages.output.findings import Outputs
-from llama_assay.verdicts import stopping
-from llama_assay.verdicts.interval import Estimate, estimate, fewest_rounds, rank_for
-from llama_assay.verdicts.stopping import Question
+from llama_assay.system.progress import clock
+from llama_assay.verdicts.interval import Estimate, estimate, fewest_rounds
+from llama_assay.verdicts.stopping import Question, Samples
 from llama_assay.verdicts.verdict import Verdict, corrected, rounds_needed, verdict
 
 
@@ -28,11 +28,16 @@ class Timings:
     planned: bool
     """Whether it stopped by `rounds: auto`."""
 
+    @cached_property
+    def sampled(self) -> Samples:
+        launches = [arm.launch for arm in self.view.arms]
+        return self.measurement.samples(launches, planned=self.planned)
+
     def answer(self, question: Question) -> Estimate | None:
-        return stopping.answer(question, self.measurement.values, planned=self.planned)
+        return self.sampled.answer(question)
 
     def replies(self, arm: int) -> list[Reply]:
-        runs = (run for each in self.measurement.rounds for run in each.runs)
+        runs = self.measurement.all_results()
         return [reply for run in runs for reply in run.readings[arm].replies]
 
     def lost(self, arm: int) -> int:
@@ -41,15 +46,13 @@ class Timings:
 
     @cached_property
     def cell_count(self) -> int:
-        return stopping.count_cells(
-            (c.question for c in self.view.comparisons), self.measurement.values
-        )
+        return self.sampled.count_cells(c.question for c in self.view.comparisons)
 
     @property
     def rounds_to_correct(self) -> int | None:
         """The rounds that the correction for many cells needs, where this set goes without it."""
         needed = fewest_rounds(self.cell_count or 1, planned=self.planned)
-        could_not_know = not self.planned or not self.measurement.corrected
+        could_not_know = not (self.sampled.rate or (self.planned and self.measurement.corrected))
         return needed if could_not_know and len(self.measurement.rounds) < needed else None
 
     def samples(self) -> pd.DataFrame:
@@ -61,6 +64,7 @@ class Timings:
                 | {"round": number, "hold": each.hold, **dict(result.load)}
                 for number, each in enumerate(self.measurement.rounds, 1)
                 for run, result in enumerate(each.runs)
+                if result
                 for position, arm in enumerate(result.order, 1)
                 for slot, value in result.readings[arm].values.items()
             ),
@@ -80,24 +84,23 @@ class Timings:
         )
 
     def cells(self, samples: pd.DataFrame) -> pd.DataFrame:
-        rounds = len(self.measurement.rounds)
-        rank = rank_for(rounds, planned=self.planned)
-
-        def summary(values: list[float]) -> dict[str, float | None]:
-            found = estimate(values, rank if len(values) == rounds else 0)
+        def summary(run: int, values: list[float]) -> dict[str, float | None]:
+            whole = len(values) == len(self.measurement.of_run(run))
+            found = estimate(values, self.sampled.rank(run, len(values)) if whole else 0)
             stdev = statistics.stdev(values) if values[1:] else None
             return dict(vars(found), n=len(values), stdev=stdev, min=min(values), max=max(values))
 
         groups = samples.groupby(["place", "number"])
-        summaries = pd.DataFrame(map(summary, groups["value"].agg(list)), dtype=object)
+        found = map(summary, groups["run"].first(), groups["value"].agg(list))
+        summaries = pd.DataFrame(found, dtype=object)
         return groups.first().reset_index().join(summaries)
 
     def requests(self) -> Iterator[RequestRow]:
         view = self.view
         places = itertools.product(view.workloads.items(), enumerate(view.arms))
         for (workload, metric), (n, arm) in places:
-            for number, each in enumerate(self.measurement.rounds, 1):
-                for place, reply in enumerate(each.runs[metric.run].readings[n].replies, 1):
+            for number, result in enumerate(self.measurement.of_run(metric.run), 1):
+                for place, reply in enumerate(result.readings[n].replies, 1):
                     yield RequestRow(
                         experiment=view.name,
                         set=view.measurement.key,
@@ -125,9 +128,9 @@ class Timings:
         ratio, output = self.answer(comparison.question), self.outputs.of_pair(arm, baseline)
         found: Verdict = verdict(ratio, margin, metric.better or "higher")
         needed = rounds_needed(ratio, margin) if ratio and found == "inconclusive" else None
-        joint = stopping.jointly(
-            comparison.question, self.measurement.values, self.cell_count, planned=self.planned
-        )
+        joint = self.sampled.jointly(comparison.question, self.cell_count)
+        theirs = self.measurement.values(metric.run, metric.slot, baseline) or ()
+        results = self.measurement.of_run(metric.run)
         doubts = []
         if not self.rounds_to_correct and corrected(found, joint) != found:
             doubts = [
@@ -135,7 +138,8 @@ class Timings:
             ]
             fewest = fewest_rounds(self.cell_count, planned=self.planned)
             found, needed = "inconclusive", (joint and rounds_needed(joint, margin)) or fewest
-        notes = [*doubts, *_notes(ratio, margin, needed)]
+        pace = statistics.fmean(result.load.seconds for result in results)
+        notes = [*doubts, *_notes(ratio, margin, needed, pace)]
         winner = {"better": arm, "worse": baseline}.get(found)
         if winner is not None and self.outputs.of_arm(winner) == WRONG:
             name = self.view.arms[winner].name
@@ -149,7 +153,7 @@ class Timings:
             metric=metric.name,
             arm=self.view.arms[arm].name,
             baseline=self.view.arms[baseline].name,
-            rounds=len(self.measurement.rounds),
+            rounds=len(results),
             ratio=ratio.median if ratio else None,
             low=ratio.low if ratio else None,
             high=ratio.high if ratio else None,
@@ -160,10 +164,13 @@ class Timings:
             rounds_needed=needed,
             note="; ".join(notes),
             precision=self.outputs.precision(arm, baseline),
+            value=statistics.median(theirs) * ratio.median if ratio else None,
+            baseline_value=statistics.median(theirs),
         )
 
 
-def _notes(ratio: Estimate | None, margin: float, needed: int | None) -> Iterator[str]:
+def _notes(ratio: Estimate | None, margin: float, needed: int | None, pace: float) -> Iterator[str]:
+    """`pace` is the seconds of one round."""
     if ratio is None:
         yield "a value is zero or negative, so there is no ratio"
     elif ratio.noise_floor is None:
@@ -171,6 +178,6 @@ def _notes(ratio: Estimate | None, margin: float, needed: int | None) -> Iterato
     elif ratio.noise_floor > margin:
         yield f"the noise floor, ±{ratio.noise_floor:.1%}, exceeds the margin"
     if needed and needed <= 1000:
-        yield f"about {needed} rounds would settle it"
+        yield f"about {needed} rounds would settle it, in {clock(needed * pace)}"
     elif needed:
         yield "too near the margin to settle"

@@ -49,7 +49,10 @@ def of_builds(view: TimedView, stored: Stored) -> Iterator[str]:
 
 
 def of_requests(timings: Timings) -> Iterator[str]:
-    view, runs = timings.view, timings.measurement.rounds[0].runs
+    view, runs = (
+        timings.view,
+        [timings.measurement.of_run(n)[0] for n in range(len(timings.view.setup.runs))],
+    )
     for workload, metric in view.workloads.items():
         if 0 < (count := len(runs[metric.run].readings[0].replies)) < FEWEST_FOR_P99:
             yield (
@@ -69,7 +72,7 @@ def of_requests(timings: Timings) -> Iterator[str]:
 
 
 def _contention(measurement: Measurement) -> Iterator[str]:
-    loads = [result.load for each in measurement.rounds for result in each.runs]
+    loads = [result.load for result in measurement.all_results()]
     seconds = sum(load.seconds for load in loads)
     others = sum(load.other_cpus * load.seconds for load in loads)
     # The kernel counts in ticks of 10 ms, which a very short set can be off by.
@@ -105,7 +108,7 @@ def _has_trend(values: Sequence[float]) -> bool:
 def _too_many_threads(view: TimedView, measurement: Measurement) -> Iterator[str]:
     host = measurement.holds[0].host
     usable = host.usable_cpus
-    for arm, reading in zip(view.arms, measurement.rounds[0].runs[0].readings, strict=True):
+    for arm, reading in zip(view.arms, measurement.of_run(0)[0].readings, strict=True):
         said = (reading.settings.get(name, "") for name in ("n_threads", "n_threads_batch"))
         threads = max([arm.launch.threads or 0, *map(int, filter(str.isdecimal, said))])
         limit = min(len(arm.launch.cpus) or usable, host.layout.cpu_limit or usable)
@@ -114,7 +117,7 @@ def _too_many_threads(view: TimedView, measurement: Measurement) -> Iterator[str
 
 
 def _unasked_differences(view: TimedView, measurement: Measurement) -> Iterator[str]:
-    first, *others = zip(view.arms, measurement.rounds[0].runs[0].readings, strict=True)
+    first, *others = zip(view.arms, measurement.of_run(0)[0].readings, strict=True)
     for arm, reading in others:
         for name, ours in reading.settings.items():
             theirs = first[1].settings.get(name, ours)

@@ -15,6 +15,7 @@ from llama_assay.drivers.base import Start
 from llama_assay.errors import StageError
 from llama_assay.llamacpp import prose
 from llama_assay.plan.context import Context
+from llama_assay.stages.hook.preload import NotAttached, preloaded
 from llama_assay.stages.output import AGAIN
 from llama_assay.stages.output.script import ScriptLine
 from llama_assay.system.process import Child, Command, Finished
@@ -34,10 +35,6 @@ wait
 echo "The arm's first operations that are off by 1e-9 or more, or else its logits that differ:"
 grep -m 10 -E '"error": [0-9.]+e(\\+|-0)' arm.jsonl || grep '"unlike": [1-9]' arm.jsonl
 """
-
-
-class NotAttached(Exception):
-    pass
 
 
 class Unshared(Exception):
@@ -91,12 +88,9 @@ def run_pair(
 
 
 def _hooked(command: Command, hook: Path, side: str, pair: Path) -> Command:
-    # By name, since LD_PRELOAD cannot hold a space.
-    own = {"LD_PRELOAD": hook.name, "LD_LIBRARY_PATH": str(hook.parent)}
-    env = {name: ":".join(filter(None, (own[name], command.env.get(name)))) for name in own}
     # Two processes share the cores, so an idle thread has to sleep.
-    env |= {"OMP_WAIT_POLICY": "passive", "LLAMA_ASSAY_SIDE": side, "LLAMA_ASSAY_PAIR": str(pair)}
-    return replace(command, env={**command.env, **env}, timeout=4 * (command.timeout or 600))
+    env = {"OMP_WAIT_POLICY": "passive", "LLAMA_ASSAY_SIDE": side, "LLAMA_ASSAY_PAIR": str(pair)}
+    return replace(preloaded(command, hook, env), timeout=4 * (command.timeout or 600))
 
 
 def _write_again(commands: Sequence[Command], folder: Path, context: Context) -> None:

@@ -56,7 +56,7 @@ def plan_arm(arm: ArmPlanning) -> OutputPart | None:
 
 
 def shapes_recipe(arm: ArmPlanning, baseline: Launch) -> ShapesRecipe:
-    hooks = (plan_hook(arm, baseline), plan_hook(arm, arm.launch))
+    hooks = (plan_hook(arm.study, baseline), plan_hook(arm.study, arm.launch))
     return ShapesRecipe(
         setup=arm.setup, baseline=baseline, launch=arm.launch, hooks=hooks, label=arm.label
     )

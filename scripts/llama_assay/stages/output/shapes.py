@@ -7,13 +7,12 @@ from pathlib import Path
 from llama_assay.drivers.runner import Runner
 from llama_assay.plan.context import Context
 from llama_assay.plan.launch import Launch, Run, Shape
-from llama_assay.stages.hook import LIBRARY, UNAVAILABLE
+from llama_assay.stages.hook.preload import NotAttached, library
 from llama_assay.stages.output import AGAIN, SHAPES, Batches, ShapesCheck, ShapesRecipe
 from llama_assay.stages.output.logits import Logits, Uncheckable
-from llama_assay.stages.output.pairing import Events, NotAttached, Unshared, run_pair
+from llama_assay.stages.output.pairing import Events, Unshared, run_pair
 from llama_assay.stages.output.run import by_arguments
 from llama_assay.stages.output.script import SEQUENCES, SMALL, ScriptLine, script, title
-from llama_assay.store.keys import Ref
 from llama_assay.system.process import Finished
 from llama_assay.verdicts.precision import precision
 
@@ -46,7 +45,7 @@ def check_shapes(
 def _under_the_hook(
     recipe: ShapesRecipe, runner: Runner, run: Run, shapes: list[Shape], folder: Path
 ) -> tuple[list[Batches], str]:
-    hooks = [_library(hook, runner.context) for hook in recipe.hooks]
+    hooks = [library(hook, runner.context) for hook in recipe.hooks]
     starts = [runner.start(launch, run, "time") for launch in (recipe.baseline, recipe.launch)]
 
     def attempt(*, shared: bool) -> tuple[list[Batches], str]:
@@ -67,14 +66,6 @@ def _under_the_hook(
     except Unshared:
         runner.context.log.note("again, with each side computing its own depth")
         return attempt(shared=False)
-
-
-def _library(hook: Ref | None, context: Context) -> Path:
-    if hook is None:
-        raise NotAttached("the hook needs a build's source")
-    if (problem := context.folder(hook) / UNAVAILABLE).exists():
-        raise NotAttached(problem.read_text(encoding="utf-8"))
-    return context.folder(hook) / LIBRARY
 
 
 def _sections(lines: Sequence[ScriptLine], events: Events) -> Iterator[Batches]:

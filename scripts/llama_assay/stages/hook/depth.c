@@ -1,0 +1,54 @@
+/* A depth is computed once for each arm, and not in every round.
+ *
+ * llama-bench fills the context, saves it, and loads it again for each repetition. The first process
+ * writes that state to the file LLAMA_ASSAY_DEPTH. Later ones skip the filling, and load the file.
+ */
+#include <stdlib.h>
+
+#include "hook.h"
+#include "llama.h"
+
+static int graphs, graphs_when_cleared;
+static bool skipped, saved;
+
+static FILE *open_file(const char *mode) {
+    return stepping && getenv("LLAMA_ASSAY_DEPTH") ? fopen(getenv("LLAMA_ASSAY_DEPTH"), mode) : NULL;
+}
+
+/* The file starts with the number of graphs that came before the filling. */
+bool depth_is_stored(int graph) {
+    static int before = -1;
+    FILE *file = graph == 1 ? open_file("r") : NULL;
+    if (file && fread(&before, sizeof before, 1, file) != 1) before = -1;
+    if (file) fclose(file);
+    graphs = graph;
+    return skipped = before >= 0 && graph > before && !saved;
+}
+
+void llama_memory_clear(llama_memory_t memory, bool data) {
+    graphs_when_cleared = graphs;
+    ((__typeof__(&llama_memory_clear)) original(__func__, __builtin_return_address(0)))(memory, data);
+}
+
+size_t llama_state_seq_get_data(struct llama_context *context, uint8_t *data, size_t room,
+                                llama_seq_id sequence) {
+    __typeof__(&llama_state_seq_get_data) real = original(__func__, __builtin_return_address(0));
+    FILE *file = saved ? NULL : open_file(skipped ? "r" : "w");
+    bool loading = skipped && !saved;
+    saved = true;
+    if (loading) {
+        size_t bytes = file && !fseek(file, sizeof(int), SEEK_SET) ? fread(data, 1, room, file) : 0;
+        if (!bytes || !llama_state_seq_set_data(context, data, bytes, sequence)) {
+            fputs("llama-assay's hook cannot load the depth that it stored\n", stderr);
+            exit(1);
+        }
+        fclose(file);
+        return bytes;
+    }
+    size_t bytes = real(context, data, room, sequence);
+    if (file) {
+        bool whole = fwrite(&graphs_when_cleared, sizeof(int), 1, file) && fwrite(data, bytes, 1, file);
+        if (fclose(file) || !whole) remove(getenv("LLAMA_ASSAY_DEPTH"));
+    }
+    return bytes;
+}

@@ -1,0 +1,124 @@
+"""Where the time went: each kind of operation against the baseline's, or as a profile."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from llama_assay.stages.findings import ExperimentFindings
+from llama_assay.stages.measure import OperationRow
+from llama_assay.stages.measure.samples import RunResult
+from llama_assay.stages.measure.steps import BETWEEN_GRAPHS
+from llama_assay.stages.measure.timings import Timings
+from llama_assay.verdicts.totals import ratio_of_totals
+from llama_assay.verdicts.verdict import corrected, verdict
+
+LAYOUT_BIAS = 0.0
+
+_Kind = tuple[str, str, str]
+"""An operation, its type and its shape."""
+_Times = dict[_Kind, list[float]]
+"""Milliseconds, by round."""
+
+
+def add_operations(found: ExperimentFindings, timings: Timings) -> None:
+    view = timings.view
+    if timings.measurement.method != "steps":
+        return
+    cells = [each for each in view.comparisons if each.metric.slot == timings.sampled.rate]
+    pairs = [(each.metric, each.question.arm, each.question.baseline) for each in cells]
+    for metric, arm, baseline in pairs or [(metric, 0, None) for metric in view.workloads.values()]:
+        results = timings.measurement.of_run(metric.run)
+        ours = _times(results, arm)
+        row = OperationRow(
+            experiment=view.name,
+            set=view.measurement.key,
+            workload=metric.workload,
+            arm=view.arms[arm].name,
+            op="",
+            type="",
+            shape="",
+            ms=0,
+            share=0,
+        )
+        if baseline is None:
+            found.tables.add(*sorted(_profile(row, ours), key=lambda row: -row.ms))
+            continue
+        row, theirs = replace(row, baseline=view.arms[baseline].name), _times(results, baseline)
+        rate = timings.sampled.error_rate(metric.run, len(results))
+        bias = LAYOUT_BIAS * (view.arms[arm].launch.build != view.arms[baseline].launch.build)
+        rows = _compared(row, *_matched(ours, theirs), (view.margin, rate, bias, len(cells)))
+        found.tables.add(*sorted(rows, key=_weight, reverse=True))
+
+
+def _weight(row: OperationRow) -> tuple[bool, float]:
+    """What is proven leads. Among the rest, what the interval leaves of the change."""
+    sure = max(0, (row.low or 1) - 1, 1 - (row.high or 1)) * row.share
+    proven = row.verdict in ("better", "worse")
+    return proven, abs(row.change or 0) if proven else sure + row.share * 1e-9
+
+
+def _times(results: Sequence[RunResult], arm: int) -> _Times:
+    rounds = [result.readings[arm].operations for result in results]
+    return {
+        _kind(name): [1000 * each.get(name, 0) for each in rounds]
+        for name in dict.fromkeys(name for each in rounds for name in each)
+    }
+
+
+def _kind(name: str) -> _Kind:
+    op, kind, shape = (name, "", "") if name == BETWEEN_GRAPHS else name.split()
+    return op, kind, shape
+
+
+def _matched(ours: _Times, theirs: _Times) -> tuple[_Times, _Times]:
+    """Where the arms do the same work in other types, as two quantizations do, it is one kind."""
+
+    def types(side: _Times, op: str, shape: str) -> str:
+        return "/".join(sorted(kind for o, kind, s in side if (o, s) == (op, shape)))
+
+    def merged(side: _Times) -> _Times:
+        found: defaultdict[_Kind, list[list[float]]] = defaultdict(list)
+        for (op, kind, shape), times in side.items():
+            before, after = types(theirs, op, shape), types(ours, op, shape)
+            other = before and after and before != after
+            found[op, f"{before} to {after}" if other else kind, shape].append(times)
+        return {kind: list(map(sum, zip(*each, strict=True))) for kind, each in found.items()}
+
+    return merged(ours), merged(theirs)
+
+
+def _profile(row: OperationRow, ours: _Times) -> Iterator[OperationRow]:
+    whole = sum(map(statistics.fmean, ours.values()))
+    for (op, kind, shape), times in ours.items():
+        ms = statistics.fmean(times)
+        yield replace(row, op=op, type=kind, shape=shape, ms=ms, share=ms / whole)
+
+
+def _compared(
+    row: OperationRow, ours: _Times, theirs: _Times, rules: tuple[float, float, float, int]
+) -> Iterator[OperationRow]:
+    margin, error_rate, bias, tables = rules
+    whole, kinds = sum(map(statistics.fmean, theirs.values())), ours | theirs
+    for kind in kinds:
+        ms, before = (statistics.fmean(side.get(kind, [0])) for side in (ours, theirs))
+        ratio = joint = None
+        if ms and before:
+            ratio = ratio_of_totals(ours[kind], theirs[kind], error_rate, bias)
+            claims = len(kinds) * tables
+            joint = ratio_of_totals(ours[kind], theirs[kind], error_rate / claims, bias)
+        word = corrected(verdict(ratio, margin, "lower"), joint)
+        yield replace(
+            row,
+            op=kind[0],
+            type=kind[1],
+            shape=kind[2],
+            ms=ms,
+            baseline_ms=before,
+            ratio=ratio.median if ratio else None,
+            low=ratio.low if ratio else None,
+            high=ratio.high if ratio else None,
+            verdict=word if kind in ours and kind in theirs else "worse" if ms else "better",
+            share=before / whole,
+            change=(ms - before) / whole,
+        )

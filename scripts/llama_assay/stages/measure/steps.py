@@ -1,0 +1,152 @@
+"""Turns by steps: the arms run the same token, or the same layers, right after one another.
+
+stages/hook/steps.c is the other side of this.
+"""
+
+import contextlib
+import os
+import random
+import re
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from llama_assay.llamacpp import bench
+from llama_assay.stages.measure.lockstep import Dropout
+from llama_assay.system.native import os_side
+from llama_assay.system.process import Child, Command, Finished
+from llama_assay.verdicts.segments import Step, is_disturbed
+
+BETWEEN_GRAPHS = "between graphs"
+
+_LINE = re.compile(rb"@(step|kind|blind) ?(.*)\n")
+_STOP = re.compile(rb"@step .*\n")
+_PATIENCE_SECONDS, _CALM_SECONDS, _POLL_SECONDS = 3.0, 0.01, 0.002
+
+
+class SteppingArm:
+    def __init__(self, position: int, child: Child) -> None:
+        self.position, self.child = position, child
+        self.at_end = False
+        self._repetition = self._read = 0
+        self._kinds = {"0": BETWEEN_GRAPHS}
+        self._lines: list[tuple[int, list[str]]] = []
+        """Of the timed steps, each with its repetition."""
+
+    def come_to_start(self) -> None:
+        while not (self._repetition or self.at_end):
+            self.step()
+
+    def step(self) -> Step | None:
+        """Let it run to its next stop. Returns that step, if it was a timed one."""
+        said, timed = self.child.stderr, len(self._lines)
+        self.child.resume()
+        if not self.child.watch(lambda: _STOP.search(said, self._read) is not None):
+            self.at_end = True
+            return None
+        self.child.await_stop()
+        self._take_lines()
+        return self._step(self._lines[-1][1]) if self._lines[timed:] else None
+
+    def _take_lines(self) -> None:
+        """A step is announced when it is over, and so after the next repetition's line."""
+        new = bytes(self.child.stderr[self._read :])
+        self.child.stderr[self._read :] = _LINE.sub(b"", new)
+        self._read = len(self.child.stderr)
+        for kind, text in _LINE.findall(new):
+            words = text.decode().split()
+            if kind == b"kind":
+                self._kinds[words[0]] = " ".join(words[1:])
+            elif kind == b"step":
+                self.at_end = words[0] == "1"
+                self._lines += [(self._repetition, words)] * bool(self._repetition)
+        for number in bench.PROGRESS_LINE.findall(new):
+            self._repetition = int(number or 0)
+
+    def _step(self, words: Sequence[str]) -> Step:
+        times = (word.partition(":") for word in words[4:])
+        by_kind = {self._kinds[kind]: int(time) / 1e9 for kind, _, time in times}
+        return Step(by_kind, int(words[2]) / 1e9, int(words[3]) / 1e9)
+
+    def finish(self) -> tuple[Finished, list[Step]]:
+        """No steps, unless they are the whole of what the program has timed."""
+        while not self.at_end:
+            self.step()
+        whole = bool(self._lines) and self._lines[-1][1][0] == "1"
+        finished, steps = self.child.finish(), []
+        for number, seconds in enumerate(bench.repetition_seconds(finished.stdout), 1):
+            if not (lines := [words for n, words in self._lines if n == number]):
+                return finished, []
+            steps += (ours := [self._step(words) for words in lines])
+            # The program's own clock says what came before its first graph and after its last.
+            ours[-1].by_kind[BETWEEN_GRAPHS] = 0
+            paused = sum(int(words[1]) for words in lines) / 1e9
+            rest = seconds - paused - sum(step.seconds for step in ours)
+            ours[-1].by_kind[BETWEEN_GRAPHS] = max(rest, 0)
+        return finished, steps if whole else []
+
+
+class Neighbours:
+    """Steps that another process has disturbed are of no use, so we wait for it to rest."""
+
+    def __init__(self) -> None:
+        self._in_vain = 0
+
+    def wait(self, threads: int) -> None:
+        began = busy = now = time.monotonic()
+        while self._in_vain < 2 and now - busy < _CALM_SECONDS:
+            if now - began > _PATIENCE_SECONDS:
+                self._in_vain += 1
+                return
+            others = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[0]) - 1
+            busy = now if others and others + threads > (os.cpu_count() or 1) else busy
+            time.sleep(_POLL_SECONDS)
+            now = time.monotonic()
+        self._in_vain *= self._in_vain >= 2
+
+
+def run_alone(command: Command) -> tuple[Finished, list[Step]]:
+    with Child(command) as child:
+        return SteppingArm(0, child).finish()
+
+
+def run(
+    commands: Sequence[Command],
+    counts: Sequence[int],
+    threads: int,
+    cpus: tuple[int, ...],
+    neighbours: Neighbours,
+) -> list[tuple[Finished, list[list[Step]]]]:
+    """`counts` are the arms' numbers of steps. Each gets its steps back in as many segments."""
+    ends, spoilt, chance = range(1, min(counts) + 1), 0, random.Random()
+    with contextlib.ExitStack() as children:
+        # They load side by side, and stop at their first graphs.
+        arms = [SteppingArm(n, children.enter_context(Child(c))) for n, c in enumerate(commands)]
+        for arm in arms:
+            arm.step()
+        for arm in arms:
+            arm.come_to_start()
+            if cpus and arm.child.alive:
+                os_side.pin(arm.child.pid, cpus)
+        cuts = [[0, *(end * count // len(ends) for end in ends)] for count in counts]
+        for end in ends:
+            steps = [
+                arm.step()
+                for arm in chance.sample(arms, len(arms))
+                for _ in range(cuts[arm.position][end - 1], cuts[arm.position][end])
+                if not arm.at_end
+            ]
+            spoilt = spoilt + 1 if any(step and is_disturbed(step) for step in steps) else 0
+            if spoilt > 1 and arms[1:]:
+                neighbours.wait(threads)
+        timed = []
+        for arm, cut in zip(arms, cuts, strict=True):
+            finished, own = arm.finish()
+            if finished.fault or not own:
+                fault = finished.fault or "gave no steps, or no result; set turns: time"
+                raise Dropout(arm.position, replace(finished, fault=fault))
+            # Should it take more steps than its pilot did, the last segment has them.
+            segments = [own[a:b] for a, b in zip(cut[:-1], [*cut[1:-1], None], strict=True)]
+            timed.append((finished, segments))
+        return timed
