@@ -98,6 +98,7 @@ def by_output(tables):
     rows["most_kl"] = rows.groupby("arm").kl_divergence.transform("max")
     worst = rows.sort_values(["rank", "error"], ascending=[True, False]).groupby("arm").head(1)
     found = worst.set_index("arm")[["finding", "error", "most_kl", "operation"]]
+    found.operation = found.operation.fillna("").str[:56]
     return found.assign(passes=found.finding == "same")
 
 

@@ -1,6 +1,5 @@
 """The `llama-assay` command. Each subcommand imports what it needs when it runs."""
 
-import io
 import sys
 import traceback
 from typing import Annotated
@@ -10,6 +9,7 @@ import typer
 from llama_assay import __version__
 from llama_assay.commands import compare, explain, fix, run, scan, start, store, verify
 from llama_assay.errors import BROKEN, AssayError
+from llama_assay.system import progress
 
 app = typer.Typer(
     add_completion=False,
@@ -18,6 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(compare.compare)
+app.command()(compare.profile)
 app.command()(start.init)
 app.command(context_settings={"ignore_unknown_options": True})(run.run)
 for command in (
@@ -49,8 +50,7 @@ def _options(
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    progress.outlive_readers()
     try:
         app(prog_name="llama-assay")
     except AssayError as error:

@@ -9,7 +9,8 @@ import typer
 from llama_assay import workflow_files
 from llama_assay.commands import options
 from llama_assay.errors import InputError
-from llama_assay.system import environment
+from llama_assay.system import environment, locks
+from llama_assay.system.progress import tell
 
 
 def explain(
@@ -47,7 +48,10 @@ def explain(
         except ValueError:
             # An earlier release wrote it.
             plan = plan_file(Path(last.file), results, last.label)
-        typer.echo(explain.explain(words or [], analyse(plan, results)), nl=False)
+        if under_way := locks.is_held(results.lock):
+            tell(f"a run is using the store; this is about {last.path or 'the default study'}")
+        findings = analyse(plan, results, under_way=under_way)
+        typer.echo(explain.explain(words or [], findings), nl=False)
         return
     if words and words[1:]:
         raise InputError("--rerun takes one study")

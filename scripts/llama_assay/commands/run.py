@@ -24,6 +24,7 @@ def run(
     lock: Annotated[
         Path | None, typer.Option(help="Also hold this lock file, the one that flock would take.")
     ] = None,
+    verbose: options.Verbose = False,
 ) -> None:
     """Run a study into ./results, and print its verdicts."""
     from llama_assay.commands.outcome import show_and_exit
@@ -36,4 +37,4 @@ def run(
     options.use_label(label)
     options.use_store(store)
     study = Path(words[0]) if has_study else workflow_files.DEFAULT_STUDY
-    show_and_exit(run_study(study, words[has_study:], slurm=slurm))
+    show_and_exit(run_study(study, words[has_study:], slurm=slurm, verbose=verbose))

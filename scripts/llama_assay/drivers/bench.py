@@ -1,6 +1,7 @@
 """The `bench` driver: llama-bench, one test a process."""
 
 import contextlib
+import re
 from collections.abc import Mapping, Sequence
 
 from llama_assay.drivers.base import Driver, Reading, Start
@@ -13,6 +14,7 @@ from llama_assay.system.process import Finished
 
 class BenchDriver(Driver):
     program = building.BENCH
+    keys = ("emulate", "matrix")
     reserved_flags = bench.RESERVED
     settings = bench.SETTING_FLAGS
     why_not_lockstep = ""
@@ -40,9 +42,14 @@ class BenchDriver(Driver):
     def flag_problem(self, flag: str, values: Sequence[str], earlier: Sequence[str]) -> str | None:
         if flag in bench.BATCH_THREADS:
             return "is no flag of llama-bench; use driver: completion"
+        if flag in bench.DEPTH and set(earlier) & set(bench.DEPTH):
+            return "is set twice, counting the experiment's own args and its matrix"
+        if flag in bench.DEPTH and not "".join(values).isdecimal():
+            return "takes one number here; for several, use matrix: {depth: [...]}, or compare -d"
         if (field := bench.field_of(flag)) and field in map(bench.field_of, earlier):
             return "is set twice, counting the experiment's own args and threads"
-        if field and field != "tensor_buft_overrides" and "," in "".join(values):
+        listed = "," in "".join(values) or re.fullmatch(r"\d+-\d+([+*]\d+)?", "".join(values))
+        if listed and field and field != "tensor_buft_overrides":
             return "has a list of values; make arms of them with sweep"
         return None
 

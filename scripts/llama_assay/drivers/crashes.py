@@ -93,5 +93,5 @@ def held_against(setup: Setup, launch: Launch, longest: float, results: Results)
 
 def _folder(setup: Setup, launch: Launch, run: Run, results: Results) -> Path:
     work = setup.model_copy(update={"runs": (run,), "metrics": (), "counters": ()})
-    arm = launch.model_copy(update={"outside": ()})
+    arm = launch.on(run).model_copy(update={"outside": ()})
     return results.notes / "crashes" / digest(keyed([work, arm]))

@@ -34,7 +34,7 @@ class Runner:
         self._started: set[tuple[Launch, Run]] = set()
 
     def start(self, launch: Launch, run: Run, purpose: Purpose) -> Start:
-        return Start(self, launch, run, purpose)
+        return Start(self, launch.on(run), run, purpose)
 
     def run(self, start: Start, who: str) -> tuple[Finished, Reading]:
         with self.command(start) as command:
@@ -68,6 +68,7 @@ class Runner:
     @contextlib.contextmanager
     def placed(self, argv: Sequence[str], launch: Launch, run: Run) -> Iterator[Command]:
         """Any program of an arm's, with its prefix, emulator, environment and CPUs."""
+        launch = launch.on(run)
         if emulator := launch.emulator:
             argv = [emulator.qemu.path, "-cpu", emulator.cpu.model, *argv]
         argv = [*self.fill(launch.prefix, launch, run), *argv]
@@ -123,6 +124,7 @@ class Runner:
         self, words: Sequence[str], launch: Launch, run: Run, *, of_run: bool = False
     ) -> list[str]:
         """Braces that are not ours stay, and what is filled in is never read again."""
+        launch = launch.on(run)
 
         def value(found: re.Match[str]) -> str:
             name, number = found.groups()

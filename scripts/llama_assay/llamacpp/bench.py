@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from llama_assay.errors import StageError
 
@@ -56,8 +57,8 @@ _SWITCHES = {
     "no_op_offload": {"0": "", "1": "--no-op-offload"},
     "no_host": {"0": "", "1": "--no-host"},
 }
-_DEPTH = ("-d", "--n-depth")
-_ABOUT_TIMING = ("-v", "--verbose", "--progress", "--no-warmup", "--delay", "--prio", *_DEPTH)
+DEPTH = ("-d", "--n-depth")
+_ABOUT_TIMING = ("-v", "--verbose", "--progress", "--no-warmup", "--delay", "--prio", *DEPTH)
 _NOT_SETTINGS = re.compile(r"build_|model_|avg_|stddev_|samples_|test_time|cpu_info|gpu_info")
 
 
@@ -75,8 +76,17 @@ def flags(args: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
 
 def depth(args: Sequence[str]) -> int:
     """The tokens that are in the context before the timed ones."""
-    given = ["".join(values) for flag, values in flags(args) if flag in _DEPTH]
+    given = ["".join(values) for flag, values in flags(args) if flag in DEPTH]
     return int(given[-1]) if given and given[-1].isdecimal() else 0
+
+
+def without_depth(args: Sequence[str]) -> tuple[str, ...]:
+    return tuple(w for flag, values in flags(args) if flag not in DEPTH for w in (flag, *values))
+
+
+def test_name(prompt: int, generate: int) -> str:
+    """As llama-bench has it: pp512, or tg128."""
+    return "+".join(f"{kind}{size}" for kind, size in (("pp", prompt), ("tg", generate)) if size)
 
 
 def field_of(flag: str) -> str | None:
@@ -103,6 +113,13 @@ class Result:
     """Every field that describes the run, known to us or not."""
 
 
+def result_fields(output: str) -> dict[str, Any]:
+    """Of the last result. Raises ValueError if there is none."""
+    line = f"\n{output}".rpartition("\n{")[2].partition("\n")[0]
+    # It does not escape a model's path, so that field cannot be trusted to be JSON.
+    return dict(json.loads("{" + re.sub(r'"model_filename": ".*?", (?="model_type")', "", line)))
+
+
 def read_result(stdout: str, prompt: int, generate: int) -> Result:
     lines = [line for line in stdout.splitlines() if line.startswith("{")]
     if not lines:
@@ -110,10 +127,7 @@ def read_result(stdout: str, prompt: int, generate: int) -> Result:
     if len(lines) > 1:
         raise StageError(f"ran {len(lines)} tests where one was asked; use sweep for a list")
     try:
-        # It does not escape a model's path, so that field cannot be trusted to be JSON.
-        fields = json.loads(
-            re.sub(r'"model_filename": ".*?", "model_type"', '"model_type"', lines[0])
-        )
+        fields = result_fields(lines[0])
         done, seconds = (fields["n_prompt"], fields["n_gen"]), float(fields["avg_ns"]) / 1e9
     except (ValueError, KeyError, TypeError) as error:
         raise StageError(f"printed a result that cannot be read ({error!r})") from None

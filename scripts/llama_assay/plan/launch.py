@@ -29,6 +29,10 @@ class Run(Record):
     args: tuple[str, ...] = ()
     files: tuple[UserFile, ...] = ()
     traffic: Traffic | None = None
+    model: Fetched | None = None
+    threads: int | None = None
+    """With `model`, those of a matrix's cell. They count over the arm's."""
+    model_name: Unkeyed[str] = ""
 
 
 class Shape(Record):
@@ -77,6 +81,10 @@ class Launch(Record):
     """Such paths at which there is no file yet."""
     written: Unkeyed[tuple[str, ...]] = ()
     """And those that an arm is known to write."""
+
+    def on(self, run: Run) -> "Launch":
+        own = {"model": run.model or self.model, "threads": run.threads or self.threads}
+        return self.model_copy(update=own)
 
 
 class Setup(Record):

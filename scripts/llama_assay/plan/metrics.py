@@ -28,6 +28,8 @@ class MetricView(Record):
     phase: str | None = None
     primary: bool = False
     """Primary metrics decide when to stop, and lead the report."""
+    family: str = ""
+    """The workload that a matrix made this one from."""
 
 
 def throughput(workload: str, run: int, slot: str, phase: str | None = None) -> MetricView:

@@ -30,7 +30,9 @@ def write(page: Page, findings: Findings) -> None:
             header, *body = map(list, zip(header, *body, strict=True))
         page.table(header, body)
     if findings.tables[CellRow]:
-        page.line("Each is a median, with its 95% interval.")
+        page.line(
+            "Each is a median, with its 95% interval. Ratios come from pairs, not from these."
+        )
 
 
 def _text(cell: CellRow) -> str:

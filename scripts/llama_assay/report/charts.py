@@ -86,4 +86,18 @@ class Shares(Plot):
     """Cumulative distributions."""
 
 
-Chart = Forest | Plot
+@dataclass(frozen=True)
+class Bar:
+    name: str
+    share: float
+    ends: tuple[float, float] | None
+    verdict: str
+
+
+@dataclass(frozen=True)
+class Bars:
+    title: str
+    bars: list[Bar]
+
+
+Chart = Forest | Plot | Bars

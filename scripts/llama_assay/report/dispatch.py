@@ -32,7 +32,8 @@ def _levels(page: Page, view: ExperimentView, levels: list[LevelsRow], tables: T
             speeds[cell.workload, cell.arm] = f"{number(cell.median)} {cell.unit}"
     for row in tables.of(ComparisonRow, view.name):
         if row.baseline == view.arms[0].name and row.metric == view.metrics[0].name:
-            speeds[row.workload, row.arm] += f" ({number(row.ratio, '.2f')}x, {row.verdict})"
+            speed = f"{number(row.value)} {view.metrics[0].unit}"
+            speeds[row.workload, row.arm] = f"{speed} ({number(row.ratio, '.2f')}x, {row.verdict})"
     page.records(
         {
             "CPU": row.cpu if view.emulated else "",

@@ -80,7 +80,7 @@ def _figures(
         if (row.workload, row.metric, row.arm) == (*place, arm.name)
     ]
     page.bullets(
-        f"against {row.baseline}: {row.verdict}. The median of the rounds' ratios is "
+        f"against {row.baseline}: {row.verdict}. The ratio is "
         f"{number(row.ratio, '.3f') or 'unknown'} "
         f"({interval(row.low, row.high, '.3f') or row.note}), and the output is {row.output}"
         for row in pairs

@@ -4,11 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
+from llama_assay.llamacpp import bench
 from llama_assay.plan.launch import Launch
 from llama_assay.plan.metrics import MetricView
 from llama_assay.plan.views import ArmView, TimedView
 from llama_assay.report.charts import SERIES, Curves, Forest, Plot, Point, Rounds, Scatter, Shares
-from llama_assay.report.markup import Page, grouped
+from llama_assay.report.markup import Page, counted, grouped
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.measure import CellRow, ComparisonRow, RequestRow, SampleRow
 from llama_assay.stages.output import WRONG
@@ -44,11 +45,11 @@ class _Arms:
     ) -> Iterator[Plot]:
         """A plot for each metric. `places` has the arms of each series, and where each one goes."""
         for metric in self.metrics:
-            series = [list(self._points(metric, arms)) for arms in places]
+            series = [list(self.points(metric, arms)) for arms in places]
             if any(series):
                 yield kind(_title(metric), x_label, series)
 
-    def _points(self, metric: MetricView, arms: dict[str, _X]) -> Iterator[Point]:
+    def points(self, metric: MetricView, arms: dict[str, _X]) -> Iterator[Point]:
         for arm, (x, error) in arms.items():
             if cell := self._cells.get((arm, metric.workload, metric.name)):
                 x_range = None if error is None else (x - error, x + error)
@@ -80,7 +81,7 @@ def write_forest(page: Page, view: TimedView, shown: list[ComparisonRow]) -> Non
         charts.append(Forest(workload + part, rows[:_MOST_RATIOS], better, view.margin, span))
     page.figure(
         charts,
-        "The median ratio of the rounds and its 95% interval, on a log scale. The band is the "
+        "Each ratio and its 95% interval, on a log scale. The band is the "
         f"margin, ±{view.margin * 100:g}%: an interval inside it is a tie.",
     )
 
@@ -147,6 +148,38 @@ def _shares(workload: str, field: str, requests: list[RequestRow], arms: _Arms) 
             [Point(times[n - 1], n / len(sent), flawed=name in arms.flaws) for n in ranks]
         )
     return Shares(f"{workload}: {_LATENCIES[field]}", "seconds", series)
+
+
+def write_depths(page: Page, findings: Findings) -> None:
+    """Curves through the workloads that differ in nothing but their depth."""
+    for view in findings.plan.timed:
+        arms, runs = _Arms(view, findings.tables), view.setup.runs
+        alike = grouped(
+            ((m.name, run.model_copy(update={"args": bench.without_depth(run.args)})), m)
+            for m in arms.metrics
+            if (run := runs[m.run])
+        )
+        charts = []
+        for (_, run), metrics in alike.items():
+            depths = {bench.depth(runs[metric.run].args): metric for metric in metrics}
+            if len(depths) > 1:
+                threads = counted(run.threads, "thread") if run.threads else ""
+                facts = (run.model_name, threads, " ".join(run.args))
+                title = ", ".join(filter(None, (bench.test_name(run.prompt, run.generate), *facts)))
+                series = [
+                    [p for d in sorted(depths) for p in arms.points(depths[d], {arm: (d, None)})]
+                    for arm in arms.drawn
+                ]
+                charts.append(Curves(f"{title} ({metrics[0].unit})", "depth", series))
+        if charts:
+            page.heading(2, f"Speed against depth: {view.name}")
+        page.figure(
+            charts,
+            "Medians, with their 95% intervals. Nothing between two marks was measured. The arms "
+            "drift together, so their ratio is known better than these bars show."
+            + arms.remarks(len(view.arms)),
+            map(arms.label, arms.drawn),
+        )
 
 
 def write_threads(page: Page, findings: Findings) -> None:

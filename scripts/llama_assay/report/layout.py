@@ -1,28 +1,47 @@
 """Which sections each form of the report has, and in what order."""
 
-from llama_assay.report import cells, dispatch, figures, limits, models, provenance, verdicts
+from llama_assay.report import (
+    cells,
+    dispatch,
+    figures,
+    limits,
+    models,
+    operations,
+    provenance,
+    summary,
+    verdicts,
+)
 from llama_assay.report.markup import Page
 from llama_assay.stages.findings import Findings
+
+_MOST_WORKLOADS = 4
 
 
 def for_terminal(findings: Findings) -> Page:
     page = Page()
-    verdicts.write(page, findings)
-    dispatch.write_levels(page, findings)
+    verdicts.write(page, findings, brief=True)
+    if all(len(view.workloads) <= _MOST_WORKLOADS for view in findings.plan.experiments):
+        dispatch.write_levels(page, findings)
+    operations.write_profiles(page, findings)
     models.write(page, findings)
     verdicts.write_plain_tables(page, findings)
+    return page
+
+
+def for_summary(findings: Findings) -> Page:
+    summary.write(page := Page(), findings)
     return page
 
 
 def for_pull_request(findings: Findings) -> list[Page]:
     """Each page gets its share of the room, so long verdicts cannot crowd out their limits."""
     found, caveats, command, detail, earlier = pages = [Page() for _ in range(5)]
-    found.heading(1, "llama-assay report")
-    verdicts.write_summary(found, findings)
+    summary.write(found, findings)
     verdicts.write(found, findings)
     limits.write(caveats, findings)
     provenance.write_command(command, findings)
     cells.write(detail.fold("Each arm's own numbers"), findings)
+    operations.write(detail.fold("Where the time went"), findings)
     dispatch.write_levels(detail.fold("Kernels: built, selected and entered"), findings)
     dispatch.write_counts(detail.fold("Kernel counts"), findings)
     models.write(detail.fold("Models and quality"), findings)
@@ -34,8 +53,10 @@ def for_pull_request(findings: Findings) -> list[Page]:
 
 def for_browser(findings: Findings) -> Page:
     page = Page()
-    verdicts.write_summary(page, findings)
+    summary.write(page, findings)
+    figures.write_depths(page, findings)
     verdicts.write(page, findings)
+    operations.write(page, findings)
     figures.write_rounds(page, findings)
     cells.write(page.fold("Each arm's own numbers"), findings)
     figures.write_threads(page, findings)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from llama_assay.llamacpp import bench
 from llama_assay.plan.launch import Run
 from llama_assay.plan.views import ExperimentView, TimedView
 from llama_assay.report.markup import Page, counted, grouped
@@ -77,10 +78,13 @@ def _scope(view: TimedView, findings: Findings) -> Iterator[str]:
     sizes = {
         r.model: f" ({r.bytes / 2**20:,.0f} MiB)" for r in findings.tables[FastPathsRow] if r.bytes
     }
-    if models := _listed(a.model + sizes.get(a.model, "") for a in view.arms if a.model):
+    names = (run.model_name or arm.model for arm in view.arms for run in view.setup.runs)
+    if models := _listed(name + sizes.get(name, "") for name in names if name):
         yield f"It covers no model but {models}, and no workload but {work}."
     elif work != "default":
         yield f"It covers no workload but {work}."
+    if depths := _listed(str(depth) for a in view.arms if (depth := bench.depth(a.launch.args))):
+        yield f"The context was filled to a depth of {depths}."
     made_from = [arm.launch.model.artifact for arm in view.arms if arm.launch.model]
     for ref in made_from:
         made_from += jobs[ref].needs
@@ -91,6 +95,7 @@ def _scope(view: TimedView, findings: Findings) -> Iterator[str]:
 def _work(name: str, run: Run) -> str:
     lengths = ((run.prompt, "prompt token"), (run.generate, "new token"))
     sizes = [counted(count, kind) for count, kind in lengths if count]
+    sizes += [f"at depth {depth}"] if (depth := bench.depth(run.args)) else []
     if run.traffic and run.traffic.concurrency:
         return f"{name} ({run.traffic.concurrency} at a time)"
     return f"{name} ({', '.join(sizes)})" if sizes else name

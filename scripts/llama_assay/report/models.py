@@ -114,7 +114,7 @@ def _side_by_side(page: Page, view: TimedView, findings: Findings) -> None:
             place = (arm.name, metric.workload, metric.name)
             cell, ratio = cells.get(place), ratios.get(place)
             against = f" ({number(ratio.ratio, '.2f')}x, {ratio.verdict})" if ratio else ""
-            line.append(f"{number(cell.median)}{against}" if cell else "")
+            line.append(f"{number(ratio.value if ratio else cell.median)}{against}" if cell else "")
         line.append(_with_error(score.perplexity, score.perplexity_error) if score else "")
         line.append(number(score.kl_divergence) if score else "")
         wrong = any(cell.arm == arm.name and cell.output == WRONG for cell in cells.values())

@@ -17,7 +17,7 @@ def write_command(page: Page, findings: Findings) -> None:
     # A path that starts with a dash would be taken for an option.
     path = f"./{study.path}" if study.path.startswith("-") else study.path
     words = ["llama-assay", "run", *filter(None, [path])]
-    page.heading(2, "Reproduce")
+    page.heading(2, "Reproduce here")
     page.code("sh", shlex.join([*words, "--label", study.label] if study.label else words))
     page.line("Where these results are stored, it takes a new --label to measure again.")
     if study.text:
@@ -95,11 +95,11 @@ def write_pins(page: Page, findings: Findings) -> None:
             if each
         ),
     )
-    hosts = grouped((_host(host), name) for name, host in findings.hosts.items())
+    hosts = grouped((describe_host(host), name) for name, host in findings.hosts.items())
     page.bullets(f"{', '.join(names)}: measured on {host}" for host, names in hosts.items())
 
 
-def _host(host: HostRecord) -> str:
+def describe_host(host: HostRecord) -> str:
     layout = host.layout
     facts = [
         f"{host.cpu.model} ({host.cpu.machine})",

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from llama_assay.records import write_whole
-from llama_assay.report import layout, markdown, published, terminal
+from llama_assay.report import exports, layout, markdown, published, terminal
 from llama_assay.report.markup import Page, plain
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.tables import kinds
@@ -27,15 +27,18 @@ def publish(findings: Findings) -> published.Summary:
     try:
         for name, kind in kinds().items():
             write_whole(published.table(results, name), _tsv(findings.tables.frame(kind)))
+        writers = (exports.llama_bench, exports.bencher, exports.github_action_benchmark)
+        for name, export in zip(published.EXPORTS, writers, strict=True):
+            write_whole(results.exports / name, export(findings))
+        write_whole(results.summary, markdown.render(answer := layout.for_summary(findings)))
         write_whole(results.report, markdown.render(*layout.for_pull_request(findings)))
         said = _write_page(findings, results)
         said.line(
-            f"The report is {results.page}, and {results.report} for a pull request. "
-            f"The tables are in {results.tables}."
+            f"The report is {results.page}, and the tables are in {results.tables}. "
+            f"What follows is in {results.summary}, ready to paste."
         )
-        summary = published.Summary(
-            text=terminal.render(said), shows=shows, exit_code=findings.exit_code
-        )
+        text = f"{terminal.render(said)}\n{terminal.render(answer)}"
+        summary = published.Summary(text=text, shows=shows, exit_code=findings.exit_code)
         summary.write(published.stamp(results, plan))
     except OSError:
         published.withdraw(results)

@@ -13,6 +13,8 @@ from llama_assay.store.manifest import MANIFEST
 from llama_assay.store.results import Results
 from llama_assay.system.progress import tell
 
+EXPORTS = ("llama-bench.jsonl", "bencher.json", "github-action-benchmark.json")
+
 
 class Summary(Record):
     exit_code: int
@@ -51,7 +53,8 @@ def are_current(results: Results, plan: Plan) -> bool:
 
 
 def files(results: Results) -> list[Path]:
-    return [*(table(results, name) for name in kinds()), results.report, results.page]
+    tables, exports = (table(results, n) for n in kinds()), (results.exports / n for n in EXPORTS)
+    return [*tables, *exports, results.summary, results.report, results.page]
 
 
 def expire(results: Results) -> None:

@@ -1,17 +1,13 @@
 """What comes first, in the report and in the terminal: decisions, failures and verdicts."""
 
-from collections import Counter
 from pathlib import Path
-from typing import get_args
 
-from llama_assay.errors import BROKEN, REJECTED, UNDETERMINED
 from llama_assay.plan.views import ExperimentView, TimedView
 from llama_assay.report import figures
-from llama_assay.report.markup import Entry, Page, counted, interval, judged, number
+from llama_assay.report.markup import Entry, Page, interval, judged, number
 from llama_assay.stages.dispatch import DispatchRow
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.measure import ComparisonRow, GateRow, SweepRow
-from llama_assay.stages.output import WRONG
 from llama_assay.stages.tables import (
     STEPS,
     DecisionRow,
@@ -22,35 +18,13 @@ from llama_assay.stages.tables import (
     WarningRow,
     kinds,
 )
-from llama_assay.verdicts.verdict import Verdict
 
 _TAILS = ("ttft_p99", "e2e_p99")
-_ENDINGS = {
-    BROKEN: "This study is incomplete: a stage or an arm broke.",
-    REJECTED: "A gate, an expectation or a check failed.",
-    UNDETERMINED: "A gate or a proof is undetermined.",
+_MODES = {
+    "steps": "In lockstep, by steps",
+    "time": "In lockstep, by time",
+    "": "As whole processes",
 }
-
-
-def write_summary(page: Page, findings: Findings) -> None:
-    """The opening lines: how the study ended, and how its comparisons came out."""
-    tables = findings.tables
-    if ending := _ENDINGS.get(findings.exit_code):
-        page.line(ending)
-    elif tables[GateRow]:
-        page.line("Every gate is met.")
-    elif tables[ComparisonRow]:
-        page.line("This study sets no gate, so it has verdicts and no decision.")
-    leading = [row for view in findings.plan.timed for row in primary_comparisons(view, tables)]
-    if leading:
-        tally = Counter[str](row.verdict for row in leading)
-        wrong = sum(row.output == WRONG for row in leading)
-        parts = [judged(word, f"{tally[word]} {word}") for word in get_args(Verdict) if tally[word]]
-        page.line(
-            f"{counted(len(leading), 'comparison')} of primary metrics:",
-            *[each for part in parts for each in ("·", part)][1:],
-            judged(WRONG, f"({wrong} with wrong output)") if wrong else "",
-        )
 
 
 def primary_comparisons(view: TimedView, tables: Tables) -> list[ComparisonRow]:
@@ -58,7 +32,8 @@ def primary_comparisons(view: TimedView, tables: Tables) -> list[ComparisonRow]:
     return [r for r in tables.of(ComparisonRow, view.name) if (r.workload, r.metric) in primary]
 
 
-def write(page: Page, findings: Findings) -> None:
+def write(page: Page, findings: Findings, *, brief: bool = False) -> None:
+    """`brief` leaves out the rows that say no more than those of the summary."""
     tables = findings.tables
     if tables[DecisionRow]:
         page.heading(2, "Decisions")
@@ -81,15 +56,13 @@ def write(page: Page, findings: Findings) -> None:
         if not isinstance(view, TimedView):
             page.line(f"{'Emulated, and so not' if view.emulated else 'Not'} timed. {state.reason}")
         elif state.mode:
-            mode = "In lockstep" if state.mode == "lockstep" else "As whole processes"
+            mode = _MODES[state.turns]
             page.line(
                 f"{mode}: {state.mode_reason}. {state.reason}. Margin {view.margin * 100:g}%."
             )
         else:
             page.line(f"No verdict ({state.status}): {state.reason}")
-        _comparisons(page, view, tables)
-        for remark in findings.remarks[view.name]:
-            page.line(remark)
+        _comparisons(page, view, tables, brief=brief)
         _gates(page, view, tables)
         page.bullets(_warnings(view, tables))
 
@@ -108,13 +81,16 @@ def _decisions(page: Page, decisions: list[DecisionRow]) -> None:
     )
 
 
-def _comparisons(page: Page, view: ExperimentView, tables: Tables) -> None:
+def _comparisons(page: Page, view: ExperimentView, tables: Tables, *, brief: bool) -> None:
     primary = {m.name for m in view.metrics if m.primary or m.name in _TAILS}
     shown = [
         row
         for row in tables.of(ComparisonRow, view.name)
         if row.metric in primary or row.verdict in ("better", "worse")
     ]
+    if brief:
+        leading = {m.name for m in view.metrics if m.primary}
+        shown = [row for row in shown if row.note or row.metric not in leading]
     if isinstance(view, TimedView):
         figures.write_forest(page, view, shown)
     page.records(

@@ -27,7 +27,7 @@ class Findings:
     judgements: dict[str, Judgement] = field(default_factory=dict)
     """By the name of an arm."""
     remarks: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
-    """Lines that stand below an experiment's verdicts."""
+    """The lines of each experiment's summary on output, reach and where the time went."""
     ran: bool = True
     """False where Snakemake was only asked about the study, as with -n."""
 
@@ -61,6 +61,10 @@ class ExperimentFindings:
 
     def warn(self, *texts: str) -> None:
         self.study.warn(self.view.name, *texts)
+
+    def remark(self, text: str) -> None:
+        if text not in (remarks := self.study.remarks[self.view.name]):
+            remarks.append(text)
 
     def expect(self, arm: int, expected: str, outcome: Outcome, found: str) -> None:
         """An expectation is a row, and a check."""

@@ -26,7 +26,12 @@ class State:
 
 
 class Stored:
-    def __init__(self, plan: Plan, results: Results) -> None:
+    def __init__(self, plan: Plan, results: Results, *, under_way: bool = False) -> None:
+        self._why_not_run = (
+            "a run is under way, and this job is waiting or running"
+            if under_way
+            else "the run ended before this job did"
+        )
         self.plan = plan
         self.results = results
         self._states: dict[Ref, State] = {}
@@ -75,4 +80,4 @@ class Stored:
             status = UNMET if failure.unmet else FAILED
             return State(status, f"{job.title}: {failure.cause}", results.log(ref), ref)
         broken = (self[need] for need in job.needs if self[need].culprit)
-        return next(broken, State(NOT_RUN, "the run ended before this job did", results.log(ref)))
+        return next(broken, State(NOT_RUN, self._why_not_run, results.log(ref)))

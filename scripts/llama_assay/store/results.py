@@ -38,6 +38,8 @@ class Results:
         self.tables: Final = root / "tables"
         self.tables_log: Final = self.logs / "tables.log"
         self.report: Final = root / "report.md"
+        self.summary: Final = root / "summary.md"
+        self.exports: Final = root / "exports"
         self.page: Final = root / "report.html"
 
         self.work: Final = root / "work"

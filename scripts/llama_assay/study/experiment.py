@@ -146,6 +146,21 @@ class Sweep(Section):
     env: dict[Variable, Settings] = Field(default_factory=dict)
 
 
+_Sizes = Annotated[tuple[Annotated[int, Field(ge=0, le=10**7)], ...], one_or_more(int)]
+_Counts = Annotated[tuple[Count, ...], one_or_more(int)]
+
+
+class Matrix(Section):
+    """Lists that expand into workloads. Every arm runs each of their combinations."""
+
+    model: Annotated[tuple[Name, ...], one_or_more(str)] = ()
+    threads: _Counts = ()
+    prompt: _Sizes = ()
+    generate: _Sizes = ()
+    depth: _Sizes = ()
+    ubatch: _Counts = ()
+
+
 class Pair(Section):
     """A comparison beyond each arm with the first."""
 
@@ -199,6 +214,7 @@ class Experiment(Arm):
     workloads: dict[Name, Workload] = Field(default_factory=dict)
     arms: dict[Name, Arm] = Field(default_factory=dict)
     sweep: Sweep | None = None
+    matrix: Matrix | None = None
     compare: Annotated[tuple[Pair, ...], one_or_more(Pair)] = ()
     emulate: Texts = ()
     timed: bool | None = None

@@ -1,10 +1,12 @@
 """How far a job is and how long it may still take: one line on a terminal, or else plain lines."""
 
+import io
 import os
 import shutil
 import sys
 import time
 from dataclasses import dataclass
+from typing import Any
 
 from llama_assay.text import one_line, redact
 
@@ -19,6 +21,23 @@ class Step:
     total: float = 0
     at_most: bool = False
     """Whether it may end before its total."""
+
+
+class _Forgiving(io.FileIO):
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def outlive_readers() -> None:
+    """After `| head`, the run goes on, and its exit code is still that of the verdict."""
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) and stream is getattr(sys, f"__{name}__"):
+            raw = io.BufferedWriter(_Forgiving(stream.fileno(), "w", closefd=False))
+            text = io.TextIOWrapper(raw, stream.encoding, "backslashreplace", line_buffering=True)
+            setattr(sys, name, text)
 
 
 def on_terminal() -> bool:

@@ -45,7 +45,7 @@ def end_marked(mark: str) -> None:
 
 def own_jobs() -> None:
     """Make the jobs that descend from this process end when it does."""
-    os.environ[_OWNER] = str(os.getpid())
+    os.environ[_OWNER] = f"{os.getpid()} {os.getsid(0)}"
 
 
 def interrupt_jobs() -> None:
@@ -75,7 +75,11 @@ def _interrupt_again(lost: "sys.UnraisableHookArgs") -> None:
 def watched() -> Iterator[None]:
     """Run a job under a warden. Enter this before any thread starts or any lock is taken."""
     job = psutil.Process()
-    owners = [p for p in job.parents() if str(p.pid) == os.environ.get(_OWNER)]
+    owner, _, session = os.environ.get(_OWNER, "").partition(" ")
+    owners = [p for p in job.parents() if str(p.pid) == owner]
+    # A cluster's job has no such parent either, but it is in another session.
+    if not owners and session == str(os.getsid(0)):
+        sys.exit("the run that started this job has ended")
     sys.unraisablehook = _interrupt_again
     for ending in _ENDINGS:
         if signal.getsignal(ending) is not signal.SIG_IGN:

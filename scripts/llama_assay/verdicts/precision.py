@@ -15,12 +15,14 @@ Precision = Literal["identical", "rounding", "approximate", "wrong"]
 
 _ROUNDING = 1e-10
 _LAST_BIT = 2**-23
-# Attention and products of F16 matrices round to 11 bits, and so does a stretch of operations in
-# which a rounding can tip the quantization of a later one's input.
+# Some commits round attention and products of F16 matrices to 11 bits. And in a stretch of
+# operations, a rounding can tip the quantization of a later one's input.
 _ROUNDING_IN_HALVES = 2e-5
-_IN_HALVES = re.compile(r"FLASH_ATTN|\+MUL_MAT|MUL_MAT\w* b?f16$")
-# Another rounding may tip one quantized value now and then, which costs its row this much at most.
-_RARE = 1e-3
+_IN_HALVES = re.compile(r"(FLASH_ATTN\w*|MUL_MAT\w*) b?f16$")
+# One row may be off by so many times the usual. Where values are quantized, another rounding may
+# also tip one of them now and then, which costs its row up to _TIPPED.
+_UNLUCKY, _TIPPED = 100, 3e-4
+_QUANTIZING = re.compile(r"MUL_MAT.* (?!f32)|\+.*MUL_MAT|SET_ROWS|CPY|FLASH_ATTN.* (?!f16|f32)")
 _WRONG = 0.25
 _FEWEST = 4
 
@@ -40,6 +42,8 @@ class Difference(Record):
     """Of its median row."""
     example: str
     position: int
+    halves: bool
+    """Whether the baseline multiplies F16 matrices with F16 activations."""
 
     def __str__(self) -> str:
         layer = f" in layer {self.layer}" if self.layer >= 0 else ""
@@ -51,7 +55,7 @@ def precision(differences: Sequence[Difference]) -> tuple[Precision, Difference 
     if wrong := next((each for each in differences if each.error > _WRONG), None):
         # A fault's first node may be off by less, where the fault does not show in full.
         alike = (each for each in differences if (each.op, each.line) == (wrong.op, wrong.line))
-        return "wrong", next(each for each in alike if each.error > _RARE)
+        return "wrong", next(each for each in alike if each.error > _TIPPED)
     kinds: defaultdict[tuple[object, ...], list[Difference]] = defaultdict(list)
     for each in differences:
         kinds[each.op, each.type, each.shape.partition("x")[0]].append(each)
@@ -60,10 +64,10 @@ def precision(differences: Sequence[Difference]) -> tuple[Precision, Difference 
         beyond = [each for each in members if each.typical > _limit(each)]
         if len(beyond) >= max(_FEWEST, len(members) / 3):
             return "approximate", beyond[0]
+    if stray := next((each for each in differences if each.error > _limit_of_a_row(each)), None):
+        return "approximate", stray
     worst = max(differences, key=lambda each: each.error, default=None)
-    if worst is None or not worst.error:
-        return "identical", None
-    return "approximate" if worst.error > _RARE else "rounding", worst
+    return ("rounding", worst) if worst and worst.error else ("identical", None)
 
 
 def loosest(found: Iterable[str]) -> str:
@@ -76,4 +80,10 @@ def _limit(node: Difference) -> float:
     if "ROPE" in node.op:
         # The last bit of an angle is worth more, the larger it is.
         return _ROUNDING + (_LAST_BIT * node.position) ** 2
-    return _ROUNDING_IN_HALVES if _IN_HALVES.search(f"{node.op} {node.type}") else _ROUNDING
+    in_halves = node.halves and _IN_HALVES.search(f"{node.op} {node.type}")
+    return _ROUNDING_IN_HALVES if in_halves or "+MUL_MAT" in node.op else _ROUNDING
+
+
+def _limit_of_a_row(node: Difference) -> float:
+    tipped = _TIPPED if _QUANTIZING.search(f"{node.op} {node.type}") else 0
+    return max(_UNLUCKY * _limit(node), tipped)

@@ -16,10 +16,10 @@ from llama_assay.text import hide_tokens_of
 from llama_assay.verdicts.judge import judge
 
 
-def analyse(plan: Plan, results: Results) -> Findings:
+def analyse(plan: Plan, results: Results, *, under_way: bool = False) -> Findings:
     """It starts no program, and changes nothing."""
     hide_tokens_of([keyed(job.recipe) for job in plan.jobs])
-    findings = Findings(plan, Stored(plan, results))
+    findings = Findings(plan, Stored(plan, results, under_way=under_way))
     experiments = [ExperimentFindings(view, findings) for view in plan.experiments]
     for found, add in itertools.product(
         experiments, stages.functions("findings", "add_experiment")

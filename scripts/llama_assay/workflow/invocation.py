@@ -18,6 +18,7 @@ from llama_assay.stages.findings import Findings
 from llama_assay.store import conditions, register, sharing
 from llama_assay.store.results import Results
 from llama_assay.system import environment, locks, progress, warden
+from llama_assay.workflow import forecast
 from llama_assay.workflow.planner import plan_file
 from llama_assay.workflow.site import Site
 
@@ -110,6 +111,8 @@ class Invocation:
         for experiment in self.plan.experiments:
             for warning in experiment.warnings:
                 progress.tell(f"warning: {experiment.name}: {warning}")
+        for line in forecast.lines(self.plan, results):
+            progress.tell(line)
 
     def end(self) -> Findings:
         """After a failure too, the tables show what there is."""

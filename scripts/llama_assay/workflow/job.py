@@ -17,6 +17,7 @@ from llama_assay.text import hide_tokens_of, one_line, redact
 
 
 def main(stage: str, key: str, threads: str, *inputs: str) -> int:
+    progress.outlive_readers()
     plan = Plan.read(Results().plan)
     job = plan.by_ref[Ref(stage=stage, key=key)]
     if left_out := [need for need in job.needs if not any(need.key in path for path in inputs)]:

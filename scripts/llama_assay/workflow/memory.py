@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from llama_assay.plan.inputs import Fetched
+from llama_assay.plan.launch import Launch, Run
 from llama_assay.plan.views import Job, Plan
 from llama_assay.stages.build import BuildRecipe
 from llama_assay.stages.measure import MeasureRecipe
@@ -24,6 +25,8 @@ def memory_mib(job: Job, threads: int, plan: Plan, results: Results) -> int:
 
     recipe = job.recipe
     models = mib(fetched.artifact for fetched in find(Fetched, recipe))
+    if any(run.model for run in find(Run, recipe)):
+        models = [max(models) for _ in find(Launch, recipe)]
     if isinstance(recipe, BuildRecipe):
         own = float(_COMPILER_MIB * threads)
     elif isinstance(recipe, ConvertRecipe):

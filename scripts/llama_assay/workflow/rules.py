@@ -14,7 +14,7 @@ from snakemake.io import ancient, report
 
 from llama_assay import workflow_files
 from llama_assay.errors import AssayError, InputError
-from llama_assay.plan.launch import Launch
+from llama_assay.plan.launch import Launch, Run
 from llama_assay.plan.views import Job
 from llama_assay.report import published
 from llama_assay.store.keys import Ref, find
@@ -82,8 +82,9 @@ class Rules:
 
     def arm_threads(self, wildcards: Any) -> int:
         """For an arm's untimed run: its own, or all where the program chooses."""
-        launches = find(Launch, self._job(wildcards).recipe)
-        return min(max(launch.threads or self.all_cpus for launch in launches), self.all_cpus)
+        recipe = self._job(wildcards).recipe
+        started = (launch.on(run) for launch in find(Launch, recipe) for run in find(Run, recipe))
+        return min(max(launch.threads or self.all_cpus for launch in started), self.all_cpus)
 
     def memory(self, wildcards: Any, threads: int) -> int:
         return memory_mib(self._job(wildcards), threads, self.plan, self.results)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -18,21 +19,16 @@ from llama_assay.workflow.invocation import Invocation
 from llama_assay.workflow.rules import Rules
 from llama_assay.workflow.site import Site
 
-# Our users need not know Snakemake, and these lines are about it alone.
-_CHATTER = (
-    "Assuming unrestricted",
-    "Building DAG",
-    "Conda environments: ignored",
-    "Execute ",
-    "Provided ",
-    "Rules claiming",
-    "Select jobs",
-    "Using shell",
-)
+_OF_FAILED_JOBS = re.compile(r"CalledProcessError|job execution failed|job did not complete")
 
 
-def run(study: Path, snakemake_args: Sequence[str] = (), *, slurm: bool = False) -> Findings:
-    """Make what the store lacks, and publish the tables and the report into ./results."""
+def run(
+    study: Path, snakemake_args: Sequence[str] = (), *, slurm: bool = False, verbose: bool = False
+) -> Findings:
+    """Make what the store lacks, and publish the tables and the report into ./results.
+
+    Snakemake talks only to those who ask for that, or who give it arguments.
+    """
     if slurm and not find_spec("snakemake_executor_plugin_slurm"):
         raise InputError("--slurm needs: pip install snakemake-executor-plugin-slurm")
     # Or a profiles/default of another workflow, in the current folder, would be taken for ours.
@@ -54,7 +50,9 @@ def run(study: Path, snakemake_args: Sequence[str] = (), *, slurm: bool = False)
     invocation = Invocation(study, site, running=not args.dryrun)
     with invocation.held:
         Rules.prepared, Rules.with_tables = invocation, bool(args.dryrun or args.report)
-        logging.getLogger("snakemake.logging").addFilter(_is_news)
+        if not (verbose or snakemake_args):
+            logging.getLogger("snakemake.logging").addFilter(_is_news)
+            invocation.held.callback(logging.getLogger("snakemake.logging").removeFilter, _is_news)
         try:
             succeeded = args_to_api(args, parser)
         except Exception as error:
@@ -81,4 +79,7 @@ def _conclude(invocation: Invocation, *, succeeded: bool, dry: bool) -> Findings
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    return not str(record.msg).startswith(_CHATTER)
+    """A job that fails has said why, so only Snakemake's own errors are left to show."""
+    about_a_job = str(getattr(record, "event", "")).lower().endswith(("job_error", "group_error"))
+    text = str(record.msg)
+    return record.levelno >= logging.ERROR and not (about_a_job or _OF_FAILED_JOBS.search(text))

@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 
 import matplotlib
 
-from llama_assay.report.charts import INK, QUIET, RULE, Chart, Forest
-from llama_assay.report.drawing import forest, plots
+from llama_assay.report.charts import INK, QUIET, RULE, Bars, Chart, Forest
+from llama_assay.report.drawing import bars, forest, plots
 
 # Starting from the defaults keeps a user's matplotlibrc out of the report.
 _SETTINGS: Any = {k: v for k, v in matplotlib.rcParamsDefault.items() if k != "backend"} | {
@@ -35,7 +35,13 @@ def draw(chart: Chart, name: str) -> str:
     with matplotlib.rc_context(_SETTINGS), warnings.catch_warnings():
         # The browser sets the text, with fonts of its own.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = forest.draw(chart) if isinstance(chart, Forest) else plots.draw(chart)
+        match chart:
+            case Forest():
+                figure = forest.draw(chart)
+            case Bars():
+                figure = bars.draw(chart)
+            case _:
+                figure = plots.draw(chart)
         figure.savefig(text, format="svg")
     return _inline(text.getvalue(), name)
 

@@ -49,6 +49,12 @@ def home(results: Results) -> Path:
     return results.shared_work / "ninja"
 
 
+def folder_of(recipe: BuildRecipe, results: Results) -> Path:
+    shared = keyed(recipe.model_copy(update=dict.fromkeys(_OF_ONE_TURN)))
+    # One for each user of a store, since CMake sets the modes of files that it writes again.
+    return home(results) / digest([recipe.version, shared, os.getuid()])
+
+
 def builds_of(folder: Path) -> set[str]:
     """The keys of the builds that have had a turn in a build tree."""
     return set((folder / _TURNS).read_text().split()) if (folder / _TURNS).is_file() else set()
@@ -57,9 +63,7 @@ def builds_of(folder: Path) -> set[str]:
 @contextlib.contextmanager
 def holding(recipe: BuildRecipe, context: Context) -> Iterator[BuildTree]:
     """The build tree, ours alone, with exactly the tree that passed the fresh-clone check."""
-    shared = keyed(recipe.model_copy(update=dict.fromkeys(_OF_ONE_TURN)))
-    # One for each user of a store, since CMake sets the modes of files that it writes again.
-    folder = home(context.results) / digest([recipe.version, shared, os.getuid()])
+    folder = folder_of(recipe, context.results)
     with locks.hold(folder.with_suffix(".lock"), context.log.say):
         ours = BuildTree(folder)
         # Copying a tree gives its files new times, and Ninja goes by times.

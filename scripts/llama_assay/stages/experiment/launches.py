@@ -3,6 +3,7 @@
 import contextlib
 import re
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from llama_assay.drivers.base import Driver
@@ -38,8 +39,6 @@ def plan_launch(
         if needed and getattr(arm, field) is None:
             place = (*full.home, "arms", full.family) if experiment.arms else full.home
             raise catalog.error(place, f"needs '{field}'")
-    if driver.program:
-        _check_flags(full, experiment, driver, catalog)
     if absent := sorted(set(arm.cpus or ()) - set(catalog.host.usable_cpus)):
         raise catalog.error(full.place("cpus"), f"this machine does not let us use CPU {absent[0]}")
     if arm.cpus and catalog.host.system == "Darwin":
@@ -89,8 +88,10 @@ def all_words(full: FullArm, experiment: Experiment) -> list[str]:
     return [*experiment.command, *arm.args, *(arm.prefix or ()), *values, *of_workloads]
 
 
-def _check_flags(full: FullArm, experiment: Experiment, driver: Driver, catalog: Catalog) -> None:
-    for more in {workload.args for workload in experiment.workloads.values()} or {()}:
+def check_flags(
+    full: FullArm, of_workloads: Iterable[tuple[str, ...]], driver: Driver, catalog: Catalog
+) -> None:
+    for more in of_workloads:
         earlier = ["-t"] if full.arm.threads else []
         for flag, values in bench.flags(full.arm.args + more):
             setter = next((by for by, own in driver.reserved_flags.items() if flag in own), None)

@@ -11,10 +11,16 @@ from llama_assay.drivers import all_drivers
 from llama_assay.plan.arms import FullArm, expand
 from llama_assay.plan.launch import Emulator, Launch, Machine, Setup
 from llama_assay.plan.views import ArmView, ExperimentView
-from llama_assay.stages.experiment.launches import all_words, outside_paths, plan_launch
+from llama_assay.stages.experiment.launches import (
+    all_words,
+    check_flags,
+    outside_paths,
+    plan_launch,
+)
 from llama_assay.stages.experiment.workloads import Work
 from llama_assay.stages.measure.plan import plan_timing
 from llama_assay.stages.planning import ArmPlanning, Planning
+from llama_assay.study.experiment import Matrix
 from llama_assay.study.patches import touched_files
 
 _WHOLE_FOLDER = re.compile(r"\{study\}(?!/[^\s*?$\[])")
@@ -45,7 +51,8 @@ class ExperimentPlanner:
         self._arms = expand(experiment, catalog.document, place)
         self._check_keys()
         self._check_untimed()
-        self._work = Work(experiment, self._driver, catalog, place)
+        self._arms = [self._in_matrix(arm) for arm in self._arms]
+        self._work = Work(experiment, self._driver, planning, place)
         self._launches = [self._launch(arm) for arm in self._arms]
         self._reference = self._launch(replace(self._arms[0], arm=self._arms[0].unswept))
         self._setup = self._plan_setup()
@@ -64,7 +71,18 @@ class ExperimentPlanner:
         return [plan_timing(view, self._arms, self._work.run_names, self._planning)]
 
     def _launch(self, arm: FullArm) -> Launch:
+        if self._driver.program:
+            check_flags(arm, self._work.arguments, self._driver, self._catalog)
         return plan_launch(arm, self._experiment, self._driver, self._planning)
+
+    def _in_matrix(self, full: FullArm) -> FullArm:
+        """With the first cell's model and threads, where the matrix has those."""
+        matrix = self._experiment.matrix or Matrix()
+        first = {key: axis[0] for key in ("model", "threads") if (axis := getattr(matrix, key))}
+        for key in (key for key in first if getattr(full.arm, key) is not None):
+            raise self._catalog.error(full.place(key), "is in the matrix too; give it in one place")
+        arm, unswept = (each.model_copy(update=first) for each in (full.arm, full.unswept))
+        return replace(full, arm=arm, unswept=unswept)
 
     def _view(self, cpu: str | None, emulators: Mapping[str, Emulator]) -> ExperimentView:
         emulator, first = emulators.get(cpu or ""), next(iter(emulators.values()), None)

@@ -1,25 +1,30 @@
 """From workloads to the runs that measure them, and the metrics that each run yields."""
 
 import functools
+import itertools
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import cast
 
 from llama_assay.drivers.base import Driver
 from llama_assay.errors import InputError
 from llama_assay.llamacpp import prose
-from llama_assay.plan.catalog import Catalog, Files
+from llama_assay.plan.catalog import Files
 from llama_assay.plan.launch import Run
+from llama_assay.plan.matrix import MAX_CELLS, Cell, cells, sized_workloads
 from llama_assay.plan.metrics import PEAK_MEMORY, MetricView, counter_slot, metric_slot
+from llama_assay.stages.planning import Planning
 from llama_assay.stages.traffic import plan as traffic
 from llama_assay.study.document import Place
-from llama_assay.study.experiment import Experiment, Workload
+from llama_assay.study.experiment import Experiment, Matrix, Workload
 from llama_assay.text import read_text
 
 
 class Work:
     def __init__(
-        self, experiment: Experiment, driver: Driver, catalog: Catalog, place: Place
+        self, experiment: Experiment, driver: Driver, planning: Planning, place: Place
     ) -> None:
+        catalog = planning.catalog
         self.runs: list[Run] = []
         self.run_names: list[str] = []
         self.metrics: list[MetricView] = []
@@ -27,14 +32,37 @@ class Work:
         self._place = place
         self._workloads = experiment.workloads or driver.default_workloads
         self._text = self._own_text()
+        self._models = planning.models
+        self._cells: dict[str, Cell] = {}
+        if experiment.matrix:
+            self._expand(experiment.matrix)
         if driver.sends_requests:
             self._of_requests()
         else:
             self._of_tokens()
         names = [(metric.workload, metric.name) for metric in self.metrics]
-        if twice := next((name for name in names if names.count(name) > 1), None):
+        if twice := next((name for name, count in Counter(names).items() if count > 1), None):
             problem = f"two metrics of '{twice[0]}' are named '{twice[1]}'; rename one"
             raise catalog.error(place, problem)
+
+    def _expand(self, matrix: Matrix) -> None:
+        place, error = (*self._place, "matrix"), self._catalog.error
+        if (matrix.prompt or matrix.generate) and not sized_workloads(matrix):
+            raise error(place, "has only lengths of 0, so there is nothing to time")
+        if sized_workloads(matrix) and self._experiment.workloads:
+            raise error(place, "has lengths, and so has workloads; give them in one place")
+        found = list(itertools.islice(cells(matrix, self._workloads), MAX_CELLS + 1))
+        self._cells = {cell.name: cell for cell in found}
+        if len(found) > MAX_CELLS:
+            raise error(place, f"has more than {MAX_CELLS} cells; split it")
+        if len(self._cells) < len(found):
+            raise error(place, "gives two cells the same name; rename a model or a workload")
+        self._workloads = {cell.name: cell.workload for cell in found}
+
+    @property
+    def arguments(self) -> set[tuple[str, ...]]:
+        """Those of each workload."""
+        return {workload.args for workload in self._workloads.values()}
 
     def _of_requests(self) -> None:
         for name, workload in self._workloads.items():
@@ -45,7 +73,7 @@ class Work:
 
     def _of_tokens(self) -> None:
         for name, workload in self._workloads.items():
-            place = (*self._place, "workloads", name)
+            place = self._place_of(name)
             sizes = {"prompt": workload.prompt, "generate": workload.generate}
             spread = [key for key, size in sizes.items() if not isinstance(size, int)]
             if stray := spread or sorted(workload.model_fields_set.intersection(traffic.KEYS)):
@@ -60,13 +88,24 @@ class Work:
             generate = max(cast(int, workload.generate) for workload in group.values())
             text = self._driver.prompt(prompt, self._text)
             run = Run(prompt=prompt, generate=generate, text=text)
-            self._add(group, run, (*self._place, "workloads", names[0]))
+            if cell := self._cells.get(names[0]):
+                model = cell.model and self._models.use(
+                    cell.model, (*self._place, "matrix", "model")
+                )
+                own = {"model": model, "threads": cell.threads, "model_name": cell.model or ""}
+                run = run.model_copy(update=own)
+            self._add(group, run, self._place_of(names[0]))
+
+    def _place_of(self, name: str) -> Place:
+        return (*self._place, "workloads", self._cells[name].family if self._cells else name)
 
     def _add(self, workloads: Mapping[str, Workload], run: Run, place: Place) -> None:
         files = Files(self._catalog)
         args = files.words(next(iter(workloads.values())).args, (*place, "args"))
         for name, workload in workloads.items():
-            self.metrics += self._metrics(name, workload, len(self.runs))
+            family = {"family": self._cells[name].family} if self._cells else {}
+            made = self._metrics(name, workload, len(self.runs))
+            self.metrics += (metric.model_copy(update=family) for metric in made)
         self.run_names.append("+".join(workloads))
         self.runs.append(run.model_copy(update={"args": args, "files": tuple(files.found)}))
 

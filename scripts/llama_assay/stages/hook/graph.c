@@ -88,6 +88,11 @@ enum ggml_status ggml_graph_compute(struct ggml_cgraph *computed, struct ggml_cp
     if (!real) real = original(__func__, __builtin_return_address(0));
     if (stepping) return compute_in_steps(real, computed, plan);
     if (!observer) return real(computed, plan);
+    static const struct ggml_type_traits_cpu *(*traits)(enum ggml_type);
+    if (!traits) {
+        traits = original("ggml_get_type_traits_cpu", __builtin_return_address(0));
+        event("\"halves\": %d", traits(GGML_TYPE_F16)->vec_dot_type == GGML_TYPE_F16);
+    }
     graph = computed;
     done = 0;
     observer->begin(graph);

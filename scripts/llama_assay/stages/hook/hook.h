@@ -37,6 +37,8 @@ void *original(const char *name, void *caller);
 bool is_computed(const struct ggml_tensor *node);
 /* SET_ROWS stands for its whole cache, and has computed only the rows that it was given. */
 const struct ggml_tensor *shape_of(const struct ggml_tensor *node);
+/* That of its weights or its keys, if it has any. */
+enum ggml_type type_of(const struct ggml_tensor *node);
 
 struct ggml_cplan;
 typedef enum ggml_status (*compute_t)(struct ggml_cgraph *, struct ggml_cplan *);

@@ -216,7 +216,6 @@ static void list_stretch(int place, char *text, int *named) {
 
 static void report(int place, struct difference found) {
     const struct ggml_tensor *node = nodes[place];
-    bool is_product = starts(ggml_op_name(node->op), "MUL_MAT");
     char ops[80 * MOST_NAMED] = "", name[GGML_MAX_NAME];
     int named = 0, layer = -1;
     list_stretch(place, ops, &named);
@@ -232,7 +231,7 @@ static void report(int place, struct difference found) {
     event("\"op\": \"%s\", \"name\": \"%s\", \"layer\": %d, \"type\": \"%s\", \"shape\": "
           "\"%lldx%lldx%lld\", \"error\": %.3e, \"typical\": %.3e, \"example\": \"row %lld, column "
           "%lld is %g, and should be %g\", \"position\": %d",
-          ops, name, layer, ggml_type_name(is_product ? node->src[0]->type : node->type),
+          ops, name, layer, ggml_type_name(type_of(node)),
           (long long) ne[0], (long long) ne[1], (long long) (ne[2] * ne[3]), found.error,
           found.typical, found.row, found.column, found.found, found.expected, last_position);
 }

@@ -65,7 +65,7 @@ static int kind_of(struct lap lap) {
     const int64_t *made = shape_of(node)->ne;
     struct kind kind = {
         {ggml_op_desc(node), lap.last > lap.first ? ggml_op_desc(nodes[lap.last]) : NULL},
-        ne || node->op == GGML_OP_GET_ROWS ? node->src[0]->type : node->type,
+        type_of(node),
         {ne ? ne[0] : made[0], ne ? ne[1] : made[1], made[2] * made[3] * (ne ? made[1] : 1)},
     };
     int found = 1;

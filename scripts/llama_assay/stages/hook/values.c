@@ -15,6 +15,12 @@ const struct ggml_tensor *shape_of(const struct ggml_tensor *node) {
     return node;
 }
 
+enum ggml_type type_of(const struct ggml_tensor *node) {
+    enum ggml_op op = node->op;
+    bool reads_weights = op == GGML_OP_MUL_MAT || op == GGML_OP_MUL_MAT_ID || op == GGML_OP_GET_ROWS;
+    return (op == GGML_OP_FLASH_ATTN_EXT ? node->src[1] : reads_weights ? node->src[0] : node)->type;
+}
+
 size_t value_bytes(const struct ggml_tensor *node) {
     return ggml_row_size(node->type, shape_of(node)->ne[0]) * ggml_nrows(shape_of(node));
 }

@@ -99,6 +99,10 @@ class ComparisonRow(Row, table="comparisons"):
     precision: str
     value: float | None
     baseline_value: float
+    model: str
+    threads: int | None
+    depth: int | None
+    test: str
 
 
 class OperationRow(Row, table="operations"):

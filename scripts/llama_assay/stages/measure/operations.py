@@ -14,6 +14,7 @@ from llama_assay.verdicts.totals import ratio_of_totals
 from llama_assay.verdicts.verdict import corrected, verdict
 
 LAYOUT_BIAS = 0.0
+_MOST_NAMED = 2
 
 _Kind = tuple[str, str, str]
 """An operation, its type and its shape."""
@@ -49,6 +50,27 @@ def add_operations(found: ExperimentFindings, timings: Timings) -> None:
         bias = LAYOUT_BIAS * (view.arms[arm].launch.build != view.arms[baseline].launch.build)
         rows = _compared(row, *_matched(ours, theirs), (view.margin, rate, bias, len(cells)))
         found.tables.add(*sorted(rows, key=_weight, reverse=True))
+    rows_of = found.tables.of(OperationRow, view.name)
+    for name in dict.fromkeys(row.arm for row in rows_of):
+        found.remark(f"Time of {name}: {_in_brief([row for row in rows_of if row.arm == name])}.")
+
+
+def _in_brief(rows: Sequence[OperationRow]) -> str:
+    def named(row: OperationRow) -> str:
+        return " ".join(filter(None, (row.op, row.type, row.shape))) + f" in {row.workload}"
+
+    if not rows[0].baseline:
+        leading = sorted(rows, key=lambda row: -row.share)[:_MOST_NAMED]
+        return "; ".join(f"{named(row)} takes {row.share:.0%}" for row in leading)
+    proven = [row for row in rows if row.verdict in ("better", "worse")]
+    texts = [
+        f"{named(row)} {'loses' if row.verdict == 'worse' else 'gains'} "
+        f"{abs(row.change or 0):.{1 if abs(row.change or 0) > 0.001 else 2}%} of the total"
+        + (f" (it takes {row.ratio:.2f} times as long)" if row.ratio else "")
+        for row in sorted(proven, key=_weight, reverse=True)[:_MOST_NAMED]
+    ]
+    more = [f"{len(proven) - _MOST_NAMED} more differ"] if proven[_MOST_NAMED:] else []
+    return "; ".join(texts + more) or "no operation is shown to differ"
 
 
 def _weight(row: OperationRow) -> tuple[bool, float]:

@@ -126,7 +126,7 @@ class Questions:
                 own = metric.workload.rpartition(" ")[0]
                 whole = own in self._experiment.workloads
                 whole &= metric.workload not in self._experiment.workloads
-                for key in [metric.workload, *([own] if whole else [])]:
+                for key in {metric.workload, metric.family, own * whole} - {""}:
                     named.setdefault(key, []).append(metric)
             metrics = catalog.lookup(named, check.workload, "workload", (*place, "workload"))
         catalog.lookup({m.name: m for m in metrics}, check.metric, "metric", (*place, "metric"))

@@ -9,6 +9,8 @@ from functools import cached_property
 import pandas as pd
 
 from llama_assay.drivers.serving.replies import Reply
+from llama_assay.llamacpp import bench
+from llama_assay.plan.metrics import DECODE, PREFILL
 from llama_assay.plan.views import MetricQuestion, TimedView
 from llama_assay.stages.measure import ComparisonRow, RequestRow
 from llama_assay.stages.measure.samples import Measurement
@@ -130,7 +132,9 @@ class Timings:
         needed = rounds_needed(ratio, margin) if ratio and found == "inconclusive" else None
         joint = self.sampled.jointly(comparison.question, self.cell_count)
         theirs = self.measurement.values(metric.run, metric.slot, baseline) or ()
-        results = self.measurement.of_run(metric.run)
+        results, run = self.measurement.of_run(metric.run), self.view.setup.runs[metric.run]
+        launch = self.view.arms[arm].launch.on(run)
+        threads = results[0].readings[arm].settings.get("n_threads", "")
         doubts = []
         if not self.rounds_to_correct and corrected(found, joint) != found:
             doubts = [
@@ -166,6 +170,13 @@ class Timings:
             precision=self.outputs.precision(arm, baseline),
             value=statistics.median(theirs) * ratio.median if ratio else None,
             baseline_value=statistics.median(theirs),
+            model=run.model_name or self.view.arms[arm].model or "",
+            threads=int(threads) if threads.isdecimal() else launch.threads,
+            depth=bench.depth((*run.args, *launch.args)) if self.view.setup.program else None,
+            test=bench.test_name(
+                run.prompt * (metric.phase != DECODE), run.generate * (metric.phase != PREFILL)
+            )
+            or metric.workload,
         )
 
 

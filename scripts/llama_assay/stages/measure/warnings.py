@@ -108,7 +108,8 @@ def _has_trend(values: Sequence[float]) -> bool:
 def _too_many_threads(view: TimedView, measurement: Measurement) -> Iterator[str]:
     host = measurement.holds[0].host
     usable = host.usable_cpus
-    for arm, reading in zip(view.arms, measurement.of_run(0)[0].readings, strict=True):
+    firsts = (measurement.of_run(run)[0].readings for run in range(len(view.setup.runs)))
+    for arm, reading in (pair for each in firsts for pair in zip(view.arms, each, strict=True)):
         said = (reading.settings.get(name, "") for name in ("n_threads", "n_threads_batch"))
         threads = max([arm.launch.threads or 0, *map(int, filter(str.isdecimal, said))])
         limit = min(len(arm.launch.cpus) or usable, host.layout.cpu_limit or usable)

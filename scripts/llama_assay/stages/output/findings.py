@@ -1,6 +1,8 @@
 """Whether each arm computes what its baseline does."""
 
+import functools
 import itertools
+import math
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -31,6 +33,8 @@ from llama_assay.store.keys import Ref, find
 from llama_assay.verdicts.evidence import OUTPUT, Check
 from llama_assay.verdicts.precision import loosest
 
+_USUAL_TOKENS = 64
+
 
 def add_experiment(found: ExperimentFindings) -> None:
     outputs = Outputs(found.view, found.stored)
@@ -41,6 +45,7 @@ def add_experiment(found: ExperimentFindings) -> None:
         if rows := outputs.rows[number]:
             found.checks[number].append(check := _check(rows, arm.part(ByLogits), word))
             found.warn(*[f"arm {arm.name}: {check.text}"] * bool(check.text))
+            found.remark(f"Output of {arm.name}: {_in_brief(rows, number in outputs.fallbacks)}.")
         if why := outputs.fallbacks.get(number):
             text = f"only its logits were checked, and a small loss can hide there: {why}"
             found.checks[number].append(Check(OUTPUT, "pass", text, word))
@@ -53,12 +58,26 @@ def add_experiment(found: ExperimentFindings) -> None:
             found.checks[number].append(Check("note", "pass", "the study checks no output"))
 
 
+def _in_brief(rows: Sequence[OutputRow], logits_alone: bool) -> str:
+    for word in (WRONG, UNCHECKED):
+        if row := _first(rows, lambda row, word=word: row.output == word):
+            return f"{word}. {row.reason}"
+    if row := _first(rows, lambda row: row.precision == "approximate"):
+        return f"approximate, within the tolerance for logits. {row.reason}"
+    same = f"the same as that of {rows[0].baseline}"
+    if logits_alone or not (found := loosest(row.precision for row in rows if row.precision)):
+        return same + ", by its logits" * (rows[0].kl_divergence is not None)
+    how = "bit for bit" if found == "identical" else "but for rounding"
+    return f"{same} in every operation, {how}"
+
+
+def _first(rows: Sequence[OutputRow], wanted: Callable[..., bool]) -> OutputRow | None:
+    """The row that says most: one that names an operation, before one about logits."""
+    return min(filter(wanted, rows), key=lambda row: not row.operation, default=None)
+
+
 def _check(rows: Sequence[OutputRow], part: ByLogits | None, word: str) -> Check:
-    """By the row that says most: one that names an operation, before one about logits."""
-
-    def first(condition: Callable[[OutputRow], bool]) -> OutputRow | None:
-        return min(filter(condition, rows), key=lambda row: not row.operation, default=None)
-
+    first = functools.partial(_first, rows)
     if row := first(lambda row: row.output == WRONG):
         again = f". To see it again: {row.command}" * bool(row.command)
         return Check(OUTPUT, "fail", f"its output is wrong. {row.reason}{again}")
@@ -177,6 +196,9 @@ class Outputs:
     def _of_batches(self, arm: int, part: ByLogits, batches: Batches) -> OutputRow:
         node, divergence = batches.node, batches.kl_divergence
         off = f"{node} is off by {node.error:.1e} with {batches.batch}" if node else ""
+        # The mean of a few tokens scatters more than that of the usual number.
+        few = 0 < batches.tokens < _USUAL_TOKENS and batches.precision is not None
+        tolerance = part.tolerance * (math.sqrt(_USUAL_TOKENS / batches.tokens) if few else 1)
         if batches.unchecked:
             output, reason = UNCHECKED, f"{batches.name}: {batches.unchecked}"
         elif node and batches.precision == "wrong" and part.other_build:
@@ -184,9 +206,9 @@ class Outputs:
         elif batches.wrong:
             output, reason = WRONG, f"{batches.name}: {batches.wrong}"
         # Written so that NaN is wrong.
-        elif divergence is None or not divergence <= part.tolerance:
+        elif divergence is None or not divergence <= tolerance:
             output = WRONG
-            reason = f"KL divergence {divergence:.3g} in {batches.name}, over {part.tolerance:g}"
+            reason = f"KL divergence {divergence:.3g} in {batches.name}, over {tolerance:.3g}"
             reason += f"; {off}" * (batches.precision in ("approximate", "wrong"))
         elif part.beyond:
             output, reason = UNCHECKED, f"the check cannot run with {', '.join(part.beyond)}"
@@ -197,7 +219,7 @@ class Outputs:
             phase=batches.name,
             tokens=batches.tokens or None,
             kl_divergence=divergence,
-            tolerance=part.tolerance,
+            tolerance=tolerance,
             top_token_agreement=batches.top_token_agreement,
             precision="approximate" if batches.precision == "wrong" else batches.precision or "",
             operation=str(node or ""),

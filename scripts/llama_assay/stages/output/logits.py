@@ -55,6 +55,7 @@ class Logits:
         return perplexity.read_compared(ours.stdout, ours.output, sequences)
 
     def _run(self, launch: Launch, run: Run, size: int, mode: list[str]) -> Finished:
+        launch = launch.on(run)
         assert launch.build
         program = self.runner.context.programs(launch.build) / PERPLEXITY
         if not program.is_file():

@@ -117,9 +117,10 @@ def _events(pair: Path, side: str) -> Iterator[dict[str, Any]]:
 def _read(pair: Path, theirs: Finished, ours: Finished) -> Events:
     said = {name: value for event in _events(pair, "baseline") for name, value in event.items()}
     found, own = Events(blind=said.get("blind", "")), dict[str, Any]()
+    halves = bool(said.get("halves"))
     for event in _events(pair, "arm"):
         if "op" in event:
-            found.differences.append(Difference(line=own["line"], **event))
+            found.differences.append(Difference(line=own["line"], halves=halves, **event))
         elif "scored" in event:
             found.scores[own["line"]] = event
         else:

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from llama_assay.drivers.runner import Runner
-from llama_assay.llamacpp import perplexity
+from llama_assay.llamacpp import bench, perplexity
 from llama_assay.llamacpp.building import PERPLEXITY
 from llama_assay.plan.context import Context
-from llama_assay.plan.launch import Run
+from llama_assay.plan.launch import Run, Setup
 from llama_assay.plan.metrics import DECODE, PREFILL
 from llama_assay.records import Record
 from llama_assay.stages.output import OutputRecipe
@@ -41,7 +41,7 @@ def make(recipe: OutputRecipe, context: Context) -> None:
         passes = [
             # Batches of one token go through the decode kernels.
             Pass(
-                phase=phase,
+                phase=f"{prefix_of(run, recipe.setup)}{phase}",
                 tokens=size,
                 score=logits.compare(run, size, ["-ub", "1"] * (phase == DECODE)),
             )
@@ -58,9 +58,16 @@ def make(recipe: OutputRecipe, context: Context) -> None:
     check.write(context.draft.folder / CHECK)
 
 
+def prefix_of(run: Run, setup: Setup) -> str:
+    """What tells the checks of a matrix's cells apart."""
+    own = [run.model_name, f"t{run.threads}" if run.threads else ""]
+    varied = len({(each.model, each.threads) for each in setup.runs}) > 1
+    return f"{' '.join(filter(None, own))}, " if varied else ""
+
+
 def by_arguments(runs: Iterable[Run]) -> list[list[Run]]:
-    """Runs that differ in their sizes alone can be checked in one process."""
+    """Runs that differ in their sizes and depths alone can be checked in one process."""
     groups: defaultdict[object, list[Run]] = defaultdict(list)
     for run in runs:
-        groups[run.args, run.files].append(run)
+        groups[bench.without_depth(run.args), run.files, run.model, run.threads].append(run)
     return list(groups.values())

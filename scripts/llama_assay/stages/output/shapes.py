@@ -11,7 +11,7 @@ from llama_assay.stages.hook.preload import NotAttached, library
 from llama_assay.stages.output import AGAIN, SHAPES, Batches, ShapesCheck, ShapesRecipe
 from llama_assay.stages.output.logits import Logits, Uncheckable
 from llama_assay.stages.output.pairing import Events, Unshared, run_pair
-from llama_assay.stages.output.run import by_arguments
+from llama_assay.stages.output.run import by_arguments, prefix_of
 from llama_assay.stages.output.script import SEQUENCES, SMALL, ScriptLine, script, title
 from llama_assay.system.process import Finished
 from llama_assay.verdicts.precision import precision
@@ -22,7 +22,8 @@ _LONGEST_WITHOUT_HOOK = 2048
 def make(recipe: ShapesRecipe, context: Context) -> None:
     runner = Runner(recipe.setup, context)
     for number, runs in enumerate(by_arguments(recipe.setup.runs)):
-        check_shapes(recipe, runner, runs, context.draft.folder / str(number))
+        folder = context.draft.folder / str(number)
+        check_shapes(recipe, runner, runs, folder, prefix_of(runs[0], recipe.setup))
     runner.check_files([recipe.baseline, recipe.launch])
 
 

@@ -20,6 +20,7 @@ from llama_assay.verdicts.evidence import Check
 from llama_assay.verdicts.gate import Outcome
 
 _MOST_NAMED = 3
+_TO_TIME = ". To time that: "
 
 
 def add_experiment(found: ExperimentFindings) -> None:
@@ -32,7 +33,8 @@ def add_experiment(found: ExperimentFindings) -> None:
         check = _check(rows, reach.unknown)
         if part.waived and check.outcome != "pass":
             check = Check(part.step, "pass", f"{check.text} (the study allows that)", "waived")
-        found.study.remarks[found.view.name].append(f"{arm.name}: {check.text}")
+        found.remark(f"Reach of {arm.name}: {check.text.partition(_TO_TIME)[0]}.")
+        found.warn(*[f"arm {arm.name}: {check.text}"] * (_TO_TIME in check.text))
         said = check.outcome != "pass" or check.word
         found.checks[number].append(check if said else replace(check, text=""))
 
@@ -90,7 +92,7 @@ def _check(rows: Sequence[ReachRow], unknown: str) -> Check:
     if absent:
         texts.append(f"Not compiled here: {_some(f'{row.file}:{row.line}' for row in absent)}")
     if detour := next((row for row in missed if row.command), None):
-        texts.append(f"It does run with {detour.reached_by}. To time that: {detour.command}")
+        texts.append(f"It does run with {detour.reached_by}{_TO_TIME}{detour.command}")
     outcome: Outcome = "pass" if ran and not missed else "undetermined"
     return Check(step, outcome, ". ".join(texts), only_to_keep=bool(ran))
 

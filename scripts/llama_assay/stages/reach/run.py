@@ -78,11 +78,15 @@ class _Search:
         found: dict[Hunk, tuple[str, list[int]]] = dict.fromkeys(of_code, (NOT_COMPILED, []))
         if compiled:
             self._build.instrument({hunk.file for hunk in compiled})
-            for run in self._recipe.setup.runs:
-                self._runner.run(
-                    self._runner.start(self._launch, run, "time"), "the arm, with counters,"
-                )
-            found |= self._statuses(compiled)
+            starts = [
+                self._runner.start(self._launch, run, "time") for run in self._recipe.setup.runs
+            ]
+            # Counters are slow, so the short runs come first, and those that can add nothing never.
+            for start in sorted(starts, key=lambda s: self._runner.driver.shapes(s)[0].tokens):
+                self._runner.run(start, "the arm, with counters,")
+                found |= self._statuses(compiled)
+                if not any(not_run or status == NEVER_RAN for status, not_run in found.values()):
+                    break
         detours = self._detours([hunk for hunk in compiled if found[hunk][0] == NEVER_RAN])
         for hunk in self._change:
             status, not_run = found.get(hunk, (NO_CODE, []))

@@ -19,20 +19,56 @@ class Side:
     name: str
     commit: str
     repository: Folder | Remote
+    patches: tuple[Path, ...] = ()
+    uncommitted: bytes = b""
 
 
 @dataclass(frozen=True)
 class Change:
     baseline: Side
     candidate: Side
-    patches: tuple[Path, ...] = ()
-    uncommitted: bytes = b""
 
 
-def read_change(words: Sequence[str], repo: str | None, ours: Sequence[Path]) -> Change:
+def read_change(
+    words: Sequence[str], baseline: Sequence[str], repo: str | None, ours: Sequence[Path]
+) -> Change:
     """`ours` are the files that this command writes, which are no part of anyone's change."""
-    if not all(word.strip() for word in words):
+    if not all(word.strip() for word in (*words, *baseline)):
         raise InputError("one argument is empty; did the command that should have given it fail?")
+    if not baseline:
+        return _both_sides(words, repo, ours)
+    first = read_side(baseline, repo, ours)
+    on_the_same = words and all(Path(word).is_file() for word in words)
+    if on_the_same:
+        patches = tuple(map(Path, words))
+        return Change(first, Side(_title(patches), first.commit, first.repository, patches))
+    return Change(first, read_side(words or ["."], repo, ours))
+
+
+def read_side(words: Sequence[str], repo: str | None, ours: Sequence[Path]) -> Side:
+    """A commit, patches, a commit and its patches, or a checkout."""
+    names = [word for word in words if not (Path(word).is_file() or Path(word, ".git").exists())]
+    checkouts = [word for word in words if Path(word, ".git").exists()]
+    if names[1:] or (checkouts and words[1:]):
+        raise InputError("one side is a commit, patches, a commit with patches, or a checkout")
+    if names == list(words) or not words:
+        repository = _repository(repo, names)
+        return _side(names[0], repository) if names else _default_side(repository)
+    return _both_sides(
+        ["HEAD", *words] if checkouts else words, None if checkouts else repo, ours
+    ).candidate
+
+
+def _default_side(repository: Folder | Remote) -> Side:
+    here = "HEAD" if isinstance(repository, Folder) else commits.PIN
+    return replace(_side(here, repository), name="stock")
+
+
+def _title(patches: Sequence[Path]) -> str:
+    return patches[0].stem + (f" and {len(patches) - 1} more" if patches[1:] else "")
+
+
+def _both_sides(words: Sequence[str], repo: str | None, ours: Sequence[Path]) -> Change:
     patches = [Path(word) for word in words if Path(word).is_file()]
     checkouts = [word for word in words if Path(word, ".git").exists()]
     names = [word for word in words if word not in checkouts and Path(word) not in patches]
@@ -47,12 +83,10 @@ def read_change(words: Sequence[str], repo: str | None, ours: Sequence[Path]) ->
     if checkouts or not words:
         return _uncommitted(repository, sides, ours)
     if patches:
-        here = "HEAD" if isinstance(repository, Folder) else commits.PIN
-        sides = sides or [replace(_side(here, repository), name="stock")]
-        name = patches[0].stem + (f" and {len(patches) - 1} more" if patches[1:] else "")
+        sides, name = sides or [_default_side(repository)], _title(patches)
         if sides[-1].commit != sides[0].commit:
             name = f"{sides[-1].name} + {name}"
-        return Change(sides[0], replace(sides[-1], name=name), tuple(patches))
+        return Change(sides[0], replace(sides[-1], name=name, patches=tuple(patches)))
     if len(sides) == 2:
         return Change(sides[0], sides[1])
     base = sides[0].repository.fork_point(sides[0].commit)
@@ -96,5 +130,5 @@ def _uncommitted(repository: Folder | Remote, sides: list[Side], ours: Sequence[
     diff = repository.uncommitted([*ours, results.root, results.shared, Path(".snakemake")])
     if not diff.strip() and not sides:
         raise InputError(f"{repository} has no uncommitted changes; name commits or a patch")
-    candidate = replace(head, name="uncommitted") if diff.strip() else head
-    return Change((*sides, head)[0], candidate, uncommitted=diff.strip() and diff)
+    candidate = replace(head, name="uncommitted", uncommitted=diff) if diff.strip() else head
+    return Change((*sides, head)[0], candidate)

@@ -1,74 +1,111 @@
-"""The study behind `llama-assay compare`."""
+"""The study behind `llama-assay compare` or `profile`."""
 
+import hashlib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from llama_assay.errors import InputError
 from llama_assay.llamacpp import commits
+from llama_assay.records import write_whole
+from llama_assay.store.results import Results
 from llama_assay.study.drafts import saving
-from llama_assay.study.drafts.changes import Side, read_change
+from llama_assay.study.drafts.changes import Side, read_change, read_side
 from llama_assay.study.drafts.repository import Folder
+from llama_assay.study.drafts.sharing import for_others
+from llama_assay.text import suggestion
 
 _DEFAULT_MODEL, _DEFAULT_TYPE = "smol", "Q4_0"
 
 
 @dataclass(frozen=True)
 class Request:
-    words: Sequence[str]
     repo: str | None
-    model: str | None
-    quantize: str | None
+    models: Sequence[str]
+    types: Sequence[str]
     cmake: Mapping[str, str]
-    generate: int
-    prompt: int
-    limits: Mapping[str, object]
+    axes: Mapping[str, Sequence[int]]
+    """Those of a matrix, but for its models."""
     settings: Mapping[str, object]
     """More keys of the experiment; None leaves one out."""
 
 
-def save_study(request: Request, path: Path) -> None:
-    if not (request.generate or request.prompt):
-        raise InputError("--generate and --prompt are both 0, so there is nothing to time")
+def save_comparison(
+    words: Sequence[str],
+    baseline: Sequence[str],
+    request: Request,
+    flags: Sequence[str],
+    path: Path,
+) -> None:
+    """`flags` are those that another machine needs to do the same."""
     saving.require_replaceable(path)
-    patch_file = path.with_name(f"{path.stem}.uncommitted.patch")
-    change = read_change(request.words, request.repo, [path, patch_file])
-    models, patches = _models(request, path), list(change.patches)
-    if change.uncommitted:
-        saving.save(change.uncommitted, patch_file)
-        patches.append(patch_file)
-    first, second = change.baseline.name, change.candidate.name
-    second += " again" * (first == second)
-    sources = {"llama": _source(change.baseline, path)}
-    if change.candidate.commit != change.baseline.commit:
-        sources["changed"] = _source(change.candidate, path)
-    work = {"decode": {"generate": request.generate}, "prefill": {"prompt": request.prompt}}
-    builds = {
-        first: {"source": "llama", "cmake": dict(request.cmake)},
-        second: {
-            "source": list(sources)[-1],
-            "patches": [saving.path_entry(patch, path) for patch in patches],
-            "cmake": dict(request.cmake),
-        },
-    }
-    if len(models) > 1:
-        # Or the options of --cmake would cost a third build, for the quantizer alone.
-        models[list(models)[-1]]["build"] = first
-    limits = _given(request.limits)
-    experiment = {
-        "model": list(models)[-1],
+    change = read_change(words, baseline, request.repo, [path])
+    study = _study("compare", [change.baseline, change.candidate], request, path)
+    saving.save_study(study, path, *for_others(change, request.models, flags))
+
+
+def save_profile(words: Sequence[str], request: Request, path: Path) -> None:
+    saving.require_replaceable(path)
+    side = read_side(words, request.repo, [path])
+    saving.save_study(_study("profile", [side], request, path), path)
+
+
+def _study(name: str, sides: Sequence[Side], request: Request, path: Path) -> dict[str, object]:
+    if not any((*request.axes["generate"], *request.axes["prompt"])):
+        raise InputError("--generate and --prompt are both 0, so there is nothing to time")
+    _check_types(request.types, sides[0])
+    sources: dict[str, object] = {}
+    builds: dict[str, object] = {}
+    for side in sides:
+        source = "llama" if side.commit == sides[0].commit else "changed"
+        sources.setdefault(source, _source(side, path))
+        patches = [saving.path_entry(patch, path) for patch in _patches(side)]
+        build = {"source": source, "patches": patches, "cmake": dict(request.cmake)}
+        builds[side.name + " again" * (side.name in builds)] = _given(build)
+    # With a build of its own, the quantizer would cost a third one.
+    models, timed = _models(request, next(iter(builds)), path)
+    axes = {"model": timed} | {key: list(values) for key, values in request.axes.items()}
+    experiment = _work(axes) | {"arms": {arm: {"build": arm} for arm in builds}, **request.settings}
+    experiments = {name: _given(experiment)}
+    return {"sources": sources, "builds": builds, "models": models, "experiments": experiments}
+
+
+def _work(axes: Mapping[str, Sequence[object]]) -> dict[str, object]:
+    """A matrix, unless there is only one workload of each phase."""
+    if axes["depth"] or axes["ubatch"] or any(values[1:] for values in axes.values()):
+        return {"matrix": _given(axes)}
+    work = {"decode": {"generate": axes["generate"][0]}, "prefill": {"prompt": axes["prompt"][0]}}
+    return {
+        "model": axes["model"][0],
+        "threads": next(iter(axes["threads"]), None),
         "workloads": {name: size for name, size in work.items() if any(size.values())},
-        "arms": {name: {"build": name} for name in builds},
-        "gate": limits and [{"metric": "throughput", **limits}],
-        **request.settings,
     }
-    study: dict[str, object] = {
-        "sources": sources,
-        "builds": {name: _given(build) for name, build in builds.items()},
-        "models": models,
-        "experiments": {"compare": _given(experiment)},
-    }
-    saving.save_study(study, path)
+
+
+def _patches(side: Side) -> list[Path]:
+    if not side.uncommitted:
+        return list(side.patches)
+    name = f"uncommitted-{hashlib.sha256(side.uncommitted).hexdigest()[:8]}.patch"
+    write_whole(file := Results().root / "patches" / name, side.uncommitted)
+    return [*side.patches, file]
+
+
+def _check_types(types: Sequence[str], side: Side) -> None:
+    """A fork has types of its own, so where we cannot look at the source, any may be right."""
+    if not types:
+        return
+    import gguf
+
+    known = [kind.name.partition("_")[2] for kind in gguf.LlamaFileType]
+    known += ["COPY", "Q3_K", "Q4_K", "Q5_K"]
+    for kind in (kind for kind in types if kind.upper() not in known):
+        if isinstance(side.repository, Folder):
+            right = side.repository.mentions(side.commit, f'"{kind}"', "*quantize*")
+        else:
+            right = side.repository.url != commits.UPSTREAM or bool(re.search(r"\d_\d$", kind))
+        if not right:
+            raise InputError(f"--quantize: no type is named '{kind}'; {suggestion(kind, known)}")
 
 
 def _given(entries: Mapping[str, object]) -> dict[str, object]:
@@ -83,16 +120,22 @@ def _source(side: Side, study: Path) -> dict[str, object]:
     return _given({"git": repository.url, "commit": commit, "mirrors": mirrors})
 
 
-def _models(request: Request, study: Path) -> dict[str, dict[str, str]]:
-    """The one to run is the last."""
-    if request.model is None:
+def _models(request: Request, build: str, study: Path) -> tuple[dict[str, object], list[str]]:
+    """With the names of those that are timed."""
+    entries: dict[str, dict[str, str]] = {}
+    for text in request.models:
+        entry = saving.model_entry(text, study)
+        name = Path(entry.get("path") or entry.get("file") or entry["hf"]).name
+        entries[name + f" ({len(entries) + 1})" * (name in entries)] = entry
+    if not entries:
         default = saving.default_section("models")[_DEFAULT_MODEL]
         assert isinstance(default, dict)
-        name, entry = _DEFAULT_MODEL, {key: str(value) for key, value in default.items()}
-    else:
-        entry = saving.model_entry(request.model, study)
-        name = Path(entry.get("path") or entry.get("file") or entry["hf"]).name
-    is_safetensors = "hf" in entry and "file" not in entry
-    if not (kind := request.quantize or (_DEFAULT_TYPE if is_safetensors else None)):
-        return {name: entry}
-    return {name: entry, f"{name}-{kind.lower()}": {"from": name, "quantize": kind}}
+        entries[_DEFAULT_MODEL] = {key: str(value) for key, value in default.items()}
+    models, timed = dict[str, object](entries), []
+    for name, entry in entries.items():
+        is_safetensors = "hf" in entry and "file" not in entry
+        types = request.types or [_DEFAULT_TYPE] * is_safetensors
+        made = {f"{name}-{k.lower()}": {"from": name, "quantize": k, "build": build} for k in types}
+        models |= made
+        timed += list(made) or [name]
+    return models, timed

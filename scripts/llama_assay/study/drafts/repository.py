@@ -71,6 +71,9 @@ class Folder:
                 return base
         return None
 
+    def mentions(self, commit: str, text: str, files: str) -> bool:
+        return _try_git(self.path, "grep", "-qiF", "-e", text, commit, "--", files) is not None
+
     def remote(self) -> "Remote | None":
         urls = (_try_git(self.path, "remote", "get-url", name) for name in ("upstream", "origin"))
         return next((Remote(url) for url in urls if url), None)

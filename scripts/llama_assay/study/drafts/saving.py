@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from pathlib import Path
 
 import yaml
@@ -14,12 +15,24 @@ from llama_assay.study import pins
 from llama_assay.study.document import Value, read_document
 from llama_assay.system.progress import tell
 
+_FOR_OTHERS = "# For others"
 
-def save_study(study: dict[str, object], path: Path) -> None:
+
+def save_study(study: dict[str, object], path: Path, needs: str = "", command: str = "") -> None:
+    """`command` makes the same study elsewhere. `needs` ends the sentence that introduces it."""
     content = {"version": FORMAT_VERSION} | study
     text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+    if command and f"{needs}{command}".isprintable():
+        text = f"{_FOR_OTHERS}{needs}:\n#   {command}\n{text}"
     save(f"# Run it again with: llama-assay run THIS_FILE\n{text}".encode(), path)
     tell(f"wrote the study {path}")
+
+
+def command_for_others(study: str) -> tuple[str, str] | None:
+    """What `save_study` was given, unless the study has been edited since."""
+    first, _, body = study.partition("\n")
+    found = re.search(rf"^{_FOR_OTHERS}(.*):\n#   (.*)", body, re.M)
+    return (found[1], found[2]) if found and first.encode() == _first_line(body.encode()) else None
 
 
 def save(body: bytes, path: Path) -> None:

@@ -1,0 +1,82 @@
+"""The results in other tools' formats."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from llama_assay.llamacpp import bench
+from llama_assay.plan.metrics import THROUGHPUT
+from llama_assay.plan.views import TimedView
+from llama_assay.stages.findings import Findings
+from llama_assay.stages.measure import CellRow, ComparisonRow
+from llama_assay.stages.measure.samples import SAMPLES, Measurement
+from llama_assay.stages.output import WRONG
+
+
+def llama_bench(findings: Findings) -> str:
+    """A line for each sample, as llama-bench writes them. `build_commit` is the arm's name."""
+    measured = [view for view in findings.plan.timed if view.name in findings.hosts]
+    names = {
+        (view.name, arm.name): f"{view.name}/" * (len(measured) > 1) + arm.name
+        for view in measured
+        for arm in view.arms
+    }
+    # Upstream's script cuts all names to the shortest, and puts them into SQL as they are.
+    width = max(map(len, names.values()), default=0)
+    lines = (
+        line | {"build_commit": names[view.name, arm].replace("'", "_").ljust(width, "_")}
+        for view in measured
+        for arm, line in _samples(view, findings)
+    )
+    return "".join(f"{json.dumps(line)}\n" for line in lines)
+
+
+def _samples(view: TimedView, findings: Findings) -> Iterator[tuple[str, dict[str, Any]]]:
+    measurement = Measurement.read(findings.stored.file(view.measurement, SAMPLES))
+    wrong = {cell.arm for cell in findings.tables.of(CellRow, view.name) if cell.output == WRONG}
+    for number, run in enumerate(view.setup.runs):
+        for result in measurement.of_run(number):
+            for arm, reading in zip(view.arms, result.readings, strict=True):
+                with contextlib.suppress(ValueError, KeyError):
+                    speed, time = reading.values[THROUGHPUT], round(reading.seconds * 1e9)
+                    ours = {"avg_ts": speed, "samples_ts": [speed], "stddev_ts": 0}
+                    ours |= {"avg_ns": time, "samples_ns": [time], "stddev_ns": 0}
+                    model = {"model_filename": run.model_name or arm.model}
+                    if arm.name not in wrong:
+                        yield arm.name, bench.result_fields(reading.said) | ours | model
+
+
+def bencher(findings: Findings) -> str:
+    """The Bencher Metric Format."""
+    found: dict[str, dict[str, object]] = {}
+    for name, measure, _, value, low, high in _figures(findings):
+        bounds = {} if low is None else {"lower_value": low, "upper_value": high}
+        found.setdefault(name, {})[measure] = {"value": value} | bounds
+    return json.dumps(found, indent=1) + "\n"
+
+
+def github_action_benchmark(findings: Findings) -> str:
+    """For its customBiggerIsBetter, and so without the metrics of which less is better."""
+    found = [
+        {"name": f"{name}: {measure}", "unit": unit, "value": value}
+        | ({} if low is None else {"range": f"{low:.6g} to {high:.6g}"})
+        for name, measure, unit, value, low, high in _figures(findings, "higher")
+    ]
+    return json.dumps(found, indent=1) + "\n"
+
+
+def _figures(
+    findings: Findings, *directions: str
+) -> Iterator[tuple[str, str, str, float, float | None, float | None]]:
+    """Of the primary metrics. These formats cannot mark a wrong output, so it is left out."""
+    for view in findings.plan.timed:
+        wanted = directions or ("higher", "lower")
+        metrics = {m.name for m in view.metrics if m.primary and m.better in wanted}
+        for c in findings.tables.of(CellRow, view.name):
+            if c.metric in metrics and c.output != WRONG:
+                yield f"{view.name}/{c.workload}/{c.arm}", c.metric, c.unit, c.median, c.low, c.high
+        for r in findings.tables.of(ComparisonRow, view.name):
+            if r.metric in metrics and r.output != WRONG and r.ratio is not None:
+                name = f"{view.name}/{r.workload}/{r.arm} against {r.baseline}"
+                yield name, f"{r.metric}-ratio", "ratio", r.ratio, r.low, r.high

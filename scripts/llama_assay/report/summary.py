@@ -1,0 +1,172 @@
+"""The answer, ready to paste into a pull request. Every form of the report has it."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from llama_assay.errors import BROKEN, REJECTED, UNDETERMINED
+from llama_assay.llamacpp import bench
+from llama_assay.plan.views import StudyView, TimedView
+from llama_assay.report.markup import Entry, Page, counted, grouped, interval, judged, number
+from llama_assay.report.provenance import describe_host
+from llama_assay.report.verdicts import primary_comparisons
+from llama_assay.stages.findings import Findings
+from llama_assay.stages.measure import CellRow, ComparisonRow, GateRow
+from llama_assay.stages.output import WRONG
+from llama_assay.stages.tables import DecisionRow, ExperimentRow, FailureRow, WarningRow
+from llama_assay.study.drafts.saving import command_for_others
+
+_ENDINGS = {
+    BROKEN: "This study is incomplete: a stage or an arm broke.",
+    REJECTED: "A gate, an expectation or a check failed.",
+    UNDETERMINED: "A gate or a proof is undetermined.",
+}
+_MOST_NAMED, _MOST_ROWS, _MOST_NOTES = 2, 64, 3
+# These end in a command with the sender's paths, and the lines on output and reach stand for them.
+_OF_CHECKS = ("its output is", "it loses more precision", "your change")
+
+
+def write(page: Page, findings: Findings) -> None:
+    tables, views = findings.tables, findings.plan.timed
+    ending = _ENDINGS.get(findings.exit_code, "Every gate is met." * bool(tables[GateRow]))
+    for view in views:
+        if len(views) > 1:
+            page.heading(3, view.name)
+        _experiment(page, view, findings, ending * (len(views) == 1))
+    if ending and len(views) != 1:
+        page.line(ending)
+    notes = [
+        *(f"{row.stage} {row.name} failed: {row.reason}" for row in tables[FailureRow]),
+        *(f"Warning: {row.warning}" for row in tables[WarningRow] if _is_news(row.warning)),
+    ]
+    more = [f"{len(notes) - _MOST_NOTES} more are in the report."] if notes[_MOST_NOTES:] else []
+    hosts = dict.fromkeys(map(describe_host, findings.hosts.values()))
+    decisions = tables[DecisionRow][:_MOST_ROWS]
+    page.bullets(
+        [
+            *((f"Decision on {row.candidate}:", judged(row.decision)) for row in decisions),
+            *notes[:_MOST_NOTES],
+            *more,
+            *(f"Host: {host}." for host in hosts),
+        ]
+    )
+    _command(page, findings.plan.study)
+
+
+def _is_news(warning: str) -> bool:
+    return not warning.partition(": ")[2].startswith(_OF_CHECKS)
+
+
+def _experiment(page: Page, view: TimedView, findings: Findings, ending: str) -> None:
+    tables, rows = findings.tables, primary_comparisons(view, findings.tables)
+    (state,) = tables.of(ExperimentRow, view.name)
+    pairs = grouped(((row.arm, row.baseline), row) for row in rows)
+    if len(pairs) == 1:
+        page.line(_answer(view, rows), ending)
+    elif pairs:
+        page.bullets(_answer(view, each) for each in list(pairs.values())[:_MOST_ROWS])
+        page.bullets(filter(None, [ending]))
+    else:
+        page.line(
+            "There is one arm, and so no verdict." if state.rounds else "Nothing was timed.", ending
+        )
+    page.records(_row(view, row, alone=len(pairs) == 1) for row in rows[:_MOST_ROWS])
+    if not rows:
+        primary = {metric.name for metric in view.metrics if metric.primary}
+        cells = (cell for cell in tables.of(CellRow, view.name) if cell.metric in primary)
+        page.records(
+            {
+                "Test": c.workload,
+                "Median": f"{number(c.median)} {c.unit}",
+                "95% interval": interval(c.low, c.high),
+            }
+            for c in cells
+        )
+    lines = sorted(findings.remarks[view.name])[:_MOST_ROWS]
+    if rows and not any(line.startswith("Output") for line in lines):
+        lines.insert(0, "Output: not checked.")
+    if rows[_MOST_ROWS:]:
+        lines.insert(0, f"{len(rows) - _MOST_ROWS} more rows are in the tables.")
+    if rows:
+        least, most = min(row.rounds for row in rows), max(row.rounds for row in rows)
+        lines.append(
+            f"Method: {f'{least} to ' * (least < most)}{counted(most, 'round')} of fresh processes"
+            f"{', which took turns on the CPU' * (state.mode == 'lockstep')}. A tie is a whole "
+            f"interval within ±{view.margin * 100:g}%."
+        )
+    page.bullets(lines)
+
+
+def _answer(view: TimedView, rows: Sequence[ComparisonRow]) -> str:
+    arm, baseline = rows[0].arm, rows[0].baseline
+    of_speed = all(row.metric == "throughput" for row in rows)
+    better, worse = ("faster", "slower") if of_speed else ("better", "worse")
+    words = {
+        "better": f"is {better} than",
+        "worse": f"is {worse} than",
+        "tie": "ties with",
+        "inconclusive": "cannot be told from",
+    }
+    clauses: list[str] = []
+    for verdict, word in words.items():
+        if found := [row for row in rows if row.verdict == verdict]:
+            who = "it" if clauses else baseline
+            clauses.append(f"{word} {who} {_where(view, found, len(rows))}")
+    listed = ", ".join(clauses[:-1]) + ", and " * (len(clauses) > 1) + clauses[-1]
+    if any(row.output == WRONG for row in rows):
+        return f"The output is wrong, so speed does not count. By time alone, {arm} {listed}."
+    return f"{arm} {listed}."
+
+
+def _where(view: TimedView, rows: Sequence[ComparisonRow], total: int) -> str:
+    changes = sorted((row.ratio or 1) - 1 for row in rows)
+    sized = rows[0].verdict in ("better", "worse")
+    if len(rows) <= _MOST_NAMED:
+        several = len({m.name for m in view.metrics if m.primary}) > 1
+        return "in " + " and ".join(
+            row.workload + f" {row.metric}" * several + f" ({(row.ratio or 1) - 1:+.1%})" * sized
+            for row in rows
+        )
+    share = f"all {total}" if len(rows) == total else f"{len(rows)} of {total}"
+    return f"in {share} tests" + f" ({changes[0]:+.1%} to {changes[-1]:+.1%})" * sized
+
+
+def _row(view: TimedView, row: ComparisonRow, *, alone: bool) -> dict[str, str | Entry]:
+    metric = next(m for m in view.metrics if (m.workload, m.name) == (row.workload, row.metric))
+    run, units = view.setup.runs[metric.run], {(m.name, m.unit) for m in view.metrics if m.primary}
+    unit = (
+        {"tokens/s": "t/s"}.get(metric.unit, metric.unit or metric.name) if len(units) == 1 else ""
+    )
+    test = row.test + f"@d{row.depth}" * bool(row.depth)
+    if view.setup.program:
+        test = " ".join((test, *bench.without_depth(run.args)))
+    sides = (
+        (f"{unit} {row.baseline}", f"{unit} {row.arm}")
+        if alone
+        else (f"{unit} before", f"{unit} after")
+    )
+    return {
+        "Arm": "" if alone else f"{row.arm} against {row.baseline}",
+        "Model": row.model,
+        "Threads": number(row.threads, "d"),
+        "Test": test if view.setup.program else row.workload,
+        "Metric": f"{metric.name} {metric.unit}".strip() * (len(units) > 1),
+        sides[0].strip(): number(row.baseline_value, ".2f" if unit == "t/s" else ""),
+        f"{sides[1].strip()} ": number(row.value, ".2f" if unit == "t/s" else ""),
+        "Speedup" if units == {("throughput", "tokens/s")} else "Ratio": number(row.ratio, ".3f"),
+        "95% interval": interval(row.low, row.high, ".3f"),
+        "Verdict": judged(row.verdict, row.verdict + " (wrong output)" * (row.output == WRONG)),
+    }
+
+
+def _command(page: Page, study: StudyView) -> None:
+    needs, command = command_for_others(study.text) or _of_study(study)
+    page.line(f"To run this again with llama-assay{needs}:")
+    page.code("sh", command)
+
+
+def _of_study(study: StudyView) -> tuple[str, str]:
+    name = Path(study.path).name
+    # A name that starts with a dash would be taken for an option.
+    words = ["llama-assay", "run", *filter(None, ["./" * name.startswith("-") + name])]
+    return ", beside the study and the files that it names" * bool(name), shlex.join(words)

@@ -1,0 +1,77 @@
+"""What a run is about to do, and roughly how long that takes."""
+
+import contextlib
+import statistics
+from collections import Counter
+from collections.abc import Iterator
+
+from llama_assay.errors import StageError
+from llama_assay.plan.launch import Run
+from llama_assay.plan.views import Job, Plan
+from llama_assay.stages.build import BuildRecipe, build_tree
+from llama_assay.stages.measure import MeasureRecipe
+from llama_assay.stages.measure.samples import SAMPLES, Measurement
+from llama_assay.store.keys import find
+from llama_assay.store.results import MEASURE, Results
+
+# Guesses in seconds, for a store that has no such job to go by. Most are for one workload.
+_USUAL = {"environment": 120.0, "hub": 20.0, "download": 60.0, "convert": 25.0, "source": 20.0}
+_OTHER, _ROUND, _USUAL_ROUNDS = 2.0, 0.4, 20
+_FULL_BUILD_CPU_SECONDS, _PATCHED_BUILD = 800, 15.0
+_RECENT = 5
+
+
+def lines(plan: Plan, results: Results) -> Iterator[str]:
+    if not (missing := [job for job in plan.jobs if not results.has(job.ref)]):
+        return
+    stages = Counter(job.ref.stage for job in missing)
+    if builds := [job.names[0] for job in missing if isinstance(job.recipe, BuildRecipe)]:
+        yield f"to build: {', '.join(builds)}"
+    for view in (view for view in plan.timed if not results.has(view.measurement)):
+        count = len(view.workloads)
+        arms = ", ".join(arm.name for arm in view.arms)
+        yield f"to measure: {arms}, in {count} workload{'s' * (count > 1)} ({view.name})"
+    paces = {stage: _pace(stage, results) for stage in stages}
+    trees = {
+        build_tree.folder_of(j.recipe, results)
+        for j in missing
+        if isinstance(j.recipe, BuildRecipe)
+    }
+    cold = sum(not (tree / "build").exists() for tree in trees)
+    seconds = cold * _FULL_BUILD_CPU_SECONDS / len(plan.host.usable_cpus)
+    seconds += sum(_seconds(job, paces[job.ref.stage]) for job in missing)
+    time = (
+        f"{round(seconds / 60)} minutes"
+        if seconds >= 90
+        else f"{max(round(seconds, -1), 10):.0f} s"
+    )
+    yield f"{len(missing)} job{'s' * (len(missing) > 1)} in all; roughly {time}"
+
+
+def _seconds(job: Job, pace: float | None) -> float:
+    recipe, runs = job.recipe, len(set(find(Run, job.recipe))) or 1
+    if isinstance(recipe, BuildRecipe):
+        return _PATCHED_BUILD
+    if not isinstance(recipe, MeasureRecipe):
+        return runs * (pace or _USUAL.get(job.ref.stage, _OTHER))
+    each = runs * len(recipe.launches) * (pace or _ROUND)
+    if isinstance(recipe.rounds, int):
+        return each * (recipe.rounds + 1)
+    return min(each * _USUAL_ROUNDS, recipe.rounds.budget or float("inf"))
+
+
+def _pace(stage: str, results: Results) -> float | None:
+    """The seconds for one workload in the store's latest jobs; if timed, for one process."""
+    refs = sorted(results.stored(stage), key=lambda ref: results.artifact(ref).stat().st_mtime)
+    paces = []
+    for ref in refs[-_RECENT:]:
+        with contextlib.suppress(StageError, OSError, ValueError):
+            manifest = results.manifest(ref)
+            setup = manifest.recipe.get("setup")
+            runs = setup["runs"] if isinstance(setup, dict) else None
+            work = len(runs) if isinstance(runs, list) else 1
+            if stage == MEASURE:
+                done = Measurement.read(results.artifact(ref) / SAMPLES).all_results()
+                work = sum(len(result.readings) for result in done)
+            paces.append(manifest.seconds / work)
+    return statistics.median(paces) if paces else None
