@@ -27,12 +27,18 @@ while time.monotonic() < end:
 """
 
 
-def measure(experiments: dict[str, dict]) -> dict[str, pd.DataFrame]:
+def measure(experiments: dict[str, dict], builds: dict | None = None) -> dict[str, pd.DataFrame]:
     """Measure these experiments afresh, each a set of its own, and return the tables."""
-    defaults = {"build": "stock", "model": "smol-q4_0", "dispatch": False, "output": False}
-    planted = {"patches": [str(Path(__file__).with_name("slower-by-3-percent.patch"))]}
+    defaults = {
+        "build": "stock",
+        "model": "smol-q4_0",
+        "dispatch": False,
+        "output": False,
+        "reach": False,
+    }
+    planted = {"patches": [str(Path(__file__).with_name("planted-costs.patch"))]}
     study = STUDY | {
-        "builds": {"stock": {}, "planted": planted},
+        "builds": {"stock": {}, "planted": planted, **(builds or {})},
         "experiments": {name: defaults | {"label": name} | e for name, e in experiments.items()},
     }
     with tempfile.TemporaryDirectory() as folder:
@@ -61,16 +67,10 @@ def llama_bench(tables: dict[str, pd.DataFrame], build: str) -> list[str]:
 
 def a_then_b(tables: dict[str, pd.DataFrame], builds: list[str], tokens: int) -> float:
     """The usual way: llama-bench's mean of five for one build, and then for the other."""
-    test = ["-p", "0", "-n", str(tokens), "-t", "1", "-o", "json"]
+    test = ["-p", "0", "-n", str(tokens), "-o", "json"]
     said = (subprocess.check_output([*llama_bench(tables, build), *test]) for build in builds)
     a, b = (json.loads(text)[0]["avg_ts"] for text in said)
     return b / a
-
-
-def seconds(tables: dict[str, pd.DataFrame], experiment: str) -> float:
-    """The wall time of a measurement, with its warm-up."""
-    manifest = artifact(tables, "measure", experiment) / "manifest.json"
-    return json.loads(manifest.read_text())["seconds"]
 
 
 @contextlib.contextmanager

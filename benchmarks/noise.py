@@ -1,11 +1,13 @@
-"""How far verdicts can be trusted on this machine. Usage: noise.py spread|idle|bursty|planted|bias
+"""How far timing verdicts can be trusted on this machine. Usage: noise.py PART [NUMBER]
 
-Each part measures real llama.cpp through the workflow, beside its baseline in the same run.
+Each part measures real llama.cpp through the workflow. `turns: time` is how the first release
+timed, and "A then B" is what compare-commits.sh does: llama-bench's mean of five for each arm.
 """
 
 import contextlib
-import math
 import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,110 +15,135 @@ import pandas as pd
 import bed
 
 SAME = {"a": {}, "b": {}}
-REPACK = {"a": {"args": ["--repack", "0"]}, "b": {}}
-TYPES = {"a": {"model": "smol-q8_0"}, "b": {}}
-DECODE = {"decode": {"generate": 32}}
-SHORT = {"decode": {"generate": 16}}
-TRIES = 20
+DECODE, PREFILL = {"decode": {"generate": 32}}, {"prefill": {"prompt": 128}}
+COSTS = {
+    "steady": ("steady", "operation"),
+    "every eighth token": ("periodic", "operation"),
+    "at random": ("random", "operation"),
+    "asleep": ("asleep", "operation"),
+    "at a barrier": ("steady", "barrier"),
+    "between graphs": ("steady", "between"),
+}
+SHOWN = ["experiment", "workload", "arm", "rounds", "ratio", "low", "high", "noise_floor"]
 
 
-def log_ratios(tables, experiments, workload="decode"):
-    samples = tables["samples"]
-    chosen = samples[samples.experiment.isin(experiments) & (samples.workload == workload)]
-    values = chosen.pivot(index=["experiment", "round"], columns="arm", values="value")
-    return np.log(values.b / values.a)
+def _planted(kind, place, share):
+    return {"env": {"PLANTED": kind, "PLANTED_AT": place, "PLANTED_SHARE": share}}
 
 
-def spread():
-    """The deviation of a round's ratio, scaled to equal wall time, and the interval after 60 s."""
-    pairs = {"identical, 1 thread": (SAME, 1), "identical, 2 threads": (SAME, 2)}
-    pairs |= {"repack, 1 thread": (REPACK, 1), "repack, 2 threads": (REPACK, 2)}
-    tables = bed.measure(
-        {
-            f"{name}, {mode}": {"arms": arms, "threads": threads, "mode": mode, "workloads": DECODE}
-            | {"margin": "0%", "rounds": {1: 22, 2: 28}[threads]}
-            for name, (arms, threads) in pairs.items()
-            for mode in ("lockstep", "process")
-        }
-    )
-    rows = []
-    for name in pairs:
-        row = {"arms": name}
-        for mode in ("lockstep", "process"):
-            experiment = f"{name}, {mode}"
-            found = tables["comparisons"].set_index("experiment").loc[experiment]
-            row[f"{mode} sd %"] = 100 * log_ratios(tables, [experiment]).std()
-            row[f"{mode} s"] = bed.seconds(tables, experiment)
-            row[f"{mode} interval"] = f"{found.low:.3f} to {found.high:.3f}"
-        time = math.sqrt(row["lockstep s"] / row["process s"])
-        rows.append(row | {"share": row["lockstep sd %"] / row["process sd %"] * time})
-    return pd.DataFrame(rows)
-
-
-def _tries(arms, margin, tokens, budget, neighbour=contextlib.nullcontext):
-    """Separate comparisons with `rounds: auto`, and each again as all of A and then all of B."""
-    experiment = {"arms": arms, "threads": 1, "margin": margin}
-    experiment |= {"budget": budget, "workloads": {"decode": {"generate": tokens}}}
+def _floors(seconds, cases, neighbour=contextlib.nullcontext):
+    experiments = {
+        f"{name}, by {turns}": {"arms": SAME, "turns": turns, "workloads": work}
+        | {"budget": seconds, "margin": "0%"}
+        for name, work, turns in cases
+    }
     bed.measure({"ready": {"rounds": 1}})
     with neighbour():
-        tables = bed.measure({f"try {n}": experiment for n in range(TRIES)})
-        builds = [arm.get("build", "stock") for arm in arms.values()]
-        sequential = pd.Series([bed.a_then_b(tables, builds, tokens) for _ in range(TRIES)])
-    found, limit = tables["comparisons"], float(margin.rstrip("%")) / 100
-    counts = {v: (found.verdict == v).sum() for v in ("better", "worse", "tie", "inconclusive")}
-    bare = {"better": (sequential > 1 + limit).sum(), "worse": (sequential < 1 - limit).sum()}
-    bare |= {"tie": TRIES - sum(bare.values()), "inconclusive": 0}
-    warned = tables["warnings"].warning.astype(str).str.startswith("contention: other").sum()
-    print(f"median rounds {found.rounds.median():g}; {warned} warned of other processes")
-    return pd.DataFrame(
-        {
-            "method": name,
-            **verdicts,
-            "lowest": ratios.min(),
-            "median": ratios.median(),
-            "highest": ratios.max(),
-        }
-        for name, verdicts, ratios in (
-            ("llama-assay", counts, found.ratio),
-            ("A then B", bare, sequential),
-        )
-    )
+        tables = bed.measure(experiments)
+        print("A then B:", *(f"{bed.a_then_b(tables, ['stock'] * 2, 32):.3f}" for _ in range(4)))
+    return tables["comparisons"][SHOWN]
 
 
-def idle():
-    return _tries(SAME, "2%", 8, "16s")
+def idle(seconds=30):
+    """The interval of identical arms after a given time."""
+    works = (("decode", DECODE), ("prefill", PREFILL))
+    return _floors(seconds, [(*work, turns) for turns in ("steps", "time") for work in works])
 
 
-def bursty():
-    return _tries(SAME, "2%", 8, "20s", bed.bursty_neighbour)
+def bursty(seconds=60):
+    cases = [("decode", DECODE, "steps"), ("prefill", PREFILL, "steps"), ("decode", DECODE, "time")]
+    return _floors(seconds, cases, bed.bursty_neighbour)
 
 
-def planted():
-    return _tries({"a": {}, "b": {"build": "planted"}}, "1%", 16, "40s")
-
-
-def bias(process_rounds=40):
-    """Both modes on pairs that really differ."""
-    rounds = {"lockstep": 16, "process": int(process_rounds)}
-    workloads = SHORT | {"prefill": {"prompt": 24}}
+def planted(tries=20):
+    """A cost of 1% in one operation, with 30 s to find it."""
+    arms = {"a": {}, "b": _planted("steady", "operation", 0.01 * 32 / 31)}
+    experiment = {"build": "planted", "arms": arms, "workloads": DECODE}
     tables = bed.measure(
-        {
-            f"{name}, {mode}": {
-                "arms": arms,
-                "threads": 1,
-                "mode": mode,
-                "rounds": count,
-                "workloads": workloads,
-            }
-            for name, arms in (("repack on/off", REPACK), ("Q4_0/Q8_0", TYPES))
-            for mode, count in rounds.items()
-        }
+        {f"try {n}": experiment | {"budget": 30, "margin": "0.3%"} for n in range(tries)}
     )
-    return tables["comparisons"][["experiment", "workload", "rounds", "ratio", "low", "high"]]
+    leaders = tables["operations"].groupby("experiment").first()[["op", "verdict"]]
+    found = tables["comparisons"].set_index("experiment")[[*SHOWN[3:], "verdict"]]
+    return found.join(leaders, rsuffix=" of the first operation").reset_index()
+
+
+def costs(tries=20):
+    """Whether the interval holds a cost of 5%, however it comes, and 1 for identical arms."""
+    # The periodic cost and the random one are not spared the first token.
+    arms = {"a": {}, "none": {}} | {
+        name: _planted(kind, place, 0.05 if kind == "periodic" else 0.05 * 32 / 31)
+        for name, (kind, place) in COSTS.items()
+    }
+    experiment = {"build": "planted", "arms": arms, "workloads": DECODE, "rounds": 6, "warmup": 0}
+    found = bed.measure({f"try {n}": experiment for n in range(tries)})["comparisons"]
+    truth = np.where(found.arm == "none", 1, 1 / 1.05)
+    found = found.assign(truth=truth, inside=(found.low <= truth) & (truth <= found.high))
+    wanted = {"truth": "first", "ratio": "mean", "noise_floor": "median", "inside": "sum"}
+    return found.groupby("arm", sort=False).agg(wanted).assign(tries=tries).reset_index()
+
+
+def false_verdicts(tries=100):
+    """With no margin to hide behind."""
+    experiment = {"arms": SAME, "workloads": DECODE, "rounds": 6, "margin": "0%"}
+    found = bed.measure({f"try {n}": experiment for n in range(tries)})["comparisons"]
+    missed = (found.low > 1) | (found.high < 1)
+    verdicts = found.verdict.isin(["better", "worse"])
+    return pd.DataFrame(
+        [{"tries": tries, "1 is outside": missed.sum(), "verdicts": verdicts.sum()}]
+    )
+
+
+def layout(seconds=150):
+    """Builds of the same code, whose CPU kernels are moved by some bytes."""
+    file, builds = "ggml/src/ggml-cpu/ggml-cpu.c", {}
+    with tempfile.TemporaryDirectory() as folder:
+        for size in (16, 32, 48, 2064):
+            padding = f'__asm__(".text; .skip {size}");'
+            (path := Path(folder, f"{size}.patch")).write_text(
+                f"--- a/{file}\n+++ b/{file}\n@@ -1 +1,2 @@\n+{padding}\n"
+                ' #define _CRT_SECURE_NO_DEPRECATE // Disables "unsafe" warnings on Windows\n'
+            )
+            builds[f"{size} bytes"] = {"patches": [str(path)]}
+        arms = {"a": {}, "the same": {}} | {name: {"build": name} for name in builds}
+        experiment = {"arms": arms, "workloads": DECODE | PREFILL, "margin": "0%"}
+        tables = bed.measure({"layout": experiment | {"budget": seconds}}, builds)
+    rows = tables["operations"].query("share > 0.01")
+    by_operation = rows.pivot_table("ratio", ["workload", "op", "shape"], "arm")
+    print(by_operation.to_string(float_format="{:.3f}".format))
+    return tables["comparisons"][SHOWN]
+
+
+def bias(seconds=60):
+    """Turns by steps against whole processes without the hook, on pairs that really differ."""
+    pairs = {
+        "repack off": {"args": ["--repack", "0"]},
+        "Q8_0": {"model": "smol-q8_0"},
+        "flash attention off": {"args": ["-fa", "off"]},
+    }
+    experiment = {"arms": {"a": {}} | pairs, "workloads": DECODE}
+    # A fixed number of rounds, or so large a difference would be settled at once.
+    rounds = {"lockstep": seconds // 2, "process": 3 * seconds}
+    tables = bed.measure({m: experiment | {"mode": m, "rounds": n} for m, n in rounds.items()})
+    samples = tables["samples"].assign(time=lambda rows: 1 / rows.value)
+    times = samples.pivot_table("time", ["experiment", "round"], "arm").groupby("experiment")
+    print("the ratios of total times", times.sum().rdiv(times.sum().a, axis=0), sep="\n")
+    return tables["comparisons"][[*SHOWN, "baseline_value"]]
+
+
+def advice(tries=6):
+    """The rounds that 8 rounds say will settle a tie, and the rounds that it then takes."""
+    experiment = {"arms": SAME, "workloads": DECODE, "margin": "1.2%"}
+    first = bed.measure({f"try {n}": experiment | {"rounds": 8} for n in range(tries)})
+    then = bed.measure({f"try {n}": experiment | {"budget": 60} for n in range(tries)})
+    return pd.DataFrame(
+        {"advised": first["comparisons"].rounds_needed, "taken": then["comparisons"].rounds}
+    )
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (spread, idle, bursty, planted, bias)}
+    every = (idle, bursty, planted, costs, false_verdicts, layout, bias, advice)
+    parts = {part.__name__: part for part in every}
     if len(sys.argv) < 2 or sys.argv[1] not in parts:
-        sys.exit(__doc__)
-    print(parts[sys.argv[1]](*sys.argv[2:]).to_string(index=False, float_format="{:.3f}".format))
+        sys.exit(f"{__doc__}\nThe parts: {', '.join(parts)}")
+    found = parts[sys.argv[1]](*map(int, sys.argv[2:]))
+    print(found.to_string(index=False, float_format="{:.4f}".format))

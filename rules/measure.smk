@@ -8,6 +8,7 @@ rule measure:
         models=RULES.needs(*MODELS),
         requests=RULES.needs("traffic"),
         hooks=RULES.needs("hook"),
+        layouts=RULES.needs("layout"),
         probes=RULES.needs("probe"),
     output:
         manifest="results/store/measure/{key}/manifest.json",

@@ -118,6 +118,8 @@ def _precision(view: TimedView, state: ExperimentRow, tables: Tables) -> Iterato
         )
     if bare := len(leading) - len(floors):
         yield f"After {rounds}, there is no interval for {counted(bare, 'comparison')}."
+    if state.turns == "steps":
+        yield "Steps in which something else took a CPU were left out, for all arms alike."
     if state.mode == "lockstep":
         yield (
             "The arms took turns on the CPU (lockstep), which lowers absolute speeds a little: "

@@ -27,7 +27,7 @@ def memory_mib(job: Job, threads: int, plan: Plan, results: Results) -> int:
     models = mib(fetched.artifact for fetched in find(Fetched, recipe))
     if any(run.model for run in find(Run, recipe)):
         models = [max(models) for _ in find(Launch, recipe)]
-    if isinstance(recipe, BuildRecipe):
+    if any(find(BuildRecipe, recipe)) and not any(models):
         own = float(_COMPILER_MIB * threads)
     elif isinstance(recipe, ConvertRecipe):
         own = _BASE_MIB + sum(mib([recipe.weights]))

@@ -1,5 +1,6 @@
 """Starting a program with the hook in it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,8 +22,11 @@ def library(hook: Ref | None, context: Context) -> Path:
     return context.folder(hook) / LIBRARY
 
 
-def preloaded(command: Command, hook: Path, settings: dict[str, str]) -> Command:
+def preloaded(command: Command, libraries: Sequence[Path], settings: dict[str, str]) -> Command:
     # By name, since LD_PRELOAD cannot hold a space.
-    own = {"LD_PRELOAD": hook.name, "LD_LIBRARY_PATH": str(hook.parent)}
+    own = {
+        "LD_PRELOAD": ":".join(file.name for file in libraries),
+        "LD_LIBRARY_PATH": ":".join(str(file.parent) for file in libraries),
+    }
     env = {name: ":".join(filter(None, (own[name], command.env.get(name)))) for name in own}
     return replace(command, env={**command.env, **env, **settings})

@@ -44,6 +44,7 @@ class MeasureRecipe(Recipe):
     turns: Turns | None = None
     hooks: Unkeyed[tuple[Ref | None, ...]] = ()
     """Each arm's. A set says how it was timed, and stays valid when the hook changes."""
+    layouts: Unkeyed[tuple[Ref, ...]] = ()
 
 
 class SampleRow(Row, table="samples"):

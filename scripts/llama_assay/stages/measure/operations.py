@@ -13,7 +13,6 @@ from llama_assay.stages.measure.timings import Timings
 from llama_assay.verdicts.totals import ratio_of_totals
 from llama_assay.verdicts.verdict import corrected, verdict
 
-LAYOUT_BIAS = 0.0
 _MOST_NAMED = 2
 
 _Kind = tuple[str, str, str]
@@ -47,7 +46,8 @@ def add_operations(found: ExperimentFindings, timings: Timings) -> None:
             continue
         row, theirs = replace(row, baseline=view.arms[baseline].name), _times(results, baseline)
         rate = timings.sampled.error_rate(metric.run, len(results))
-        bias = LAYOUT_BIAS * (view.arms[arm].launch.build != view.arms[baseline].launch.build)
+        launches = (view.arms[arm].launch, view.arms[baseline].launch)
+        bias = timings.measurement.layout_bias(*launches, of_whole=False)
         rows = _compared(row, *_matched(ours, theirs), (view.margin, rate, bias, len(cells)))
         found.tables.add(*sorted(rows, key=_weight, reverse=True))
     rows_of = found.tables.of(OperationRow, view.name)

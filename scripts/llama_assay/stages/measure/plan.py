@@ -11,6 +11,7 @@ from llama_assay.plan.catalog import Catalog
 from llama_assay.plan.metrics import THROUGHPUT
 from llama_assay.plan.views import ExperimentView, TimedView
 from llama_assay.stages.hook.plan import plan_hook
+from llama_assay.stages.layout.plan import plan_layouts
 from llama_assay.stages.measure import MeasureRecipe, Stopping
 from llama_assay.stages.measure.questions import Questions
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
@@ -44,6 +45,7 @@ def plan_timing(
         mode=None if experiment.mode == "auto" else experiment.mode,
         turns=None if experiment.turns == "auto" else experiment.turns,
         hooks=tuple(plan_hook(planning, arm.launch) for arm in hooked),
+        layouts=plan_layouts(planning, [arm.launch for arm in hooked]),
         warmup=experiment.warmup,
         seed=experiment.seed,
         label=view.label,

@@ -6,6 +6,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from llama_assay.drivers import crashes
 from llama_assay.drivers.base import Reading, Start
@@ -14,6 +15,7 @@ from llama_assay.errors import StageError
 from llama_assay.plan.context import Context
 from llama_assay.plan.metrics import THROUGHPUT
 from llama_assay.stages.hook.preload import NotAttached, library, preloaded
+from llama_assay.stages.layout import PADDINGS, library_name
 from llama_assay.stages.measure import MeasureRecipe, Method, lockstep, steps
 from llama_assay.stages.measure.samples import RunResult
 from llama_assay.system import pauses
@@ -44,6 +46,10 @@ class Rounds:
         self._step_counts: dict[tuple[int, int], int] = {}
         self._neighbours = steps.Neighbours()
         self._depths = context.empty_folder()
+        self._layouts = [context.folder(layout) for layout in recipe.layouts]
+        self.varies_layout = bool(self._layouts) and all(
+            (folder / library_name(PADDINGS[0])).exists() for folder in self._layouts
+        )
         self.why_not_steps = "" if recipe.hooks else "the study asks for that"
         try:
             self._hooks = [library(hook, context) for hook in recipe.hooks]
@@ -95,7 +101,9 @@ class Rounds:
 
     def _by_steps(self, run: int, order: Sequence[int]) -> _Readings:
         pilot = self._seen["pilot", run][-1].readings
-        wanted = round(_PROCESS_SECONDS / max(reading.seconds for reading in pilot))
+        # llama-bench warms up with a whole prompt, which is worth sharing.
+        warming = 2 if self._recipe.setup.runs[run].prompt else 1
+        wanted = round(warming * _PROCESS_SECONDS / max(reading.seconds for reading in pilot))
         repeats = min(max(wanted, 1), _MOST_REPEATS)
         counts = [repeats * self._step_counts[run, arm] for arm in order]
         threads = max(int(reading.settings.get("n_threads", 1)) for reading in pilot)
@@ -146,10 +154,18 @@ class Rounds:
             if hooked:
                 depth = str(self._depths / f"{run}-{arm}")
                 settings = {"LLAMA_ASSAY_STEPS": str(os.getpid()), "LLAMA_ASSAY_DEPTH": depth}
-                command = preloaded(command, self._hooks[arm], settings)
+                command = preloaded(command, [self._hooks[arm], *self._layout(run, arm)], settings)
             self._log.note(f"{heading(arm, run)} {self._who(run, arm)}")
             self._log.command(command)
             yield command
+
+    def _layout(self, run: int, arm: int) -> list[Path]:
+        """This round's library of kernels, and the one that it would not find from there."""
+        if not (self.varies_layout and (build := self._recipe.launches[arm].build)):
+            return []
+        padding = PADDINGS[len(self._seen["steps", run]) % len(PADDINGS)]
+        base = self.runner.context.programs(build) / "libggml-base.so"
+        return [self._layouts[arm] / library_name(padding), base]
 
     def _read(self, run: int, arm: int, finished: Finished) -> Reading:
         self._log.result(finished)

@@ -88,5 +88,6 @@ def _begin(
         seed=seed,
         holds=(hold,),
         corrected=True,
+        layout_varied=method == "steps" and rounds.varies_layout,
         by_budget=bool(auto and (auto.budget or method == "steps")),
     )

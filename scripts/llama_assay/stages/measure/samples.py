@@ -17,7 +17,10 @@ from llama_assay.system.load import Load
 from llama_assay.verdicts.stopping import Samples, Schedule
 
 SAMPLES = "samples.json"
-LAYOUT_BIAS = 0.0
+# How much the place of the code alone moves the whole time, and one operation's, as standard
+# deviations: by whether it was varied over the rounds. docs/benchmarks.md has the measurements.
+_OF_THE_WHOLE = {True: 0.001, False: 0.005}
+_OF_AN_OPERATION = {True: 0.015, False: 0.08}
 
 
 class RunResult(Record):
@@ -55,6 +58,11 @@ class Measurement(Versioned):
     """Whether it stops by that schedule of verdicts/stopping.py."""
     early: tuple[int, ...] = ()
     """The runs that stopped because they were settled."""
+    layout_varied: bool = False
+
+    def layout_bias(self, one: Launch, other: Launch, *, of_whole: bool = True) -> float:
+        sizes = _OF_THE_WHOLE if of_whole else _OF_AN_OPERATION
+        return sizes[self.layout_varied] * (one.build != other.build)
 
     @property
     def method(self) -> Method:
@@ -68,7 +76,7 @@ class Measurement(Versioned):
 
     def samples(self, launches: Sequence[Launch], *, planned: bool) -> Samples:
         def bias(arm: int, baseline: int) -> float:
-            return LAYOUT_BIAS * (launches[arm].build != launches[baseline].build)
+            return self.layout_bias(launches[arm], launches[baseline])
 
         schedule: Schedule = "budget" if self.by_budget else "looks" if planned else "fixed"
         rate = THROUGHPUT if self.method == "steps" else None

@@ -90,7 +90,7 @@ def run_pair(
 def _hooked(command: Command, hook: Path, side: str, pair: Path) -> Command:
     # Two processes share the cores, so an idle thread has to sleep.
     env = {"OMP_WAIT_POLICY": "passive", "LLAMA_ASSAY_SIDE": side, "LLAMA_ASSAY_PAIR": str(pair)}
-    return replace(preloaded(command, hook, env), timeout=4 * (command.timeout or 600))
+    return replace(preloaded(command, [hook], env), timeout=4 * (command.timeout or 600))
 
 
 def _write_again(commands: Sequence[Command], folder: Path, context: Context) -> None:

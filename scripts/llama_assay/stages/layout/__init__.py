@@ -1,0 +1,25 @@
+"""A build's CPU kernels, linked again at other addresses.
+
+Any patch moves the code behind it, and that alone can make an operation a fifth slower. So the
+rounds go through all four places that a function can have in a cache line.
+"""
+
+from typing import Literal
+
+from llama_assay.plan.inputs import BuildUse
+from llama_assay.stages.build import BuildRecipe
+from llama_assay.store.keys import Recipe, Unkeyed
+
+PADDINGS = (0, 1024 + 16, 2048 + 32, 3072 + 48)
+"""In bytes. The artifact has a library for each, or none."""
+
+
+def library_name(padding: int) -> str:
+    """Under its own name, the loader would find the build's library first."""
+    return f"libllama-assay-kernels-{padding}.so"
+
+
+class LayoutRecipe(Recipe):
+    stage: Literal["layout"] = "layout"
+    use: BuildUse
+    build: Unkeyed[BuildRecipe]
