@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-_DISTURBED = 0.02
-_FEWEST_QUIET = 1 / 3
+_DISTURBED = 0.05
+_FEWEST_QUIET = 1 / 5
 _OWN_STALL = 2
 
 

@@ -71,7 +71,7 @@ class Samples:
             return estimate(ours, self.rank(run, len(ours), claims))
         if not (theirs := self.values(run, slot, question.baseline)):
             return None
-        if self.rate is None or min(*ours, *theirs) <= 0:
+        if self.rate is None:
             return estimate_ratio(ours, theirs, self.rank(run, len(ours), claims))
         error_rate = self.error_rate(run, len(ours)) / claims
         if slot != self.rate:

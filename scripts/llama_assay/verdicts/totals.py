@@ -18,7 +18,7 @@ def ratio_of_totals(
     """`bias` is the standard deviation of a relative error that is the same in every round."""
     from scipy.special import ndtri, stdtrit
 
-    if min(*ours, *theirs) < 0 or not (any(ours) and any(theirs)):
+    if min(*ours, *theirs) <= 0:
         return None
     count, our_mean, their_mean = len(ours), statistics.fmean(ours), statistics.fmean(theirs)
     ratio = our_mean / their_mean

@@ -42,6 +42,7 @@ static struct lap {
 static int count, lap_count, place, stop_count, graphs;
 static int64_t since, paused, node_ended;
 static ggml_abort_callback its_callback;
+static struct lost lost;
 
 static atomic_int arrived, awake, turn;
 static atomic_bool blind;
@@ -117,7 +118,7 @@ static void resume_clock(void) {
 
 static void announce_and_stop(bool last) {
     static char line[32 * (MOST_KINDS + 4)];
-    struct lost lost = lost_since_mark();
+    if (nodes && mine.stops) lost = lost_since_mark();
     add_laps();
     int length = sprintf(line, "@step %d %lld %lld %lld", last, (long long) paused,
                          (long long) lost.most, (long long) lost.all);
@@ -213,6 +214,8 @@ enum ggml_status compute_in_steps(compute_t real, struct ggml_cgraph *graph, str
     enum ggml_status status = real(graph, plan);
     finish_node(count);
     plan->abort_callback = its_callback;
+    /* Now, since what the program prints between graphs wakes its reader, and may not be timed. */
+    lost = lost_since_mark();
     add_laps();
     nodes = NULL;
     resume_clock();

@@ -125,10 +125,12 @@ def _compared(
     for kind in kinds:
         ms, before = (statistics.fmean(side.get(kind, [0])) for side in (ours, theirs))
         ratio = joint = None
-        if ms and before:
-            ratio = ratio_of_totals(ours[kind], theirs[kind], error_rate, bias)
-            claims = len(kinds) * tables
-            joint = ratio_of_totals(ours[kind], theirs[kind], error_rate / claims, bias)
+        # A round says nothing about a kind whose steps were all left out.
+        pairs = zip(ours.get(kind, ()), theirs.get(kind, ()), strict=False)
+        if timed := [pair for pair in pairs if all(pair)]:
+            own, other = zip(*timed, strict=True)
+            ratio = ratio_of_totals(own, other, error_rate, bias)
+            joint = ratio_of_totals(own, other, error_rate / (len(kinds) * tables), bias)
         word = corrected(verdict(ratio, margin, "lower"), joint)
         yield replace(
             row,
