@@ -69,7 +69,7 @@ def planted(tries=20):
 
 def costs(tries=20):
     """Whether the interval holds a cost of 5%, however it comes, and 1 for identical arms."""
-    # The periodic cost and the random one are not spared the first token.
+    # The first token has no cost, and it is never the eighth.
     arms = {"a": {}, "none": {}} | {
         name: _planted(kind, place, 0.05 if kind == "periodic" else 0.05 * 32 / 31)
         for name, (kind, place) in COSTS.items()

@@ -7,8 +7,9 @@ from lab import ROOT
 ARGUMENTS = """
 while [ $# -gt 0 ]; do
   case $1 in
-    -m) read speed loss < "$2";; -p) prompt=$2;; -n) generate=$2;;
+    -m) read speed loss < "$2";; -p) prompt=$2;; -n) generate=$2;; --chunks) chunks=$2;;
     -ctk) [ "$2" = q4_0 ] && loss=$((loss + 1000)) && speed=$((speed * 2));;
+    -d) [ "$FAST_AT_DEPTH" = "$speed" ] && speed=$((speed * 2));;
     --kl-divergence-base) logits=$2;; --kl-divergence) comparing=1;;
   esac
   shift
@@ -20,11 +21,14 @@ echo "{\\"n_prompt\\": $prompt, \\"n_gen\\": $generate, \\"avg_ns\\": $((1000000
 PERPLEXITY = """
 [ -n "$FLAKY" ] && [ -n "$comparing" ] && mkdir "$FLAKY/once" 2>/dev/null && loss=1000
 if [ -z "$comparing" ]; then
+  echo $chunks > "$logits.chunks"
   echo $loss > "$logits"; echo "[1]9.0,Final estimate: PPL = 9.0 +/- 0.1"; exit
 fi
 apart=$((loss - $(cat "$logits"))); apart=${apart#-}
 kl=$(printf %d.%03d $((apart / 1000)) $((apart % 1000)))
-echo "1 9.0 ± 0.1 0.0 ± 0.0 $kl ± 0.0 0.0 ± 0.0 % 99.0 ± 0.1 %"
+for chunk in $(seq $(cat "$logits.chunks")); do
+  echo "$chunk 9.0 ± 0.1 0.0 ± 0.0 $kl ± 0.0 0.0 ± 0.0 % 99.0 ± 0.1 %"
+done
 """
 
 

@@ -1,12 +1,14 @@
 """`llama-assay compare`, on a clone of the miniature engine."""
 
 import re
+import shlex
 
 import pytest
 import yaml
 
-from lab import git, speed_patch
+from lab import ROOT, git, speed_patch
 from llama_assay.llamacpp.commits import MIRRORS, PIN, UPSTREAM
+from llama_assay.study.drafts.saving import command_for_others
 from manual import example
 from real_lab import DEFAULT
 
@@ -54,6 +56,8 @@ def test_uncommitted_changes_go_to_a_verdict_and_the_checkout_is_left_as_it_was(
     assert re.search("left out, until you git add them: .*notes.txt", said)
     assert clone.row("comparisons", metric="throughput", arm="uncommitted")["verdict"] == "worse"
     assert (clone.folder / ".git" / "index").read_bytes() == index
+    untracked = git(clone.folder, "ls-files", "--others", "--exclude-standard").split()
+    assert untracked == ["compare.yaml", "ggml/.keep", "model.gguf", "notes.txt", "slow.h"]
     assert clone.jobs_during(lambda: clone.assay("run", "compare.yaml", code=1)) == []
 
     first = clone.row("experiments")["set"]
@@ -62,6 +66,8 @@ def test_uncommitted_changes_go_to_a_verdict_and_the_checkout_is_left_as_it_was(
     assert again == [
         "build uncommitted",
         "check uncommitted",
+        "hook uncommitted",
+        "layout uncommitted",
         "measure compare",
         "patch uncommitted",
     ]
@@ -98,10 +104,69 @@ def test_names_become_hashes_and_a_branch_is_held_against_where_it_forked(clone,
     assert sides(clone, "v1", "a.patch") == {"v1": (first,), "a": (first, "a.patch")}
     assert list(sides(clone, "v1", "topic/x", "a.patch")) == ["v1", "topic/x + a"]
     slow_down(clone, 5)
-    assert sides(clone, "v1", ".") == {
-        "v1": (first,),
-        "uncommitted": (topic, "compare.uncommitted.patch"),
+    found = sides(clone, "v1", ".")
+    (patch,) = clone.results.glob("patches/*")
+    edited = (topic, f"results/patches/{patch.name}")
+    assert found == {"v1": (first,), "uncommitted": edited}
+    assert sides(clone, "--baseline", ".", "v1") == {"uncommitted": edited, "v1": (first,)}
+    assert sides(clone, "--baseline", "a.patch") == {"a": (topic, "a.patch"), "uncommitted": edited}
+    assert sides(clone, "--baseline", "v1", "--baseline", "a.patch", "a.patch", "b b.patch") == {
+        "a": (first, "a.patch"),
+        "a and 1 more": (first, "a.patch", "b b.patch"),
     }
+
+
+def test_lists_make_a_matrix_and_the_command_for_others_makes_the_same_study(clone, engine):
+    def study():
+        return yaml.safe_load((clone.folder / "compare.yaml").read_text())
+
+    clone.write("in/my.patch", speed_patch(1))
+    models = [str(clone.write(name, name)) for name in ("a,b.gguf", "c.gguf")]
+    flags = (
+        "-t",
+        "1",
+        "-t",
+        "2",
+        "-d",
+        "0,8",
+        "-ub",
+        "4",
+        "--args=-fa on",
+        "--quantize",
+        "Q4_0,Q8_0",
+    )
+    clone.assay("compare", "in/my.patch", "-m", models[0], "-m", models[1], *flags, "--dry-run")
+    sent = study()
+    assert sent["experiments"]["compare"]["matrix"] == {
+        "model": [f"{m}.gguf-{kind}" for m in ("a,b", "c") for kind in ("q4_0", "q8_0")],
+        **{"threads": [1, 2], "prompt": [128], "generate": [32], "depth": [0, 8], "ubatch": [4]},
+    }
+    text = (clone.folder / "compare.yaml").read_text()
+    needs, command = command_for_others(text)
+    assert needs == ", in a checkout that has the commits, beside a,b.gguf and c.gguf"
+    assert command_for_others(text.replace("128", "64")) is None
+    clone.shell(f"{command} --dry-run")
+    assert (clone.folder / "my.patch").read_text() == speed_patch(1)
+    for each in (received := study(), sent):
+        each["experiments"]["compare"].pop("arms")
+    assert (received["experiments"], received["sources"]) == (sent["experiments"], sent["sources"])
+    assert "no type is named 'Q4_O'" in clone.assay(
+        "compare", "my.patch", "--quantize", "Q4_O", code=2
+    )
+
+
+def test_the_action_compares_a_merge_with_its_base_and_writes_to_the_jobs_page(clone):
+    git(clone.folder, "checkout", "-b", "topic")
+    commit(clone.folder, "topic")
+    git(clone.folder, "checkout", "main")
+    git(clone.folder, "merge", "--no-ff", "topic")
+    page = clone.write("page.md", "Earlier.\n")
+    clone.env |= {"GITHUB_STEP_SUMMARY": str(page), "RUNNER_TEMP": str(clone.folder.parent)}
+    clone.env["FLAGS"] = " ".join(QUICK)
+    step = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"][-1]
+    clone.shell(shlex.join(["bash", "-eo", "pipefail", "-c", step["run"]]))
+    assert page.read_text() == "Earlier.\n" + (clone.results / "summary.md").read_text()
+    assert clone.row("comparisons", metric="throughput")["baseline"] == "HEAD^1"
 
 
 def test_in_a_fork_a_branch_is_not_credited_with_upstreams_commits(clone):

@@ -110,7 +110,7 @@ def test_an_output_that_cannot_be_checked_is_not_the_same_and_keeps_nothing(buil
     gate = {"metric": "throughput", "min_ratio": 0.01}
     write(built, engine, {"e": bench({}, output=True, gate=gate, rounds=6)})
     assert "output: false goes without" in built.run(code=3)
-    row, decided = built.row("outputs"), built.row("gates")
+    row, decided = built.row("outputs", phase=""), built.row("gates")
     assert (row["output"], row["reason"]) == ("unchecked", "a build has no llama-perplexity")
     assert (decided["outcome"], decided["decision"]) == ("pass", "UNDETERMINED")
 

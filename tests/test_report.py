@@ -261,7 +261,7 @@ def test_a_token_in_a_failure_is_in_no_report(ran):
 
 
 def test_the_command_and_the_study_come_back_out_of_the_markdown(ran):
-    command, study = (t.content for t in GITHUB.parse(ran.report()) if t.type == "fence")
+    _, command, study = (t.content for t in GITHUB.parse(ran.report()) if t.type == "fence")
     assert shlex.split(command) == ["llama-assay", "run", "study.yaml", "--label", LABEL]
     assert study == (ran.folder / "study.yaml").read_text().replace("me:hunter2secret", "***")
     assert ran.row("comparisons", arm=f"'{LONG}", metric="speed")["verdict"] == "tie"

@@ -52,18 +52,24 @@ def copy(lab, monkeypatch):
 
 def test_the_keys_of_every_stage_are_what_they_were(copy):
     stored = json.loads((copy.folder / "keys.json").read_text())
-    assert {name: {j.title: j.ref.key for j in plan(name).jobs} for name in stored} == stored
+    jobs = {name: [j for j in plan(name).jobs if j.ref.stage in FORMAT_1_STAGES] for name in stored}
+    assert {name: {j.title: j.ref.key for j in jobs[name]} for name in stored} == stored
     assert {title.split()[0] for keys in stored.values() for title in keys} == FORMAT_1_STAGES
 
 
-def test_nothing_would_run_and_the_tables_say_what_they_said(copy):
+def test_only_new_stages_would_run_and_the_tables_say_what_they_said(copy):
     planned = plan("study.yaml")
-    assert all(Results().has(job.ref) for job in planned.jobs)
-    assert set(register.entries(Results())[0].current) == {job.ref for job in planned.jobs}
-    assert publish(analyse(planned, Results())).exit_code == 0
+    earlier = {job.ref for job in planned.jobs if job.ref.stage in FORMAT_1_STAGES}
+    assert {job.ref for job in planned.jobs if Results().has(job.ref)} == earlier
+    assert set(register.entries(Results())[0].current) == earlier
+    # Until the stronger checks have run, nothing is kept on the word of the old ones.
+    assert publish(analyse(planned, Results())).exit_code == 3
+    rechecked = ("reason", "note", "mode_reason", "output", "decision")
     for table in (path.stem for path in STORED.results.glob("tables/*.tsv")):
+        if table in ("outputs", "warnings"):
+            continue
         for now, then in zip(copy.table(table), STORED.table(table), strict=True):
-            kept = {k: v for k, v in then.items() if k not in ("reason", "note", "mode_reason")}
+            kept = {k: v for k, v in then.items() if k not in rechecked}
             assert kept.items() <= now.items(), table
 
 

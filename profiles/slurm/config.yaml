@@ -16,6 +16,7 @@ set-resources:
   reference: {runtime: 240}
   quality: {runtime: 240}
   hook: {runtime: 10}
+  layout: {runtime: 60}
   output: {runtime: 120}
   shapes: {runtime: 120}
   reach: {runtime: 120}

@@ -41,7 +41,7 @@ def test_a_commit_against_itself_and_the_report_that_reproduces_it(away):
     print(pasted)
     assert str(away.folder) not in pasted
     (study,) = re.findall(r"```yaml\n(.*?)```", pasted, re.S)
-    (command,) = re.findall(r"```sh\n(.*?)```", pasted, re.S)
+    _, command = re.findall(r"```sh\n(.*?)```", pasted, re.S)
     away.write("compare.yaml", study)
     del away.env["LLAMA_ASSAY_LABEL"]
     assert away.jobs_during(lambda: away.shell(command)) == []
@@ -60,7 +60,7 @@ def test_a_series_of_two_and_an_edit_of_one_line(away):
     away.write("second.patch", follow_up(f"n < 1 + 0 * {time.time_ns()}"))
     assert "the file second.patch has changed" in away.assay("explain", "--rerun")
     stages = [title.split()[0] for title in away.jobs_during(compare)]
-    assert stages == ["build", "check", "dispatch", "measure", "output", "patch"]
+    assert " ".join(stages) == "build check dispatch hook layout measure output patch reach shapes"
     assert away.table("superseded")
     said = away.assay("explain", "decode", "tinyblas-single-token and 1 more")
     assert re.search(r"stock ran as: .*llama-bench", said)

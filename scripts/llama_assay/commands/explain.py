@@ -9,7 +9,7 @@ import typer
 from llama_assay import workflow_files
 from llama_assay.commands import options
 from llama_assay.errors import InputError
-from llama_assay.system import environment, locks
+from llama_assay.system import environment
 from llama_assay.system.progress import tell
 
 
@@ -31,6 +31,7 @@ def explain(
     from llama_assay.plan.views import Plan, PlanOutline
     from llama_assay.report import explain, reruns
     from llama_assay.store import sharing
+    from llama_assay.system import locks
     from llama_assay.workflow.analysis import analyse
     from llama_assay.workflow.planner import plan_file
 

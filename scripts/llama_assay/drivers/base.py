@@ -14,6 +14,7 @@ from llama_assay.records import Record
 from llama_assay.study.experiment import Arm, Workload
 from llama_assay.system import process
 from llama_assay.system.process import Command, Finished
+from llama_assay.system.progress import Step
 from llama_assay.verdicts.evidence import MICROBENCHMARK
 
 if TYPE_CHECKING:
@@ -129,7 +130,7 @@ class Driver(ABC):
         """Run the arm's command, or a tracer that starts it, and log that."""
         log = start.runner.context.log
         if start.purpose != "time":
-            return log.attempt(command)
+            return log.attempt(command, lambda _: Step("running"))
         log.command(command)
         log.result(finished := process.run(command))
         return finished

@@ -17,9 +17,9 @@ def write_command(page: Page, findings: Findings) -> None:
     # A path that starts with a dash would be taken for an option.
     path = f"./{study.path}" if study.path.startswith("-") else study.path
     words = ["llama-assay", "run", *filter(None, [path])]
-    page.heading(2, "Reproduce here")
+    page.heading(2, "Reproduce")
     page.code("sh", shlex.join([*words, "--label", study.label] if study.label else words))
-    page.line("Where these results are stored, it takes a new --label to measure again.")
+    page.line("That is for the folder of these results. There, a new --label measures again.")
     if study.text:
         page.fold("The study").code("yaml", study.text)
 

@@ -54,7 +54,10 @@ def write(page: Page, findings: Findings) -> None:
 
 
 def _is_news(warning: str) -> bool:
-    return not warning.partition(": ")[2].startswith(_OF_CHECKS)
+    """A drift is in no ratio."""
+    return not warning.startswith("drift:") and not warning.partition(": ")[2].startswith(
+        _OF_CHECKS
+    )
 
 
 def _experiment(page: Page, view: TimedView, findings: Findings, ending: str) -> None:

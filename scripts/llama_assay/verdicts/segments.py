@@ -6,7 +6,7 @@ own stalls and sleeps count in full.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 _DISTURBED = 0.05
@@ -37,14 +37,22 @@ def is_disturbed(step: Step) -> bool:
 def quiet_times(arms: Sequence[Sequence[Segment]]) -> tuple[list[dict[str, float]], float]:
     """Each arm's seconds by kind of operation, and the share of the segments that they rest on."""
     segments = list(zip(*arms, strict=True))
-    quiet = [each for each in segments if not any(is_disturbed(s) for arm in each for s in arm)]
-    if len(arms) == 1 or len(quiet) < _FEWEST_QUIET * len(segments):
-        return [_summed([step for each in arm for step in each], None) for arm in arms], 1.0
-    # A long step is the likeliest to be disturbed, so a stall that is surely its own has to stay.
-    kept = quiet + [each for each in segments if each not in quiet and _holds_a_stall(each)]
-    scale = sum(map(_weight, segments)) / sum(map(_weight, kept))
-    steps = ([step for each in kept for step in each[arm]] for arm in range(len(arms)))
-    return [_summed(own, scale) for own in steps], len(kept) / len(segments)
+    if len(arms) == 1 or sum(map(_is_quiet, segments)) < _FEWEST_QUIET * len(segments):
+        return [_summed((step, 1) for each in arm for step in each) for arm in arms], 1.0
+    # A long step is the likeliest to be disturbed, so a stall that is surely its own always stays.
+    stalls = [each for each in segments if _holds_a_stall(each)]
+    usual = [each for each in segments if not _holds_a_stall(each)]
+    quiet = list(filter(_is_quiet, usual)) or usual
+    scale = sum(map(_weight, usual)) / sum(map(_weight, quiet)) if usual else 1
+    kept = [*((each, 1.0) for each in stalls), *((each, scale) for each in quiet)]
+    return [
+        _summed((s, times * _own_seconds(s) / s.seconds) for each, times in kept for s in each[arm])
+        for arm in range(len(arms))
+    ], len(kept) / len(segments)
+
+
+def _is_quiet(segment: Sequence[Segment]) -> bool:
+    return not any(is_disturbed(step) for arm in segment for step in arm)
 
 
 def _holds_a_stall(segment: Sequence[Segment]) -> bool:
@@ -61,11 +69,9 @@ def _own_seconds(step: Step) -> float:
     return max(step.seconds - step.lost * is_disturbed(step), step.seconds / 100)
 
 
-def _summed(steps: Sequence[Step], scale: float | None) -> dict[str, float]:
-    """Without a scale, as they were timed."""
+def _summed(weighted: Iterable[tuple[Step, float]]) -> dict[str, float]:
     total: defaultdict[str, float] = defaultdict(float)
-    for step in steps:
-        share = scale * _own_seconds(step) / step.seconds if scale else 1
+    for step, weight in weighted:
         for kind, seconds in step.by_kind.items():
-            total[kind] += seconds * share
+            total[kind] += seconds * weight
     return total

@@ -50,7 +50,7 @@ class Samples:
     """The runs that stopped because they were settled."""
     rate: str | None = None
     """With one, ratios are of totals and not medians, and this slot is a number per second."""
-    bias: Callable[[int, int], float] = lambda arm, baseline: 0
+    bias: Callable[[int, int, int], float] = lambda run, arm, baseline: 0
     """Of the ratio of two arms' rates."""
 
     def error_rate(self, run: int, rounds: int) -> float:
@@ -76,7 +76,7 @@ class Samples:
         error_rate = self.error_rate(run, len(ours)) / claims
         if slot != self.rate:
             return ratio_of_totals(ours, theirs, error_rate)
-        bias = self.bias(question.arm, question.baseline)
+        bias = self.bias(run, question.arm, question.baseline)
         return ratio_of_totals([1 / v for v in theirs], [1 / v for v in ours], error_rate, bias)
 
     def count_cells(self, cells: Iterable[Question]) -> int:

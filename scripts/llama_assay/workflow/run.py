@@ -1,8 +1,11 @@
 """Running a study. Every command comes in here, and a search calls it in a loop."""
 
+import contextlib
+import io
 import logging
 import os
 import re
+import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -36,7 +39,9 @@ def run(
     if not any(word.startswith("--workflow-profile") for word in snakemake_args):
         profile = workflow_files.PROFILES / ("slurm" if slurm else "default")
         ours += ["--workflow-profile", str(profile)]
-    parser, args = parse_args([*ours, *snakemake_args])
+    talks = verbose or bool(snakemake_args)
+    with contextlib.redirect_stderr(sys.stderr if talks else io.StringIO()):
+        parser, args = parse_args([*ours, *snakemake_args])
     if args.configfile:
         raise InputError("name the study before the --, and give no --configfile")
     site = Site.of(
@@ -50,7 +55,7 @@ def run(
     invocation = Invocation(study, site, running=not args.dryrun)
     with invocation.held:
         Rules.prepared, Rules.with_tables = invocation, bool(args.dryrun or args.report)
-        if not (verbose or snakemake_args):
+        if not talks:
             logging.getLogger("snakemake.logging").addFilter(_is_news)
             invocation.held.callback(logging.getLogger("snakemake.logging").removeFilter, _is_news)
         try:

@@ -8,25 +8,24 @@
 #include "hook.h"
 #include "llama.h"
 
-static int graphs, graphs_when_cleared;
+static int clearings;
 static bool skipped, saved;
 
 static FILE *open_file(const char *mode) {
     return stepping && getenv("LLAMA_ASSAY_DEPTH") ? fopen(getenv("LLAMA_ASSAY_DEPTH"), mode) : NULL;
 }
 
-/* The file starts with the number of graphs that came before the filling. */
+/* The file starts with how often the context had been cleared when the filling began. */
 bool depth_is_stored(int graph) {
     static int before = -1;
     FILE *file = graph == 1 ? open_file("r") : NULL;
     if (file && fread(&before, sizeof before, 1, file) != 1) before = -1;
     if (file) fclose(file);
-    graphs = graph;
-    return skipped = before >= 0 && graph > before && !saved;
+    return skipped = before >= 0 && clearings >= before && !saved;
 }
 
 void llama_memory_clear(llama_memory_t memory, bool data) {
-    graphs_when_cleared = graphs;
+    clearings++;
     ((__typeof__(&llama_memory_clear)) original(__func__, __builtin_return_address(0)))(memory, data);
 }
 
@@ -47,7 +46,7 @@ size_t llama_state_seq_get_data(struct llama_context *context, uint8_t *data, si
     }
     size_t bytes = real(context, data, room, sequence);
     if (file) {
-        bool whole = fwrite(&graphs_when_cleared, sizeof(int), 1, file) && fwrite(data, bytes, 1, file);
+        bool whole = fwrite(&clearings, sizeof(int), 1, file) && fwrite(data, bytes, 1, file);
         if (fclose(file) || !whole) remove(getenv("LLAMA_ASSAY_DEPTH"));
     }
     return bytes;

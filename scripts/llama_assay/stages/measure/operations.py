@@ -13,7 +13,7 @@ from llama_assay.stages.measure.timings import Timings
 from llama_assay.verdicts.totals import ratio_of_totals
 from llama_assay.verdicts.verdict import corrected, verdict
 
-_MOST_NAMED = 2
+_MOST_NAMED, _TRIFLE = 2, 0.0002
 
 _Kind = tuple[str, str, str]
 """An operation, its type and its shape."""
@@ -47,7 +47,7 @@ def add_operations(found: ExperimentFindings, timings: Timings) -> None:
         row, theirs = replace(row, baseline=view.arms[baseline].name), _times(results, baseline)
         rate = timings.sampled.error_rate(metric.run, len(results))
         launches = (view.arms[arm].launch, view.arms[baseline].launch)
-        bias = timings.measurement.layout_bias(*launches, of_whole=False)
+        bias = timings.measurement.bias(view.setup.runs[metric.run], *launches, of_whole=False)
         rows = _compared(row, *_matched(ours, theirs), (view.margin, rate, bias, len(cells)))
         found.tables.add(*sorted(rows, key=_weight, reverse=True))
     rows_of = found.tables.of(OperationRow, view.name)
@@ -62,7 +62,7 @@ def _in_brief(rows: Sequence[OperationRow]) -> str:
     if not rows[0].baseline:
         leading = sorted(rows, key=lambda row: -row.share)[:_MOST_NAMED]
         return "; ".join(f"{named(row)} takes {row.share:.0%}" for row in leading)
-    proven = [row for row in rows if row.verdict in ("better", "worse")]
+    proven = [r for r in rows if r.verdict in ("better", "worse") and abs(r.change or 0) > _TRIFLE]
     texts = [
         f"{named(row)} {'loses' if row.verdict == 'worse' else 'gains'} "
         f"{abs(row.change or 0):.{1 if abs(row.change or 0) > 0.001 else 2}%} of the total"
@@ -70,7 +70,7 @@ def _in_brief(rows: Sequence[OperationRow]) -> str:
         for row in sorted(proven, key=_weight, reverse=True)[:_MOST_NAMED]
     ]
     more = [f"{len(proven) - _MOST_NAMED} more differ"] if proven[_MOST_NAMED:] else []
-    return "; ".join(texts + more) or "no operation is shown to differ"
+    return "; ".join(texts + more) or "no operation is shown to gain or lose"
 
 
 def _weight(row: OperationRow) -> tuple[bool, float]:

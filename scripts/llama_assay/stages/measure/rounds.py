@@ -18,6 +18,7 @@ from llama_assay.stages.hook.preload import NotAttached, library, preloaded
 from llama_assay.stages.layout import PADDINGS, library_name
 from llama_assay.stages.measure import MeasureRecipe, Method, lockstep, steps
 from llama_assay.stages.measure.samples import RunResult
+from llama_assay.store.keys import digest, keyed
 from llama_assay.system import pauses
 from llama_assay.system.load import LoadMeter
 from llama_assay.system.native import os_side
@@ -101,9 +102,7 @@ class Rounds:
 
     def _by_steps(self, run: int, order: Sequence[int]) -> _Readings:
         pilot = self._seen["pilot", run][-1].readings
-        # llama-bench warms up with a whole prompt, which is worth sharing.
-        warming = 2 if self._recipe.setup.runs[run].prompt else 1
-        wanted = round(warming * _PROCESS_SECONDS / max(reading.seconds for reading in pilot))
+        wanted = round(_PROCESS_SECONDS / max(reading.seconds for reading in pilot))
         repeats = min(max(wanted, 1), _MOST_REPEATS)
         counts = [repeats * self._step_counts[run, arm] for arm in order]
         threads = max(int(reading.settings.get("n_threads", 1)) for reading in pilot)
@@ -152,7 +151,8 @@ class Rounds:
     def _command(self, run: int, arm: int, *, hooked: bool, repeats: int = 1) -> Iterator[Command]:
         with self.runner.command(replace(self._start(run, arm), repeats=repeats)) as command:
             if hooked:
-                depth = str(self._depths / f"{run}-{arm}")
+                work = self._recipe.setup.runs[run]
+                depth = str(self._depths / digest(keyed([arm, work.model, work.args, work.files])))
                 settings = {"LLAMA_ASSAY_STEPS": str(os.getpid()), "LLAMA_ASSAY_DEPTH": depth}
                 command = preloaded(command, [self._hooks[arm], *self._layout(run, arm)], settings)
             self._log.note(f"{heading(arm, run)} {self._who(run, arm)}")

@@ -1,6 +1,7 @@
 """A measurement set as it is stored. Arms and runs go by number: names are the study's."""
 
 import functools
+import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +9,8 @@ from pathlib import Path
 from pydantic import Field, ValidationError
 
 from llama_assay.drivers.base import Reading
-from llama_assay.plan.launch import Launch
+from llama_assay.llamacpp import bench
+from llama_assay.plan.launch import Launch, Run
 from llama_assay.plan.metrics import THROUGHPUT
 from llama_assay.records import Record, Versioned
 from llama_assay.stages.measure import Method, Mode, Turns
@@ -21,6 +23,8 @@ SAMPLES = "samples.json"
 # deviations: by whether it was varied over the rounds. docs/benchmarks.md has the measurements.
 _OF_THE_WHOLE = {True: 0.001, False: 0.005}
 _OF_AN_OPERATION = {True: 0.015, False: 0.08}
+# In decode at depth, attention can differ between identical arms for a whole set.
+_AT_DEPTH_OF_THE_WHOLE, _AT_DEPTH_OF_AN_OPERATION = 0.006, 0.02
 
 
 class RunResult(Record):
@@ -60,9 +64,12 @@ class Measurement(Versioned):
     """The runs that stopped because they were settled."""
     layout_varied: bool = False
 
-    def layout_bias(self, one: Launch, other: Launch, *, of_whole: bool = True) -> float:
-        sizes = _OF_THE_WHOLE if of_whole else _OF_AN_OPERATION
-        return sizes[self.layout_varied] * (one.build != other.build)
+    def bias(self, run: Run, one: Launch, other: Launch, *, of_whole: bool = True) -> float:
+        """The error of a ratio that is the same in every round, and so shows in none."""
+        layout = (_OF_THE_WHOLE if of_whole else _OF_AN_OPERATION)[self.layout_varied]
+        deep = _AT_DEPTH_OF_THE_WHOLE if of_whole else _AT_DEPTH_OF_AN_OPERATION
+        is_deep = bool(run.generate and bench.depth((*run.args, *one.args)))
+        return math.hypot(layout * (one.build != other.build), deep * is_deep)
 
     @property
     def method(self) -> Method:
@@ -74,9 +81,9 @@ class Measurement(Versioned):
     def all_results(self) -> list[RunResult]:
         return [result for each in self.rounds for result in each.runs if result]
 
-    def samples(self, launches: Sequence[Launch], *, planned: bool) -> Samples:
-        def bias(arm: int, baseline: int) -> float:
-            return self.layout_bias(launches[arm], launches[baseline])
+    def samples(self, runs: Sequence[Run], launches: Sequence[Launch], *, planned: bool) -> Samples:
+        def bias(run: int, arm: int, baseline: int) -> float:
+            return self.bias(runs[run], launches[arm], launches[baseline])
 
         schedule: Schedule = "budget" if self.by_budget else "looks" if planned else "fixed"
         rate = THROUGHPUT if self.method == "steps" else None

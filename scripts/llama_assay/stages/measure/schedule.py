@@ -18,7 +18,8 @@ def open_runs(recipe: MeasureRecipe, measurement: Measurement) -> list[int]:
     if isinstance(wanted, int) or not measurement.rounds:
         return list(runs)
     going = [run for run in runs if measurement.rounds[-1].runs[run]]
-    samples = replace(measurement.samples(recipe.launches, planned=True), early=runs)
+    samples = measurement.samples(recipe.setup.runs, recipe.launches, planned=True)
+    samples = replace(samples, early=runs)
     if len(measurement.rounds) not in looks(samples.schedule):
         return going
     asked = (wanted.questions, wanted.margin, wanted.cells)

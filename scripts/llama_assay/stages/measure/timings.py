@@ -33,7 +33,7 @@ class Timings:
     @cached_property
     def sampled(self) -> Samples:
         launches = [arm.launch for arm in self.view.arms]
-        return self.measurement.samples(launches, planned=self.planned)
+        return self.measurement.samples(self.view.setup.runs, launches, planned=self.planned)
 
     def answer(self, question: Question) -> Estimate | None:
         return self.sampled.answer(question)

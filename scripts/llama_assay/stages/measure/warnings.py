@@ -29,7 +29,8 @@ def of_measurement(view: TimedView, measurement: Measurement) -> Iterator[str]:
             "a new label gives a set without a break"
         )
     yield from _contention(measurement)
-    yield from _drift(view, measurement)
+    if drifts := list(_drift(view, measurement)):
+        yield drifts[0] + f". {len(drifts) - 1} more workloads drifted" * (len(drifts) > 1)
     yield from _too_many_threads(view, measurement)
     yield from _unasked_differences(view, measurement)
 

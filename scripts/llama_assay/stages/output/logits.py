@@ -11,6 +11,7 @@ from llama_assay.llamacpp.perplexity import Score
 from llama_assay.plan.launch import Launch, Run
 from llama_assay.system import process
 from llama_assay.system.process import Finished
+from llama_assay.system.progress import Step
 
 _BATCH = ("-b", "--batch-size")
 
@@ -68,7 +69,7 @@ class Logits:
             too_large = flag in _BATCH and not (values[0].isdecimal() and int(values[0]) < size)
             argv += [] if too_large else [flag, *values]
         with self.runner.placed([*argv, *mode], launch, run) as command:
-            finished = self.runner.context.log.attempt(command)
+            finished = self.runner.context.log.attempt(command, lambda _: Step("comparing logits"))
         if refused := perplexity.refused_flag(finished.stderr):
             raise Uncheckable(f"{PERPLEXITY} does not take {refused}")
         return finished

@@ -21,6 +21,8 @@ from llama_assay.system.process import Command
 
 # Counters that threads share have to be atomic: gcov works out most counts from a few.
 _COUNTING = "--coverage -fprofile-update=atomic"
+# gcc would drop lines such as `size = 64;` before it counts them. Clang has no such option, or need.
+_LEVELS = ("-O1 -fdisable-tree-early_optimizations", "-O1", "")
 _COUNT = re.compile(r"^ *(\d+|#####|=====)\*?: *(\d+):", re.M)
 
 
@@ -56,10 +58,10 @@ class CountingBuild:
     def instrument(self, files: Iterable[str]) -> None:
         objects = dict.fromkeys(made for file in files for made in self._includers[file])
         self._objects = {made: self._folder / f"{n}.o" for n, made in enumerate(objects)}
-        self._context.log.say(f"compiling {len(objects)} files again, with counters")
+        self._context.log.note(f"objects to compile again, with counters: {len(objects)}")
         # Optimizing less halves the wait, but some intrinsics need the build's own level.
         lines = [
-            f"{{ {command} {_COUNTING} -O1 || {command} {_COUNTING}; }}"
+            " || ".join(f"{command} {_COUNTING} {level}" for level in _LEVELS)
             for command in (
                 _redirected(self._commands[made], {made: path})
                 for made, path in self._objects.items()

@@ -21,6 +21,7 @@ _ASIDE = re.compile(
     r"\s*(\w*(ABORT|ASSERT|abort|assert|UNREACHABLE|LOG_|_LOG)\w*|f?printf|throw)\b"
 )
 _CONDITION = re.compile(r"\s*(\} )?(else )?(if|switch|case|default|else)\b[^;]*$")
+_ACTION = re.compile(r"\s+(?!\w*(UNUSED|static_assert))[\w.>*\[\]-]+( ?[-+*/|&]?= |\()")
 _CONDITIONAL = re.compile(r"\s*#\s*(if|ifdef|ifndef|elif|else|endif)\b")
 _DECLARED = re.compile(
     r"#\s*define\s+(\w+)|_TABLE_BEGIN\(\w+, (\w+)|^\w[^(=]*?(\w+)(?:\[.*\])*\s*="
@@ -105,6 +106,7 @@ def status(
     if not weighed and any(_ASIDE.match(code[s[0]]) for s in statements):
         return NO_CODE, []
     ran = {s[0]: any(counts.get(n) for n in s) for s in weighed if any(n in counts for n in s)}
+    ran |= {s[0]: False for s in weighed if s[0] not in ran and _is_dead(s, code, counts)}
     # A condition that was tested and never held has not run the code behind it.
     telling = [done for line, done in ran.items() if not _CONDITION.match(code[line])]
     if ran:
@@ -116,6 +118,13 @@ def status(
         _opening(line, code).endswith((")", ") {")) for line in changed if code[line][:1] == " "
     )
     return (NOT_COMPILED, []) if in_function and declared_name(hunk, code) is None else None
+
+
+def _is_dead(statement: range, code: Sequence[str], counts: Counts) -> bool:
+    """An assignment or a call without instructions, in a function that has some: `if (0)`."""
+    first = statement[0]
+    acts = _ACTION.match(code[first]) and code[statement[-1]].endswith(";")
+    return bool(acts) and "\\" not in code[first - 1] and _nearest(first, code, counts) is not None
 
 
 def declared_name(hunk: Hunk, code: Sequence[str]) -> str | None:

@@ -1,6 +1,7 @@
 """The study behind `llama-assay compare` or `profile`."""
 
 import hashlib
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from llama_assay.study.drafts.sharing import for_others
 from llama_assay.text import suggestion
 
 _DEFAULT_MODEL, _DEFAULT_TYPE = "smol", "Q4_0"
+# Counting kernels takes seconds for each cell, and reach shows whether the change ran.
+_MOST_TRACED = 8
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,10 @@ def _study(name: str, sides: Sequence[Side], request: Request, path: Path) -> di
     models, timed = _models(request, next(iter(builds)), path)
     axes = {"model": timed} | {key: list(values) for key, values in request.axes.items()}
     experiment = _work(axes) | {"arms": {arm: {"build": arm} for arm in builds}, **request.settings}
+    tests = sum(map(bool, (*request.axes["prompt"], *request.axes["generate"])))
+    lists = (axes[key] for key in ("model", "threads", "depth", "ubatch"))
+    if tests * math.prod(len(each) or 1 for each in lists) > _MOST_TRACED:
+        experiment["dispatch"] = False
     experiments = {name: _given(experiment)}
     return {"sources": sources, "builds": builds, "models": models, "experiments": experiments}
 

@@ -1,0 +1,120 @@
+"""What the graph hook and reach make of real patches. Nothing here asserts a speed."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from lab import git
+from llama_assay.system.native import os_side
+from manual import PATCH
+from real_lab import BASE
+
+HERE = Path(__file__).parent
+FEATURES = os_side.cpu().features
+pytestmark = [
+    pytest.mark.real,
+    pytest.mark.skipif("avx2" not in FEATURES or "amx_int8" in FEATURES, reason="AVX2's kernels"),
+]
+BRIEF = ("-p", "0", "-n", "8", "--rounds", "6", "--min-ratio", "0.1")
+
+
+def test_a_fault_in_leftover_rows_is_named_and_can_be_seen_again(away):
+    away.assay("compare", HERE / "leftover-rows.patch", *BRIEF, code=1)
+    reason = away.row("decisions", decision="ROLLBACK_TO_BASELINE")["reason"]
+    assert "MUL_MAT (Qcur-0 in layer 0, q4_0, 576x3x1) is off by" in reason
+    assert '"name": "Qcur-0"' in away.shell(re.search(r"again: (\S+ \S+\.sh)", reason)[1])
+
+
+def test_a_loss_of_precision_needs_a_tolerance(away):
+    words = ("compare", HERE / "seven-bit-activations.patch", *BRIEF)
+    assert "it loses more precision than rounding does" in away.assay(*words, code=3)
+    row = away.row("comparisons", metric="throughput")
+    assert (row["output"], row["precision"]) == ("same", "approximate")
+    assert away.jobs_during(lambda: away.assay(*words, "--tolerance", "0.05")) == []
+
+
+def test_a_kernel_that_never_ran_is_checked_on_a_model_that_reaches_it(away):
+    said = away.assay("compare", HERE / "unreached-kernel.patch", *BRIEF, code=1)
+    assert "your change never ran: 0 of 1 hunk" in said
+    assert "q5_K" in away.row("decisions", decision="ROLLBACK_TO_BASELINE")["reason"]
+    hunk = away.row("reach", status="never ran", reached_by="a tiny Q5_K model")
+    away.shell(f"{hunk['command']} --rounds 1", code=1)
+    assert away.row("reach")["status"] == "ran"
+
+
+def test_faults_at_depth_and_with_several_sequences(away):
+    file = "ggml/src/ggml-cpu/ggml-cpu.c"
+    line = "        if (state->ith == 0 && cplan->abort_callback &&\n"
+    fault = (
+        'if (getenv("FAULT") && !state->ith && node->op == GGML_OP_FLASH_ATTN_EXT && '
+        "(*getenv(\"FAULT\") == 'd' ? node->src[1]->ne[1] > 2048 : node->ne[3] > 1)) "
+        "{ *(float *) node->data += 9; }"
+    )
+    patch = f"--- a/{file}\n+++ b/{file}\n@@ -3000,2 +3000,3 @@\n \n+{fault}\n {line}"
+    away.write("fault.patch", patch)
+
+    def arms(fault):
+        return {"stock": {"build": "stock"}, fault: {"build": "mine", "env": {"FAULT": fault}}}
+
+    common = {"model": "tiny-q8_0", "timed": False, "dispatch": False, "reach": False}
+    requests = {"requests": 2, "prompt": 8, "generate": 4, "concurrency": 2}
+    away.study(
+        sources=BASE["sources"],
+        models=BASE["models"]
+        | {"tiny": {"random": 0}, "tiny-q8_0": {"from": "tiny", "quantize": "Q8_0"}},
+        builds={"stock": {}, "mine": {"patches": ["fault.patch"]}},
+        experiments={
+            "deep": common | {"arms": arms("depth"), "matrix": {"generate": 2, "depth": 2100}},
+            "served": common
+            | {"arms": arms("sequences"), "driver": "server", "workloads": {"w": requests}}
+            | {"model": "smol-q4_0"},
+        },
+    )
+    away.run(code=1)
+    flawed = {
+        (row["arm"], row["phase"])
+        for row in away.table("outputs")
+        if row["precision"] != "identical" and row["operation"]
+    }
+    assert flawed == {("depth", "decode of 2 at depth 2100"), ("sequences", "several sequences")}
+
+
+def test_the_table_from_a_checkout(real, away):
+    real.run_study(builds={"stock": {}})
+    source = real.artifact("source", "llama") / "repository.git"
+    git(away.folder, "clone", source, ".")
+    git(away.folder, "apply", PATCH)
+    away.assay("compare", "-p", "32", "-n", "8", "-d", "0,64", "--rounds", "6")
+    assert git(away.folder, "status", "--short").split() == [
+        *("M", "ggml/src/ggml-cpu/llamafile/sgemm.cpp", "??", "compare.yaml")
+    ]
+    assert away.row("experiments")["turns"] == "steps"
+    rows = away.table("comparisons", metric="throughput")
+    assert [(row["test"], row["depth"], row["precision"]) for row in rows] == [
+        (test, depth, "identical") for depth in ("0", "64") for test in ("pp32", "tg8")
+    ]
+    for row in rows:
+        operations = away.table("operations", workload=row["workload"])
+        assert sum(float(each["share"]) for each in operations) == pytest.approx(1)
+        ours, theirs = (sum(float(o[side]) for o in operations) for side in ("ms", "baseline_ms"))
+        assert theirs / ours == pytest.approx(float(row["ratio"]), rel=1e-4)
+        assert {"between graphs", "RMS_NORM+MUL", "MUL_MAT"} <= {o["op"] for o in operations}
+
+    script = (sys.executable, "scripts/compare-llama-bench.py")
+    table = away.call(
+        *script, "-i", "results/exports/llama-bench.jsonl", "-b", "HEAD_______", "-c", "uncommitted"
+    )
+    assert re.findall(r"(?:pp|tg)\d+(?:@d\d+)?", table) == ["pp32", "pp32@d64", "tg8", "tg8@d64"]
+
+    (command,) = re.findall(r"```sh\n(.*?)```", (away.results / "summary.md").read_text(), re.S)
+    git(away.folder, "checkout", ".")
+    assert away.jobs_during(lambda: away.shell(command)) == []
+
+
+def test_a_profile(away):
+    assert "Operations: profile, decode" in away.assay("profile", "-p", "0", "-n", "8")
+    rows = away.table("operations")
+    assert (rows[0]["op"], rows[0]["baseline_ms"]) == ("MUL_MAT", "")
+    assert sum(float(row["share"]) for row in rows) == pytest.approx(1)

@@ -1,0 +1,96 @@
+"""Whether changed code ran, with the real compiler and gcov on the miniature engine."""
+
+import shutil
+
+import pytest
+
+from lab import SPEED, QuickLab, git
+
+RAN, MISSED, ABSENT, NO_CODE = "ran", "never ran", "not compiled here", "no code"
+ROW = ("kernels.c", "WORK(n + 2); }", "WORK(n + 4); }")
+UNUSED = ("kernels.c", "WORK(n + 3); }", "WORK(n + 5); }")
+SPEEDY = ("speed.c", "base = 100;", "base = 200;")
+ELSEWHERE = ("gpu.cu", "", "int kernel(void) { return 1; }\n")
+CHANGES = {
+    "hot": [ROW],
+    "cold": [UNUSED],
+    "both": [SPEEDY, UNUSED],
+    "branch": [
+        ("speed.c", "100;\n", "100;\n    if (base == BONUS - 1) {\n        base = 7;\n    }\n")
+    ],
+    "dead": [("speed.c", "100;\n", "100;\n    if (0) {\n        base = 7;\n    }\n")],
+    "assertion": [
+        ("speed.c", "100;\n", "101;\n    if (base == BONUS - 1) {\n        abort();\n    }\n"),
+        ("speed.c", "#include <tuning.h>", "#include <tuning.h>\n#include <stdlib.h>"),
+    ],
+    "switched off": [("speed.c", "base *= 2;", "base *= 3;")],
+    "another back end": [ELSEWHERE],
+    "two back ends": [SPEEDY, ELSEWHERE],
+    "comment": [("speed.c", "100;", "100; /* A hundred. */"), ("README.md", "", "Words.\n")],
+    "header": [("include/tuning.h", "BONUS 0", "BONUS 1")],
+}
+
+
+@pytest.fixture(scope="module")
+def ran(tmp_path_factory, engine):
+    lab = QuickLab(tmp_path_factory.mktemp("reach") / "my study")
+    clone = shutil.copytree(engine["git"], lab.folder.parent / "clone")
+    for name, edits in CHANGES.items():
+        for file, old, new in edits:
+            text = (clone / file).read_text() if old else ""
+            assert old in text
+            (clone / file).write_text(text.replace(old, new, 1))
+        git(clone, "add", ".")
+        lab.write(f"{name}.patch", git(clone, "diff", "--cached"))
+        git(clone, "reset", "--hard")
+    lab.engine = engine
+    study(lab, CHANGES, gate={"metric": "speed", "min_ratio": 0.5})
+    lab.run(code=3)
+    lab.hunks, lab.decisions = lab.table("reach"), lab.table("decisions")
+    return lab
+
+
+def study(lab, names, **more):
+    builds = {"stock": {}} | {name: {"patches": [f"{name}.patch"]} for name in names}
+    experiment = {"driver": "command", "command": ["{build}/engine"], "metrics": SPEED}
+    experiment |= {"arms": {name: {"build": name} for name in builds}, "rounds": 6, "reach": True}
+    lab.study(sources={"e": lab.engine}, builds=builds, experiments={"e": experiment | more})
+
+
+@pytest.mark.parametrize(
+    ("arm", "statuses", "kept"),
+    [
+        ("hot", [RAN], True),
+        ("cold", [MISSED], False),
+        ("both", [MISSED, RAN], False),
+        ("branch", [MISSED], False),
+        ("dead", [MISSED], False),
+        ("assertion", [RAN], True),
+        ("switched off", [ABSENT], False),
+        ("another back end", [ABSENT], False),
+        ("two back ends", [ABSENT, RAN], True),
+        ("comment", [NO_CODE, NO_CODE], True),
+        ("header", [RAN], True),
+    ],
+)
+def test_each_hunk_has_its_status(ran, arm, statuses, kept):
+    assert [row["status"] for row in ran.hunks if row["arm"] == arm] == statuses
+    (decision,) = (row["decision"] for row in ran.decisions if row["candidate"] == arm)
+    assert decision == ("KEEP_CANDIDATE" if kept else "UNDETERMINED")
+
+
+@pytest.mark.parametrize(
+    ("arm", "more", "code", "words"),
+    [
+        ("hot", {}, 0, "your change ran: 1 of 1 hunk"),
+        ("cold", {}, 3, "your change never ran: 0 of 1 hunk. Never ran: kernels.c:10"),
+        ("cold", {"allow_unreached": True}, 0, "(the study allows that)"),
+        ("both", {}, 0, "your change ran: 1 of 2 hunks"),
+        ("another back end", {}, 3, "your change was not compiled here"),
+        ("comment", {}, 0, "your change has no code to run"),
+    ],
+)
+def test_without_a_gate_only_a_change_that_never_ran_is_undetermined(ran, arm, more, code, words):
+    study(ran, [arm], **more)
+    assert words in ran.run(code=code)
+    assert words in ran.report()

@@ -1,0 +1,85 @@
+"""From steps to a round's times, and from rounds to intervals. tests/real has the hook itself."""
+
+import math
+import random
+import statistics
+
+import pytest
+from scipy.stats import ttest_1samp
+
+from llama_assay.verdicts import stopping
+from llama_assay.verdicts.segments import Step, quiet_times
+from llama_assay.verdicts.totals import ratio_of_totals
+from llama_assay.verdicts.verdict import verdict
+
+COSTS = {
+    "steady": lambda token, chance: 0.05,
+    "periodic": lambda token, chance: 0.4 * (token % 8 == 7),
+    "random": lambda token, chance: 0.8 * (chance.random() < 1 / 16),
+    "rare": lambda token, chance: 2.5 * (chance.random() < 1 / 50),
+}
+
+
+def arm(chance, cost=lambda token, chance: 0, busy=0.05):
+    """32 tokens of about a second. The longer one takes, the likelier a neighbour's turn is."""
+    segments = []
+    for token in range(32):
+        own = chance.gauss(1, 0.03) + cost(token, chance)
+        lost = chance.expovariate(1) * (chance.random() < busy * own)
+        segments.append([Step({"work": own + lost}, lost, lost)])
+    return segments
+
+
+def test_what_others_took_is_left_out_and_a_stall_of_its_own_is_not():
+    def steps(*times):
+        return [[Step({"work": seconds}, lost, lost)] for seconds, lost in times]
+
+    steady = steps(*[(1, 0)] * 4)
+    for other, expected, kept in (
+        (steps((1, 0), (9, 8), (1, 0), (1, 0)), 4, 0.75),
+        (steps((1, 0), (9, 0), (1, 0), (1, 0)), 12, 1),
+        (steps((1, 0), (10, 1), (1, 0), (1, 0)), 12, 1),
+        # Where hardly a step is quiet, nothing is forgiven.
+        (steps(*[(2, 1)] * 4), 8, 1),
+    ):
+        times, share = quiet_times([steady, other])
+        assert ([each["work"] for each in times], share) == (pytest.approx([4, expected]), kept)
+
+
+@pytest.mark.parametrize("cost", COSTS)
+def test_a_cost_lies_inside_the_interval_however_it_comes(cost):
+    chance, found = random.Random(1), []
+    for _ in range(60):
+        rounds = [quiet_times([arm(chance), arm(chance, COSTS[cost])])[0] for _ in range(16)]
+        theirs, ours = ([times[n]["work"] for times in rounds] for n in (0, 1))
+        found.append(ratio_of_totals(ours, theirs, 0.05))
+    assert sum(each.low <= 1.05 <= each.high for each in found) >= 53
+    assert statistics.fmean(each.median for each in found) == pytest.approx(1.05, abs=0.004)
+
+
+def test_against_a_steady_baseline_the_interval_is_students():
+    ours = [1.01, 0.99, 1.02, 1.0, 0.985, 1.005, 1.01]
+    found = ratio_of_totals(ours, [1] * 7, 0.05)
+    expected = ttest_1samp(ours, 1).confidence_interval()
+    assert (found.low, found.high) == pytest.approx(tuple(expected), abs=1e-4)
+    assert ratio_of_totals(ours, [1] * 7, 0.05, bias=0.01).low < found.low - 0.005
+    assert ratio_of_totals(ours[:5], [1] * 5, 0.05).low is None
+
+
+@pytest.mark.parametrize("rate", ["speed", None])
+def test_stopping_early_or_by_budget_holds_its_error_rate(rate):
+    """Up to 100 rounds, with no margin. 1,500 trials put 5% within 1.1 points."""
+    chance, missed = random.Random(2), 0
+    question = stopping.Question(run=0, slot="speed", arm=1, baseline=0)
+    for _ in range(1500):
+        data = [[math.exp(chance.gauss(0, 0.02)) for _ in range(100)] for _ in range(2)]
+        for rounds in (*(n for n in stopping.EARLY_STOPS if n < 100), 100):
+
+            def values(run, slot, arm, rounds=rounds, data=data):
+                return data[arm][:rounds]
+
+            samples = stopping.Samples(values, "budget", [0] * (rounds < 100), rate)
+            if samples.is_settled(0, [question], 0):
+                break
+        missed += verdict(samples.answer(question), 0, "higher") != "inconclusive"
+    assert 0.015 < missed / 1500 < 0.055
