@@ -21,7 +21,7 @@ from llama_assay.system.process import Command
 
 # Counters that threads share have to be atomic: gcov works out most counts from a few.
 _COUNTING = "--coverage -fprofile-update=atomic"
-# gcc would drop lines such as `size = 64;` before it counts them. Clang has no such option, or need.
+# gcc would drop lines such as `size = 64;` before it counts them. Clang needs no such option.
 _LEVELS = ("-O1 -fdisable-tree-early_optimizations", "-O1", "")
 _COUNT = re.compile(r"^ *(\d+|#####|=====)\*?: *(\d+):", re.M)
 
