@@ -106,7 +106,11 @@ def checked(folder, names, python):
     arms = {run: {} for run in RUNS}
     for name in names:
         arm = {"build": "mutants", "env": {"MUTANT": NUMBERS[name]}}
-        arms[CHANGES[name].get("run", "plain")][name] = arm
+        settings = CHANGES[name].get("run", "plain")
+        if python != sys.executable and "-d" in RUNS[settings].get("args", ()):
+            # Only at a depth does its check of logits differ from ours, which the store holds.
+            arm["env"]["AFRESH"] = 1
+        arms[settings][name] = arm
     more = {"reach": False} if python == sys.executable else {}
     experiments = {run: experiment(RUNS[run], arms[run], **more) for run in RUNS if arms[run]}
     return by_output(run(folder, {"mutants": mutated(folder)}, experiments, python))

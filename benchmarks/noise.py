@@ -82,14 +82,19 @@ def costs(tries=20):
     return found.groupby("arm", sort=False).agg(wanted).assign(tries=tries).reset_index()
 
 
-def false_verdicts(tries=100):
-    """With no margin to hide behind."""
-    experiment = {"arms": SAME, "workloads": DECODE, "rounds": 6, "margin": "0%"}
+def false_verdicts(tries=25):
+    """Four comparisons in each try, with no margin to hide behind."""
+    experiment = {
+        "arms": {name: {} for name in "abcde"},
+        "workloads": DECODE,
+        "rounds": 6,
+        "margin": "0%",
+    }
     found = bed.measure({f"try {n}": experiment for n in range(tries)})["comparisons"]
     missed = (found.low > 1) | (found.high < 1)
     verdicts = found.verdict.isin(["better", "worse"])
     return pd.DataFrame(
-        [{"tries": tries, "1 is outside": missed.sum(), "verdicts": verdicts.sum()}]
+        [{"comparisons": len(found), "1 is outside": missed.sum(), "verdicts": verdicts.sum()}]
     )
 
 

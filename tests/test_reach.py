@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from lab import SPEED, QuickLab, git
+from llama_assay.stages.reach import hunks
 
 RAN, MISSED, ABSENT, NO_CODE = "ran", "never ran", "not compiled here", "no code"
 ROW = ("kernels.c", "WORK(n + 2); }", "WORK(n + 4); }")
@@ -19,6 +20,17 @@ CHANGES = {
         ("speed.c", "100;\n", "100;\n    if (base == BONUS - 1) {\n        base = 7;\n    }\n")
     ],
     "dead": [("speed.c", "100;\n", "100;\n    if (0) {\n        base = 7;\n    }\n")],
+    "flag": [
+        (
+            "speed.c",
+            "100;\n",
+            "100;\n    int f = base == 7;\n    if (f ||\n base == 8) {\n return 1;\n    }\n",
+        )
+    ],
+    "one line": [("speed.c", "100;\n", "100;\n    if (base == 7) { return 1; }\n")],
+    "another CPU": [
+        ("speed.c", "100;\n", "100;\n    #ifdef OTHER_CPU\n    base = 7;\n    #endif\n")
+    ],
     "assertion": [
         ("speed.c", "100;\n", "101;\n    if (base == BONUS - 1) {\n        abort();\n    }\n"),
         ("speed.c", "#include <tuning.h>", "#include <tuning.h>\n#include <stdlib.h>"),
@@ -65,6 +77,9 @@ def study(lab, names, **more):
         ("both", [MISSED, RAN], False),
         ("branch", [MISSED], False),
         ("dead", [MISSED], False),
+        ("flag", [MISSED], False),
+        ("one line", [MISSED], False),
+        ("another CPU", [ABSENT], False),
         ("assertion", [RAN], True),
         ("switched off", [ABSENT], False),
         ("another back end", [ABSENT], False),
@@ -94,3 +109,17 @@ def test_without_a_gate_only_a_change_that_never_ran_is_undetermined(ran, arm, m
     study(ran, [arm], **more)
     assert words in ran.run(code=code)
     assert words in ran.report()
+
+
+def test_a_statement_that_was_taken_out_of_a_block_counts_with_that_block():
+    code = hunks.code_lines("void f() {\n    if (rare) {\n        a();\n    }\n    c();\n}\n")
+    hunk = hunks.Hunk("f.c", "f", 1, 6, (), {4: "        b();\n"})
+    for count, expected in ((0, MISSED), (2, RAN)):
+        assert hunks.status(hunk, code, {2: 9, 3: count, 5: 9}, lambda: range(7))[0] == expected
+
+
+def test_a_macro_is_found_through_those_that_use_it():
+    code = hunks.code_lines(
+        "#define A 4\n#define B(x) \\\n  (x * A)\n#define C B(2)\n#define D 1\n"
+    )
+    assert hunks.aliases("A", code) == {"A", "B", "C"}

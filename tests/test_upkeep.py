@@ -137,7 +137,9 @@ def test_studies_that_share_a_store_build_once_and_gc_knows_them_all(tmp_path, e
 
     (tmp_path / "store").rename(tmp_path / "moved")
     assert "is gone" in x.run(code=2)
-    assert "Nothing to be done" in x.run_with_snakemake("--verbose", "--store", str(tmp_path / "moved"))
+    assert "Nothing to be done" in x.run_with_snakemake(
+        "--verbose", "--store", str(tmp_path / "moved")
+    )
 
 
 def test_tables_are_written_again_when_another_folder_has_changed_the_store(tmp_path):

@@ -102,7 +102,7 @@ def test_the_table_from_a_checkout(real, away):
         assert theirs / ours == pytest.approx(float(row["ratio"]), rel=1e-4)
         assert {"between graphs", "RMS_NORM+MUL", "MUL_MAT"} <= {o["op"] for o in operations}
 
-    script = (sys.executable, "scripts/compare-llama-bench.py")
+    script = (sys.executable, "scripts/compare-llama-bench.py", "-t", "llama-bench")
     table = away.call(
         *script, "-i", "results/exports/llama-bench.jsonl", "-b", "HEAD_______", "-c", "uncommitted"
     )

@@ -19,7 +19,7 @@ _LAST_BIT = 2**-23
 # operations, a rounding can tip the quantization of a later one's input.
 _ROUNDING_IN_HALVES = 2e-5
 _IN_HALVES = re.compile(r"(FLASH_ATTN\w*|MUL_MAT\w*) b?f16$")
-# One row may be off by so many times the usual. Where values are quantized, another rounding may
+# A few rows may be off by so many times the usual. Where values are quantized, another rounding may
 # also tip one of them now and then, which costs its row up to _TIPPED.
 _UNLUCKY, _TIPPED = 100, 3e-4
 _QUANTIZING = re.compile(r"MUL_MAT.* (?!f32)|\+.*MUL_MAT|SET_ROWS|CPY|FLASH_ATTN.* (?!f16|f32)")

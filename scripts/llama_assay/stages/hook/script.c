@@ -8,6 +8,7 @@
  *   depth TOKENS                       empty the context, and load the baseline's for so many tokens
  *   batch TIMES OUTPUTS TOKENS...      the tokens of each sequence, with logits for the last few
  *   drop SEQUENCE
+ *   reload                             save the context, and load it again
  *
  * The script runs twice: with nothing between the operations, to compare logits, and then paired.
  */
@@ -199,6 +200,13 @@ static void run_line(char *line) {
                             numbers[0] ? numbers[0] : settings.n_threads_batch);
     } else if (!strcmp(word, "depth")) {
         set_depth(numbers[0]);
+    } else if (!strcmp(word, "reload")) {
+        size_t bytes = llama_state_seq_get_size(context, 0);
+        uint8_t *data = allocate(bytes);
+        llama_state_seq_get_data(context, data, bytes, 0);
+        llama_memory_clear(llama_get_memory(context), true);
+        if (!llama_state_seq_set_data(context, data, bytes, 0)) give_up("it cannot load its own state");
+        free(data);
     } else if (!strcmp(word, "drop")) {
         llama_memory_seq_rm(llama_get_memory(context), numbers[0], -1, -1);
         lengths[numbers[0]] = 0;

@@ -10,6 +10,7 @@ from llama_assay.stages.measure import OperationRow
 from llama_assay.stages.measure.samples import RunResult
 from llama_assay.stages.measure.steps import BETWEEN_GRAPHS
 from llama_assay.stages.measure.timings import Timings
+from llama_assay.stages.output import WRONG
 from llama_assay.verdicts.totals import ratio_of_totals
 from llama_assay.verdicts.verdict import corrected, verdict
 
@@ -49,7 +50,9 @@ def add_operations(found: ExperimentFindings, timings: Timings) -> None:
         launches = (view.arms[arm].launch, view.arms[baseline].launch)
         bias = timings.measurement.bias(view.setup.runs[metric.run], *launches, of_whole=False)
         rows = _compared(row, *_matched(ours, theirs), (view.margin, rate, bias, len(cells)))
-        found.tables.add(*sorted(rows, key=_weight, reverse=True))
+        wrong = timings.outputs.of_pair(arm, baseline) == WRONG
+        for each in sorted(rows, key=_weight, reverse=True):
+            found.tables.add(replace(each, verdict="inconclusive") if wrong else each)
     rows_of = found.tables.of(OperationRow, view.name)
     for name in dict.fromkeys(row.arm for row in rows_of):
         found.remark(f"Time of {name}: {_in_brief([row for row in rows_of if row.arm == name])}.")

@@ -64,6 +64,8 @@ class ShapesCheck(Record):
     sections: tuple[Batches, ...]
     fallback: str = ""
     """Why the operations were not compared one by one."""
+    by_its_own_doing: bool = False
+    """Whether the baseline's could have been."""
 
 
 class HasShapesChecks(Part):

@@ -31,6 +31,7 @@ from llama_assay.stages.probe.run import read_probe
 from llama_assay.stages.stored import Stored
 from llama_assay.store.keys import Ref, find
 from llama_assay.verdicts.evidence import OUTPUT, Check
+from llama_assay.verdicts.gate import Outcome
 from llama_assay.verdicts.precision import loosest
 
 _USUAL_TOKENS = 64
@@ -48,7 +49,11 @@ def add_experiment(found: ExperimentFindings) -> None:
             found.remark(f"Output of {arm.name}: {_in_brief(rows, number in outputs.fallbacks)}.")
         if why := outputs.fallbacks.get(number):
             text = f"only its logits were checked, and a small loss can hide there: {why}"
-            found.checks[number].append(Check(OUTPUT, "pass", text, word))
+            part = arm.part(ByLogits)
+            doubt = number in outputs.hidden and part and part.other_build and not part.granted
+            text += ". To accept that, grant a tolerance" if doubt else ""
+            outcome: Outcome = "undetermined" if doubt else "pass"
+            found.checks[number].append(Check(OUTPUT, outcome, text, word, only_to_keep=True))
             found.warn(f"arm {arm.name}: {text}")
         if times := outputs.times_wrong(number):
             text = f"its output was wrong in {times} of its checks under other labels"
@@ -101,6 +106,8 @@ class Outputs:
         self.illegal: set[int] = set()
         self.fallbacks: dict[int, str] = {}
         """Why an arm's operations were not compared one by one."""
+        self.hidden: set[int] = set()
+        """The arms that are themselves the cause of that."""
         self.rows = [self._rows(n, part) if part else [] for n, part in enumerate(self._parts)]
 
     def of_arm(self, arm: int) -> str:
@@ -189,6 +196,7 @@ class Outputs:
             check, again = ShapesCheck.read(file), file.with_name(AGAIN)
             if check.fallback:
                 self.fallbacks[arm] = check.fallback
+                self.hidden |= {arm} if check.by_its_own_doing else set()
             command = shlex.join(["sh", str(again)]) if again.exists() else ""
             for batches in check.sections:
                 yield replace(self._of_batches(arm, part, batches), command=command)

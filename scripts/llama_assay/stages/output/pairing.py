@@ -48,6 +48,7 @@ class Events:
     differences: list[Difference] = field(default_factory=list)
     scores: dict[int, dict[str, float]] = field(default_factory=dict)
     blind: str = ""
+    arm_alone_is_blind: bool = False
     recut: bool = False
     """Whether the two cut a batch into other pieces, which alone changes the last bits."""
     line: int = 0
@@ -90,7 +91,9 @@ def run_pair(
 def _hooked(command: Command, hook: Path, side: str, pair: Path) -> Command:
     # Two processes share the cores, so an idle thread has to sleep.
     env = {"OMP_WAIT_POLICY": "passive", "LLAMA_ASSAY_SIDE": side, "LLAMA_ASSAY_PAIR": str(pair)}
-    return replace(preloaded(command, [hook], env), timeout=4 * (command.timeout or 600))
+    # The baseline waits for an arm that hangs, and must not be the first to be given up.
+    timeout = (5 if side == "baseline" else 4) * (command.timeout or 600)
+    return replace(preloaded(command, [hook], env), timeout=timeout)
 
 
 def _write_again(commands: Sequence[Command], folder: Path, context: Context) -> None:
@@ -134,6 +137,7 @@ def _read(pair: Path, theirs: Finished, ours: Finished) -> Events:
         raise Unshared
     if "line" not in said and "refused" in said:
         raise NotAttached(f"the hook cannot serve, since {said['refused']}")
+    found.arm_alone_is_blind = "blind" in own and not found.blind
     found.blind = found.blind or own.get("blind", "")
     found.recut, found.line = "recut" in own, own.get("line", 0)
     if "done" in own:

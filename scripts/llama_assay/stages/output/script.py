@@ -25,7 +25,7 @@ def script(shapes: Sequence[Shape], *, shared: bool) -> list[ScriptLine]:
     """With `shared`, a depth is loaded from the baseline. Without, each side computes its own."""
     single = sorted({s for s in shapes if s.sequences == 1}, key=lambda s: (s.tokens, s.depth))
     lines = [ScriptLine(SMALL, f"context {max(shape.tokens for shape in shapes) + _ROOM} 1 -1")]
-    lines += [_batch(SMALL, size, outputs=min(size, 16)) for size in (3, 2, 5, 7, 35)]
+    lines += [_batch(SMALL, size, outputs=min(size, 16)) for size in (3, 2, 5, 7, 67)]
     lines.append(_batch(SMALL, 1, times=2))
     for threads, sizes in ((1, (1,)), (3, (7,)), (5, (1, 3))):
         lines.append(ScriptLine(THREADS, f"threads {threads}"))
@@ -59,6 +59,7 @@ def _timed(shape: Shape, *, shared: bool) -> Iterator[ScriptLine]:
         yield ScriptLine(section, f"depth {tokens * shared}")
         if tokens and not shared:
             yield _batch(section, tokens)
+            yield ScriptLine(section, "reload", "a saved context")
 
     yield from depth(shape.depth)
     if shape.prompt:

@@ -35,32 +35,35 @@ def check_shapes(
     starts = (runner.start(recipe.launch, run, "time") for run in runs)
     shapes = [shape for start in starts for shape in runner.driver.shapes(start)]
     try:
-        sections, fallback = _under_the_hook(recipe, runner, runs[0], shapes, folder)
+        check = _under_the_hook(recipe, runner, runs[0], shapes, folder)
     except NotAttached as reason:
         (folder / AGAIN).unlink(missing_ok=True)
-        sections, fallback = list(_by_logits(recipe, runner, runs[0], shapes)), str(reason)
-    named = (each.model_copy(update={"name": prefix + each.name}) for each in sections)
-    ShapesCheck(sections=tuple(named), fallback=fallback).write(folder / SHAPES)
+        sections = tuple(_by_logits(recipe, runner, runs[0], shapes))
+        check = ShapesCheck(sections=sections, fallback=str(reason))
+    named = (each.model_copy(update={"name": prefix + each.name}) for each in check.sections)
+    check.model_copy(update={"sections": tuple(named)}).write(folder / SHAPES)
 
 
 def _under_the_hook(
     recipe: ShapesRecipe, runner: Runner, run: Run, shapes: list[Shape], folder: Path
-) -> tuple[list[Batches], str]:
+) -> ShapesCheck:
     hooks = [library(hook, runner.context) for hook in recipe.hooks]
     starts = [runner.start(launch, run, "time") for launch in (recipe.baseline, recipe.launch)]
 
-    def attempt(*, shared: bool) -> tuple[list[Batches], str]:
+    def attempt(*, shared: bool) -> ShapesCheck:
         events = run_pair(starts, hooks, lines := script(shapes, shared=shared), folder)
         if events.failure:
             problem = f"with {lines[events.line].what or 'a new context'}, {events.failure}"
             runner.crashed(Finished("", "", 0, None, events.failure), starts[1], problem)
-        sections = list(_sections(lines, events))
+        sections = tuple(_sections(lines, events))
         deep = {line.section for line in lines if re.fullmatch("depth [1-9].*", line.text)}
         off = {each.name for each in sections if each.precision in ("approximate", "wrong")}
         if off and off <= deep:
             # The arm may only keep its cache in another form, and so misread the baseline's.
             raise Unshared
-        return sections, events.blind
+        return ShapesCheck(
+            sections=sections, fallback=events.blind, by_its_own_doing=events.arm_alone_is_blind
+        )
 
     try:
         return attempt(shared=True)

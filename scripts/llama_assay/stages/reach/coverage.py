@@ -23,7 +23,9 @@ from llama_assay.system.process import Command
 _COUNTING = "--coverage -fprofile-update=atomic"
 # gcc would drop lines such as `size = 64;` before it counts them. Clang needs no such option.
 _LEVELS = ("-O1 -fdisable-tree-early_optimizations", "-O1", "")
-_COUNT = re.compile(r"^ *(\d+|#####|=====)\*?: *(\d+):", re.M)
+_COUNT = re.compile(r"^ *(\d+|#####|=====)(\*?): *(\d+):(.*)", re.M)
+# A star marks a line of which a part never ran. In these lines, that part can only be the body.
+_PLAIN_IF = re.compile(r"\s*if ?\((?!.*(&&|\|\||\?|\belse\b)).*;[ }]*$")
 
 
 class NoCoverage(Exception):
@@ -88,8 +90,9 @@ class CountingBuild:
             said = self._ask(*self._gcov, "--stdout", str(path))
             for section in re.split(r"^ *-: *0:Source:", said, flags=re.M)[1:]:
                 if file := self._in_source(section.partition("\n")[0]):
-                    for count, line in _COUNT.findall(section):
-                        found[file][int(line)] += int(count) if count.isdecimal() else 0
+                    for count, star, line, text in _COUNT.findall(section):
+                        ran = count.isdecimal() and not (star and _PLAIN_IF.match(text))
+                        found[file][int(line)] += int(count) if ran else 0
         return found
 
     def survivors(self, file: str) -> set[int]:

@@ -22,6 +22,7 @@ _ASIDE = re.compile(
 )
 _CONDITION = re.compile(r"\s*(\} )?(else )?(if|switch|case|default|else)\b[^;]*$")
 _ACTION = re.compile(r"\s+(?!\w*(UNUSED|static_assert))[\w.>*\[\]-]+( ?[-+*/|&]?= |\()")
+_DECLARATION = re.compile(r"\s*(?!return|else|delete|throw)[\w:<>]+( [\w:<>]+)*[ *&]+\w+ ?[=;\[]")
 _CONDITIONAL = re.compile(r"\s*#\s*(if|ifdef|ifndef|elif|else|endif)\b")
 _DECLARED = re.compile(
     r"#\s*define\s+(\w+)|_TABLE_BEGIN\(\w+, (\w+)|^\w[^(=]*?(\w+)(?:\[.*\])*\s*="
@@ -98,7 +99,8 @@ def status(
     """
     changed = changed_code(hunk, code)
     if not any(line in counts for line in changed):
-        changed = [line for line in changed if _is_compiled(line, code, survivors())]
+        own = [line for line in changed if not _CONDITIONAL.match(code[line])] or changed
+        changed = [line for line in own if _is_compiled(line, code, survivors())]
         if not changed:
             return NOT_COMPILED, []
     statements = [_statement(line, code) for line in changed]
@@ -109,6 +111,13 @@ def status(
     ran |= {s[0]: False for s in weighed if s[0] not in ran and _is_dead(s, code, counts)}
     # A condition that was tested and never held has not run the code behind it.
     telling = [done for line, done in ran.items() if not _CONDITION.match(code[line])]
+    if not all(telling):
+        # Nor has a variable that was only set for it.
+        telling = [
+            done and not _DECLARATION.match(code[n])
+            for n, done in ran.items()
+            if not _CONDITION.match(code[n])
+        ]
     if ran:
         return RAN if any(telling or ran.values()) else NEVER_RAN, [n for n in ran if not ran[n]]
     for line in changed:
@@ -149,24 +158,33 @@ def _statement(line: int, code: Sequence[str]) -> range:
         text = code[number].strip()
         return bool(text) and not text.endswith((";", "{", "}", ":")) and not text.startswith("#")
 
-    first = last = line
-    while goes_on(first - 1) and not _CONDITION.match(code[first - 1]):
+    def is_condition(first: int, last: int) -> bool:
+        text = "".join(code[first : last + 1])
+        return bool(_CONDITION.match(text)) and text.count("(") == text.count(")")
+
+    first = line
+    while goes_on(first - 1):
         first -= 1
-    while last + 1 < len(code) and goes_on(last) and not _CONDITION.match(code[last]):
-        last += 1
+    for last in range(first, len(code)):
+        if last < line and is_condition(first, last):
+            first = last + 1
+        elif last >= line and (is_condition(first, last) or not goes_on(last)):
+            break
     return range(first, last + 1)
 
 
 def _nearest(line: int, code: Sequence[str], counts: Counts) -> int | None:
-    """The next line with instructions in the same function, or else the one before."""
+    """The next line with instructions in the same block, or else the one before."""
     if not code[line].startswith((" ", "\t")) and not code[line].endswith("{"):
         return None
-    for others in (range(line + 1, len(code)), range(line - 1, 0, -1)):
+    # What was taken out before a closing brace was in the block that it closes.
+    onward = range(0) if code[line].lstrip().startswith("}") else range(line + 1, len(code))
+    for others, end in ((onward, r"\s*\}"), (range(line - 1, 0, -1), r"\}")):
         for other in others:
+            if re.match(end, code[other]):
+                break
             if other in counts:
                 return other
-            if code[other].startswith("}"):
-                break
     return None
 
 
@@ -181,3 +199,13 @@ def _is_compiled(line: int, code: Sequence[str], survivors: Collection[int]) -> 
                 return True
             other += step
     return False
+
+
+def aliases(name: str, code: Sequence[str]) -> set[str]:
+    """A name, and the macros that stand for it through any number of others."""
+    macros = re.findall(r"#\s*define\s+(\w+)((?:.*\\\n)*.*)", "\n".join(code))
+    found, more = set[str](), {name}
+    while more:
+        found |= more
+        more = {macro for macro, body in macros if found & set(re.findall(r"\w+", body))} - found
+    return found

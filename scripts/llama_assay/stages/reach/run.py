@@ -108,17 +108,19 @@ class _Search:
         for hunk in wanted:
             code, survivors = self._code(hunk.file), functools.partial(self._survivors, hunk.file)
             status = hunks.status(hunk, code, counts[hunk.file], survivors)
-            found[hunk] = status or (self._of_uses(hunks.declared_name(hunk, code), counts), [])
+            name = None if status else hunks.declared_name(hunk, code)
+            names = hunks.aliases(name, code) if name else set()
+            found[hunk] = status or (self._of_uses(names, counts), [])
         return found
 
-    def _of_uses(self, name: str | None, counts: Mapping[str, Counts]) -> str:
+    def _of_uses(self, names: set[str], counts: Mapping[str, Counts]) -> str:
         """A macro, a constant or a table has run where a line that names it has."""
-        named = re.compile(rf"\b{name}\b")
+        named = re.compile(rf"\b({'|'.join(names)})\b")
         uses = [
             count
             for file, lines in counts.items()
             for line, count in lines.items()
-            if name and named.search("".join(self._code(file)[line : line + 1]))
+            if names and named.search("".join(self._code(file)[line : line + 1]))
         ]
         return NO_CODE if not uses else RAN if any(uses) else NEVER_RAN
 
