@@ -117,14 +117,16 @@ def checked(folder, names, python):
 
 
 def compiler(folder):
-    clang = {"cmake": {"CMAKE_C_COMPILER": "clang", "CMAKE_CXX_COMPILER": "clang++"}}
+    quick = str(bed.ROOT / "config" / "studies" / "quick-build.cmake")
+    options = {"CMAKE_CXX_FLAGS_RELEASE": "-O0 -DNDEBUG", "CMAKE_PROJECT_ggml_INCLUDE": quick}
+    clang = {"compiler": "clang", "cmake": options}
     arms = {name: {f"clang, {name}": {"build": "clang"}} for name in ("plain", "no-flash", "q8_0")}
     experiments = {name: experiment(RUNS[name], arm) for name, arm in arms.items()}
     return by_output(run(folder, {"clang": clang}, experiments))
 
 
 def upstream(folder, names):
-    tests = {"cmake": {"LLAMA_BUILD_TESTS": "ON"}, "targets": ["test-backend-ops"]}
+    tests = {"targets": ["test-backend-ops"]}
     tables = run(folder, {"tests": mutated(folder) | tests}, {})
     program = bed.artifact(tables, "build", "tests", folder) / "bin" / "test-backend-ops"
 

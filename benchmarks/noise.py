@@ -118,21 +118,27 @@ def layout(seconds=150):
     return tables["comparisons"][SHOWN]
 
 
-def bias(seconds=60):
-    """Turns by steps against whole processes without the hook, on pairs that really differ."""
+def bias(blocks=20):
+    """Turns by steps against whole processes without the hook, on pairs that really differ.
+
+    The two take turns in short blocks, since a real effect drifts with the machine.
+    """
     pairs = {
         "repack off": {"args": ["--repack", "0"]},
         "Q8_0": {"model": "smol-q8_0"},
         "flash attention off": {"args": ["-fa", "off"]},
     }
-    experiment = {"arms": {"a": {}} | pairs, "workloads": DECODE}
-    # A fixed number of rounds, or so large a difference would be settled at once.
-    rounds = {"lockstep": seconds // 2, "process": 3 * seconds}
-    tables = bed.measure({m: experiment | {"mode": m, "rounds": n} for m, n in rounds.items()})
-    samples = tables["samples"].assign(time=lambda rows: 1 / rows.value)
-    times = samples.pivot_table("time", ["experiment", "round"], "arm").groupby("experiment")
-    print("the ratios of total times", times.sum().rdiv(times.sum().a, axis=0), sep="\n")
-    return tables["comparisons"][[*SHOWN, "baseline_value"]]
+    experiment = {"arms": {"a": {}} | pairs, "workloads": DECODE, "warmup": 0}
+    modes = {m: experiment | {"mode": m, "rounds": n} for m, n in (("lockstep", 4), ("process", 8))}
+    samples = pd.concat(bed.measure(modes)["samples"].assign(block=n) for n in range(blocks))
+    times = samples.assign(time=1 / samples.value).pivot_table(
+        "time", ["experiment", "block"], "arm"
+    )
+    ratios = times.rdiv(times.a, axis=0).assign(a=1 / times.a).rename(columns={"a": "tokens/s"})
+    steps, whole = ratios.loc["lockstep"], ratios.loc["process"]
+    apart = steps / whole
+    found = {"steps": steps.mean(), "processes": whole.mean(), "steps / processes": apart.mean()}
+    return pd.DataFrame(found | {"standard error": apart.sem()}).reset_index()
 
 
 def advice(tries=6):
