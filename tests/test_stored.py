@@ -63,10 +63,12 @@ def test_only_new_stages_would_run_and_the_tables_say_what_they_said(copy):
     assert {job.ref for job in planned.jobs if Results().has(job.ref)} == earlier
     assert set(register.entries(Results())[0].current) == earlier
     # Until the stronger checks have run, nothing is kept on the word of the old ones.
-    assert publish(analyse(planned, Results())).exit_code == 3
+    publish(analyse(planned, Results()))
+    assert copy.row("decisions")["decision"] == "UNDETERMINED"
+    assert {row["stage"] for row in copy.table("failures")} == {"hook", "layout", "reach", "shapes"}
     rechecked = ("reason", "note", "mode_reason", "output", "decision")
     for table in (path.stem for path in STORED.results.glob("tables/*.tsv")):
-        if table in ("outputs", "warnings"):
+        if table in ("outputs", "warnings", "failures"):
             continue
         for now, then in zip(copy.table(table), STORED.table(table), strict=True):
             kept = {k: v for k, v in then.items() if k not in rechecked}
