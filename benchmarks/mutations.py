@@ -43,8 +43,15 @@ __attribute__((constructor)) static void read_mutant(void) {
     mutant_number = getenv("MUTANT") ? atoi(getenv("MUTANT")) : 0;
 }
 """
-# The types of our models. All of its products would take minutes for each fault.
-FILTERS = {"MUL_MAT": "type_a=(q4_0|q5_0|q8_0|f16),type_b=f32", "FLASH_ATTN_EXT": "hsk=64,"}
+# The small cases, in the types of our models. All cases would take minutes for each fault.
+FILTERS = {
+    "MUL_MAT": "type_a=(q4_0|q5_0|q8_0|f16),type_b=f32,m=16,.*k=256",
+    "FLASH_ATTN_EXT": r"hsk=64,hsv=64,nh=4,nr23=\[1,1\].*max_bias=0.0.*type_K=(f16|q8_0)",
+    "ROPE": r"type=f32,ne_a=\[(128,32|64,8),2,1\]",
+    "SOFT_MAX": r"ne=\[1[56],",
+    "RMS_NORM.*": r"\[64,",
+    "SET_ROWS": "f16",
+}
 
 
 def patch(repository):
@@ -91,14 +98,13 @@ def by_output(tables):
     rows = tables["outputs"].reindex(
         columns=["arm", "output", "precision", "operation", "error", "kl_divergence"]
     )
-    rows["finding"] = rows.output.mask(
-        (rows.output == "same") & (rows.precision == "approximate"), "approximate"
-    )
+    lossy = (rows.output == "same") & (rows.precision == "approximate")
+    rows["finding"] = rows.output.mask(lossy, "approximate")
     rows["rank"] = rows.finding.map({"wrong": 0, "approximate": 1, "unchecked": 2, "same": 3})
     rows["most_kl"] = rows.groupby("arm").kl_divergence.transform("max")
     worst = rows.sort_values(["rank", "error"], ascending=[True, False]).groupby("arm").head(1)
     found = worst.set_index("arm")[["finding", "error", "most_kl", "operation"]]
-    found.operation = found.operation.fillna("").str[:56]
+    found.operation = found.operation.map(lambda text: str(text)[:56], na_action="ignore")
     return found.assign(passes=found.finding == "same")
 
 

@@ -1,5 +1,6 @@
 """Time that is not an arm's must not become a sample, and time that is must not get lost."""
 
+import sys
 import time
 
 import pytest
@@ -43,18 +44,24 @@ def test_a_closed_laptop_is_a_pause(monkeypatch):
 
 
 def test_turns_by_time_do_not_let_an_arm_sleep_while_it_is_stopped():
-    script = (
-        'echo "llama-bench: benchmark 1/1: generation run 1/1" >&2; '
-        "for n in 1 2 3 4; do sleep 0.05; done; echo {}"
-    )
-    arms = [lockstep.Participant(Command(("/bin/sh", "-c", script), {"PATH": "/bin"}), 1)] * 3
-    # A lower bound, which no load on the machine can break. The first sleep begins before the line.
-    assert all(seconds >= 0.14 for _, seconds in lockstep.run(arms))
+    script = """if True:
+        import sys, time
+        print("llama-bench: benchmark 1/1: generation run 1/1", file=sys.stderr, flush=True)
+        for _ in range(10):
+            time.sleep(0.05)
+            until = time.process_time() + 0.002
+            while time.process_time() < until:
+                pass
+        print("{}", flush=True)
+    """
+    arms = [lockstep.Participant(Command((sys.executable, "-S", "-c", script), {}), 1)] * 3
+    # Otherwise each would be charged about half. Load on the machine only adds to a lower bound.
+    assert max(seconds for _, seconds in lockstep.run(arms)) >= 0.36
 
 
 def test_a_settled_workload_takes_no_more_rounds_and_a_budget_goes_past_thirty(lab):
-    script = 'f="$D/$ARM{prompt}"; echo >> "$f"; n=$(wc -l < "$f"); '
-    script += "[ $ARM{prompt} = b2 ] && [ $n -le 30 ] && SPEED=$((55 + n % 4 / 2 * 90)); "
+    script = 'f="$D/$ARM-{prompt}"; echo >> "$f"; n=$(wc -l < "$f"); '
+    script += "[ $ARM-{prompt} = b-2 ] && [ $n -le 30 ] && SPEED=$((55 + n % 4 / 2 * 90)); "
     arms = {"a": {"env": {"ARM": "a"}}, "b": {"env": {"ARM": "b"}}}
     more = {"workloads": {"plain": {"prompt": 1}, "noisy": {"prompt": 2}}, "rounds": "auto"}
     more |= {"env": {"D": str(lab.folder), "SPEED": 100}, "budget": "1h"}

@@ -141,13 +141,25 @@ class Child:
 
     def pause(self) -> None:
         """Stop it, and wait until all its threads have stopped."""
-        if self.alive:
+        patience = 0.05
+        while self.alive:
             self._signal(signal.SIGSTOP)
-            self.await_stop()
+            # It stops at once; how long we take to hear of that is our delay, not its work.
+            self._stop_clock()
+            deadline = time.monotonic() + patience
+            while time.monotonic() < deadline:
+                if self._reap(os.WUNTRACED | os.WNOHANG):
+                    self._collect(0)
+                    return
+                time.sleep(0.00005)
+            # A shell cannot stop while it waits in vfork for a child that has been stopped.
+            self._signal(signal.SIGCONT)
+            time.sleep(0.001)
+            patience *= 2
 
     def await_stop(self) -> None:
+        """For a program that stops itself."""
         if self.alive:
-            # It stops at once; how long we take to hear of that is our delay, not its work.
             self._stop_clock()
             self._reap(os.WUNTRACED)
             self._collect(0)
@@ -181,12 +193,13 @@ class Child:
         return bool(ready)
 
     def _reap(self, options: int) -> bool:
+        """Whether it has ended, or has stopped where the options ask about that."""
         pid, status, usage = os.wait4(self.pid, options)
         if pid and not os.WIFSTOPPED(status):
             self._stop_clock()
             self._status = self._process.returncode = os.waitstatus_to_exitcode(status)
             self._peak = usage.ru_maxrss
-        return not self.alive
+        return bool(pid)
 
     def _stop_clock(self) -> None:
         self._spent, self._running_since = self.seconds, None
