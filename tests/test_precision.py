@@ -2,6 +2,8 @@
 
 import pytest
 
+from llama_assay.stages.output.pairing import _read
+from llama_assay.system.process import Finished
 from llama_assay.verdicts.precision import Difference, loosest, precision
 
 
@@ -47,3 +49,10 @@ def test_what_is_not_known_hides_no_loss_and_claims_no_match():
     assert loosest(["identical", "rounding"]) == "rounding"
     assert loosest(["identical", ""]) == loosest([]) == ""
     assert loosest(["", "approximate"]) == "approximate"
+
+
+def test_a_run_in_which_no_operation_was_seen_is_not_identical(tmp_path):
+    for side in ("baseline", "arm"):
+        (tmp_path / f"{side}.jsonl").write_text('{"line": 0}\n{"done": true}\n')
+    ended = Finished("", "", 1, None, None)
+    assert "saw no operation" in _read(tmp_path, ended, ended).blind

@@ -141,6 +141,8 @@ def _read(pair: Path, theirs: Finished, ours: Finished) -> Events:
     found.blind = found.blind or own.get("blind", "")
     found.recut, found.line = "recut" in own, own.get("line", 0)
     if "done" in own:
+        if not (found.differences or found.blind):
+            found.blind = "the hook saw no operation, as when they run on a GPU"
         return found
     for who, each in (("the baseline", theirs), ("the arm", ours)):
         if crashes.is_from_outside(each):
