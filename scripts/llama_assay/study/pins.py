@@ -1,5 +1,6 @@
 """Looking up the hash behind a branch or a tag. A study with full hashes never needs this."""
 
+import os
 import re
 from pathlib import Path
 
@@ -44,8 +45,10 @@ def git_commit(repositories: list[str], name: str) -> str | None:
 def hub_revision(repository: str, name: str | None) -> str | None:
     from huggingface_hub import HfApi
 
+    # The library reads HF_ENDPOINT only when it is first imported.
+    hub = HfApi(endpoint=os.environ.get("HF_ENDPOINT"))
     try:
-        return HfApi().model_info(repository, revision=name, timeout=_TIMEOUT_SECONDS).sha
+        return hub.model_info(repository, revision=name, timeout=_TIMEOUT_SECONDS).sha
     except Exception:
         # The library raises its HTTP client's errors, and changes clients between releases.
         return None
