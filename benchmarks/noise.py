@@ -118,7 +118,7 @@ def layout(seconds=150):
     return tables["comparisons"][SHOWN]
 
 
-def bias(blocks=20):
+def bias(blocks=8):
     """Turns by steps against whole processes without the hook, on pairs that really differ.
 
     The two take turns in short blocks, since a real effect drifts with the machine.
@@ -129,7 +129,9 @@ def bias(blocks=20):
         "flash attention off": {"args": ["-fa", "off"]},
     }
     experiment = {"arms": {"a": {}} | pairs, "workloads": DECODE, "warmup": 0}
-    modes = {m: experiment | {"mode": m, "rounds": n} for m, n in (("lockstep", 4), ("process", 8))}
+    modes = {
+        m: experiment | {"mode": m, "rounds": n} for m, n in (("lockstep", 8), ("process", 24))
+    }
     samples = pd.concat(bed.measure(modes)["samples"].assign(block=n) for n in range(blocks))
     times = samples.assign(time=1 / samples.value).pivot_table(
         "time", ["experiment", "block"], "arm"
@@ -142,13 +144,12 @@ def bias(blocks=20):
 
 
 def advice(tries=6):
-    """The rounds that 8 rounds say will settle a tie, and the rounds that it then takes."""
-    experiment = {"arms": SAME, "workloads": DECODE, "margin": "1.2%"}
-    first = bed.measure({f"try {n}": experiment | {"rounds": 8} for n in range(tries)})
-    then = bed.measure({f"try {n}": experiment | {"budget": 60} for n in range(tries)})
-    return pd.DataFrame(
-        {"advised": first["comparisons"].rounds_needed, "taken": then["comparisons"].rounds}
-    )
+    """The rounds that 6 rounds say will settle a tie, and what a set of so many then says."""
+    experiment = {"arms": SAME, "workloads": DECODE, "margin": "0.8%"}
+    first = bed.measure({f"try {n}": experiment | {"rounds": 6} for n in range(tries)})
+    advised = first["comparisons"].set_index("experiment").rounds_needed.dropna()
+    then = bed.measure({name: experiment | {"rounds": int(n)} for name, n in advised.items()})
+    return then["comparisons"][[*SHOWN[3:], "verdict"]]
 
 
 if __name__ == "__main__":

@@ -132,9 +132,10 @@ def test_verdicts(median, low, high, higher, lower):
     assert (verdict(ratio, 0.02, "higher"), verdict(ratio, 0.02, "lower")) == (higher, lower)
 
 
-def test_an_interval_twice_too_wide_takes_four_times_the_rounds():
-    assert rounds_needed(Estimate(10, 1.0, 0.5, 1.5), 0.25) == 40
-    assert rounds_needed(Estimate(10, 1.25, 0.75, 1.5), 0.02) == 40
+def test_an_interval_twice_as_wide_takes_four_times_the_rounds():
+    assert rounds_needed(Estimate(10, 1.0, 0.75, 1.25), 0.125) == 90
+    assert rounds_needed(Estimate(10, 1.0, 0.5, 1.5), 0.125) == 360
+    assert rounds_needed(Estimate(10, 1.25, 0.9375, 1.5625), 0.02) == 36
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,11 @@ import statistics
 import pytest
 from scipy.stats import ttest_1samp
 
+from llama_assay.stages.measure.steps import cold_segments
 from llama_assay.verdicts import stopping
 from llama_assay.verdicts.segments import Step, quiet_times
 from llama_assay.verdicts.totals import ratio_of_totals
-from llama_assay.verdicts.verdict import verdict
+from llama_assay.verdicts.verdict import rounds_needed, verdict
 
 COSTS = {
     "steady": lambda token, chance: 0.05,
@@ -50,11 +51,40 @@ def test_what_others_took_is_left_out_and_a_stall_of_its_own_is_not():
 def test_a_cost_lies_inside_the_interval_however_it_comes(cost):
     chance, found = random.Random(1), []
     for _ in range(60):
-        rounds = [quiet_times([arm(chance), arm(chance, COSTS[cost])])[0] for _ in range(16)]
+        rounds = [
+            quiet_times([arm(chance), arm(chance, COSTS[cost])], cold_segments(32, chance))[0]
+            for _ in range(16)
+        ]
         theirs, ours = ([times[n]["work"] for times in rounds] for n in (0, 1))
         found.append(ratio_of_totals(ours, theirs, 0.05))
     assert sum(each.low <= 1.05 <= each.high for each in found) >= 53
     assert statistics.fmean(each.median for each in found) == pytest.approx(1.05, abs=0.004)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_cold_caches_are_in_no_ratio_and_the_first_token_counts_once(seed):
+    cold = cold_segments(32, random.Random(seed))
+
+    def tokens(first, chill):
+        times = [first, *(1 + chill * (n in cold) for n in range(1, 32))]
+        return [[Step({"work": seconds}, 0, 0)] for seconds in times]
+
+    (theirs, ours), _ = quiet_times([tokens(1, 0), tokens(1.8, 0.11)], cold)
+    assert (theirs["work"], ours["work"]) == pytest.approx((32, 32.8))
+
+
+def test_the_advised_rounds_mostly_settle_it_and_a_quarter_of_them_mostly_do_not():
+    chance, settled = random.Random(3), {1: [], 4: []}
+
+    def measure(rounds):
+        return ratio_of_totals([chance.gauss(1, 0.02) for _ in range(rounds)], [1] * rounds, 0.05)
+
+    for first in (measure(8) for _ in range(300)):
+        if verdict(first, 0.01, "lower") == "inconclusive":
+            for part, found in settled.items():
+                then = measure(min(rounds_needed(first, 0.01) // part, 1000))
+                found.append(verdict(then, 0.01, "lower") == "tie")
+    assert statistics.fmean(settled[1]) > 0.65 > 0.35 > statistics.fmean(settled[4])
 
 
 def test_against_a_steady_baseline_the_interval_is_students():

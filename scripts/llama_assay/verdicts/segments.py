@@ -1,12 +1,12 @@
 """From the arms' steps in one round to the time that each would take on a quiet machine.
 
-A segment is the same piece of work in every arm. One is left out, for all arms, only where the
-kernel says that something else took an arm's CPU. How long it took is never a reason, so an arm's
-own stalls and sleeps count in full.
+A segment is the same piece of work in every arm. One is left out, for all arms, where the kernel
+says that something else took an arm's CPU, or where it opens a turn with cold caches. How long it
+took is never a reason, so an arm's own stalls and sleeps count in full.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 _DISTURBED = 0.05
@@ -34,21 +34,31 @@ def is_disturbed(step: Step) -> bool:
     return step.lost > _DISTURBED * step.seconds
 
 
-def quiet_times(arms: Sequence[Sequence[Segment]]) -> tuple[list[dict[str, float]], float]:
-    """Each arm's seconds by kind of operation, and the share of the segments that they rest on."""
-    segments = list(zip(*arms, strict=True))
-    if len(arms) == 1 or sum(map(_is_quiet, segments)) < _FEWEST_QUIET * len(segments):
+def quiet_times(
+    arms: Sequence[Sequence[Segment]], cold: Collection[int] = ()
+) -> tuple[list[dict[str, float]], float]:
+    """Each arm's seconds by kind of operation, and the share of warm segments that they rest on."""
+    segments = dict(enumerate(zip(*arms, strict=True)))
+    warm = segments.keys() - set(cold)
+    quiet = {n for n in warm if _is_quiet(segments[n])}
+    if len(arms) == 1 or len(quiet) < _FEWEST_QUIET * len(warm):
         return [_summed((step, 1) for each in arm for step in each) for arm in arms], 1.0
     # A long step is the likeliest to be disturbed, so a stall that is surely its own always stays.
-    stalls = [each for each in segments if _holds_a_stall(each)]
-    usual = [each for each in segments if not _holds_a_stall(each)]
-    quiet = list(filter(_is_quiet, usual)) or usual
-    scale = sum(map(_weight, usual)) / sum(map(_weight, quiet)) if usual else 1
-    kept = [*((each, 1.0) for each in stalls), *((each, scale) for each in quiet)]
+    alone = {n for n, each in segments.items() if _holds_a_stall(each)}
+    # The first is never called cold, and so must not stand for others.
+    alone |= {0} & quiet if cold and quiet - alone - {0} else set()
+    usual = segments.keys() - alone
+    standing_in = quiet - alone or usual
+    whole, part = (sum(_weight(segments[n]) for n in each) for each in (usual, standing_in))
+    kept = dict.fromkeys(alone, 1.0) | dict.fromkeys(standing_in, whole / (part or 1))
     return [
-        _summed((s, times * _own_seconds(s) / s.seconds) for each, times in kept for s in each[arm])
+        _summed(
+            (step, times * _own_seconds(step) / step.seconds)
+            for n, times in sorted(kept.items())
+            for step in segments[n][arm]
+        )
         for arm in range(len(arms))
-    ], len(kept) / len(segments)
+    ], len(kept.keys() & warm) / len(warm)
 
 
 def _is_quiet(segment: Sequence[Segment]) -> bool:

@@ -8,6 +8,10 @@ from llama_assay.verdicts.interval import Estimate
 Better = Literal["higher", "lower"]
 Verdict = Literal["better", "worse", "tie", "inconclusive"]
 
+_WITHIN_NOISE = 0.75
+# The next set's ratio falls elsewhere, and its interval has to fit all the same.
+_HEADROOM = 1.5
+
 
 def verdict(ratio: Estimate | None, margin: float, better: Better) -> Verdict:
     if ratio is None or ratio.low is None or ratio.high is None:
@@ -42,20 +46,18 @@ def settled(ratio: Estimate | None, margin: float) -> bool:
 
 
 def rounds_needed(ratio: Estimate, margin: float) -> int | None:
-    """A rough count of rounds for a verdict, if the median stayed where it is.
+    """The rounds with which a new set is likely to get a verdict. None if nothing tells.
 
-    An interval narrows with the root of the rounds. None when no interval says how fast.
+    An interval narrows with the root of the rounds. A ratio that is well within the noise says
+    nothing of where the truth lies, so the count is then for a tie of equal arms.
     """
-    if ratio.low is None or ratio.high is None:
+    if (reach := ratio.noise_floor) is None:
         return None
-    if abs(ratio.median - 1) > margin:
-        reach = ratio.median - ratio.low if ratio.median > 1 else ratio.high - ratio.median
-        shrink = reach / abs(ratio.median - 1)
+    effect = abs(ratio.median - 1)
+    if effect > max(margin, _WITHIN_NOISE * reach):
+        room = effect
     else:
-        room_above, room_below = 1 + margin - ratio.median, ratio.median - (1 - margin)
-        if min(room_above, room_below) <= 0:
-            return None
-        shrink = max(
-            (ratio.high - ratio.median) / room_above, (ratio.median - ratio.low) / room_below
-        )
-    return max(ratio.rounds + 2, math.ceil(ratio.rounds * shrink**2))
+        room = margin - effect * differs(ratio)
+    if room <= 0:
+        return None
+    return max(ratio.rounds + 2, math.ceil(ratio.rounds * (_HEADROOM * reach / room) ** 2))

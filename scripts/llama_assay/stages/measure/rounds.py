@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import random
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -106,10 +107,13 @@ class Rounds:
         repeats = min(max(wanted, 1), _MOST_REPEATS)
         counts = [repeats * self._step_counts[run, arm] for arm in order]
         threads = max(int(reading.settings.get("n_threads", 1)) for reading in pilot)
+        # Such steps are whole graphs and all alike, so some can stand for the others.
+        alike = bool(self._recipe.setup.runs[run].generate) or max(counts) == repeats
+        cold = steps.cold_segments(min(counts), random.Random()) if alike else range(0)
         with self._together(run, order, hooked=True, repeats=repeats) as commands:
-            cpus = self._shared_cpu("steps", run)
-            timed = steps.run(commands, counts, threads, cpus, self._neighbours)
-        totals, kept = quiet_times([segments for _, segments in timed])
+            cpus, openers = self._shared_cpu("steps", run), cold if alike else range(1, min(counts))
+            timed = steps.run(commands, counts, openers, threads, cpus, self._neighbours)
+        totals, kept = quiet_times([segments for _, segments in timed], cold)
         for arm, (finished, _), total in zip(order, timed, totals, strict=True):
             operations = {kind: round(seconds / repeats, 9) for kind, seconds in total.items()}
             reading = self._read(run, arm, finished).model_copy(update={"operations": operations})

@@ -1,9 +1,11 @@
-"""Turns by steps: the arms run the same token, or the same layers, right after one another.
+"""Turns by steps: the arms run the same tokens, or the same layers, right after one another.
 
 stages/hook/steps.c is the other side of this.
 """
 
 import contextlib
+import itertools
+import math
 import os
 import random
 import re
@@ -22,6 +24,8 @@ BETWEEN_GRAPHS = "between graphs"
 
 _LINE = re.compile(rb"@(step|kind|blind) ?(.*)\n")
 _STOP = re.compile(rb"@step .*\n")
+# After another arm's turn, a token takes 6% to 11% longer, and the next one no longer does.
+_TOKENS_IN_A_TURN = 3
 _PATIENCE_SECONDS, _CALM_SECONDS, _POLL_SECONDS = 3.0, 0.01, 0.002
 
 
@@ -111,14 +115,23 @@ def run_alone(command: Command) -> tuple[Finished, list[Step]]:
         return SteppingArm(0, child).finish()
 
 
+def cold_segments(count: int, chance: random.Random) -> range:
+    """Those that open a turn of several tokens. Each but the first is as likely to be one."""
+    return range(chance.randint(1, _TOKENS_IN_A_TURN), count, _TOKENS_IN_A_TURN)
+
+
 def run(
     commands: Sequence[Command],
     counts: Sequence[int],
+    openers: Sequence[int],
     threads: int,
     cpus: tuple[int, ...],
     neighbours: Neighbours,
 ) -> list[tuple[Finished, list[list[Step]]]]:
-    """`counts` are the arms' numbers of steps. Each gets its steps back in as many segments."""
+    """`counts` are the arms' numbers of steps. Each gets its steps back in as many segments.
+
+    A new turn begins with each segment among the `openers`.
+    """
     ends, spoilt, chance = range(1, min(counts) + 1), 0, random.Random()
     with contextlib.ExitStack() as children:
         # They load side by side, and stop at their first graphs.
@@ -130,14 +143,15 @@ def run(
             if cpus and arm.child.alive:
                 os_side.pin(arm.child.pid, cpus)
         cuts = [[0, *(end * count // len(ends) for end in ends)] for count in counts]
-        for end in ends:
+        for start, end in itertools.pairwise([0, *openers, len(ends)]):
             steps = [
                 arm.step()
                 for arm in chance.sample(arms, len(arms))
-                for _ in range(cuts[arm.position][end - 1], cuts[arm.position][end])
+                for _ in range(cuts[arm.position][start], cuts[arm.position][end])
                 if not arm.at_end
             ]
-            spoilt = spoilt + 1 if any(step and is_disturbed(step) for step in steps) else 0
+            disturbed = sum(bool(step and is_disturbed(step)) for step in steps)
+            spoilt = spoilt + math.ceil(disturbed / len(arms)) if disturbed else 0
             if spoilt > 1 and arms[1:]:
                 neighbours.wait(threads)
         timed = []
