@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from lab import QuickLab, speed_patch
+from lab import QuickLab, git, speed_patch
 
 NEW_DEFAULT = """--- a/CMakeLists.txt
 +++ b/CMakeLists.txt
@@ -111,3 +111,29 @@ def test_a_dependency_comes_from_a_pinned_archive_and_not_from_the_network(lab, 
 def test_an_unknown_target_names_the_nearest(lab, engine):
     lab.study(sources={"e": engine}, builds={"b": {"targets": ["engin"]}})
     assert "no target 'engin'; did you mean 'engine'?" in lab.run(code=4)
+
+
+def compiled(lab, name):
+    log = lab.folder / lab.row("artifacts", stage="build", name=name)["log"]
+    return re.findall(r"Building C object \S+/(\S+)\.o", log.read_text())
+
+
+def test_a_commit_costs_its_diff_and_a_tree_is_built_once(lab, engine, in_turn, tmp_path):
+    git(tmp_path, "clone", engine["git"], "clone")
+
+    def commit(name, patch):
+        git(tmp_path / "clone", "apply", lab.write("next.patch", patch))
+        git(tmp_path / "clone", "add", ".")
+        git(tmp_path / "clone", "commit", "-m", name)
+        head = git(tmp_path / "clone", "rev-parse", "HEAD").strip()
+        return build(lab, {"git": str(tmp_path / "clone"), "commit": head}, name)
+
+    build(lab, engine, "one-file")
+    build(lab, engine, "stock")
+    assert outputs(commit("the same", PATCHES["one-file"])) == outputs(in_turn["one-file"])
+    assert compiled(lab, "the same") == []
+    script = "--- /dev/null\n+++ b/tool.py\n@@ -0,0 +1 @@\n+print()\n"
+    commit("later", speed_patch(100, old=150) + script)
+    assert compiled(lab, "later") == ["speed.c"]
+    assert outputs(commit("data", UNWATCHED)) != outputs(in_turn["stock"])
+    assert outputs(lab.artifact("build", "data")) == outputs(in_turn["unwatched"])

@@ -1,4 +1,6 @@
-"""The drivers at three commits whose flags and logs differ. Cold, this builds for long."""
+"""Every driver at commits back to November 2024, whose flags, logs and headers differ."""
+
+import json
 
 import pytest
 
@@ -7,43 +9,49 @@ from llama_assay.llamacpp.commits import MIRRORS, PIN
 from real_lab import BASE
 
 pytestmark = pytest.mark.commits
-
-OLDER = {commit: mirror for commit, mirror in MIRRORS.items() if commit != PIN}
+# Nothing is timed in earnest, and this compiles much sooner.
 QUICK = {
     "CMAKE_CXX_FLAGS_RELEASE": "-O0 -DNDEBUG",
     "CMAKE_PROJECT_ggml_INCLUDE": str(ROOT / "config" / "studies" / "quick-build.cmake"),
 }
+BEFORE_THE_HOOK, OLD_SERVERS = "74d73dc8", ("74d73dc8", "4227c9be")
+WORK = {"prefill": {"prompt": 48}, "decode": {"generate": 16}}
 
 
-def test_every_driver_at_every_commit(real):
-    sources = dict(BASE["sources"])
-    for commit, mirror in OLDER.items():
-        sources[commit[:8]] = sources["llama"] | {"commit": commit, "mirrors": [mirror]}
-    common = {
-        "model": "smol-q4_0",
-        "threads": 1,
-        "rounds": 1,
-        "arms": {name: {"build": name} for name in sources},
+@pytest.mark.parametrize("commit", [c for c in reversed(MIRRORS) if c != PIN], ids=lambda c: c[:8])
+def test_timing_dispatch_and_output(real, commit):
+    old = BASE["sources"]["llama"] | {"commit": commit, "mirrors": [MIRRORS[commit]]}
+    attention = {word: {"args": ["-fa", word]} for word in ("off", "on")}
+    common = {"build": "old", "model": "smol-q4_0", "threads": 1, "rounds": 1, "workloads": WORK}
+    against = {"arms": {"pin": {"build": "pin"}, "old": {}}, "args": ["-fa", "off"], "reach": False}
+    experiments = {
+        "bench": common | {"arms": attention, "mode": "lockstep"},
+        "against the pin": common | against | {"dispatch": False},
+        "completion": common
+        | {"driver": "completion", "arms": attention, "args": ["-tb", 2], "output": False}
+        | {"expect": {"threads": 1, "batch_threads": 2}},
     }
-    common |= {"workloads": {"prefill": {"prompt": 48}, "decode": {"generate": 16}}}
-    completion = common | {
-        "driver": "completion",
-        "args": ["-tb", 2],
-        "expect": {"threads": 1, "batch_threads": 2},
-    }
+    if commit[:8] in OLD_SERVERS:
+        chat = {"chat": {"requests": 2, "prompt": 8, "generate": 8, "concurrency": 1}}
+        experiments["server"] = common | {"driver": "server", "workloads": chat}
     real.run_study(
-        sources=sources,
-        builds={name: {"source": name, "cmake": QUICK} for name in sources},
-        experiments={
-            "bench": common | {"mode": "lockstep"},
-            "completion": completion,
-            "cli": completion | {"program": "llama-cli"},
-        },
+        sources=BASE["sources"] | {"old": old},
+        builds={"pin": {"source": "llama"}, "old": {"source": "old", "cmake": QUICK}},
+        experiments=experiments,
     )
-    assert len(real.table("cells", metric="throughput")) == 3 * 3 * 2
-    assert [row["outcome"] for row in real.table("expectations")] == ["pass"] * 12
-    assert {row["output"] for row in real.table("comparisons")} == {"same"}
+    assert {row["output"] for row in real.table("comparisons", experiment="bench")} == {"same"}
+    assert {row["output"] for row in real.table("outputs")} == {"same"}
+    assert {row["outcome"] for row in real.table("expectations")} == {"pass"}
     assert {row["verdict"] for row in real.table("levels")} == {"dispatched"}
-    for name in ("bench", "completion", "cli"):
-        rows = real.table("dispatch", experiment=name, workload="decode", family="repack")
-        assert [int(row["hits"]) for row in rows] == [210 * (16 if name == "bench" else 15)] * 3
+    hooked = commit[:8] != BEFORE_THE_HOOK
+    assert real.row("experiments", experiment="bench")["turns"] == ("steps" if hooked else "time")
+    samples = json.loads((real.artifact("measure", "bench") / "samples.json").read_text())
+    readings = samples["rounds"][0]["heats"][0]["readings"]
+    assert [each["settings"]["flash_attn"] in ("1", "True") for each in readings] == [False, True]
+    for name, tokens in (("bench", 16), ("completion", 15)):
+        where = {"experiment": name, "workload": "decode", "arm": "off"}
+        hits = {row["symbol"]: int(row["hits"]) for row in real.table("dispatch", **where)}
+        assert hits["ggml_vec_dot_q8_0_q8_0"] == 49_152 * tokens
+    for request in real.table("requests"):
+        assert (request["tokens"], request["cached"]) == ("8", "0")
+        assert float(request["ttft"]) < 0.9 * float(request["e2e"])

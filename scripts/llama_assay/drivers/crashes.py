@@ -44,6 +44,11 @@ def is_from_outside(finished: Finished) -> bool:
     return bool(_FROM_OUTSIDE.search(fault) or _OF_THE_HOST.search(finished.last_words()))
 
 
+def is_the_hosts(reason: str) -> bool:
+    """Whether a job's failure says nothing about the code that it built or ran."""
+    return bool(_OF_THE_HOST.search(reason) or _FROM_OUTSIDE.search(reason) or "Killed" in reason)
+
+
 def is_of_a_pause(problem: str) -> bool:
     """A pause can make a timeout pass or a request fail. It kills nothing."""
     return pauses.noticed() and process.KILLED not in problem

@@ -10,6 +10,7 @@ from pathlib import Path
 from llama_assay.drivers import crashes, driver_of
 from llama_assay.drivers.base import Purpose, Reading, Start
 from llama_assay.errors import StageError
+from llama_assay.llamacpp import bench, spelling
 from llama_assay.plan import outside
 from llama_assay.plan.context import Context
 from llama_assay.plan.inputs import UserFile
@@ -30,7 +31,7 @@ class Runner:
         self.context = context
         self.driver = driver_of(setup)
         self._models: dict[str, Path] = {}
-        self._help: dict[str, str] = {}
+        self._help: dict[str, Finished] = {}
         self._started: set[tuple[Launch, Run]] = set()
 
     def start(self, launch: Launch, run: Run, purpose: Purpose) -> Start:
@@ -43,18 +44,30 @@ class Runner:
 
     def help(self, start: Start) -> str:
         """Flags move between commits, so we ask the program."""
-        if start.program not in self._help:
-            with self.placed([start.program, "--help"], start.launch, start.run) as command:
-                if (asked := process.run(command)).fault:
-                    raise StageError(asked.describe(f"{self.setup.program} --help"))
-            self._help[start.program] = asked.output
-        return self._help[start.program]
+        if (asked := self._ask(start.program, start.launch, start.run)).fault:
+            raise StageError(asked.describe(f"{self.setup.program} --help"))
+        return asked.output
+
+    def spelled(self, argv: Sequence[str], launch: Launch, run: Run) -> list[str]:
+        """A command of llama.cpp's, with the flags that its program knows them by."""
+        try:
+            return [argv[0], *spelling.spelled(argv[1:], self._ask(argv[0], launch, run).output)]
+        except StageError as error:
+            raise StageError(f"the {Path(argv[0]).name} of one build {error}") from None
+
+    def _ask(self, program: str, launch: Launch, run: Run) -> Finished:
+        if program not in self._help:
+            with self.placed([program, "--help"], launch, run) as command:
+                self._help[program] = process.run(command)
+        return self._help[program]
 
     @contextlib.contextmanager
     def command(self, start: Start) -> Iterator[Command]:
         """A command whose working folder is empty, and is deleted after the block."""
         launch, run = start.launch, start.run
         argv = [*self.driver.arguments(start), *self.user_arguments(launch, run)]
+        if self.driver.program:
+            argv = self.spelled(argv, launch, run)
         first = (launch, run) not in self._started
         self._started.add((launch, run))
         # A tracer would follow the prefix, and not the program that it starts.
@@ -96,6 +109,7 @@ class Runner:
             raise self.crashed(finished, start, finished.describe(who))
         try:
             reading = self.driver.numbers(finished, start.run)
+            _require_attention(self.user_arguments(start.launch, start.run), reading)
             values = dict(reading.values)
             for n, pattern in enumerate(self.setup.metrics):
                 values[metric_slot(n)] = _required_number(pattern, finished)
@@ -138,6 +152,14 @@ class Runner:
             return str(plain.get(name, self.setup.study_folder))
 
         return [_PLACEHOLDER.sub(value, word) for word in words]
+
+
+def _require_attention(args: Sequence[str], reading: Reading) -> None:
+    asked = ["".join(values) for flag, values in bench.flags(args) if flag in bench.ATTENTION]
+    if asked and (reported := reading.settings.get("flash_attn")):
+        both = {spelling.attention(asked[-1]), spelling.attention(reported)}
+        if both == {True, False}:
+            raise StageError(f"was given -fa {asked[-1]}, and reports flash_attn {reported}")
 
 
 def matches(pattern: str, output: str) -> list[str]:

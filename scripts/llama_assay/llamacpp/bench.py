@@ -22,7 +22,7 @@ RESERVED = {
     "rounds": ("-r", "--repetitions"),
     "the tables": ("-o", "--output", "-oe", "--output-err"),
 }
-BATCH_THREADS = ("-tb", "--threads-batch")
+BATCH_THREADS, ATTENTION = ("-tb", "--threads-batch"), ("-fa", "--flash-attn")
 
 # Each field of the result, and the flags that set it.
 SETTING_FLAGS: dict[str, tuple[str, ...]] = {
@@ -31,7 +31,7 @@ SETTING_FLAGS: dict[str, tuple[str, ...]] = {
     "n_ubatch": ("-ub", "--ubatch-size"),
     "type_k": ("-ctk", "--cache-type-k"),
     "type_v": ("-ctv", "--cache-type-v"),
-    "flash_attn": ("-fa", "--flash-attn"),
+    "flash_attn": ATTENTION,
     "cpu_mask": ("-C", "--cpu-mask"),
     "cpu_strict": ("--cpu-strict",),
     "poll": ("--poll",),
@@ -113,16 +113,20 @@ class Result:
     """Every field that describes the run, known to us or not."""
 
 
+def _results(output: str) -> list[str]:
+    """A line each, or without jsonl the members of a list."""
+    return re.findall(r"^\{.*|^  \{\n(?:    .*\n)+  \}", output, re.M)
+
+
 def result_fields(output: str) -> dict[str, Any]:
     """Of the last result. Raises ValueError if there is none."""
-    line = f"\n{output}".rpartition("\n{")[2].partition("\n")[0]
+    line = "".join(_results(output)[-1:])
     # It does not escape a model's path, so that field cannot be trusted to be JSON.
-    return dict(json.loads("{" + re.sub(r'"model_filename": ".*?", (?="model_type")', "", line)))
+    return dict(json.loads(re.sub(r'"model_filename": ".*?",\s+(?="model_type")', "", line)))
 
 
 def read_result(stdout: str, prompt: int, generate: int) -> Result:
-    lines = [line for line in stdout.splitlines() if line.startswith("{")]
-    if not lines:
+    if not (lines := _results(stdout)):
         raise StageError("exited 0 without a result")
     if len(lines) > 1:
         raise StageError(f"ran {len(lines)} tests where one was asked; use sweep for a list")

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 PLAIN_BUFFERS = ("CPU", "CPU_Mapped")
+_FORMER_NAMES = {"CPU_AARCH64": "CPU_REPACK"}
 ROUNDING_BYTES = 5243
 """A size is printed in MiB with two decimals, so each line may be off by this much."""
 
@@ -13,7 +14,9 @@ LINE_START = r"^(?:[\d.]+ )?(?:[DIWE] )?"
 _EVENT = re.compile(
     rf"{LINE_START}(?:"
     r"llama_model_loader: loaded meta data with \d+ key-value pairs and (?P<tensors>\d+) tensors"
-    r"|\w+: +(?P<buffer>\S+) model buffer size = +(?P<mib>\d+[.,]\d+) MiB"
+    # ik_llama.cpp leaves "model" out.
+    r"|(?:(?P<fork>llm_load_tensors)|\w+): +(?P<buffer>\S+) (?(fork)(?:model )?|model )"
+    r"buffer size = +(?P<mib>\d+[.,]\d+) MiB"
     r"|model has unused tensor \S+ \(size = (?P<unused>\d+) bytes\))",
     re.MULTILINE,
 )
@@ -38,6 +41,7 @@ def model_loads(log: str) -> list[Load]:
             loads[-1].unused_bytes += int(event["unused"])
         else:
             mib = float(event["mib"].replace(",", "."))
-            loads[-1].bytes[event["buffer"]] += round(mib * 2**20)
-            loads[-1].lines[event["buffer"]] += 1
+            name = _FORMER_NAMES.get(event["buffer"], event["buffer"])
+            loads[-1].bytes[name] += round(mib * 2**20)
+            loads[-1].lines[name] += 1
     return [load for load in loads if load.bytes.total()]

@@ -11,6 +11,8 @@ QUANTIZE = "llama-quantize"
 IMATRIX = "llama-imatrix"
 PERPLEXITY = "llama-perplexity"
 
+# Before December 2025.
+FORMER_NAMES = {COMPLETION: CLI}
 PROGRAMS = (BENCH, COMPLETION, CLI, SERVER, QUANTIZE, IMATRIX, PERPLEXITY)
 # Where an installed llama.cpp keeps its code, from the folder of its programs.
 LIBRARIES = tuple(

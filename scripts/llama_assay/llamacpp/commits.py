@@ -14,5 +14,13 @@ MIRRORS = {
         "sdist": "llama-cpp-python==0.3.33",
         "sha256": "369ba03d02caaef42c1ed07bbdc454f7436e47c7675b8b9757fa13fbac6acd92",
     },
+    "4227c9be4268ac844921b90f31595f81236bd317": {
+        "sdist": "llama-cpp-python==0.3.16",
+        "sha256": "34ed0f9bd9431af045bb63d9324ae620ad0536653740e9bb163a2e1fcb973be6",
+    },
+    "74d73dc85cc2057446bf63cc37ff649ae7cebd80": {
+        "sdist": "llama-cpp-python==0.3.2",
+        "sha256": "8fbf246a55a999f45015ed0d48f91b4ae04ae959827fac1cd6ac6ec65aed2e2f",
+    },
 }
 PIN = next(iter(MIRRORS))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from llama_assay.errors import StageError
 from llama_assay.llamacpp.building import CLI
+from llama_assay.llamacpp.spelling import offered
 
 RESERVED = {
     "the model key": ("-m", "--model", "-hf", "-hfr", "--hf-repo"),
@@ -32,8 +33,8 @@ def arguments(program: str, help_text: str, model: str, text_file: str, generate
     # llama-cli lists -no-cnv at commits where it rejects or ignores it.
     wanted = [["-st"], ["-lv", "3"]] if program == CLI else [["-no-cnv"]]
     wanted += [["--no-display-prompt"], ["--no-escape"], ["--ignore-eos"], ["--seed", "1"]]
-    offered = set(re.findall(r"(?<![\w-])--?[\w-]+", help_text))
-    chosen = [word for words in wanted if words[0] in offered for word in words]
+    known = offered(help_text)
+    chosen = [word for words in wanted if words[0] in known for word in words]
     return ["-m", model, "-f", text_file, "-n", str(generate), *chosen]
 
 

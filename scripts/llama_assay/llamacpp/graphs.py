@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 
 GRAPH = "ggml_backend_sched_graph_compute_async"
 # The tools clear the context after warming up and after trying what it can do.
-CLEAR = "llama_memory_clear"
-MARKS = (GRAPH, CLEAR)
+CLEARS = ("llama_memory_clear", "llama_kv_self_clear", "llama_kv_cache_clear")
+MARKS = (GRAPH, *CLEARS)
 
 
 def of_the_workload(marks: Sequence[str]) -> list[int]:
     """The places of the graphs that were computed since the context was last cleared."""
     graphs = [n for n, mark in enumerate(marks) if mark == GRAPH]
-    cleared = [n for n, mark in enumerate(marks) if mark == CLEAR and graphs and n < graphs[-1]]
+    cleared = [n for n, mark in enumerate(marks) if mark in CLEARS and graphs and n < graphs[-1]]
     return [n for n in graphs if n > max(cleared, default=-1)]
 
 

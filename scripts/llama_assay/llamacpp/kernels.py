@@ -24,11 +24,17 @@ _FAMILIES = (
     ("kleidiai-i8mm", "", rf"{_KLEIDIAI}_neon_i8mm"),
     ("kleidiai-dotprod", "", rf"{_KLEIDIAI}_neon_dotprod"),
 )
+# Those of the first half of 2025, and ik_llama.cpp's. They are no part of a trace's key.
+_OF_OTHER_TREES = (
+    ("repack", "", r"^ggml::cpu::aarch64::gem[mv]<"),
+    ("iqk", "", r"^\(anonymous namespace\)::mul_mat_\w+<"),
+)
 # Kernels of later commits and of patches are counted too, under no family.
 _LIKE_A_KERNEL = (_KLEIDIAI, r"^(?!_Z|kai_)(\w+_)?(gemm|gemv|vec_dot)(_\w+)?$")
 
-FAMILIES = tuple(name for name, _, _ in _FAMILIES)
+FAMILIES = tuple(dict.fromkeys(name for name, _, _ in (*_FAMILIES, *_OF_OTHER_TREES)))
 KERNELS = (*(pattern for _, machine, pattern in _FAMILIES if not machine), *_LIKE_A_KERNEL)
+WATCHED = (*KERNELS, *(pattern for _, _, pattern in _OF_OTHER_TREES))
 NO_FAMILY = "other"
 # The libraries that hold kernels. A BLAS library has thousands of functions with such names.
 MODULES = "ggml|llama|kleidiai"
@@ -37,7 +43,7 @@ GROUPS = tuple(dict.fromkeys(part for name in FAMILIES for part in (name, *name.
 
 
 def family(symbol: str, machine: str) -> str:
-    for name, wanted, pattern in _FAMILIES:
+    for name, wanted, pattern in (*_FAMILIES, *_OF_OTHER_TREES):
         if wanted in ("", machine.replace("arm64", "aarch64")) and re.search(pattern, symbol):
             return name
     return NO_FAMILY

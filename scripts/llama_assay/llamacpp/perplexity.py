@@ -15,7 +15,7 @@ PLAIN_KERNELS = "--no-repack"
 _NUMBER = r"(-?(?:[\d.]+|nan|inf))"
 _WITH_ERROR = rf" +{_NUMBER} ± +{_NUMBER}"
 _RUNNING = re.compile(rf"\[\d+\]{_NUMBER},")
-_FINAL = re.compile(rf"Final estimate: PPL = {_NUMBER} \+/- {_NUMBER}")
+_FINAL = re.compile(rf"Final estimate: PPL (?:over .* )?= {_NUMBER} \+/- {_NUMBER}")
 _ROW = re.compile(rf"^ *\d+{_WITH_ERROR * 4} %{_WITH_ERROR} %", re.M)
 _TOO_SHORT = re.compile(r"tokenizes to only (\d+) tokens")
 
@@ -115,6 +115,8 @@ def lacks_tokenizer(log: str) -> bool:
 
 def refused_flag(log: str) -> str | None:
     found = re.search(
-        r'^error: invalid argument: (\S+)|^error while handling argument "(.+?)"', log, re.M
+        r'^error: (?:invalid|unknown) argument: (\S+)|^error while handling argument "(.+?)"',
+        log,
+        re.M,
     )
     return found and (found[1] or found[2])

@@ -47,8 +47,11 @@ def request(prompt: str | tuple[int, ...], generate: int, *, cache: bool) -> dic
     }
 
 
-def tokens_so_far(event: dict[str, Any]) -> int:
-    return int(event.get("tokens_predicted", 0))
+def tokens_so_far(event: dict[str, Any], before: int) -> int:
+    """Until December 2024 only the last event had a count, and each other one was a token."""
+    return int(
+        event.get("tokens_predicted", before + ("content" in event and not event.get("stop")))
+    )
 
 
 def closing_counts(event: dict[str, Any]) -> dict[str, int | None]:
@@ -56,4 +59,7 @@ def closing_counts(event: dict[str, Any]) -> dict[str, int | None]:
     timings = event.get("timings") or {}
     names = {"cached": "cache_n", "drafted": "draft_n", "accepted": "draft_n_accepted"}
     counts = {ours: timings.get(theirs) for ours, theirs in names.items()}
-    return counts | {"prompt_tokens": event.get("tokens_evaluated")}
+    prompt = event.get("tokens_evaluated")
+    if "cache_n" not in timings and prompt is not None and "prompt_n" in timings:
+        counts["cached"] = prompt - timings["prompt_n"]
+    return counts | {"prompt_tokens": prompt}

@@ -78,6 +78,10 @@ class Curves(Plot):
     """Lines through a few whole numbers."""
 
 
+class Commits(Plot):
+    """Ratios near 1, in steps."""
+
+
 class Scatter(Plot):
     """Points that nothing joins."""
 

@@ -33,10 +33,10 @@ def for_summary(findings: Findings) -> Page:
     return page
 
 
-def for_pull_request(findings: Findings) -> list[Page]:
+def for_pull_request(findings: Findings, answer: Page) -> list[Page]:
     """Each page gets its share of the room, so long verdicts cannot crowd out their limits."""
     found, caveats, command, detail, earlier = pages = [Page() for _ in range(5)]
-    summary.write(found, findings)
+    found.extend(answer)
     verdicts.write(found, findings)
     limits.write(caveats, findings)
     provenance.write_command(command, findings)
@@ -51,9 +51,9 @@ def for_pull_request(findings: Findings) -> list[Page]:
     return pages
 
 
-def for_browser(findings: Findings) -> Page:
+def for_browser(findings: Findings, answer: Page) -> Page:
     page = Page()
-    summary.write(page, findings)
+    page.extend(answer)
     figures.write_depths(page, findings)
     verdicts.write(page, findings)
     operations.write(page, findings)

@@ -10,7 +10,7 @@ MOST_BYTES = 60_000
 
 _SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#>]|^[+-](?![\w.])|(?<= )#(?=#*$)")
 _ORDINAL = re.compile(r"^(\d+)([.)](?: |$))")
-_WORD = re.compile(r"([^\s`|\\<>(),;]+)")
+_WORD = re.compile(r"([^\s`|\\<>(),;]*[^\s`|\\<>(),;.])")
 # GitHub looks for these after it has undone every escape, and leaves only code alone.
 _LIVE = re.compile(r"(?i)@|#\d|\bgh-\d|:[\w+-]+:|://|www\.|\b[0-9a-f]{7,40}\b")
 _ELSEWHERE = "to fit a pull request; see report.html and the tables."

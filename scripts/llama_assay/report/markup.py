@@ -90,6 +90,9 @@ class Page:
     def blocks(self) -> list[Block]:
         return [b for b in self._blocks if not isinstance(b, Fold) or b.page.blocks]
 
+    def extend(self, other: "Page") -> None:
+        self._blocks += other.blocks
+
     def heading(self, level: int, text: str) -> None:
         self._blocks.append(Heading(level, plain(text)))
 

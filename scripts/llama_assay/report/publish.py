@@ -11,7 +11,6 @@ from llama_assay.report import exports, layout, markdown, published, terminal
 from llama_assay.report.markup import Page, plain
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.tables import kinds
-from llama_assay.store.results import Results
 from llama_assay.text import one_line, redact
 
 # These quote programs and users' settings. Names are left as they are, so that tables join.
@@ -20,7 +19,8 @@ _FREE_TEXT = frozenset(("reason", "warning", "found", "expected", "fault", "flag
 _FORMULA = re.compile(r"['\s]*[-+=@]")
 
 
-def publish(findings: Findings) -> published.Summary:
+def publish(findings: Findings, of_a_search: Page | None = None) -> published.Summary:
+    """A search's answer stands in for the summary of its last study."""
     plan, results = findings.plan, findings.stored.results
     shows = published.state(results, plan)
     published.withdraw(results)
@@ -30,38 +30,39 @@ def publish(findings: Findings) -> published.Summary:
         writers = (exports.llama_bench, exports.bencher, exports.github_action_benchmark)
         for name, export in zip(published.EXPORTS, writers, strict=True):
             write_whole(results.exports / name, export(findings))
-        write_whole(results.summary, markdown.render(answer := layout.for_summary(findings)))
-        write_whole(results.report, markdown.render(*layout.for_pull_request(findings)))
-        said = _write_page(findings, results)
+        answer = of_a_search or layout.for_summary(findings)
+        write_whole(results.summary, markdown.render(answer))
+        write_whole(results.report, markdown.render(*layout.for_pull_request(findings, answer)))
+        said = Page() if of_a_search else layout.for_terminal(findings)
+        _write_page(findings, answer, said)
         said.line(
             f"The report is {results.page}, and the tables are in {results.tables}. "
             f"What follows is in {results.summary}, ready to paste."
         )
         text = f"{terminal.render(said)}\n{terminal.render(answer)}"
         summary = published.Summary(text=text, shows=shows, exit_code=findings.exit_code)
-        summary.write(published.stamp(results, plan))
+        if not of_a_search:
+            summary.write(published.stamp(results, plan))
     except OSError:
         published.withdraw(results)
         raise
     return summary
 
 
-def _write_page(findings: Findings, results: Results) -> Page:
-    """Returns what to say in the terminal."""
-    study, said = findings.plan.study, layout.for_terminal(findings)
+def _write_page(findings: Findings, answer: Page, said: Page) -> None:
+    study, results = findings.plan.study, findings.stored.results
     title = Path(study.path).name or "The default study"
     title += f" ({study.label})" if study.label else ""
     try:
         from llama_assay.report import webpage
 
-        page = webpage.render(layout.for_browser(findings), title, results.page.parent)
+        page = webpage.render(layout.for_browser(findings, answer), title, results.page.parent)
     # Hours of measuring must not end without a verdict because a page could not be made.
     except Exception as error:
         problem = plain(f"The page could not be made ({type(error).__name__}: {error}).")
         page = f'<!doctype html><meta charset="utf-8"><p>{html.escape(problem)} See report.md.\n'
         said.line(problem)
     write_whole(results.page, page)
-    return said
 
 
 def _tsv(frame: pd.DataFrame) -> str:

@@ -125,3 +125,30 @@ class FailureRow(Row, table="failures"):
     status: str
     reason: str
     log: str
+
+
+class CulpritRow(Row, table="culprits"):
+    experiment: str
+    workload: str
+    metric: str
+    commit: str
+    parent: str
+    ratio: float | None
+    low: float | None
+    high: float | None
+    status: str
+    subject: str
+    reason: str
+
+
+class CommitRow(Row, table="commits"):
+    experiment: str
+    workload: str
+    metric: str
+    place: int
+    commit: str
+    subject: str
+    ratio: float | None = None
+    low: float | None = None
+    high: float | None = None
+    reason: str = ""

@@ -5,6 +5,7 @@ number. The schema converts text where it wants a number or a switch.
 """
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -37,6 +38,13 @@ class Document:
         """A path as the study means it: from the study's folder."""
         home = Path(path).expanduser() if path.startswith("~/") else Path(path)
         return self.path.absolute().parent / home
+
+    def with_content(self, content: Mapping[str, object]) -> "Document":
+        """Another study in this one's folder. An error in a part of both names the user's line."""
+        text = yaml.safe_dump(dict(content), sort_keys=False, allow_unicode=True)
+        root = yaml.compose(text, Loader=yaml.SafeLoader)
+        values = None if root is None else _read(root, (), Document(self.path))
+        return Document(self.path, text, values, self.lines)
 
 
 def read_document(path: Path) -> Document:

@@ -23,11 +23,11 @@ _WANTED = {
 }
 
 
-def load_study(path: Path) -> tuple[Study, Document]:
-    document = read_document(path)
+def load_study(file: Path | Document) -> tuple[Study, Document]:
+    document = file if isinstance(file, Document) else read_document(file)
     if document.content is None:
         # Or a file that a failed step left empty would pass for a gate that was met.
-        raise InputError(f"the study {path} is empty")
+        raise InputError(f"the study {document.path} is empty")
     version = document.content.get("version") if isinstance(document.content, dict) else None
     if isinstance(version, str) and version.isdecimal() and int(version[:9]) > FORMAT_VERSION:
         raise document.error(("version",), "the study is of a later format; upgrade llama-assay")

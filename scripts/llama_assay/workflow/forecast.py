@@ -33,7 +33,7 @@ def lines(plan: Plan, results: Results) -> Iterator[str]:
         yield f"to measure: {arms}, in {count} workload{'s' * (count > 1)} ({view.name})"
     paces = {stage: _pace(stage, results) for stage in stages}
     trees = {
-        build_tree.folder_of(j.recipe, results)
+        build_tree.folders_of(j.recipe, results)[0]
         for j in missing
         if isinstance(j.recipe, BuildRecipe)
     }

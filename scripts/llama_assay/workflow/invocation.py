@@ -17,6 +17,7 @@ from llama_assay.report import published
 from llama_assay.stages.findings import Findings
 from llama_assay.store import conditions, register, sharing
 from llama_assay.store.results import Results
+from llama_assay.study.document import Document
 from llama_assay.system import environment, locks, progress, warden
 from llama_assay.workflow import forecast
 from llama_assay.workflow.planner import plan_file
@@ -26,9 +27,10 @@ _PACKAGE = Path(llama_assay.__file__).parent
 
 
 class Invocation:
-    def __init__(self, study: Path | None, site: Site, *, running: bool) -> None:
+    def __init__(self, study: Path | Document | None, site: Site, *, running: bool) -> None:
         """Without a study, this is a cluster job, which reads the plan of the run that sent it."""
         self.site = site
+        self.of_a_search = isinstance(study, Document)
         self.began = self.interrupted = False
         self.held = contextlib.ExitStack()
         """Closing it lets go of the store and of the signals."""
@@ -66,8 +68,8 @@ class Invocation:
     def _package_alone(self) -> Path:
         return self.results.work / "package"
 
-    def _plan(self, study: Path, label: str) -> Plan:
-        if self.site.slurm:
+    def _plan(self, study: Path | Document, label: str) -> Plan:
+        if self.site.slurm and isinstance(study, Path):
             from llama_assay.workflow.cluster import plan_on_node
 
             return plan_on_node(study, label, self.site)
@@ -108,6 +110,8 @@ class Invocation:
         if self.site.conda:
             self._package_alone.mkdir()
             (self._package_alone / _PACKAGE.name).symlink_to(_PACKAGE)
+        if self.of_a_search:
+            return
         for experiment in self.plan.experiments:
             for warning in experiment.warnings:
                 progress.tell(f"warning: {experiment.name}: {warning}")
@@ -122,7 +126,7 @@ class Invocation:
         self.drop_finished_journals()
         with self.withdrawing_on_failure():
             findings = analyse(self.plan, self.results)
-            if not self.stamp.exists():
+            if not (self.stamp.exists() or self.of_a_search):
                 try:
                     publish(findings)
                 except OSError as error:

@@ -23,10 +23,13 @@ from llama_assay.text import hide_tokens_of, redact
 
 
 def plan_file(
-    path: Path, results: Results, label: str = "", granted: Mapping[str, object] | None = None
+    file: Path | Document,
+    results: Results,
+    label: str = "",
+    granted: Mapping[str, object] | None = None,
 ) -> Plan:
     """`granted` has the host facts in which a job differs from this process."""
-    study, document = load_study(path)
+    study, document = load_study(file)
     host = probe_facts(named_compilers(study), with_default=bool(study.sources))
     return plan_study(study, document, host.model_copy(update=granted), results, label)
 

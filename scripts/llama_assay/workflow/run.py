@@ -18,6 +18,7 @@ from llama_assay.errors import InputError, StageError
 from llama_assay.report import published
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.stored import Stored
+from llama_assay.study.document import Document
 from llama_assay.workflow.invocation import Invocation
 from llama_assay.workflow.rules import Rules
 from llama_assay.workflow.site import Site
@@ -26,10 +27,15 @@ _OF_FAILED_JOBS = re.compile(r"CalledProcessError|job execution failed|job did n
 
 
 def run(
-    study: Path, snakemake_args: Sequence[str] = (), *, slurm: bool = False, verbose: bool = False
+    study: Path | Document,
+    snakemake_args: Sequence[str] = (),
+    *,
+    slurm: bool = False,
+    verbose: bool = False,
 ) -> Findings:
     """Make what the store lacks, and publish the tables and the report into ./results.
 
+    A Document is a step of a search, which publishes once, at its end.
     Snakemake talks only to those who ask for that, or who give it arguments.
     """
     if slurm and not find_spec("snakemake_executor_plugin_slurm"):
@@ -47,13 +53,17 @@ def run(
     site = Site.of(
         parse_config(args.config), args.default_resources, args.software_deployment_method
     )
-    if args.directory:
+    if args.directory and isinstance(study, Path):
         study = study.absolute()
         (folder := Path(args.directory).absolute()).mkdir(parents=True, exist_ok=True)
         os.chdir(folder)
         args.directory = None
     invocation = Invocation(study, site, running=not args.dryrun)
     with invocation.held:
+        if invocation.of_a_search and all(
+            invocation.results.has(j.ref) for j in invocation.plan.jobs
+        ):
+            return invocation.end()
         Rules.prepared, Rules.with_tables = invocation, bool(args.dryrun or args.report)
         if not talks:
             logging.getLogger("snakemake.logging").addFilter(_is_news)

@@ -99,7 +99,8 @@ class Load:
         closing: dict[str, Any] = {"error": "ended without its last event"}
         try:
             for event in self._events(request, sent + self._schedule.deadline):
-                if (tokens := server.tokens_so_far(event)) > (arrivals[-1][1] if arrivals else 0):
+                before = arrivals[-1][1] if arrivals else 0
+                if (tokens := server.tokens_so_far(event, before)) > before:
                     arrivals.append((self._now(), tokens))
                 text.update(str(event.get("content", "")).encode(errors="replace"))
                 if event.get("stop"):

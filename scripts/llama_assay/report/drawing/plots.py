@@ -26,6 +26,8 @@ def draw(chart: Plot) -> Figure:
     match chart:
         case Rounds():
             _load(_axes(figure, _BOTTOM, _LOAD), axes, chart)
+        case charts.Commits():
+            axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         case Shares():
             axes.set(xlim=(0, None), ylim=(0, 1.04))
             axes.set_yticks([0, 0.5, 0.9, 1], ["0%", "50%", "90%", "100%"])

@@ -7,8 +7,19 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from llama_assay.errors import StageError
+from llama_assay.llamacpp import building
 from llama_assay.plan.context import PROGRAMS, Context
-from llama_assay.stages.build import BuildRecipe, build_tree, cmake, dependencies
+from llama_assay.records import write_whole
+from llama_assay.stages.build import (
+    BuildRecipe,
+    build_tree,
+    cmake,
+    dependencies,
+    leftovers,
+    programs,
+)
+from llama_assay.stages.source import patch
+from llama_assay.store.keys import Ref, digest, keyed
 from llama_assay.system import environment
 from llama_assay.system.host import probe_compiler
 from llama_assay.system.process import Command
@@ -17,9 +28,24 @@ from llama_assay.text import one_line
 
 
 def make(recipe: BuildRecipe, context: Context) -> None:
+    tree_hash = (context.folder(recipe.check) / patch.TREE).read_text()
+    same = digest([build_tree.method_of(recipe), tree_hash, keyed([recipe.targets, recipe.wishes])])
+    note, folder = context.results.shared_work / "built" / same, context.draft.folder / PROGRAMS
+    if note.exists() and context.results.has(twin := Ref(stage="build", key=note.read_text())):
+        context.log.note(f"the same files have been built as {twin.key}")
+        shutil.copytree(context.folder(twin) / PROGRAMS, folder, symlinks=True)
+        return
     with configured(recipe, context) as tree:
-        files = compile_targets(tree, recipe.targets, recipe.wishes, context)
-        copy_out(files, context.draft.folder / PROGRAMS)
+        copy_out(compile_targets(tree, recipe.targets, recipe.wishes, context), folder)
+    asked = (*recipe.targets, *recipe.wishes)
+    for name, former in building.FORMER_NAMES.items():
+        if (folder / former).exists() and not (folder / name).exists() and name in asked:
+            (folder / name).symlink_to(former)
+    commit = programs.embedded_commit(recipe).encode()
+    if not context.draft.warnings and not any(
+        commit in file.read_bytes() for file in folder.iterdir() if not file.is_symlink()
+    ):
+        write_whole(note, recipe.key())
 
 
 @contextlib.contextmanager
@@ -32,6 +58,7 @@ def configured(
         if afresh or not (mark.is_file() and mark.read_text() == recipe.patched.key):
             mark.unlink(missing_ok=True)
             _configure(recipe, tree, environment_of(tree), context)
+            leftovers.restore_times(tree.build)
             mark.write_text(recipe.patched.key)
         yield tree
 
@@ -52,6 +79,8 @@ def compile_targets(
 ) -> set[Path]:
     """Returns their programs and libraries."""
     targets = cmake.read_targets(tree.build)
+    former = {name: old for name, old in building.FORMER_NAMES.items() if name not in targets}
+    wanted, wishes = ([former.get(name, name) for name in names] for names in (wanted, wishes))
     if not (chosen := cmake.choose(targets, wanted, wishes)):
         raise cmake.no_target(wishes[0], targets)
     argv = (cmake.tool("ninja"), f"-j{context.threads}", *chosen)
@@ -70,7 +99,7 @@ def _configure(
 ) -> None:
     c, cxx = _compilers(recipe, context)
     # A build sees no repository, so it is told its commit.
-    presets = recipe.presets | {"LLAMA_BUILD_COMMIT": recipe.checkout.commit[:9]}
+    presets = recipe.presets | {"LLAMA_BUILD_COMMIT": programs.embedded_commit(recipe)}
     presets |= {"CMAKE_C_COMPILER": c, "CMAKE_CXX_COMPILER": cxx}
     cache = cmake.prepare(tree.build, presets)
     context.log.note(f"{cache.name}:\n{cache.read_text()}")

@@ -13,7 +13,7 @@ from llama_assay.verdicts.gate import Outcome
 DISPATCHED, HYBRID, FALLBACK = "dispatched", "hybrid", "silent fallback"
 NOT_BUILT, UNDETERMINED = "not built", "undetermined"
 # The kernels of weights that stay as they are, the most advanced first.
-_PLAIN = ("BLAS", "tiled", "tinyBLAS", "vec_dot")
+_PLAIN = ("BLAS", "iqk", "tiled", "tinyBLAS", "vec_dot")
 
 
 def levels(traced: Traced) -> LevelsRow:

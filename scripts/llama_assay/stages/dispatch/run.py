@@ -8,6 +8,7 @@ from dataclasses import replace
 from llama_assay.drivers.base import Start
 from llama_assay.drivers.runner import Runner
 from llama_assay.errors import StageError
+from llama_assay.llamacpp import kernels
 from llama_assay.plan.context import Context
 from llama_assay.stages.dispatch import DispatchRecipe, qemu
 from llama_assay.stages.dispatch.counts import TRACE, Counts, Request, Timeline, Trace, log_name
@@ -17,11 +18,12 @@ from llama_assay.text import redact
 
 def make(recipe: DispatchRecipe, context: Context) -> None:
     runner, runs = Runner(recipe.setup, context), []
+    symbols = kernels.WATCHED if recipe.symbols == kernels.KERNELS else recipe.symbols
     for number, run in enumerate(recipe.setup.runs):
         start = runner.start(recipe.launch, run, "trace")
         with runner.command(start) as command:
             trace = qemu.trace if recipe.launch.emulator else _with_frida
-            timeline, finished = trace(command, recipe.symbols, start)
+            timeline, finished = trace(command, symbols, start)
         said = redact(finished.stderr)
         (context.draft.folder / log_name(number)).write_text(said, encoding="utf-8")
         runs.append(_counts(timeline, finished, start))

@@ -49,7 +49,7 @@ class _Tracing:
             "bytes": _BYTES,
             "exit_slot": _EXIT_SLOT,
             "exec_slot": _EXEC_SLOT,
-            "modules": kernels.MODULES if request.symbols == kernels.KERNELS else None,
+            "modules": kernels.MODULES if request.symbols == kernels.WATCHED else None,
             "system_libraries": os_side.system_libraries,
         }
         agent = Path(__file__).with_name("agent.js").read_text()

@@ -24,10 +24,13 @@ bool depth_is_stored(int graph) {
     return skipped = before >= 0 && clearings >= before && !saved;
 }
 
+/* Before it had this, llama-bench saved no context. */
+#ifdef HAS_MEMORY
 void llama_memory_clear(llama_memory_t memory, bool data) {
     clearings++;
     ((__typeof__(&llama_memory_clear)) original(__func__, __builtin_return_address(0)))(memory, data);
 }
+#endif
 
 size_t llama_state_seq_get_data(struct llama_context *context, uint8_t *data, size_t room,
                                 llama_seq_id sequence) {

@@ -10,8 +10,12 @@ from llama_assay.system import environment
 from llama_assay.system.process import Command
 
 _HEADERS = ("include", "ggml/include")
+_AT_EACH_NODE = "ggml_cpu_extra_compute_forward"
 # What came to llama.cpp's interface over time, with the word in its headers that tells.
 _FEATURES = {
+    "HAS_VOCAB": "llama_model_get_vocab",
+    "HAS_KV_SELF": "llama_kv_self_clear",
+    "HAS_MEMORY": "llama_get_memory",
     "HAS_PROCESS": "llama_process",
     "HAS_KV_UNIFIED": "kv_unified",
     "HAS_SAMPLERS": "n_samplers",
@@ -35,6 +39,8 @@ def _compile(recipe: HookRecipe, context: Context) -> str | None:
     assert git.files
     if git.attempt("checkout", tree, "--", *_HEADERS).fault:
         return "the source does not have llama.cpp's headers"
+    if git.attempt("grep", "-qF", _AT_EACH_NODE, tree, "--", "ggml/src").fault:
+        return "the hook fits neither ik_llama.cpp nor llama.cpp before December 2024"
     words = {
         word for file in git.files.rglob("*.h") for word in re.findall(rb"\w+", file.read_bytes())
     }

@@ -18,9 +18,7 @@
 #include <unistd.h>
 
 #include "hook.h"
-#include "llama.h"
-
-#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+#include "names.h"
 
 enum { MOST_CONTEXTS = 16, MOST_SEQUENCES = 64, MOST_DEPTHS = 64, MOST_TEXT = 1 << 16 };
 

@@ -1,5 +1,6 @@
 """What a reader should know before trusting a measurement set."""
 
+import itertools
 import statistics
 from collections.abc import Iterator, Sequence
 
@@ -7,6 +8,7 @@ from llama_assay.drivers import driver_of
 from llama_assay.drivers.serving.replies import FEWEST_FOR_P99
 from llama_assay.llamacpp import bench
 from llama_assay.plan.views import ArmView, TimedView
+from llama_assay.stages.build import build_recipe, programs
 from llama_assay.stages.measure.samples import Measurement
 from llama_assay.stages.measure.timings import Timings
 from llama_assay.stages.probe import LogExpectation
@@ -36,17 +38,13 @@ def of_measurement(view: TimedView, measurement: Measurement) -> Iterator[str]:
 
 
 def of_builds(view: TimedView, stored: Stored) -> Iterator[str]:
-    """Two builds that came out byte for byte the same have nothing to compare."""
-    seen: list[tuple[ArmView, dict[str, str]]] = []
-    for arm in view.arms:
-        ref = arm.launch.build and stored.plan.built[arm.launch.build.identity]
-        if not ref or not stored[ref].ok:
-            continue
-        outputs = stored.results.manifest(ref).outputs
-        for other, theirs in seen:
-            if other.launch.build != arm.launch.build and outputs == theirs:
-                yield f"builds {other.build} and {arm.build} came out the same, byte for byte"
-        seen.append((arm, outputs))
+    """Two builds with the same programs have nothing to compare."""
+    recipes = {arm.build: build_recipe(arm.launch, stored.plan) for arm in view.arms}
+    built = {name: each for name, each in recipes.items() if each and stored[each.ref()].ok}
+    for (first, one), (second, other) in itertools.combinations(built.items(), 2):
+        if one != other and programs.are_identical(one, other, stored.results):
+            rest = ", but for the commit that they name" * (one.checkout != other.checkout)
+            yield f"builds {first} and {second} came out the same, byte for byte{rest}"
 
 
 def of_requests(timings: Timings) -> Iterator[str]:

@@ -68,7 +68,8 @@ class Logits:
             # A batch beyond the context would make it score several chunks at once.
             too_large = flag in _BATCH and not (values[0].isdecimal() and int(values[0]) < size)
             argv += [] if too_large else [flag, *values]
-        with self.runner.placed([*argv, *mode], launch, run) as command:
+        argv = self.runner.spelled([*argv, *mode], launch, run)
+        with self.runner.placed(argv, launch, run) as command:
             finished = self.runner.context.log.attempt(command, lambda _: Step("comparing logits"))
         if refused := perplexity.refused_flag(finished.stderr):
             raise Uncheckable(f"{PERPLEXITY} does not take {refused}")

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from llama_assay.drivers.runner import Runner
+from llama_assay.llamacpp import spelling
 from llama_assay.plan.context import Context
 from llama_assay.plan.launch import Launch, Run, Shape
 from llama_assay.stages.hook.preload import NotAttached, library
@@ -130,5 +131,5 @@ def _attention_flags(launch: Launch, runner: Runner, run: Run) -> list[str]:
         return []
     brief = run.model_copy(update={"prompt": 0, "generate": 1})
     reported = runner.run(runner.start(launch, brief, "probe"), "the arm")[1].settings
-    word = {"0": "off", "False": "off", "1": "on", "True": "on"}.get(reported.get("flash_attn", ""))
-    return ["-fa", word] if word else []
+    on = spelling.attention(reported.get("flash_attn", "auto"))
+    return [] if on is None else ["-fa", "on" if on else "off"]

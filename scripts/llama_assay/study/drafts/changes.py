@@ -59,6 +59,11 @@ def read_side(words: Sequence[str], repo: str | None, ours: Sequence[Path]) -> S
     ).candidate
 
 
+def read_commits(names: Sequence[str], repo: str | None) -> list[Side]:
+    repository = _repository(repo, names)
+    return [_side(name, repository) for name in names]
+
+
 def _default_side(repository: Folder | Remote) -> Side:
     here = "HEAD" if isinstance(repository, Folder) else commits.PIN
     return replace(_side(here, repository), name="stock")

@@ -1,4 +1,4 @@
-"""The study behind `llama-assay compare` or `profile`."""
+"""The study behind `llama-assay compare`, `profile` or `bisect`."""
 
 import hashlib
 import math
@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 from llama_assay.errors import InputError
 from llama_assay.llamacpp import commits
@@ -54,6 +55,11 @@ def save_profile(words: Sequence[str], request: Request, path: Path) -> None:
     saving.save_study(_study("profile", [side], request, path), path)
 
 
+def save_bisect(good: Side, request: Request, path: Path) -> None:
+    saving.require_replaceable(path)
+    saving.save_study(_study("bisect", [good], request, path), path)
+
+
 def _study(name: str, sides: Sequence[Side], request: Request, path: Path) -> dict[str, object]:
     if not any((*request.axes["generate"], *request.axes["prompt"])):
         raise InputError("--generate and --prompt are both 0, so there is nothing to time")
@@ -67,9 +73,14 @@ def _study(name: str, sides: Sequence[Side], request: Request, path: Path) -> di
         build = {"source": source, "patches": patches, "cmake": dict(request.cmake)}
         builds[side.name + " again" * (side.name in builds)] = _given(build)
     # With a build of its own, the quantizer would cost a third one.
-    models, timed = _models(request, next(iter(builds)), path)
+    models, timed = _models(request, first := next(iter(builds)), path)
+    if not request.models and sides[0].commit != commits.PIN:
+        # Another commit's converter may need other packages, and has nothing to add here.
+        sources["pinned"] = saving.default_section("sources")["llama"]
+        models[_DEFAULT_MODEL] = cast(dict[str, str], models[_DEFAULT_MODEL]) | {"source": "pinned"}
     axes = {"model": timed} | {key: list(values) for key, values in request.axes.items()}
-    experiment = _work(axes) | {"arms": {arm: {"build": arm} for arm in builds}, **request.settings}
+    arms = {"build": first} if name == "bisect" else {"arms": {b: {"build": b} for b in builds}}
+    experiment = _work(axes) | arms | dict(request.settings)
     tests = sum(map(bool, (*request.axes["prompt"], *request.axes["generate"])))
     lists = (axes[key] for key in ("model", "threads", "depth", "ubatch"))
     if tests * math.prod(len(each) or 1 for each in lists) > _MOST_TRACED:

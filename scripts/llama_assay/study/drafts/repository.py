@@ -1,4 +1,4 @@
-"""What `compare` asks of a repository, be it a folder or a URL. Nothing in it is changed."""
+"""What a command asks of a repository, be it a folder or a URL. Nothing in it is changed."""
 
 import os
 import re
@@ -55,6 +55,10 @@ class Folder:
     path: Path
 
     def __str__(self) -> str:
+        return self.address
+
+    @property
+    def address(self) -> str:
         return str(self.path)
 
     def commit(self, name: str) -> str | None:
@@ -70,6 +74,22 @@ class Folder:
                     tell(f"the baseline is {base[:9]}; commits since then: {count}")
                 return base
         return None
+
+    def between(self, good: str, bad: str) -> dict[str, str]:
+        """Each commit's subject, along the first parents, from `good` to `bad`."""
+        log = ("log", "--no-show-signature", "--first-parent", "--reverse", "--format=%H %P:%s")
+        lines = _run_git(self.path, *log, f"{good}..{bad}", "--").decode(errors="replace")
+        found = [line.partition(":") for line in lines.split("\n")[:-1]]
+        if not found:
+            raise InputError(f"{bad[:9]} is not after {good[:9]}; name the older commit first")
+        if not (base := found[0][0].split()[1:2]):
+            advice = "if the clone is shallow, run git fetch --unshallow"
+            raise InputError(f"the history of {bad[:9]} does not reach {good[:9]}; {advice}")
+        if base != [good]:
+            problem = f"{good[:9]} is not among the first parents of {bad[:9]}"
+            raise InputError(f"{problem}; the nearest commit that is, is {base[0][:9]}")
+        first = _run_git(self.path, *log, "-1", good, "--").decode(errors="replace").partition(":")
+        return {hashes.split()[0]: one_line(subject) for hashes, _, subject in (first, *found)}
 
     def mentions(self, commit: str, text: str, files: str) -> bool:
         return _try_git(self.path, "grep", "-qiF", "-e", text, commit, "--", files) is not None
@@ -109,6 +129,10 @@ class Remote:
     def __str__(self) -> str:
         return redact(self.url)
 
+    @property
+    def address(self) -> str:
+        return self.url
+
     def commit(self, name: str) -> str | None:
         is_short_hash = re.fullmatch(r"[0-9a-f]{7,39}", name)
         if pins.is_hash(name):
@@ -123,6 +147,10 @@ class Remote:
         self._require_reachable(f"the base of {commit[:9]}")
         return self._history(commit).fork_point(commit)
 
+    def between(self, good: str, bad: str) -> dict[str, str]:
+        self._require_reachable(f"the commits before {bad[:9]}")
+        return self._history(good, bad).between(good, bad)
+
     def _require_reachable(self, wanted: str) -> None:
         if self.url == commits.UPSTREAM and environment.mirrors_only():
             raise InputError(
@@ -130,7 +158,7 @@ class Remote:
                 "name a checkout with --repo"
             )
 
-    def _history(self, wanted: str) -> Folder:
+    def _history(self, *wanted: str) -> Folder:
         """Its commits without their files, kept for the next time."""
         folder = Results().shared_work / "history" / digest(self.url)
         folder.mkdir(parents=True, exist_ok=True)
@@ -139,5 +167,5 @@ class Remote:
         for setting in {"remote.origin.url": self.url, **environment.GIT_PATIENCE}.items():
             _run_git(folder, "config", *setting)
         default = "+HEAD:refs/remotes/upstream/HEAD"
-        _run_git(folder, "fetch", "--quiet", "--filter=tree:0", "origin", default, wanted)
+        _run_git(folder, "fetch", "--quiet", "--filter=tree:0", "origin", default, *wanted)
         return Folder(folder)

@@ -1,4 +1,4 @@
-"""A `compare` command that works on someone else's machine."""
+"""A command that works on someone else's machine."""
 
 import base64
 import gzip
@@ -9,14 +9,14 @@ from pathlib import Path
 from llama_assay.llamacpp import commits
 from llama_assay.llamacpp.scan.references import is_remote
 from llama_assay.study.drafts.changes import Change, Side
-from llama_assay.study.drafts.repository import Remote
+from llama_assay.study.drafts.repository import Folder, Remote
 
 _LONGEST_INLINE = 2000
 
 
 def for_others(change: Change, models: Sequence[str], flags: Sequence[str]) -> tuple[str, str]:
     """What the receiver needs, as the end of a sentence, and the command, with a short patch."""
-    steps, files = [], [Path(model).name for model in models if not is_remote(model)]
+    steps, files = [], []
     names: list[str] = []
     words = ["llama-assay", "compare"]
     patched_baseline = bool(_diffs(change.baseline))
@@ -34,7 +34,25 @@ def for_others(change: Change, models: Sequence[str], flags: Sequence[str]) -> t
             own.append("./" * name.startswith("-") + name)
         as_option = patched_baseline and side is change.baseline
         words += [f"--baseline={word}" for word in own] if as_option else own
-    repository = change.candidate.repository
+    return _completed(steps, words, files, change.candidate.repository, models, flags)
+
+
+def with_flags(
+    words: Sequence[str], repository: Folder | Remote, models: Sequence[str], flags: Sequence[str]
+) -> tuple[str, str]:
+    """The same for a command that names only commits."""
+    return _completed([], ["llama-assay", *words], [], repository, models, flags)
+
+
+def _completed(
+    steps: Sequence[str],
+    words: list[str],
+    files: Sequence[str],
+    repository: Folder | Remote,
+    models: Sequence[str],
+    flags: Sequence[str],
+) -> tuple[str, str]:
+    files = [*(Path(model).name for model in models if not is_remote(model)), *files]
     if isinstance(repository, Remote) and repository.url != commits.UPSTREAM:
         words += ["--repo", str(repository)]
     words += [w for m in models for w in ("-m", m if is_remote(m) else Path(m).name)]

@@ -1,0 +1,102 @@
+"""`llama-assay bisect`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from llama_assay.commands import flags, options
+from llama_assay.errors import InputError
+
+_OF_A_STUDY = (
+    *("model", "quantize", "cmake", "threads", "prompt", "generate", "depth", "ubatch", "args"),
+    *("rounds", "budget", "margin", "timing_only", "tolerance"),
+)
+
+
+def bisect(
+    context: typer.Context,
+    good: Annotated[str, typer.Argument(help="The older commit, branch or tag.")],
+    bad: Annotated[str, typer.Argument(help="The newer one, which is slower or wrong.")],
+    study: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="One experiment with a build and no arms, for the flags."
+        ),
+    ] = None,
+    metric: Annotated[
+        flags.Texts, flags.listed(help="What to search.", default="speed", metavar="NAME,...")
+    ] = None,
+    model: flags.Models = None,
+    quantize: flags.Types = None,
+    repo: flags.Repo = None,
+    cmake: flags.Cmake = None,
+    threads: flags.Threads = None,
+    prompt: flags.Prompt = None,
+    generate: flags.Generate = None,
+    depth: flags.Depth = None,
+    ubatch: flags.Ubatch = None,
+    args: flags.Args = None,
+    rounds: Annotated[
+        int | None, typer.Option(min=1, help="Of a step's first set.", show_default="8")
+    ] = None,
+    budget: Annotated[
+        str | None, typer.Option(help="Time for a step's longest set.", show_default="5min")
+    ] = None,
+    margin: flags.Margin = None,
+    timing_only: flags.TimingOnly = False,
+    tolerance: flags.Tolerance = None,
+    save: flags.Save = Path("results/bisect.yaml"),
+    append_summary: flags.AppendSummary = None,
+    dry_run: flags.DryRun = False,
+    label: options.Label = None,
+    store: options.Store = None,
+    verbose: options.Verbose = False,
+) -> None:
+    """Find the commits that made llama.cpp slower, or its output wrong."""
+    from llama_assay.commands import lists
+    from llama_assay.commands.outcome import show_answer
+    from llama_assay.search.bisect import bug_report, run
+    from llama_assay.search.bisect.history import History, repository_of, the_experiment
+    from llama_assay.study.drafts.changes import read_commits
+    from llama_assay.study.drafts.compare import save_bisect
+    from llama_assay.study.drafts.sharing import with_flags
+    from llama_assay.study.load import load_study
+    from llama_assay.system.progress import tell
+
+    if study and (given := [name for name in _OF_A_STUDY if context.params[name]]):
+        raise InputError(
+            f"--{given[0].replace('_', '-')} does not go with --study; put it in there"
+        )
+    settings = {"rounds": rounds, "budget": budget, "margin": margin}
+    request = flags.request(context.params, settings | flags.checks(context.params))
+    results = flags.begin(label, store)
+    if not study:
+        save_bisect(read_commits([good], repo)[0], request, save)
+    loaded, document = load_study(study or save)
+    source = the_experiment(loaded, document)[2]
+    older, newer = read_commits([good, bad], repo or repository_of(source, loaded, document))
+    repository = newer.repository
+    history = History(
+        loaded, document, repository.address, repository.between(older.commit, newer.commit)
+    )
+    tell(f"commits to search: {len(history.commits) - 1}")
+    if dry_run:
+        return
+    searched = run.bisect(history, lists.names(metric, "--metric"), verbose=verbose)
+
+    def command(name: str, *commits: str) -> tuple[str, str]:
+        own = ("good", "bad", "study", *(("metric", "rounds", "budget") * (name == "compare")))
+        words = [name, *commits, *(["--study", study.name] if study else [])]
+        return with_flags(words, repository, request.models, flags.for_others(context, *own))
+
+    findings = bug_report.gather(searched)
+    page = bug_report.summary(
+        searched,
+        findings,
+        lambda *commits: command("bisect" if study else "compare", *commits),
+        command("bisect", older.commit, newer.commit)[1],
+    )
+    show_answer(findings, page)
+    flags.append_summary(append_summary, results)
+    raise typer.Exit(searched.exit_code)

@@ -1,0 +1,144 @@
+"""The flags that `compare` shares with the other commands that need no study."""
+
+import contextlib
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from llama_assay.commands import options
+from llama_assay.errors import InputError
+
+if TYPE_CHECKING:
+    from llama_assay.store.results import Results
+    from llama_assay.study.drafts.compare import Request
+
+
+def listed(*flags: str, help: str, default: str | bool = False, metavar: str = "N,...") -> Any:
+    return typer.Option(*flags, help=help, show_default=default, metavar=metavar)
+
+
+Texts = list[str] | None
+_MODELS = "A GGUF's path, hf:owner/repo/file.gguf, or hf:owner/repo to convert."
+Models = Annotated[
+    Texts, listed("--model", "-m", help=_MODELS, default="SmolLM2-135M", metavar="MODEL,...")
+]
+Types = Annotated[
+    Texts, listed(help="Quantize first.", default="Q4_0 if converted", metavar="TYPE,...")
+]
+Generate = Annotated[
+    Texts, listed("--generate", "--n-gen", "-n", help="Tokens to decode; 0 for none.", default="32")
+]
+Prompt = Annotated[
+    Texts,
+    listed("--prompt", "--n-prompt", "-p", help="Tokens to prefill; 0 for none.", default="128"),
+]
+Threads = Annotated[Texts, listed("--threads", "-t", help="Threads.", default="llama-bench's")]
+Depth = Annotated[
+    Texts, listed("--depth", "--n-depth", "-d", help="Tokens that are in the context first.")
+]
+Ubatch = Annotated[Texts, listed("--ubatch-size", "-ub", help="Micro-batch sizes.")]
+Args = Annotated[Texts, listed(help="More for llama-bench, as in --args='-fa on'.", metavar="TEXT")]
+Cmake = Annotated[
+    Texts, listed("--cmake", "-D", help="An option of every build.", metavar="NAME=VALUE")
+]
+Repo = Annotated[
+    str | None,
+    typer.Option(help="A folder or a URL.", show_default="the llama.cpp here, or upstream"),
+]
+Save = Annotated[Path, typer.Option(help="Where to write the study.")]
+Margin = Annotated[
+    str | None, typer.Option(help="A smaller difference is a tie.", show_default="2%")
+]
+TimingOnly = Annotated[
+    bool, typer.Option("--timing-only", help="Check neither the output nor what ran.")
+]
+Tolerance = Annotated[
+    float | None, typer.Option(help="Accept a loss of precision, up to this KL divergence.")
+]
+AppendSummary = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Add the summary to this file too.")
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Only write the study.")]
+
+# What makes no difference to another machine, or is spelled anew for it.
+_LOCAL = (
+    "words",
+    "baseline",
+    "model",
+    "repo",
+    "save",
+    "dry_run",
+    "label",
+    "store",
+    "verbose",
+    "append_summary",
+)
+
+
+def request(given: Mapping[str, Any], settings: Mapping[str, object]) -> "Request":
+    from llama_assay.commands import lists
+    from llama_assay.study.drafts.compare import Request
+
+    try:
+        more = [word for text in given["args"] or () for word in shlex.split(text)]
+    except ValueError as error:
+        raise InputError(f"--args: {error}") from None
+    return Request(
+        repo=given["repo"],
+        models=lists.names(given["model"], "--model"),
+        types=lists.names(given["quantize"], "--quantize"),
+        cmake=options.assignments(given["cmake"], "--cmake"),
+        axes={
+            "threads": lists.numbers(given["threads"], "--threads", 1),
+            "prompt": lists.numbers(given["prompt"] or ["128"], "--prompt", 0),
+            "generate": lists.numbers(given["generate"] or ["32"], "--generate", 0),
+            "depth": lists.numbers(given["depth"], "--depth", 0),
+            "ubatch": lists.numbers(given["ubatch"], "--ubatch-size", 1),
+        },
+        settings={"args": more, **settings},
+    )
+
+
+def begin(label: str | None, store: Path | None) -> "Results":
+    """Our folders may lie in someone's checkout, where git is not to list them."""
+    from llama_assay.store import sharing
+
+    options.use_label(label)
+    options.use_store(store)
+    results = sharing.chosen()
+    for folder in (results.root, Path(".snakemake")):
+        with contextlib.suppress(OSError):
+            folder.mkdir(exist_ok=True)
+            with (folder / ".gitignore").open("x") as file:
+                file.write("*\n")
+    return results
+
+
+def for_others(context: typer.Context, *left_out: str) -> Sequence[str]:
+    words: list[str] = []
+    for option in (
+        each for each in context.command.params if each.name not in (*_LOCAL, *left_out)
+    ):
+        value, flag = context.params[str(option.name)], min(option.opts, key=len)
+        for each in value if isinstance(value, list | tuple) else [value]:
+            if each is True:
+                words.append(flag)
+            elif each is not None and each is not False:
+                words += [f"{flag}={each}"] if str(each).startswith("-") else [flag, str(each)]
+    return words
+
+
+def checks(given: Mapping[str, Any]) -> dict[str, object]:
+    """An experiment's keys for --timing-only and --tolerance."""
+    if given["timing_only"]:
+        return dict.fromkeys(("dispatch", "output", "reach"), False)
+    return {"output": None if given["tolerance"] is None else {"tolerance": given["tolerance"]}}
+
+
+def append_summary(path: Path | None, results: "Results") -> None:
+    if path:
+        with path.open("ab") as file:
+            file.write(results.summary.read_bytes())

@@ -1,0 +1,1 @@
+"""Commands that search. Each is a loop over `run(study)`, around a pure strategy."""

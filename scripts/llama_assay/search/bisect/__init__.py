@@ -1,0 +1,1 @@
+"""`llama-assay bisect`: the commits that made it slower, or wrong."""

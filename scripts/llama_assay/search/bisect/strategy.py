@@ -1,0 +1,185 @@
+"""Which commits to try, and what to conclude. Commits go by their places in the history."""
+
+import itertools
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+Status = Literal["confirmed", "unconfirmed", "range", "drift", "unresolved", "no change"]
+
+
+@dataclass(frozen=True, order=True)
+class Loss:
+    """How many times worse a later commit is than an earlier one, with its interval."""
+
+    value: float = 1
+    low: float = 0
+    high: float = math.inf
+
+
+@dataclass(frozen=True)
+class Trial:
+    places: tuple[int, ...]
+    effort: int
+    fresh: bool = False
+    """Whether its rounds are for confirming, and so have had no part in the search."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    older: int
+    newer: int
+    status: Status
+    loss: Loss = Loss(1, 1, 1)
+    trial: Trial | None = None
+    """None where the programs are identical."""
+
+
+class Broken(Exception):
+    def __init__(self, place: int, reason: str) -> None:
+        super().__init__(reason)
+        self.place = place
+
+
+class Trials(Protocol):
+    """Both methods raise Broken for a commit that does not build or run."""
+
+    def identical(self, older: int, newer: int) -> bool: ...
+
+    def losses(self, trial: Trial) -> Sequence[Loss] | None:
+        """Of each commit against the one before it. None once the effort is too much."""
+
+
+def middle(older: int, newer: int, skipped: Collection[int], built: Collection[int]) -> int | None:
+    """Broken commits come in runs, so the next try keeps away from them."""
+    walls = [older, *sorted(place for place in skipped if older < place < newer), newer]
+    start, end = max(itertools.pairwise(walls), key=lambda gap: gap[1] - gap[0])
+    if end - start < 2:
+        return None
+    near = [place for place in built if abs(2 * place - start - end) <= (end - start) / 2]
+    return min(near or [(start + end) // 2], key=lambda p: (abs(2 * p - start - end), p))
+
+
+def first_wrong(
+    last: int, is_wrong: Callable[[int], bool], skipped: dict[int, str]
+) -> tuple[int, int]:
+    """A commit that is right, and the next one that can be checked, which is wrong."""
+    older, newer = 0, last
+    while (place := middle(older, newer, skipped, ())) is not None:
+        try:
+            older, newer = (older, place) if is_wrong(place) else (place, newer)
+        except Broken as broken:
+            skipped[place] = str(broken)
+    return older, newer
+
+
+class Bisection:
+    """Of one workload and metric. `built` is shared, so that the next search builds less."""
+
+    def __init__(self, trials: Trials, margin: float, built: set[int]) -> None:
+        self._trials, self._limit, self._built = trials, 1 + margin, built
+        self.skipped: dict[int, str] = {}
+        self.levels = {0: Loss(1, 1, 1)}
+        """Against the first commit, through a chain of comparisons."""
+        self._largest_left = 0.0
+
+    def compare(self, older: int, newer: int, *, fresh: bool = False) -> Finding:
+        """Each set is one more chance of a fluke, so a loss has to be clear, or to show twice."""
+        if self._identical(older, newer):
+            return Finding(older, newer, "no change")
+        found, shown = Finding(older, newer, "unconfirmed"), False
+        for trial, (loss,) in self._sets((older, newer), fresh=fresh):
+            if loss.high <= self._limit:
+                return Finding(older, newer, "no change", loss, trial)
+            if loss.low > self._limit or (shown and self._shows(loss)):
+                return Finding(older, newer, "confirmed", loss, trial)
+            found, shown = Finding(older, newer, "unconfirmed", loss, trial), self._shows(loss)
+        return found
+
+    def explain(self, ends: Finding) -> list[Finding]:
+        """What makes the newer end worse. What is left beside a suspect is searched in turn."""
+        self._largest_left = 0
+        suspects = list(self._suspects(ends.older, ends.newer))
+        gradual = not suspects and self._largest_left < ends.loss.value
+        found = [self._confirm(*suspect) for suspect in suspects]
+        cuts = [ends.older, *itertools.chain(*suspects), ends.newer] if suspects else []
+        for older, newer in zip(cuts[::2], cuts[1::2], strict=True):
+            if older < newer and (rest := self.compare(older, newer)).status == "confirmed":
+                found += self.explain(rest)
+        status: Status = "drift" if gradual else "unresolved"
+        found = sorted((f for f in found if f.status != "no change"), key=lambda f: f.older)
+        return found or [Finding(ends.older, ends.newer, status, ends.loss, ends.trial)]
+
+    def _confirm(self, older: int, newer: int) -> Finding:
+        found = self.compare(older, newer, fresh=True)
+        hidden = found.status == "confirmed" and newer - older > 1
+        return Finding(older, newer, "range", found.loss, found.trial) if hidden else found
+
+    def _suspects(self, older: int, newer: int) -> Iterator[tuple[int, int]]:
+        while (place := middle(older, newer, self.skipped, self._built)) is not None:
+            try:
+                if self._identical(older, place):
+                    older = place
+                elif self._identical(place, newer):
+                    newer = place
+                else:
+                    sides = self._worse_sides(older, place, newer)
+                    break
+            except Broken as broken:
+                if broken.place != place:
+                    raise
+                self.skipped[place] = str(broken)
+        else:
+            yield older, newer
+            return
+        for side in sides:
+            yield from self._suspects(*side)
+
+    def _worse_sides(self, older: int, place: int, newer: int) -> list[tuple[int, int]]:
+        losses: Sequence[Loss] = ()
+        for _, losses in self._sets((older, place, newer)):
+            small, large = sorted(losses)
+            if max(small.high, large.high) <= self._limit:
+                break
+            if self._shows(large) and (small.high < large.value or self._shows(small)):
+                break
+        large = max(losses)
+        if large.value <= self._limit:
+            self._largest_left = max(self._largest_left, *(loss.high for loss in losses))
+            return []
+        sides = zip(((older, place), (place, newer)), losses, strict=True)
+        return [side for side, loss in sides if loss is large or self._shows(loss)]
+
+    def _shows(self, loss: Loss) -> bool:
+        return loss.low > 1 and loss.value > self._limit
+
+    def _identical(self, older: int, newer: int) -> bool:
+        same = self._trials.identical(older, newer)
+        self._built |= {older, newer}
+        if same:
+            self._chain(older, newer, Loss(1, 1, 1))
+        return same
+
+    def _sets(
+        self, places: tuple[int, ...], *, fresh: bool = False
+    ) -> Iterator[tuple[Trial, Sequence[Loss]]]:
+        """Ever longer ones. The figure that is reported does not come from the shortest."""
+        for effort in itertools.count(int(fresh)):
+            if (losses := self._trials.losses(trial := Trial(places, effort, fresh))) is None:
+                return
+            for pair, loss in zip(itertools.pairwise(places), losses, strict=True):
+                self._chain(*pair, loss)
+            yield trial, losses
+
+    def _chain(self, older: int, newer: int, loss: Loss) -> None:
+        for known, other, power in ((older, newer, 1), (newer, older, -1)):
+            if known in self.levels and loss.low > 0:
+                width = math.hypot(_width(self.levels[known]), _width(loss))
+                if other not in self.levels or width < _width(self.levels[other]):
+                    value, reach = self.levels[known].value * loss.value**power, math.exp(width / 2)
+                    self.levels[other] = Loss(value, value / reach, value * reach)
+
+
+def _width(loss: Loss) -> float:
+    return math.log(loss.high / loss.low)

@@ -1,0 +1,173 @@
+"""Building, timing and checking the commits that a bisection asks about."""
+
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from llama_assay.drivers import crashes
+from llama_assay.errors import StageError
+from llama_assay.plan.metrics import MetricView
+from llama_assay.search.bisect.history import Content, History
+from llama_assay.search.bisect.strategy import Broken, Loss, Trial
+from llama_assay.stages.build import BuildRecipe, build_recipe, programs
+from llama_assay.stages.findings import Findings
+from llama_assay.stages.measure import ComparisonRow, RequestRow
+from llama_assay.stages.measure.samples import SAMPLES, Measurement
+from llama_assay.stages.output import SAME, WRONG, OutputRow
+from llama_assay.stages.stored import FAILED, UNMET
+from llama_assay.stages.tables import FailureRow
+from llama_assay.store.results import Results
+from llama_assay.system.progress import tell
+from llama_assay.verdicts.totals import FEWEST_ROUNDS
+from llama_assay.workflow.run import run
+
+_FIRST_ROUNDS, _GROWTH, _EFFORTS, _MOST_ROUNDS = 8, 3, 4, 1000
+_SET_SECONDS = 300.0
+_OF_A_COMMIT = ("patch", "check", "build")
+_OF_RUNNING = ("measure", "probe", "output", "shapes")
+
+
+class Commits:
+    """What all workloads of a search share."""
+
+    def __init__(self, history: History, *, verbose: bool) -> None:
+        self.history, self._verbose = history, verbose
+        self._builds: dict[int, BuildRecipe | Broken] = {}
+
+    def run(self, experiments: dict[str, Content]) -> Findings:
+        return run(self.history.with_experiments(experiments), verbose=self._verbose)
+
+    def attempt(self, places: Sequence[int], experiment: Content, suspect: int) -> Findings:
+        """Raises Broken for the commit that a failure names, or else for the suspect."""
+        findings = self.run({self.history.name: experiment})
+        for row in findings.tables[FailureRow]:
+            named = [p for p in places if re.search(rf"\b{self.history.short(p)}", row.name)]
+            named = named or [p for p in places if f"arm {self.history.short(p)}" in row.reason]
+            its_own = row.stage in _OF_RUNNING or (row.stage in _OF_A_COMMIT and named)
+            if row.status not in (FAILED, UNMET) or not its_own or crashes.is_the_hosts(row.reason):
+                raise StageError(f"{row.stage} {row.name}: {row.reason} (log: {row.log})")
+            raise Broken((*named, suspect)[0], f"{row.stage}: {row.reason}")
+        for request in (row for row in findings.tables[RequestRow] if row.fault):
+            place = next(p for p in places if self.history.short(p) == request.arm)
+            raise Broken(place, f"a request {request.fault}")
+        return findings
+
+    def identical(self, older: int, newer: int) -> bool:
+        same = programs.are_identical(self._build(older), self._build(newer), Results())
+        if same:
+            tell(f"{self.history.short(older)} and {self.history.short(newer)} build the same code")
+        return same
+
+    def _build(self, place: int) -> BuildRecipe:
+        if place not in self._builds:
+            history = self.history
+            tell(f"building {history.short(place)}: {history.subjects[history.commits[place]]}")
+            try:
+                plan = self.attempt([place], history.untimed([place]), place).plan
+                recipe = build_recipe(plan.untimed[0].arms[0].launch, plan)
+                assert recipe
+                self._builds[place] = recipe
+            except Broken as broken:
+                self._builds[place] = Broken(place, str(broken))
+        if isinstance(built := self._builds[place], Broken):
+            raise built
+        return built
+
+    def output_check(self, older: int, newer: int, *, fresh: bool = False) -> Content:
+        history = self.history
+        own = history.experiment.output
+        output = own and own.model_dump(mode="json", exclude_unset=True)
+        label = f"{history.experiment.label} confirming".strip() if fresh else None
+        return history.untimed([older, newer], output=output, **({"label": label} if label else {}))
+
+    def wrong_output(self, older: int, newer: int, *, fresh: bool = False) -> str:
+        """How the newer commit's output is wrong; empty if it is right."""
+        tell(f"checking the output of {self.history.short(newer)}")
+        check = self.output_check(older, newer, fresh=fresh)
+        rows = self.attempt([older, newer], check, newer).tables[OutputRow]
+        if wrong := [row for row in rows if row.output == WRONG]:
+            return min(wrong, key=lambda row: not row.operation).reason
+        if unchecked := [row for row in rows if row.output != SAME]:
+            raise Broken(newer, f"its output cannot be checked: {unchecked[0].reason}")
+        return ""
+
+
+@dataclass
+class WorkloadTrials:
+    """The timings of one workload and metric."""
+
+    commits: Commits
+    experiment: Content
+    metric: MetricView
+    _process_seconds: float = 0
+
+    def identical(self, older: int, newer: int) -> bool:
+        return self.commits.identical(older, newer)
+
+    def losses(self, trial: Trial) -> list[Loss] | None:
+        history = self.commits.history
+        longer = trial.effort < 2 or self._rounds(trial.effort) > self._rounds(trial.effort - 1)
+        if trial.effort >= _EFFORTS or not longer:
+            return None
+        findings = self.commits.attempt(trial.places, self.content(trial), trial.places[1])
+        if not self._process_seconds:
+            file = findings.stored.file(findings.plan.timed[0].measurement, SAMPLES)
+            results = Measurement.read(file).all_results()
+            rounds = self._rounds(trial.effort) * len(trial.places)
+            self._process_seconds = sum(result.load.seconds for result in results) / rounds
+        rows = {(row.arm, row.baseline): row for row in self.rows(findings, history.name)}
+        pairs = itertools.pairwise(map(history.short, trial.places))
+        found = [rows.get((newer, older)) for older, newer in pairs]
+        said = "; ".join(_in_brief(row) for row in found if row)
+        name = f"{self.metric.workload} {self.metric.name}"
+        tell(f"{name}, {self._rounds(trial.effort)} rounds: {said}")
+        return [self._loss(row) for row in found]
+
+    def content(self, trial: Trial, **settings: object) -> Content:
+        history = self.commits.history
+        names = [history.short(place) for place in trial.places]
+        label = f"{'confirming' if trial.fresh else 'searching'} {trial.effort + 1}"
+        return history.on(
+            trial.places,
+            self.experiment,
+            rounds=self._rounds(trial.effort),
+            label=f"{history.experiment.label} {label}".strip(),
+            compare=[{"arm": b, "baseline": a} for a, b in itertools.pairwise(names)],
+            **settings,
+        )
+
+    def rows(self, findings: Findings, experiment: str) -> list[ComparisonRow]:
+        rows = findings.tables.of(ComparisonRow, experiment)
+        return [
+            r for r in rows if (r.workload, r.metric) == (self.metric.workload, self.metric.name)
+        ]
+
+    def ratios(self, loss: Loss) -> tuple[float | None, float | None, float | None]:
+        """As the tables have them: the newer commit's value over the older one's."""
+        if not loss.low:
+            return None, None, None
+        if self.metric.better == "higher":
+            return 1 / loss.value, 1 / loss.high, 1 / loss.low
+        return loss.value, loss.low, loss.high
+
+    def _loss(self, row: ComparisonRow | None) -> Loss:
+        if not (row and row.ratio and row.low and row.high):
+            return Loss()
+        if self.metric.better == "higher":
+            return Loss(1 / row.ratio, 1 / row.high, 1 / row.low)
+        return Loss(row.ratio, row.low, row.high)
+
+    def _rounds(self, effort: int) -> int:
+        """The pace is that of the first set, so that a resumed search asks for the same sets."""
+        experiment = self.commits.history.experiment
+        first = (
+            _FIRST_ROUNDS if experiment.rounds == "auto" else max(experiment.rounds, FEWEST_ROUNDS)
+        )
+        affordable = (experiment.budget or _SET_SECONDS) / (3 * self._process_seconds or 1e-9)
+        return max(first, int(min(first * _GROWTH**effort, affordable, _MOST_ROUNDS)))
+
+
+def _in_brief(row: ComparisonRow) -> str:
+    ratio = f"{row.ratio:.3f} ({row.low:.3f} to {row.high:.3f})" if row.low else "unknown"
+    return f"{row.arm} over {row.baseline} is {ratio}"

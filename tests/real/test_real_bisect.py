@@ -1,0 +1,48 @@
+"""A bisection of 30 commits of our own on the pinned tree."""
+
+import time
+
+import pytest
+
+from lab import git
+from llama_assay.llamacpp.commits import PIN
+
+pytestmark = [pytest.mark.real, pytest.mark.slow]
+FILE, CULPRIT = "ggml/src/ggml-cpu/ggml-cpu.c", 19
+AFTER_A_NODE = "        if (state->ith == 0 && cplan->abort_callback &&\n"
+# Once a token, 3% of the CPU time since the last token, but for the time of loading.
+COST = """\
+        if (!state->ith && node->op == GGML_OP_GLU && node->ne[1] == 1 &&
+            !strcmp(node->name, "ffn_swiglu-0")) {
+            static double last;
+            struct timespec at;
+            #define READ_CLOCK clock_gettime(CLOCK_THREAD_CPUTIME_ID, &at)
+            #define CPU_SECONDS (READ_CLOCK, at.tv_sec + 1e-9 * at.tv_nsec)
+            double now = CPU_SECONDS;
+            while (last && now - last < 0.1 && CPU_SECONDS < now + 0.03 * (now - last)) {}
+            last = CPU_SECONDS;
+        }
+"""
+
+
+def test_a_cost_of_three_percent_is_named_with_its_operation(real, away):
+    real.run_study(builds={"stock": {}})
+    git(away.folder, "clone", real.artifact("source", "llama") / "repository.git", ".")
+    for number in range(1, 31):
+        name = "README.md" if number % 3 == 0 else FILE
+        text = (away.folder / name).read_text()
+        if number == CULPRIT:
+            text = text.replace(AFTER_A_NODE, COST + AFTER_A_NODE)
+        else:
+            code = f"int harmless_{number}(void);\nint harmless_{number}(void) {{ return 0; }}"
+            text += f"{code if number % 3 == 1 else '// A comment.'}\n"
+        away.write(name, text)
+        git(away.folder, "commit", "-am", f"Commit {number}")
+    began = time.monotonic()
+    print(away.assay("bisect", PIN, "HEAD"), f"It took {time.monotonic() - began:.0f} s.")
+    row = away.row("culprits")
+    assert (row["workload"], row["status"]) == ("decode", "confirmed")
+    assert row["subject"] == f"Commit {CULPRIT}"
+    assert row["reason"].startswith("Slower operations: SWIGLU")
+    assert row["reason"].endswith("The same kernels ran.")
+    assert git(away.folder, "status", "--short", "--branch").count("\n") == 1

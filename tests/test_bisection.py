@@ -1,0 +1,105 @@
+"""The strategy of a bisection, on simulated histories with the real interval."""
+
+import functools
+import itertools
+import random
+
+import pytest
+
+from llama_assay.search.bisect.strategy import Bisection, Broken, Loss, first_wrong
+from llama_assay.verdicts.interval import estimate_ratio, rank_for
+
+LAST = 100
+
+
+class Simulated:
+    def __init__(self, steps, seed, noise=0.03, broken=(), changes_code=range(LAST + 1)):
+        self.steps, self.noise, self.broken, self.changes_code = steps, noise, broken, changes_code
+        self.chance, self.built, self.timed = random.Random(seed), set(), []
+
+    def identical(self, older, newer):
+        self.built |= {older, newer}
+        for place in (place for place in (older, newer) if place in self.broken):
+            raise Broken(place, "it does not build")
+        return not any(older < place <= newer for place in self.changes_code)
+
+    def losses(self, trial):
+        if trial.effort > 3:
+            return None
+        self.timed.append(trial)
+        rounds, times = 8 * 3**trial.effort, []
+        for place in trial.places:
+            level = 1
+            for where, step in self.steps.items():
+                level *= 1 + step * (where <= place)
+            times.append([level * self.chance.gauss(1, self.noise) for _ in range(rounds)])
+        rank = rank_for(rounds, planned=False)
+        found = (estimate_ratio(b, a, rank) for a, b in itertools.pairwise(times))
+        return [Loss(each.median, each.low, each.high) for each in found]
+
+    def search(self):
+        bisection = Bisection(self, 0.02, set())
+        ends = bisection.compare(0, LAST)
+        found = bisection.explain(ends) if ends.status == "confirmed" else [ends]
+        self.levels = bisection.levels
+        return [(each.older, each.newer, each.status) for each in found]
+
+
+def test_a_step_is_named_exactly_with_few_builds():
+    places = [random.Random(seed).randint(1, LAST) for seed in range(200)]
+    histories = [Simulated({place: 0.05}, seed) for seed, place in enumerate(places)]
+    right = [
+        h.search() == [(p - 1, p, "confirmed")] for h, p in zip(histories, places, strict=True)
+    ]
+    assert sum(right) >= 196
+    assert sum(len(history.built) for history in histories) < 10 * 200
+
+
+def test_no_step_yields_no_culprit():
+    found = [Simulated({}, seed).search() for seed in range(300)]
+    assert not [each for each in found if each[0][2] == "confirmed"]
+    assert found.count([(0, LAST, "no change")]) >= 294
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_small_culprit_is_found_beside_a_large_one_and_a_gain(seed):
+    found = Simulated({10: 0.05, 40: -0.01, 70: 0.3, 71: 0.06}, seed).search()
+    assert found == [(9, 10, "confirmed"), (69, 70, "confirmed"), (70, 71, "confirmed")]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_drift_blames_no_commit_and_hides_no_step(seed):
+    drift = dict.fromkeys(range(1, LAST + 1), 0.001)
+    assert Simulated(drift, seed).search() == [(0, LAST, "drift")]
+    found = Simulated(drift | {90: 0.06}, seed).search()
+    assert [each for each in found if each[2] != "drift"] == [(89, 90, "confirmed")]
+
+
+def test_broken_commits_are_skipped_and_a_hidden_culprit_is_a_range():
+    beside = Simulated({80: 0.1}, 0, broken=range(30, 70))
+    assert beside.search() == [(79, 80, "confirmed")]
+    assert len(beside.built) < 14
+    assert Simulated({50: 0.1}, 0, broken=range(49, 53)).search() == [(48, 53, "range")]
+
+
+def test_identical_programs_are_never_timed():
+    history = Simulated({37: 0.1}, 0, changes_code=[37])
+    assert history.search() == [(36, 37, "confirmed")]
+    assert {trial.places for trial in history.timed} == {(0, LAST), (36, 37)}
+    assert history.timed[-1].fresh
+    assert history.levels[36].value == 1
+    assert history.levels[LAST].value == pytest.approx(1.1, abs=0.03)
+
+
+def test_noise_that_hides_the_ends_is_no_answer():
+    assert Simulated({50: 0.02}, 1, noise=0.25).search() == [(0, LAST, "unconfirmed")]
+
+
+def test_the_first_wrong_commit():
+    def is_wrong(first, place):
+        if place in (50, 63):
+            raise Broken(place, "unchecked")
+        return place >= first
+
+    for first, expected in ((1, (0, 1)), (77, (76, 77)), (64, (62, 64)), (LAST, (LAST - 1, LAST))):
+        assert first_wrong(LAST, functools.partial(is_wrong, first), {}) == expected
