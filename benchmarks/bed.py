@@ -27,7 +27,9 @@ while time.monotonic() < end:
 """
 
 
-def measure(experiments: dict[str, dict], builds: dict | None = None) -> dict[str, pd.DataFrame]:
+def measure(
+    experiments: dict[str, dict], builds: dict | None = None, models: dict | None = None
+) -> dict[str, pd.DataFrame]:
     """Measure these experiments afresh, each a set of its own, and return the tables."""
     defaults = {
         "build": "stock",
@@ -38,7 +40,10 @@ def measure(experiments: dict[str, dict], builds: dict | None = None) -> dict[st
     }
     planted = {"patches": [str(Path(__file__).with_name("planted-costs.patch"))]}
     study = STUDY | {
-        "builds": {"stock": {}, "planted": planted, **(builds or {})},
+        "builds": {"stock": {}, **(builds or {})}
+        | ({"planted": planted} if "planted" in map(_build_of, experiments.values()) else {}),
+        "models": models
+        or {name: STUDY["models"][name] for name in ("smol", "smol-q4_0", "smol-q8_0")},
         "experiments": {name: defaults | {"label": name} | e for name, e in experiments.items()},
     }
     with tempfile.TemporaryDirectory() as folder:
@@ -49,6 +54,10 @@ def measure(experiments: dict[str, dict], builds: dict | None = None) -> dict[st
     for name in ("samples", "cells", "comparisons"):
         found[name] = found[name][found[name].metric == "throughput"]
     return found
+
+
+def _build_of(experiment: dict) -> str | None:
+    return experiment.get("build")
 
 
 def tables(folder: Path) -> dict[str, pd.DataFrame]:

@@ -81,7 +81,7 @@ def edit(folder):
         "compare": ours,
     }
     times = {name: [] for name in contenders}
-    for turn in range(4):
+    for turn in range(3):
         for name, contender in contenders.items():
             edited = PATCH.read_text().replace("(n < 1)", f"(n < 1 + 0 * {time.time_ns()})")
             (folder / "mine.patch").write_text(edited)
@@ -134,7 +134,7 @@ def idle(folder):
     for _ in range(15):
         for name, command in commands.items():
             seconds, said = timed(command, folder)
-            assert "Nothing to be done" in said, said
+            assert "to measure" not in said, said
             times[name].append(seconds)
     show(times)
 

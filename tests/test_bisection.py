@@ -39,10 +39,9 @@ class Simulated:
 
     def search(self):
         bisection = Bisection(self, 0.02, set())
-        ends = bisection.compare(0, LAST)
-        found = bisection.explain(ends) if ends.status == "confirmed" else [ends]
+        ends, found = bisection.search(LAST)
         self.levels = bisection.levels
-        return [(each.older, each.newer, each.status) for each in found]
+        return [(each.older, each.newer, each.status) for each in found or [ends]]
 
 
 def test_a_step_is_named_exactly_with_few_builds():

@@ -11,6 +11,7 @@ from manual import blocks, completed, furnish
 pytestmark = [pytest.mark.real, pytest.mark.slow]
 ANY_DECISION = (0, 1, 3)
 SHORTER = {"compare": " -p 0 -n 4 --rounds 1", "fix": " --chunks 1"}
+SHORTER |= {"tune": " -p 16 -n 4 --budget 20s"}
 
 
 @pytest.fixture

@@ -7,7 +7,18 @@ from typing import Annotated
 import typer
 
 from llama_assay import __version__
-from llama_assay.commands import bisect, compare, explain, fix, run, scan, start, store, verify
+from llama_assay.commands import (
+    bisect,
+    compare,
+    explain,
+    fix,
+    run,
+    scan,
+    start,
+    store,
+    tune,
+    verify,
+)
 from llama_assay.errors import BROKEN, AssayError
 from llama_assay.system import progress
 
@@ -20,6 +31,7 @@ app = typer.Typer(
 app.command()(compare.compare)
 app.command()(compare.profile)
 app.command()(bisect.bisect)
+app.command()(tune.tune)
 app.command()(start.init)
 app.command(context_settings={"ignore_unknown_options": True})(run.run)
 for command in (

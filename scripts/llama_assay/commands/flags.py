@@ -82,10 +82,6 @@ def request(given: Mapping[str, Any], settings: Mapping[str, object]) -> "Reques
     from llama_assay.commands import lists
     from llama_assay.study.drafts.compare import Request
 
-    try:
-        more = [word for text in given["args"] or () for word in shlex.split(text)]
-    except ValueError as error:
-        raise InputError(f"--args: {error}") from None
     return Request(
         repo=given["repo"],
         models=lists.names(given["model"], "--model"),
@@ -98,8 +94,15 @@ def request(given: Mapping[str, Any], settings: Mapping[str, object]) -> "Reques
             "depth": lists.numbers(given["depth"], "--depth", 0),
             "ubatch": lists.numbers(given["ubatch"], "--ubatch-size", 1),
         },
-        settings={"args": more, **settings},
+        settings={"args": words(given["args"]), **settings},
     )
+
+
+def words(texts: Sequence[str] | None) -> list[str]:
+    try:
+        return [word for text in texts or () for word in shlex.split(text)]
+    except ValueError as error:
+        raise InputError(f"--args: {error}") from None
 
 
 def begin(label: str | None, store: Path | None) -> "Results":
@@ -118,17 +121,17 @@ def begin(label: str | None, store: Path | None) -> "Results":
 
 
 def for_others(context: typer.Context, *left_out: str) -> Sequence[str]:
-    words: list[str] = []
+    found: list[str] = []
     for option in (
         each for each in context.command.params if each.name not in (*_LOCAL, *left_out)
     ):
         value, flag = context.params[str(option.name)], min(option.opts, key=len)
         for each in value if isinstance(value, list | tuple) else [value]:
             if each is True:
-                words.append(flag)
+                found.append(flag)
             elif each is not None and each is not False:
-                words += [f"{flag}={each}"] if str(each).startswith("-") else [flag, str(each)]
-    return words
+                found += [f"{flag}={each}"] if str(each).startswith("-") else [flag, str(each)]
+    return found
 
 
 def checks(given: Mapping[str, Any]) -> dict[str, object]:

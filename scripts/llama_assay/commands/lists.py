@@ -6,6 +6,7 @@ from pathlib import Path
 
 from llama_assay.errors import InputError
 from llama_assay.plan.matrix import MAX_CELLS
+from llama_assay.text import suggestion
 
 _RANGE = re.compile(r"([0-9]+)(?:-([0-9]+)(?:([+*])([0-9]+))?)?")
 
@@ -28,6 +29,17 @@ def numbers(texts: Sequence[str] | None, flag: str, least: int) -> list[int]:
     if min(found, default=least) < least:
         raise InputError(f"{flag} has to be at least {least}")
     return list(dict.fromkeys(found))
+
+
+def among(texts: Sequence[str] | None, flag: str, known: Sequence[str]) -> list[str]:
+    found = [name.lower() for name in names(texts, flag)]
+    for name in (name for name in found if name not in known):
+        raise InputError(f"{flag} does not take '{name}'; {suggestion(name, known)}")
+    return found
+
+
+def switches(texts: Sequence[str] | None, flag: str) -> list[bool]:
+    return [word in ("on", "1") for word in among(texts, flag, ("on", "off", "1", "0"))]
 
 
 def _range(text: str, flag: str) -> Iterator[int]:

@@ -152,3 +152,17 @@ class CommitRow(Row, table="commits"):
     low: float | None = None
     high: float | None = None
     reason: str = ""
+
+
+class TuningRow(Row, table="tuning"):
+    role: str
+    model: str
+    flags: str
+    against: str = ""
+    ratio: float | None = None
+    low: float | None = None
+    high: float | None = None
+    kl_divergence: float | None = None
+    top_token_agreement: float | None = None
+    peak_memory: float | None = None
+    reason: str = ""

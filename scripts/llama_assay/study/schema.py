@@ -8,7 +8,17 @@ from pydantic import Field, model_validator
 from llama_assay.records import FORMAT_VERSION
 from llama_assay.study.experiment import Experiment
 from llama_assay.study.section import Section, Switch
-from llama_assay.study.values import Count, Name, Ratio, Sha256, Text, Texts, Variable, one_or_more
+from llama_assay.study.values import (
+    Count,
+    Name,
+    Ratio,
+    Sha256,
+    Text,
+    Texts,
+    Variable,
+    Words,
+    one_or_more,
+)
 
 
 def _one_kind(section: Section, kinds: dict[str, tuple[str, ...]]) -> str:
@@ -200,6 +210,7 @@ class Quality(Section):
     chunks: Count = 16
     context: Annotated[int, Field(ge=32, le=2**17)] = 512
     max_kl: Ratio | None = None
+    args: Words = ()
     build: Name | None = None
 
 

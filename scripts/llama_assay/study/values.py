@@ -40,11 +40,19 @@ def _margin(text: object) -> float:
     return share
 
 
-def _seconds(text: object) -> float:
+def seconds(text: object) -> float:
     amount = _amount(text)
     if amount.unit not in _SECONDS or amount.value <= 0:
         raise ValueError(f"'{text}' is not a time; write it like 90, 90s, 10min or 1h")
     return amount.value * _SECONDS[amount.unit]
+
+
+def mebibytes(text: str) -> float:
+    amount = _amount(text)
+    if not (unit := re.fullmatch(r"(?i)([MGT])(i?B)?", amount.unit)) or amount.value <= 0:
+        raise ValueError(f"'{text}' is not a size; write it like 512M, 8GB or 8GiB")
+    base = 1000 if (unit[2] or "").upper() == "B" else 1024
+    return float(amount.value * base ** ("MGT".index(unit[1].upper()) + 2) / 2**20)
 
 
 def _rate(text: object) -> float:
@@ -137,7 +145,7 @@ Ratio = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Quantity = Annotated[Amount, BeforeValidator(_amount), WithJsonSchema(_SCALAR)]
 Percentage = Annotated[float, BeforeValidator(_percentage), WithJsonSchema({"type": "string"})]
 Margin = Annotated[float, BeforeValidator(_margin), WithJsonSchema({"type": "string"})]
-Seconds = Annotated[float, BeforeValidator(_seconds), WithJsonSchema(_SCALAR)]
+Seconds = Annotated[float, BeforeValidator(seconds), WithJsonSchema(_SCALAR)]
 Rate = Annotated[float, BeforeValidator(_rate), WithJsonSchema(_SCALAR)]
 Rounds = Annotated[Literal["auto"] | int, BeforeValidator(_rounds)]
 Cpus = Annotated[

@@ -63,9 +63,7 @@ def bisect(history: History, metrics: Sequence[str], *, verbose: bool) -> Search
     ]
     for cell in cells:
         try:
-            cell.ends = cell.bisection.compare(0, last)
-            if cell.ends.status == "confirmed":
-                cell.findings = cell.bisection.explain(cell.ends)
+            cell.ends, cell.findings = cell.bisection.search(last)
         except Broken as broken:
             cell.ends, cell.problem = None, f"{history.short(broken.place)} fails in {broken}"
     asked = history.experiment.output

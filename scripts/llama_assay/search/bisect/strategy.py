@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
 Status = Literal["confirmed", "unconfirmed", "range", "drift", "unresolved", "no change"]
@@ -84,37 +84,61 @@ class Bisection:
         """Against the first commit, through a chain of comparisons."""
         self._largest_left = 0.0
 
-    def compare(self, older: int, newer: int, *, fresh: bool = False) -> Finding:
-        """Each set is one more chance of a fluke, so a loss has to be clear, or to show twice."""
+    def search(self, last: int) -> tuple[Finding, list[Finding]]:
+        """How the ends differ, and what explains that."""
+        ends = self._compare(0, last, sure=False)
+        found = self._explain(ends) if ends.status == "confirmed" else []
+        if ends.status == "confirmed" and not found:
+            ends = self._compare(0, last, sure=True)
+        return ends, found
+
+    def _compare(self, older: int, newer: int, *, sure: bool, fresh: bool = False) -> Finding:
+        """Each set is one more chance of a fluke. To be `sure`, a loss is clear or shows twice."""
         if self._identical(older, newer):
             return Finding(older, newer, "no change")
-        found, shown = Finding(older, newer, "unconfirmed"), False
+        found, shown = Finding(older, newer, "unconfirmed"), not sure
         for trial, (loss,) in self._sets((older, newer), fresh=fresh):
             if loss.high <= self._limit:
                 return Finding(older, newer, "no change", loss, trial)
             if loss.low > self._limit or (shown and self._shows(loss)):
                 return Finding(older, newer, "confirmed", loss, trial)
-            found, shown = Finding(older, newer, "unconfirmed", loss, trial), self._shows(loss)
+            found = Finding(older, newer, "unconfirmed", loss, trial)
+            shown = self._shows(loss) or not sure
         return found
 
-    def explain(self, ends: Finding) -> list[Finding]:
+    def _further_loss(self, older: int, newer: int) -> Finding | None:
+        """Nothing is claimed where there is none, so that need not be proven."""
+        if older == newer or self._identical(older, newer):
+            return None
+        for trial, (loss,) in self._sets((older, newer)):
+            if self._shows(loss):
+                return Finding(older, newer, "confirmed", loss, trial)
+            if (loss.value if trial.effort else loss.high) <= self._limit:
+                break
+        return None
+
+    def _explain(self, ends: Finding) -> list[Finding]:
         """What makes the newer end worse. What is left beside a suspect is searched in turn."""
         self._largest_left = 0
         suspects = list(self._suspects(ends.older, ends.newer))
         gradual = not suspects and self._largest_left < ends.loss.value
         found = [self._confirm(*suspect) for suspect in suspects]
+        found = [each for each in found if each.status != "no change"]
         cuts = [ends.older, *itertools.chain(*suspects), ends.newer] if suspects else []
         for older, newer in zip(cuts[::2], cuts[1::2], strict=True):
-            if older < newer and (rest := self.compare(older, newer)).status == "confirmed":
-                found += self.explain(rest)
-        status: Status = "drift" if gradual else "unresolved"
-        found = sorted((f for f in found if f.status != "no change"), key=lambda f: f.older)
-        return found or [Finding(ends.older, ends.newer, status, ends.loss, ends.trial)]
+            if rest := self._further_loss(older, newer):
+                found += self._explain(rest)
+        if (
+            found
+            or (ends := self._compare(ends.older, ends.newer, sure=True)).status != "confirmed"
+        ):
+            return sorted(found, key=lambda each: each.older)
+        return [replace(ends, status="drift" if gradual else "unresolved")]
 
     def _confirm(self, older: int, newer: int) -> Finding:
-        found = self.compare(older, newer, fresh=True)
+        found = self._compare(older, newer, sure=True, fresh=True)
         hidden = found.status == "confirmed" and newer - older > 1
-        return Finding(older, newer, "range", found.loss, found.trial) if hidden else found
+        return replace(found, status="range") if hidden else found
 
     def _suspects(self, older: int, newer: int) -> Iterator[tuple[int, int]]:
         while (place := middle(older, newer, self.skipped, self._built)) is not None:

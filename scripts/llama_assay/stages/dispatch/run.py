@@ -60,7 +60,9 @@ def _counts(timeline: Timeline, finished: Finished, start: Start) -> Counts:
     if timeline.untraceable and not timeline.fault:
         return Counts(untraceable=timeline.untraceable)
     # Counts from a run that did not do its work would pass for a kernel that is not used.
-    finished = replace(finished, fault=finished.fault or timeline.fault)
+    # A server that has answered has done it, however it takes our signal to stop.
+    served = start.runner.driver.sends_requests and timeline.stretches
+    finished = replace(finished, fault=finished.fault or (None if served else timeline.fault))
     reading = start.runner.read(finished, start, "the traced arm")
     marks = [stretch.mark for stretch in timeline.stretches]
     places = start.runner.driver.phases(marks, start.run, reading)

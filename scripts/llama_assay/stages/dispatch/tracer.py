@@ -111,16 +111,14 @@ class _Tracing:
             return Timeline(untraceable=symbols.STARTS_ANOTHER)
         if self._problems or not self._names:
             return Timeline(untraceable=(self._problems or [symbols.NO_MATCH])[0])
-        if slots[_EXIT_SLOT] != 1:
-            status = slots[_EXIT_SLOT] - 1
-            return Timeline(
-                fault=f"exited with status {status}" if status > 0 else "was killed by a signal"
-            )
-        history = [json.loads(line) for line in self._history.read_text().splitlines()]
+        status = slots[_EXIT_SLOT] - 1
+        fault = f"exited with status {status}" if status > 0 else "was killed by a signal"
+        history = [json.loads(line) for line in self._history.read_text().split("\n")[:-1]]
         history = [("", []), *history, ("", [(slot, slots[slot]) for slot in self._names])]
         totals = [(mark, self._by_name(counts)) for mark, counts in history]
         unhooked = {self._names[slot] for slot in self._unhooked}
         return Timeline(
+            fault=fault if status else None,
             symbols={name: name not in unhooked for name in sorted(self._names.values())},
             stretches=tuple(
                 Stretch(mark=mark, hits=after - before)

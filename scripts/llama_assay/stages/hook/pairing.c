@@ -84,6 +84,12 @@ static uint64_t name_of(int place) {
     return mix(SEED + nodes[place]->type, name, strlen(name));
 }
 
+/* For most of 2025 that input had no name. */
+static bool holds_tokens(const struct ggml_tensor *node, int input) {
+    bool embeds = node->op == GGML_OP_GET_ROWS && starts(node->src[0]->name, "token_embd");
+    return (embeds && input == 1) || !strcmp(node->src[input]->name, "inp_tokens");
+}
+
 static void survey(struct ggml_cgraph *graph) {
     nodes = ggml_graph_nodes(graph);
     count = ggml_graph_n_nodes(graph);
@@ -98,7 +104,7 @@ static void survey(struct ggml_cgraph *graph) {
         partner[place] = place;
         for (int n = 0; n < GGML_MAX_SRC && is_computed(node); n++) {
             const struct ggml_tensor *input = node->src[n];
-            if (input && !tokens && !strcmp(input->name, "inp_tokens")) {
+            if (input && !tokens && holds_tokens(node, n)) {
                 tokens = mix(SEED, input->data, ggml_nbytes(input));
             }
             for (int at; (at = place_of(input)) != NONE; input = input->src[0]) {
@@ -207,7 +213,8 @@ static void receive_contents(struct ggml_cgraph *graph) {
 static void list_stretch(int place, char *text, int *named) {
     for (int n = 0; n < GGML_MAX_SRC && *named < MOST_NAMED; n++) {
         int input = place_of(nodes[place]->src[n]);
-        if (input != NONE && !taken_over[input]) list_stretch(input, text, named);
+        /* A cast is its own second input. */
+        if (input != NONE && input < place && !taken_over[input]) list_stretch(input, text, named);
     }
     if (is_computed(nodes[place]) && (*named)++ < 2 * MOST_NAMED) {
         strcat(strcat(text, *text ? "+" : ""), ggml_op_desc(nodes[place]));

@@ -19,6 +19,7 @@ BUSY_CPUS = 0.15
 STOLEN_CPUS = 0.05
 DRIFT = 0.05
 LATE_SECONDS = 0.1
+_SWITCHES = {"False": "0", "True": "1"}
 
 
 def of_measurement(view: TimedView, measurement: Measurement) -> Iterator[str]:
@@ -121,7 +122,8 @@ def _unasked_differences(view: TimedView, measurement: Measurement) -> Iterator[
     for arm, reading in others:
         for name, ours in reading.settings.items():
             theirs = first[1].settings.get(name, ours)
-            if ours != theirs and _asked(view, arm, name) == _asked(view, first[0], name):
+            differ = _SWITCHES.get(ours, ours) != _SWITCHES.get(theirs, theirs)
+            if differ and _asked(view, arm, name) == _asked(view, first[0], name):
                 yield (
                     f"settings: arm {arm.name} ran with {name} {ours} and {first[0].name} with "
                     f"{theirs}, which the study does not ask for"

@@ -149,6 +149,9 @@ def _read(pair: Path, theirs: Finished, ours: Finished) -> Events:
             raise StageError(each.describe(who))
     if "done" not in said and ("refused" in said or theirs.fault != _OTHER_SIDE_ENDED):
         found.unchecked = f"the baseline fails: {said.get('refused') or theirs.describe('it')}"
+    elif own.get("paired"):
+        # It has just run the same batches without the hook's handling its results.
+        found.unchecked = f"only while its operations were compared, {ours.describe('it')}"
     else:
         found.failure = own.get("refused") or ours.describe("it")
     return found

@@ -26,6 +26,7 @@ class QualityRecipe(Recipe):
     build: BuildUse
     reference: Ref
     context: int
+    args: tuple[str, ...] = ()
 
 
 class QualityPart(Part):

@@ -31,7 +31,11 @@ def plan_study(planning: Planning, experiments: Sequence[ExperimentView]) -> lis
                 problem = f"'{model}' was calibrated on this text, which flatters it; use another"
                 raise catalog.error((*place, "corpus"), problem)
             scoring = QualityRecipe(
-                model=file, build=build, reference=reference, context=quality.context
+                model=file,
+                build=build,
+                reference=reference,
+                context=quality.context,
+                args=quality.args,
             )
             scores.append((model, catalog.add(scoring, model)))
         views.append(

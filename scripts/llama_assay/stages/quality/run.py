@@ -3,7 +3,7 @@
 import math
 
 from llama_assay.errors import StageError
-from llama_assay.llamacpp import perplexity
+from llama_assay.llamacpp import perplexity, spelling
 from llama_assay.llamacpp.building import PERPLEXITY
 from llama_assay.plan.context import Context
 from llama_assay.stages.model import CORPUS
@@ -33,7 +33,11 @@ def make_reference(recipe: ReferenceRecipe, context: Context) -> None:
 def make_quality(recipe: QualityRecipe, context: Context) -> None:
     reference = context.folder(recipe.reference)
     chunks = len(perplexity.Score.read(reference / SCORE).chunk_losses)
-    finished = _score(recipe, perplexity.compare_arguments(str(reference / _LOGITS)), context)
+    mode = perplexity.compare_arguments(str(reference / _LOGITS))
+    if recipe.args:
+        offered = context.run_tool(recipe.build, PERPLEXITY, "--help").output
+        mode += spelling.spelled(recipe.args, offered)
+    finished = _score(recipe, mode, context)
     score = perplexity.read_compared(finished.stdout, finished.output, chunks)
     score.write(context.draft.folder / SCORE)
 

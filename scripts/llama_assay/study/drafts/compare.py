@@ -63,12 +63,12 @@ def save_bisect(good: Side, request: Request, path: Path) -> None:
 def _study(name: str, sides: Sequence[Side], request: Request, path: Path) -> dict[str, object]:
     if not any((*request.axes["generate"], *request.axes["prompt"])):
         raise InputError("--generate and --prompt are both 0, so there is nothing to time")
-    _check_types(request.types, sides[0])
+    check_types(request.types, sides[0])
     sources: dict[str, object] = {}
     builds: dict[str, object] = {}
     for side in sides:
         source = "llama" if side.commit == sides[0].commit else "changed"
-        sources.setdefault(source, _source(side, path))
+        sources.setdefault(source, source_entry(side, path))
         patches = [saving.path_entry(patch, path) for patch in _patches(side)]
         build = {"source": source, "patches": patches, "cmake": dict(request.cmake)}
         builds[side.name + " again" * (side.name in builds)] = _given(build)
@@ -109,7 +109,7 @@ def _patches(side: Side) -> list[Path]:
     return [*side.patches, file]
 
 
-def _check_types(types: Sequence[str], side: Side) -> None:
+def check_types(types: Sequence[str], side: Side) -> None:
     """A fork has types of its own, so where we cannot look at the source, any may be right."""
     if not types:
         return
@@ -130,7 +130,7 @@ def _given(entries: Mapping[str, object]) -> dict[str, object]:
     return {key: value for key, value in entries.items() if value not in (None, [], {})}
 
 
-def _source(side: Side, study: Path) -> dict[str, object]:
+def source_entry(side: Side, study: Path) -> dict[str, object]:
     repository, commit = side.repository, side.commit
     if isinstance(repository, Folder):
         return {"git": saving.path_entry(repository.path, study), "commit": commit}

@@ -1,0 +1,1 @@
+"""`llama-assay tune`: the fastest settings that keep a model's quality."""

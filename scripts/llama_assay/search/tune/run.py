@@ -1,0 +1,263 @@
+"""A whole tuning: the search within its limits, and then fresh rounds for what is reported."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from llama_assay.errors import StageError
+from llama_assay.plan.metrics import PEAK_MEMORY
+from llama_assay.search.tune.request import PLAIN_BUILD, Content
+from llama_assay.search.tune.space import AXES, Choice, Space
+from llama_assay.search.tune.strategy import Race
+from llama_assay.search.tune.trials import Failed, Trials, require_sound
+from llama_assay.stages.findings import Findings
+from llama_assay.stages.measure import CellRow
+from llama_assay.stages.output import DEFAULT_TOLERANCE, SAME, OutputRow
+from llama_assay.stages.quality import QualityRow
+from llama_assay.stages.scan import FastPathsRow
+from llama_assay.system.progress import clock, tell
+from llama_assay.verdicts.totals import FEWEST_ROUNDS
+
+DEFAULTS = Choice()
+CONFIRMING, WEIGHING = "confirming", "weighing"
+_ARMS, _ROUNDS = 5, 2
+_MOST_ROUNDS, _MOST_TRADES = 32, 6
+# The share of the budget by which the search ends, and then the confirmation.
+_SEARCHING, _CONFIRMED = 0.5, 0.75
+# What checking the output of a phase, or scoring a model, costs in timed processes.
+_CHECK_PROCESSES, _SCORE_PROCESSES = 25, 8
+
+
+@dataclass(frozen=True)
+class Tuned:
+    trials: Trials
+    winner: Choice | None
+    """None if no choice is within the limits."""
+    findings: Findings
+    """Of the fresh rounds."""
+    variations: Mapping[Choice, str]
+    """Choices that differ from the winner in one axis, each with its role."""
+    scores: Mapping[Choice, QualityRow]
+    ruled_out: Mapping[Choice, str]
+    default_threads: str
+    settled: bool
+    combinations: int
+
+
+class Tuner:
+    def __init__(self, trials: Trials, values: Mapping[str, Sequence[Any]]) -> None:
+        self._trials, self._goal = trials, trials.goal
+        self._scores: dict[Choice, QualityRow] = {}
+        self._ruled_out: dict[Choice, str] = {}
+        self._paces: dict[str, float] = {}
+        self._sets = itertools.count(1)
+        self._defaults = self._time_the_defaults()
+        self._space = space = Space(self._offered(values), self._defaults, self._goal.phases)
+        exact = self._goal.max_kl is None
+        allowed = space.where(lambda c: c.is_possible and not (exact and c.lossy != DEFAULTS))
+        self._combinations = int(allowed.sum())
+        self._race = Race(allowed, {phase: space.shape_of(phase) for phase in self._goal.phases})
+
+    def tune(self) -> Tuned:
+        tell(f"{self._combinations} combinations to search, in {clock(self._goal.seconds)}")
+        settled = self._search()
+        winner, experiments = self._confirmed()
+        variations = self._variations(winner) if winner else {}
+        while True:
+            experiments |= self._weighing(winner, variations)
+            try:
+                findings = self._trials.run(self._trials.study(experiments, self._scores))
+                require_sound(findings, list(variations))
+                break
+            except Failed as failed:
+                self._ruled_out[failed.choice] = str(failed)
+                del variations[failed.choice]
+                experiments = {n: e for n, e in experiments.items() if n.startswith(CONFIRMING)}
+        return Tuned(
+            self._trials,
+            winner,
+            findings,
+            variations,
+            self._scores,
+            self._ruled_out,
+            self._defaults.get("n_threads", ""),
+            settled,
+            self._combinations,
+        )
+
+    def _time_the_defaults(self) -> Mapping[str, str]:
+        for phase in self._goal.phases:
+            try:
+                timed = self._trials.time(phase, [DEFAULTS], 1, "the defaults")
+            except Failed as failed:
+                raise StageError(
+                    f"the best model does not run with the defaults: {failed}"
+                ) from None
+            self._paces[phase] = timed.process_seconds
+        return timed.settings
+
+    def _offered(self, values: Mapping[str, Sequence[Any]]) -> dict[str, Sequence[Any]]:
+        """Unless the user says, repacking is an axis where it can be set and touches a model."""
+        if values["repack"] or "repack" not in self._defaults:
+            return dict(values)
+        scan = {"build": PLAIN_BUILD, "verify": False}
+        rows = self._trials.run(self._trials.study({}, scan=scan)).tables[FastPathsRow]
+        rows = rows if self._goal.max_kl else rows[:1]
+        return {**values, "repack": [True, False] * any(row.neither != 1 for row in rows)}
+
+    def _search(self) -> bool:
+        """Returns whether it ended because the best was known."""
+        while self._race.allowed.any():
+            if not (points := self._race.next_points(_ARMS)):
+                return True
+            for phase in self._goal.phases:
+                own = list(dict.fromkeys(map(self._race.landscapes[phase].own, points)))
+                if self._left(_SEARCHING) < self._paces[phase] * len(own) * (_ROUNDS + 1):
+                    return False
+                self._time(phase, [p for p in own if self._may_run(p, phase)])
+            if self._race.allowed.any():
+                self._keeps_quality(best := self._space.choice(self._race.best()))
+                tell(f"after {clock(self._trials.spent)}, the best so far: {best}")
+        return True
+
+    def _may_run(self, point: tuple[int, ...], phase: str) -> bool:
+        choice = self._space.choice(point).for_phase(phase)
+        return choice not in self._ruled_out and choice.lossy not in self._ruled_out
+
+    def _time(self, phase: str, points: Sequence[tuple[int, ...]]) -> None:
+        choices = {self._space.choice(point).for_phase(phase): point for point in points}
+        while len(choices) > 1:
+            try:
+                timed = self._trials.time(phase, list(choices), _ROUNDS, f"set {next(self._sets)}")
+            except Failed as failed:
+                self._rule_out(failed.choice, str(failed), lambda c: c.for_phase(phase))
+                del choices[failed.choice]
+                continue
+            self._race.landscapes[phase].add(list(choices.values()), list(timed.seconds.values()))
+            self._paces[phase] = (self._paces[phase] + timed.process_seconds) / 2
+            for choice, size in timed.mebibytes.items():
+                if size > (self._goal.max_mib or size):
+                    reason = f"it takes {size:,.0f} MiB"
+                    self._rule_out(
+                        choice, reason, lambda c: _apart_from_threads(c.for_phase(phase))
+                    )
+            return
+        # Or a search with nothing left to time would never use up its budget.
+        self._trials.spent += self._paces[phase]
+
+    def _rule_out(self, choice: Choice, reason: str, kind_of: Callable[[Choice], object]) -> None:
+        """With all choices of its kind."""
+        tell(f"{choice} is ruled out: {reason}")
+        self._ruled_out[choice] = reason
+        self._race.allowed &= ~self._space.where(lambda each: kind_of(each) == kind_of(choice))
+
+    def _keeps_quality(self, choice: Choice) -> bool:
+        """The limit has to hold with two standard errors to spare."""
+        if (lossy := choice.lossy) == DEFAULTS:
+            return True
+        if not (score := self._score(lossy)):
+            return False
+        worst = (score.kl_divergence or 0) + 2 * (score.kl_divergence_error or 0)
+        if score.kl_divergence is not None and worst <= (self._goal.max_kl or 0):
+            return True
+        reason = f"its KL divergence may be {worst:.3g}, over the limit of {self._goal.max_kl:g}"
+        # A lossy cache does not make up for a lossy model.
+        self._rule_out(lossy, reason, lambda c: c.lossy if lossy.cache else c.model)
+        return False
+
+    def _score(self, lossy: Choice) -> QualityRow | None:
+        if lossy not in self._scores and lossy not in self._ruled_out:
+            tell(f"measuring the quality of {lossy}")
+            try:
+                self._scores[lossy] = self._trials.score(lossy)
+            except Failed as failed:
+                self._rule_out(lossy, str(failed), lambda c: c.lossy)
+        return self._scores.get(lossy)
+
+    def _confirmed(self) -> tuple[Choice | None, Content]:
+        """The next best takes the place of one that breaks a limit in its fresh rounds."""
+        while self._race.allowed.any():
+            winner = self._space.choice(self._race.plainest(self._space.defaults))
+            if not self._keeps_quality(winner):
+                continue
+            tell(f"confirming {winner}")
+            experiments = self._confirming(winner)
+            findings = self._trials.run(self._trials.study(experiments))
+            try:
+                require_sound(findings, [winner])
+                problem = problem_of(winner, findings, self._goal.max_mib)
+            except Failed as failed:
+                problem = str(failed)
+            if not problem:
+                return winner, experiments
+            self._rule_out(winner, problem, _apart_from_threads)
+        return None, {}
+
+    def _confirming(self, winner: Choice) -> Content:
+        pace = sum(self._paces.values())
+        rounds = int((self._left(_CONFIRMED) / pace - _CHECK_PROCESSES) / 2) - 1
+        return {
+            f"{CONFIRMING} {phase}": self._trials.experiment(
+                phase,
+                dict.fromkeys([DEFAULTS, winner]),
+                rounds=max(min(rounds, _MOST_ROUNDS) * (winner != DEFAULTS), FEWEST_ROUNDS),
+                label=CONFIRMING,
+                output=output_check(winner, self._goal.max_kl),
+            )
+            for phase in self._goal.phases
+        }
+
+    def _variations(self, winner: Choice) -> dict[Choice, str]:
+        """Each setting left out, and then lossy ones put in, as far as the budget goes."""
+        without = (winner.without(axis) for axis in AXES)
+        wanted = {each: "without" for each in without if each not in (winner, DEFAULTS)}
+        models, caches = (self._space.values[axis] for axis in ("model", "cache"))
+        trades = [replace(winner, model=model) for model in reversed(models) if model]
+        trades += [replace(winner, cache=cache, attention=None) for cache in caches if cache]
+        wanted |= dict.fromkeys([each for each in trades if each != winner][:_MOST_TRADES], "trade")
+        pace, found = sum(self._paces.values()), dict[Choice, str]()
+        for choice, role in wanted.items():
+            unscored = choice.lossy != DEFAULTS and choice.lossy not in self._scores
+            processes = (len(found) + 2) * (FEWEST_ROUNDS + 1) + _SCORE_PROCESSES * unscored
+            if pace * processes > self._left(1):
+                break
+            if choice.is_possible and (choice.lossy == DEFAULTS or self._score(choice.lossy)):
+                found[choice] = role
+        return found
+
+    def _weighing(self, winner: Choice | None, variations: Mapping[Choice, str]) -> Content:
+        """In a phase that it makes no difference to, a variation is not timed."""
+        if not winner:
+            return {}
+        experiments = {}
+        for phase in self._goal.phases:
+            if own := [c for c in variations if c.for_phase(phase) != winner.for_phase(phase)]:
+                experiments[f"{WEIGHING} {phase}"] = self._trials.experiment(
+                    phase, [winner, *own], rounds=FEWEST_ROUNDS, warmup=0, label=WEIGHING
+                )
+        return experiments
+
+    def _left(self, share: float) -> float:
+        return share * self._goal.seconds - self._trials.spent
+
+
+def _apart_from_threads(choice: Choice) -> Choice:
+    return replace(choice, threads=None, batch_threads=None)
+
+
+def output_check(winner: Choice, max_kl: float | None) -> object:
+    """A lossy cache has been judged on a longer text, and is only held to be no worse here."""
+    return {"tolerance": max(2 * (max_kl or 0), DEFAULT_TOLERANCE)} if winner.cache else True
+
+
+def problem_of(winner: Choice, findings: Findings, max_mib: float | None) -> str:
+    for row in (row for row in findings.tables[OutputRow] if row.output != SAME):
+        return f"its output is {row.output}: {row.reason}"
+    size = peak_memory(winner, findings)
+    return f"it takes {size:,.0f} MiB" if size and max_mib and size > max_mib else ""
+
+
+def peak_memory(choice: Choice, findings: Findings) -> float | None:
+    cells = (cell for cell in findings.tables[CellRow] if cell.metric == PEAK_MEMORY)
+    return max((cell.max for cell in cells if cell.arm == str(choice)), default=None)

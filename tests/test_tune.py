@@ -1,0 +1,123 @@
+"""`llama-assay tune`, on scripts that stand in for llama.cpp."""
+
+import sys
+
+import gguf
+import numpy as np
+import pytest
+
+import stand_ins
+from lab import QuickLab
+
+# A model's speed and loss follow from its name. A small micro-batch helps only without attention.
+ARGUMENTS = """
+threads=2 ubatch=512 attention=auto cache=f16
+while [ $# -gt 0 ]; do
+  case $1 in
+    -m) model=$2;; -p) prompt=$2;; -n) generate=$2;; -t) threads=$2;; -ub) ubatch=$2;;
+    -fa) attention=$2;; -ctk) cache=$2;; --chunks) chunks=$2;; --help) exit;;
+    --kl-divergence-base) logits=$2;; --kl-divergence) comparing=1;;
+  esac
+  shift
+done
+speed=100 loss=0
+case $model in */ruined.gguf) speed=900 loss=2000;; */good.gguf) speed=200 loss=10;; esac
+[ $cache = q4_0 ] && speed=$((speed * 3)) loss=$((loss + 500))
+"""
+LANDSCAPE = """
+[ $threads = 3 ] && exit 9
+[ $threads = 1 ] && speed=$((prompt ? speed / 2 : speed * 3 / 2))
+[ $attention = off ] && speed=$((prompt && ubatch == 128 ? speed * 2 : speed * 95 / 100))
+"""
+NOISE = "speed=$((speed * 1000 + speed * ($(od -An -N1 -tu1 /dev/urandom) - 128) / 40))\n"
+RESULT = """
+printf '{"n_prompt": %s, "n_gen": %s, "avg_ns": %s, "n_threads": %s, "n_ubatch": %s}\\n' \\
+  $prompt $generate $(((prompt + generate) * 1000000000 / speed)) $threads $ubatch
+"""
+COMMON = ("--programs", "bin", "--text", "text.txt", "-p", "256", "-n", "64", "-t", "1,2")
+COMMON += ("--chunks", "1")
+
+
+def install(lab, landscape=LANDSCAPE):
+    scripts = {"bench": landscape + RESULT, "perplexity": stand_ins.PERPLEXITY}
+    for name, script in scripts.items():
+        lab.write(f"bin/llama-{name}", f"#!/bin/sh\n{ARGUMENTS}{script}").chmod(0o755)
+    for name, size in (("best", 96), ("good", 64), ("ruined", 32)):
+        writer = gguf.GGUFWriter(lab.folder / f"{name}.gguf", "llama")
+        writer.add_tensor("token_embd.weight", np.zeros((size, 32), np.float32))
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+    lab.write("text.txt", "Some text.")
+    return lab
+
+
+def tune(lab, *words, code=0):
+    return lab.assay("tune", "ruined.gguf", "best.gguf", "good.gguf", *COMMON, *words, code=code)
+
+
+@pytest.fixture(scope="module")
+def machine(tmp_path_factory):
+    return install(QuickLab(tmp_path_factory.mktemp("tuned") / "my étude"))
+
+
+def test_without_a_limit_only_the_same_output_wins_and_the_rest_is_a_trade(machine):
+    said = tune(machine, "-tb", "1,2,3")
+    winner = machine.row("tuning", role="winner")
+    assert (winner["model"], winner["flags"].strip()) == ("best.gguf", "-t 1 -ub 128 -fa off")
+    assert float(winner["ratio"]) == pytest.approx(320 / (256 / 2 + 64 / 1.42), rel=1e-3)
+    assert "best.gguf' -t 1 -tb 2 -ub 128 -fa off\nllama-cli -m" in said
+    trades = {row["model"]: row for row in machine.table("tuning", role="trade")}
+    assert float(trades["ruined.gguf"]["kl_divergence"]) == 2
+    assert float(trades["good.gguf"]["ratio"]) == pytest.approx(2, rel=0.01)
+    worth = {row["flags"]: float(row["ratio"]) for row in machine.table("tuning", role="without")}
+    assert len(worth) == 3
+    assert max(worth.values()) < 0.9
+    assert "exited with status 9" in machine.table("tuning", role="ruled out")[0]["reason"]
+    assert "KL divergence (lower is better)" in (machine.results / "report.html").read_text()
+    assert machine.jobs_during(lambda: tune(machine, "-tb", "1,2,3")) == []
+
+
+def test_a_ruined_model_never_wins_and_the_saved_study_checks_the_choice(machine):
+    tune(machine, "--for", "decode", "--max-kl", "0.05")
+    winner = machine.row("tuning", role="winner")
+    assert (winner["model"], winner["kl_divergence"]) == ("good.gguf", "0.01")
+    assert "q4_0" not in winner["flags"].strip()
+    assert (
+        "over the limit" in machine.row("tuning", role="ruled out", model="ruined.gguf")["reason"]
+    )
+    machine.assay("run", "tune.yaml")
+    assert machine.row("decisions")["decision"] == "KEEP_CANDIDATE"
+
+
+def test_a_flat_landscape_keeps_the_defaults_and_the_budget(lab):
+    said = tune(install(lab, NOISE), "--for", "prefill", "--budget", "40s")
+    assert not lab.table("tuning", role="winner")
+    assert "best.gguf'\nllama-cli -m" in said
+    assert int(said.split("Time: 0:")[1][:2]) <= 40
+
+
+def test_what_does_not_fit_is_ruled_out(lab):
+    large = f"{sys.executable} -Sc 'b\"x\" * 2**29'\n"
+    tune(install(lab, large), "--for", "decode", "--max-memory", "400M", "-fa", "on", code=3)
+    assert (lab.results / "summary.md").read_text().startswith("No choice runs within the limits.")
+    assert "it takes" in lab.table("tuning")[0]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--max-memory", "8"], "--max-memory: '8' is not a size"),
+        (["--budget", "soon"], "--budget: 'soon' is not a number"),
+        (["--max-kl", "0"], "--max-kl has to be above 0"),
+        (["--cache", "q8"], "did you mean 'q8_0'?"),
+        (["--args=-fa on"], "-fa is among what tune sets"),
+        (["--try", "A=1"], "go with no commit or build option"),
+        (["absent.gguf"], "there is no model file"),
+        (["--text", "absent.txt"], "cannot read the corpus"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_job(lab, words, message):
+    assert message in tune(install(lab), *words, code=2)
+    assert not (lab.results / "store").exists()
