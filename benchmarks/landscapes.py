@@ -33,7 +33,7 @@ def search(logs, chance):
         noise = chance.normal(0, NOISE, (len(points), ROUNDS)) + chance.normal(0, DRIFT, ROUNDS)
         race.landscapes["decode"].add(points, np.exp(noise + [[logs[p]] for p in points]))
         samples += len(points) * ROUNDS
-    return race.plainest([0] * logs.ndim), samples / grid
+    return race.plainest([(0, 0.003)] * logs.ndim), samples / grid
 
 
 def regret(seed, shape=SHAPE):

@@ -32,7 +32,7 @@ class Simulated:
             level = 1
             for where, step in self.steps.items():
                 level *= 1 + step * (where <= place)
-            times.append([level * self.chance.gauss(1, self.noise) for _ in range(rounds)])
+            times.append([level * self.chance.lognormvariate(0, self.noise) for _ in range(rounds)])
         rank = rank_for(rounds, planned=False)
         found = (estimate_ratio(b, a, rank) for a, b in itertools.pairwise(times))
         return [Loss(each.median, each.low, each.high) for each in found]
@@ -91,7 +91,8 @@ def test_identical_programs_are_never_timed():
 
 
 def test_noise_that_hides_the_ends_is_no_answer():
-    assert Simulated({50: 0.02}, 1, noise=0.25).search() == [(0, LAST, "unconfirmed")]
+    found = [Simulated({50: 0.02}, seed, noise=0.25).search() for seed in range(40)]
+    assert found.count([(0, LAST, "unconfirmed")]) >= 32
 
 
 def test_the_first_wrong_commit():

@@ -34,7 +34,20 @@ RESULT = """
 printf '{"n_prompt": %s, "n_gen": %s, "avg_ns": %s, "n_threads": %s, "n_ubatch": %s}\\n' \\
   $prompt $generate $(((prompt + generate) * 1000000000 / speed)) $threads $ubatch
 """
-COMMON = ("--programs", "bin", "--text", "text.txt", "-p", "256", "-n", "64", "-t", "1,2")
+COMMON = (
+    "--programs",
+    "bin",
+    "--text",
+    "text.txt",
+    "-p",
+    "256",
+    "-ub",
+    "128,512",
+    "-n",
+    "64",
+    "-t",
+    "1,2",
+)
 COMMON += ("--chunks", "1")
 
 
@@ -76,14 +89,16 @@ def test_without_a_limit_only_the_same_output_wins_and_the_rest_is_a_trade(machi
     assert max(worth.values()) < 0.9
     assert "exited with status 9" in machine.table("tuning", role="ruled out")[0]["reason"]
     assert "KL divergence (lower is better)" in (machine.results / "report.html").read_text()
-    assert machine.jobs_during(lambda: tune(machine, "-tb", "1,2,3")) == []
+    stored = set(machine.results.glob("store/*/*"))
+    assert tune(machine, "-tb", "1,2,3").endswith(said[said.index("For a request") :])
+    assert set(machine.results.glob("store/*/*")) == stored
 
 
 def test_a_ruined_model_never_wins_and_the_saved_study_checks_the_choice(machine):
     tune(machine, "--for", "decode", "--max-kl", "0.05")
     winner = machine.row("tuning", role="winner")
     assert (winner["model"], winner["kl_divergence"]) == ("good.gguf", "0.01")
-    assert "q4_0" not in winner["flags"].strip()
+    assert "-ctk" not in winner["flags"]
     assert (
         "over the limit" in machine.row("tuning", role="ruled out", model="ruined.gguf")["reason"]
     )

@@ -7,7 +7,7 @@ from pathlib import Path
 from llama_assay.errors import PASSED, UNDETERMINED
 from llama_assay.llamacpp import bench, building, spelling
 from llama_assay.plan.context import PROGRAMS
-from llama_assay.plan.metrics import DECODE, PREFILL, THROUGHPUT
+from llama_assay.plan.metrics import DECODE, PEAK_MEMORY, PREFILL, THROUGHPUT
 from llama_assay.report.charts import SERIES, Point, Scatter
 from llama_assay.report.markup import Page, counted, interval, number
 from llama_assay.report.provenance import describe_host
@@ -20,7 +20,7 @@ from llama_assay.search.tune.run import (
     output_check,
     peak_memory,
 )
-from llama_assay.search.tune.space import AXES, Choice
+from llama_assay.search.tune.space import Choice
 from llama_assay.stages.measure import CellRow, ComparisonRow
 from llama_assay.stages.tables import TuningRow
 from llama_assay.system import environment, process
@@ -31,6 +31,7 @@ from llama_assay.verdicts.verdict import Verdict, verdict
 
 _MARGIN, _MOST_NAMED = 0.02, 4
 _CACHE_CELLS = 256
+_TITLES = {"without": "without", "trade": "with"}
 
 
 class Advice:
@@ -78,8 +79,8 @@ class Advice:
         if winner and winner != DEFAULTS:
             role = "winner" if self.choice == winner else "not confirmed"
             yield self._row(role, winner, DEFAULTS, self.gain)
-        for choice, role in tuned.variations.items():
-            yield self._row(role, choice, winner, self._ratio(WEIGHING, choice))
+        for choice, variation in tuned.variations.items():
+            yield self._row(variation.role, choice, winner, self._ratio(WEIGHING, choice))
         for choice, reason in tuned.ruled_out.items():
             yield self._row("ruled out", choice, reason=reason)
 
@@ -116,7 +117,8 @@ class Advice:
             rows = self._findings.tables.of(ComparisonRow, f"{CONFIRMING} {phase}")
             least = min([1, *(row.low or 1 for row in rows if row.metric == THROUGHPUT)])
             gate = [{"metric": THROUGHPUT, "min_ratio": round(least - 2 * _MARGIN, 2)}]
-            gate += [{"metric": "peak_memory", "max_ratio": 2}]
+            sizes = (row.high for row in rows if row.metric == PEAK_MEMORY and row.high)
+            gate += [{"metric": PEAK_MEMORY, "max_ratio": round(1.1 * size, 2)} for size in sizes]
             experiments[phase] = trials.experiment(
                 phase,
                 dict.fromkeys([DEFAULTS, winner]),
@@ -143,12 +145,12 @@ class Advice:
         if self.choice:
             page.code("sh", "\n".join(self._lines(self.choice)))
         shown = [row for row in self.rows if row.role != "ruled out"]
-        variations = iter(tuned.variations)
+        titles = ["the defaults"] * bool(tuned.winner)
+        titles += [f"{row.role}: {tuned.winner}" for row in shown[1:2] if tuned.winner != DEFAULTS]
+        titles += [f"{_TITLES[each.role]} {each.setting}" for each in tuned.variations.values()]
         page.records(
             {
-                "Choice": self._title(
-                    row, next(variations) if row.role in ("without", "trade") else None
-                ),
+                "Choice": title,
                 "Against": row.against
                 and ("the defaults" if row.against == str(DEFAULTS) else "the winner"),
                 "Speedup": number(row.ratio, ".3f"),
@@ -157,7 +159,7 @@ class Advice:
                 "Same top token": number(row.top_token_agreement, ".1%"),
                 "MiB": number(row.peak_memory, ",.0f"),
             }
-            for row in shown
+            for title, row in zip(titles, shown, strict=True)
         )
         out = [f"Ruled out {choice}: {reason}." for choice, reason in tuned.ruled_out.items()]
         ending = "the best was known" if tuned.settled else "its share of the budget was spent"
@@ -211,19 +213,6 @@ class Advice:
         if limit:
             return f"Quality: the KL divergence from {best} may be at most {limit:g}."
         return "Quality: only settings with the same output may win. For a trade, give --max-kl."
-
-    def _title(self, row: TuningRow, variation: Choice | None) -> str:
-        winner = self._tuned.winner
-        if not (variation and winner):
-            return "the defaults" if row.role == "defaults" else f"{row.role}: {winner}"
-        axis = next(
-            a
-            for a in AXES
-            if getattr(variation, a) != getattr(winner, a)
-            and (a != "attention" or row.role == "without")
-        )
-        alone = Choice(**{axis: getattr(winner if row.role == "without" else variation, axis)})
-        return f"{'without' if row.role == 'without' else 'with'} {alone}"
 
     def _lines(self, choice: Choice) -> Iterator[str]:
         materials, plan = self._tuned.trials.materials, self._findings.plan

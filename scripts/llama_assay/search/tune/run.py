@@ -1,9 +1,9 @@
 """A whole tuning: the search within its limits, and then fresh rounds for what is reported."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from llama_assay.errors import StageError
 from llama_assay.plan.metrics import PEAK_MEMORY
@@ -30,14 +30,21 @@ _CHECK_PROCESSES, _SCORE_PROCESSES = 25, 8
 
 
 @dataclass(frozen=True)
+class Variation:
+    """The winner without one of its settings, or with a lossy one as a trade."""
+
+    role: Literal["without", "trade"]
+    setting: Choice
+
+
+@dataclass(frozen=True)
 class Tuned:
     trials: Trials
     winner: Choice | None
     """None if no choice is within the limits."""
     findings: Findings
     """Of the fresh rounds."""
-    variations: Mapping[Choice, str]
-    """Choices that differ from the winner in one axis, each with its role."""
+    variations: Mapping[Choice, Variation]
     scores: Mapping[Choice, QualityRow]
     ruled_out: Mapping[Choice, str]
     default_threads: str
@@ -55,7 +62,7 @@ class Tuner:
         self._defaults = self._time_the_defaults()
         self._space = space = Space(self._offered(values), self._defaults, self._goal.phases)
         exact = self._goal.max_kl is None
-        allowed = space.where(lambda c: c.is_possible and not (exact and c.lossy != DEFAULTS))
+        allowed = space.possible() & space.where(lambda c: not exact or c.lossy == DEFAULTS)
         self._combinations = int(allowed.sum())
         self._race = Race(allowed, {phase: space.shape_of(phase) for phase in self._goal.phases})
 
@@ -116,9 +123,10 @@ class Tuner:
                 if self._left(_SEARCHING) < self._paces[phase] * len(own) * (_ROUNDS + 1):
                     return False
                 self._time(phase, [p for p in own if self._may_run(p, phase)])
-            if self._race.allowed.any():
-                self._keeps_quality(best := self._space.choice(self._race.best()))
-                tell(f"after {clock(self._trials.spent)}, the best so far: {best}")
+            while self._race.allowed.any():
+                if self._keeps_quality(best := self._space.choice(self._race.best())):
+                    tell(f"after {clock(self._trials.spent)}, the best so far: {best}")
+                    break
         return True
 
     def _may_run(self, point: tuple[int, ...], phase: str) -> bool:
@@ -208,25 +216,27 @@ class Tuner:
             for phase in self._goal.phases
         }
 
-    def _variations(self, winner: Choice) -> dict[Choice, str]:
-        """Each setting left out, and then lossy ones put in, as far as the budget goes."""
-        without = (winner.without(axis) for axis in AXES)
-        wanted = {each: "without" for each in without if each not in (winner, DEFAULTS)}
+    def _variations(self, winner: Choice) -> dict[Choice, Variation]:
+        """As many as the budget has room for."""
         models, caches = (self._space.values[axis] for axis in ("model", "cache"))
-        trades = [replace(winner, model=model) for model in reversed(models) if model]
-        trades += [replace(winner, cache=cache, attention=None) for cache in caches if cache]
-        wanted |= dict.fromkeys([each for each in trades if each != winner][:_MOST_TRADES], "trade")
-        pace, found = sum(self._paces.values()), dict[Choice, str]()
-        for choice, role in wanted.items():
+        trades = [(replace(winner, model=m), Choice(model=m)) for m in reversed(models) if m]
+        trades += [(replace(winner, cache=c, attention=None), Choice(cache=c)) for c in caches if c]
+        wanted = {choice: Variation("trade", setting) for choice, setting in trades[:_MOST_TRADES]}
+        wanted = {
+            winner.without(axis): Variation("without", Choice(**{axis: getattr(winner, axis)}))
+            for axis in AXES
+        } | wanted
+        pace, found = sum(self._paces.values()), dict[Choice, Variation]()
+        for choice in (each for each in wanted if each not in (winner, DEFAULTS)):
             unscored = choice.lossy != DEFAULTS and choice.lossy not in self._scores
             processes = (len(found) + 2) * (FEWEST_ROUNDS + 1) + _SCORE_PROCESSES * unscored
             if pace * processes > self._left(1):
                 break
-            if choice.is_possible and (choice.lossy == DEFAULTS or self._score(choice.lossy)):
-                found[choice] = role
+            if choice.lossy == DEFAULTS or self._score(choice.lossy):
+                found[choice] = wanted[choice]
         return found
 
-    def _weighing(self, winner: Choice | None, variations: Mapping[Choice, str]) -> Content:
+    def _weighing(self, winner: Choice | None, variations: Collection[Choice]) -> Content:
         """In a phase that it makes no difference to, a variation is not timed."""
         if not winner:
             return {}

@@ -16,6 +16,7 @@ from llama_assay.search.tune.landscape import Point
 from llama_assay.system.facts import HostRecord
 
 _MOST_POINTS = 100_000
+_LOSSY, _WORTH_A_LOSS, _TRIFLE = ("model", "cache"), 0.02, 0.003
 _ONLY_IN = {"threads": DECODE, "batch_threads": PREFILL, "ubatch": PREFILL}
 # The field of llama-bench's result that has each axis's default.
 _REPORTED = {
@@ -45,6 +46,11 @@ class Choice:
     def lossy(self) -> "Choice":
         """The part of it that costs quality."""
         return Choice(model=self.model, cache=self.cache)
+
+    @property
+    def simplest(self) -> "Choice":
+        """A quantized cache turns flash attention on by itself."""
+        return self.without("attention") if self.attention and self._needs_attention else self
 
     @property
     def is_possible(self) -> bool:
@@ -119,13 +125,22 @@ class Space:
         self.shape = tuple(map(len, self.values.values()))
         if math.prod(self.shape) > _MOST_POINTS:
             raise InputError(f"there are over {_MOST_POINTS:,} combinations; narrow a list")
-        self._choices = [Choice(*values) for values in itertools.product(*self.values.values())]
+        points = itertools.product(*self.values.values())
+        self._choices = [Choice(*values).simplest for values in points]
 
     def choice(self, point: Point) -> Choice:
         return self._choices[np.ravel_multi_index(point, self.shape)]
 
     def where(self, condition: Callable[[Choice], object]) -> NDArray[np.bool_]:
         return np.array([bool(condition(choice)) for choice in self._choices]).reshape(self.shape)
+
+    def possible(self) -> NDArray[np.bool_]:
+        """Of points that come to the same choice, only the first."""
+        firsts = np.zeros(len(self._choices), bool)
+        firsts[list({each: n for n, each in reversed(list(enumerate(self._choices)))}.values())] = (
+            True
+        )
+        return firsts.reshape(self.shape) & self.where(lambda choice: choice.is_possible)
 
     def shape_of(self, phase: str) -> tuple[int, ...]:
         lengths = zip(AXES, self.shape, strict=True)
@@ -134,8 +149,15 @@ class Space:
         )
 
     @property
-    def defaults(self) -> list[int | None]:
-        return [values.index(None) if None in values else None for values in self.values.values()]
+    def defaults(self) -> list[tuple[int | None, float]]:
+        """Each axis's default, and the gain that it takes to leave it."""
+        return [
+            (
+                values.index(None) if None in values else None,
+                _WORTH_A_LOSS if axis in _LOSSY else _TRIFLE,
+            )
+            for axis, values in self.values.items()
+        ]
 
 
 def _unless_default(axis: str, value: object, defaults: Mapping[str, str]) -> object:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from llama_assay.search.tune.landscape import Array, Landscape, Point
 
 _DRAWS, _PER_VALUE = 100, 4
-_NEAR, _SURE, _TRIFLE = 1.01, 0.97, 1.003
+_NEAR, _SURE = 1.01, 0.97
 
 
 class Race:
@@ -46,14 +46,13 @@ class Race:
                     return list(untried.values())
         return []
 
-    def plainest(self, defaults: Sequence[int | None]) -> Point:
-        """The best, without the settings that gain nothing. `defaults` has each axis's, if any."""
+    def plainest(self, defaults: Sequence[tuple[int | None, float]]) -> Point:
+        """The best, without what gains too little. Each axis has its default and a least gain."""
         times, point = self._expected(), self.best()
-        least = times[point]
-        for axis, default in enumerate(defaults):
+        for axis, (default, least) in enumerate(defaults):
             if default is not None:
                 plain = (*point[:axis], default, *point[axis + 1 :])
-                point = plain if times[plain] <= _TRIFLE * least else point
+                point = plain if times[plain] <= (1 + least) * times[point] else point
         return point
 
     def _expected(self) -> Array:
