@@ -101,8 +101,8 @@ def asv(folder, commits):
     (folder / "benchmarks" / "__init__.py").write_text(ASV_BENCHMARK)
     settings = {"version": 1, "project": "work", "repo": ".", "branches": ["main"]}
     settings |= {"environment_type": "virtualenv", "uninstall_command": []}
-    settings["build_command"] = [f"sh -c '{BUILD} && cp out/work {{build_cache_dir}}'"]
-    settings["install_command"] = ["cp {build_cache_dir}/work {env_dir}"]
+    settings["build_command"] = [f"/bin/sh -c '{BUILD} && cp out/work {{build_cache_dir}}'"]
+    settings["install_command"] = ["/bin/cp {build_cache_dir}/work {env_dir}"]
     (folder / "asv.conf.json").write_text(json.dumps(settings))
     home = {"HOME": str(folder)}
     call(folder, "asv", "machine", "--yes", env=home)

@@ -139,3 +139,26 @@ def test_a_run_inside_flock_does_not_wait_for_itself(lab, outer):
     run = lab.start("sh", "-c", outer, "sh", *ASSAY, "run", "study.yaml", "--lock", "team.lock")
     assert run.wait(60) == 0
     assert lab.row("experiments")["status"] == "ok"
+
+
+def test_a_job_whose_run_was_killed_as_it_started_does_nothing(lab):
+    lab.study(experiments={"e": shell(f"touch '{lab.folder}/ran'; echo speed=1")})
+    (plan := lab.plan()).write(lab.results / "work" / "plan.json")
+    with subprocess.Popen(["true"]) as gone:
+        lab.env["LLAMA_ASSAY_OWNER"] = f"{gone.pid} {os.getsid(0)}"
+    job = (sys.executable, "-m", "llama_assay.workflow.job", "measure", plan.jobs[0].ref.key, "1")
+    assert "the run that started this job has ended" in lab.call(*job, code=1)
+    assert not (lab.folder / "ran").exists()
+
+
+def test_explain_says_that_a_run_is_under_way(lab):
+    lab.study(experiments={"e": shell(f"touch '{lab.folder}/ran'; sleep 600")})
+    run = lab.start()
+    wait_until((lab.folder / "ran").exists)
+    try:
+        said = lab.assay("explain", "e", code=(0, 2))
+    finally:
+        run.terminate()
+        run.wait(30)
+    assert "a run is using the store" in said
+    assert "the run ended" not in said

@@ -136,3 +136,21 @@ def test_what_does_not_fit_is_ruled_out(lab):
 def test_a_mistake_is_refused_before_any_job(lab, words, message):
     assert message in tune(install(lab), *words, code=2)
     assert not (lab.results / "store").exists()
+
+
+def test_a_choice_that_fits_wins_over_defaults_that_do_not(lab):
+    large = f"[ $attention = off ] || {sys.executable} -Sc 'b\"x\" * 2**29'\n"
+    words = ("--for", "decode", "--max-memory", "400M", "-t", "2", "--budget", "45s")
+    said = lab.assay(
+        "tune", install(lab, large).folder / "good.gguf", *COMMON[:4], "-n", "300", *words
+    )
+    assert "The defaults take too much memory." in said
+    assert "good.gguf' -fa off -c 512\n" in said
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [(["--budget", "2s"], "The budget is too small"), (["-d", "4096"], "but is unchecked")],
+)
+def test_no_answer_says_why(machine, words, message):
+    assert message in tune(machine, "--for", "decode", "-fa", "on", *words, code=3)

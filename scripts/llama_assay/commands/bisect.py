@@ -58,6 +58,7 @@ def bisect(
     from llama_assay.commands.outcome import show_answer
     from llama_assay.search.bisect import bug_report, run
     from llama_assay.search.bisect.history import History, repository_of, the_experiment
+    from llama_assay.study import pins
     from llama_assay.study.drafts.changes import read_commits
     from llama_assay.study.drafts.compare import save_bisect
     from llama_assay.study.drafts.sharing import with_flags
@@ -87,7 +88,8 @@ def bisect(
 
     def command(name: str, *commits: str) -> tuple[str, str]:
         own = ("good", "bad", "study", *(("metric", "rounds", "budget") * (name == "compare")))
-        words = [name, *commits, *(["--study", study.name] if study else [])]
+        words = [name, *commits, *(["--study", str(study)] if study else [])]
+        words += ["--repo", repo] if study and repo and not pins.is_address(repo) else []
         return with_flags(words, repository, request.models, flags.for_others(context, *own))
 
     findings = bug_report.gather(searched)

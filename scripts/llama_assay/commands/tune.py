@@ -121,14 +121,14 @@ def tune(
     types, more = lists.names(quantize, "--quantize"), _bench_flags(args)
     saving.require_replaceable(save)
     variants = options.assignments(cmake, "--cmake"), options.assignments(tried, "--try")
-    sections, builds = request.read_builds(commit, repo, programs, *variants, types, save)
+    sections = request.read_builds(commit, repo, programs, *variants, types, save)
     sections |= {"corpora": {request.TEXT: {"path": saving.path_entry(text, save)}}} if text else {}
     sections["models"] = request.read_models(models, types, save)
     if programs and text and not any("hf" in model for model in sections["models"].values()):
         # It would only have given the converter and the text.
         del sections["sources"]
-    materials = request.Materials(sections, list(sections["models"]), builds, more, chunks)
-    axes |= {"model": [None, *materials.models[1:]], "build": [None, *builds]}
+    materials = request.Materials(sections, list(sections["models"]), more, chunks)
+    axes |= {"model": [None, *materials.models[1:]], "build": [None, *list(sections["builds"])[1:]]}
     flags.begin(label, store)
     tuned = Tuner(Trials(goal, materials, save, verbose), axes).tune()
     advice = Advice(tuned)

@@ -183,7 +183,7 @@ def _sentence(row: CulpritRow, history: History) -> str:
     commit, span = f"{row.commit[:9]} ({row.subject})", f"{row.parent[:9]}..{row.commit[:9]}"
     what = "the output wrong"
     if row.metric != OUTPUT:
-        size = f"{abs(row.ratio - 1):.1%} " if row.ratio else ""
+        size = f"{abs(row.ratio - 1):.1%} " if row.ratio and row.status != "unconfirmed" else ""
         what = f"{row.workload} {size}slower"
         what = (
             what

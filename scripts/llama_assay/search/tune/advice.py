@@ -193,7 +193,7 @@ class Advice:
         }.get(goal.purpose, f"a request that reads {goal.prompt} tokens and writes {goal.generate}")
         work += f" at a depth of {goal.depth}" * bool(goal.depth)
         if not winner:
-            return "No choice runs within the limits."
+            return self._tuned.no_answer
         if winner == DEFAULTS:
             return f"For {work}, the search found nothing faster than llama.cpp's defaults."
         gain = self.gain
@@ -226,16 +226,19 @@ class Advice:
         stored = results.artifact(launch.model.artifact).absolute()
         model = launch.model.local[0].path if launch.model.local else min(stored.glob("*.gguf"))
         words = [
-            *choice.tool_flags(self._tuned.default_threads),
+            *choice.tool_flags(self._tuned.defaults.get("n_threads", "")),
             *bench.for_other_tools(materials.args),
         ]
+        attention = spelling.attention(self._tuned.defaults.get("flash_attn", "auto"))
+        if "-fa" not in words and attention is not None:
+            # At some commits llama-bench's default is not the server's.
+            words += ["-fa", "on" if attention else "off"]
         if self._goal.max_mib:
-            tokens = self._goal.depth_of(DECODE) + max(map(self._goal.tokens, self._goal.phases))
-            words += ["-c", str(-(-tokens // _CACHE_CELLS) * _CACHE_CELLS)]
+            words += ["-c", str(-(-self._goal.context // _CACHE_CELLS) * _CACHE_CELLS)]
         # The tools share their flags, and this one is built already.
         asking = Command((str(folder / building.PERPLEXITY), "--help"), environment.for_arm(folder))
         words = spelling.spelled(words, process.run(asking).output)
-        if options := materials.builds.get(choice.build or ""):
+        if options := materials.sections["builds"][choice.build or PLAIN_BUILD].get("cmake"):
             yield shlex.join(["cmake", "-B", "build", *(f"-D{k}={v}" for k, v in options.items())])
         for program in (building.SERVER, building.CLI):
             yield shlex.join([program, "-m", str(model), *words])

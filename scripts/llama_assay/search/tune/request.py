@@ -15,7 +15,7 @@ from llama_assay.study.drafts.compare import check_types, source_entry
 Content = dict[str, Any]
 PLAIN_BUILD, TEXT = "stock", "yours"
 _USUAL_TYPES = ("Q8_0", "Q6_K", "Q4_K_M", "Q4_0")
-_MOST_BUILDS = 8
+_MOST_BUILDS, _MOST_DECODED = 8, 32
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,18 @@ class Goal:
         return self.prompt if phase == PREFILL else self.generate
 
     def depth_of(self, phase: str) -> int:
-        return self.depth + self.prompt * (phase == DECODE and self.purpose == "chat")
+        """Under a limit of memory, decode is timed at the request's end, in its whole context."""
+        if phase == PREFILL:
+            return self.depth
+        untimed = self.generate - self.timed_tokens(DECODE) if self.max_mib else 0
+        return self.depth + self.prompt * (self.purpose == "chat") + untimed
+
+    def timed_tokens(self, phase: str) -> int:
+        return self.prompt if phase == PREFILL else min(self.generate, _MOST_DECODED)
+
+    @property
+    def context(self) -> int:
+        return max(self.depth_of(phase) + self.timed_tokens(phase) for phase in self.phases)
 
 
 @dataclass(frozen=True)
@@ -45,8 +56,6 @@ class Materials:
     """Of a study: sources, builds, corpora and models."""
     models: Sequence[str]
     """The best first."""
-    builds: Mapping[str, Mapping[str, str]]
-    """The options of each but the plain one."""
     args: Sequence[str]
     chunks: int
 
@@ -59,14 +68,14 @@ def read_builds(
     tried: Mapping[str, str],
     types: Sequence[str],
     study: Path,
-) -> tuple[Content, dict[str, dict[str, str]]]:
-    """A study's sources and builds, and the options of the builds that are only tried."""
+) -> Content:
+    """A study's sources and builds. The plain build comes first."""
     pinned = saving.default_section("sources")["llama"]
     if programs:
         if commit or repo or cmake or tried:
             raise InputError("--programs are built already, and go with no commit or build option")
         builds: Content = {PLAIN_BUILD: {"path": saving.path_entry(programs, study)}}
-        return {"sources": {"llama": pinned}, "builds": builds}, {}
+        return {"sources": {"llama": pinned}, "builds": builds}
     side = read_side([commit] if commit else [], repo, [study])
     if side.patches or side.uncommitted:
         raise InputError("--commit takes a commit, a branch or a tag")
@@ -81,7 +90,7 @@ def read_builds(
         name: {"source": "llama", "cmake": {**cmake, **others.get(name, {})}}
         for name in (PLAIN_BUILD, *others)
     }
-    return {"sources": {"llama": source_entry(side, study)}, "builds": builds}, others
+    return {"sources": {"llama": source_entry(side, study)}, "builds": builds}
 
 
 def read_models(texts: Sequence[str], types: Sequence[str], study: Path) -> Content:

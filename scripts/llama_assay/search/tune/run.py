@@ -13,9 +13,10 @@ from llama_assay.search.tune.strategy import Race
 from llama_assay.search.tune.trials import Failed, Trials, require_sound
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.measure import CellRow
-from llama_assay.stages.output import DEFAULT_TOLERANCE, SAME, OutputRow
+from llama_assay.stages.output import DEFAULT_TOLERANCE, SAME, UNCHECKED, OutputRow
 from llama_assay.stages.quality import QualityRow
 from llama_assay.stages.scan import FastPathsRow
+from llama_assay.stages.tables import FailureRow
 from llama_assay.system.progress import clock, tell
 from llama_assay.verdicts.totals import FEWEST_ROUNDS
 
@@ -41,15 +42,17 @@ class Variation:
 class Tuned:
     trials: Trials
     winner: Choice | None
-    """None if no choice is within the limits."""
     findings: Findings
     """Of the fresh rounds."""
     variations: Mapping[Choice, Variation]
     scores: Mapping[Choice, QualityRow]
     ruled_out: Mapping[Choice, str]
-    default_threads: str
+    defaults: Mapping[str, str]
+    """The settings that llama-bench reports when it is given none."""
     settled: bool
     combinations: int
+    no_answer: str
+    """What to say if there is no winner."""
 
 
 class Tuner:
@@ -57,7 +60,9 @@ class Tuner:
         self._trials, self._goal = trials, trials.goal
         self._scores: dict[Choice, QualityRow] = {}
         self._ruled_out: dict[Choice, str] = {}
+        self._too_lossy: set[Choice] = set()
         self._paces: dict[str, float] = {}
+        self._no_answer = "No choice runs within the limits."
         self._sets = itertools.count(1)
         self._defaults = self._time_the_defaults()
         self._space = space = Space(self._offered(values), self._defaults, self._goal.phases)
@@ -69,7 +74,12 @@ class Tuner:
     def tune(self) -> Tuned:
         tell(f"{self._combinations} combinations to search, in {clock(self._goal.seconds)}")
         settled = self._search()
-        winner, experiments = self._confirmed()
+        searched = settled or all(each.tried for each in self._race.landscapes.values())
+        if not searched:
+            needed = sum(self._paces.values()) * _ARMS * (_ROUNDS + 1) / _SEARCHING
+            least = clock(needed + self._trials.spent / _SEARCHING)
+            self._no_answer = f"The budget is too small for one step of the search: give {least}."
+        winner, experiments = self._confirmed() if searched else (None, {})
         variations = self._variations(winner) if winner else {}
         while True:
             experiments |= self._weighing(winner, variations)
@@ -88,9 +98,10 @@ class Tuner:
             variations,
             self._scores,
             self._ruled_out,
-            self._defaults.get("n_threads", ""),
+            self._defaults,
             settled,
             self._combinations,
+            self._no_answer,
         )
 
     def _time_the_defaults(self) -> Mapping[str, str]:
@@ -131,7 +142,7 @@ class Tuner:
 
     def _may_run(self, point: tuple[int, ...], phase: str) -> bool:
         choice = self._space.choice(point).for_phase(phase)
-        return choice not in self._ruled_out and choice.lossy not in self._ruled_out
+        return choice not in self._ruled_out and choice.lossy not in self._too_lossy
 
     def _time(self, phase: str, points: Sequence[tuple[int, ...]]) -> None:
         choices = {self._space.choice(point).for_phase(phase): point for point in points}
@@ -170,37 +181,57 @@ class Tuner:
         if score.kl_divergence is not None and worst <= (self._goal.max_kl or 0):
             return True
         reason = f"its KL divergence may be {worst:.3g}, over the limit of {self._goal.max_kl:g}"
+        self._too_lossy.add(lossy)
         # A lossy cache does not make up for a lossy model.
         self._rule_out(lossy, reason, lambda c: c.lossy if lossy.cache else c.model)
         return False
 
     def _score(self, lossy: Choice) -> QualityRow | None:
-        if lossy not in self._scores and lossy not in self._ruled_out:
+        if lossy not in self._scores and lossy not in self._too_lossy:
             tell(f"measuring the quality of {lossy}")
             try:
                 self._scores[lossy] = self._trials.score(lossy)
             except Failed as failed:
+                self._too_lossy.add(lossy)
                 self._rule_out(lossy, str(failed), lambda c: c.lossy)
         return self._scores.get(lossy)
 
     def _confirmed(self) -> tuple[Choice | None, Content]:
-        """The next best takes the place of one that breaks a limit in its fresh rounds."""
-        while self._race.allowed.any():
+        """While time is left, the next best replaces one that breaks a limit in fresh rounds."""
+        for number in itertools.count():
+            if not self._race.allowed.any():
+                break
             winner = self._space.choice(self._race.plainest(self._space.defaults))
+            if number and self._left(1) < 0:
+                self._no_answer = "The budget ran out before a choice had kept to the limits."
+                break
             if not self._keeps_quality(winner):
                 continue
             tell(f"confirming {winner}")
             experiments = self._confirming(winner)
             findings = self._trials.run(self._trials.study(experiments))
-            try:
-                require_sound(findings, [winner])
-                problem = problem_of(winner, findings, self._goal.max_mib)
-            except Failed as failed:
-                problem = str(failed)
-            if not problem:
+            if unchecked := [row for row in findings.tables[OutputRow] if row.output == UNCHECKED]:
+                self._no_answer = f"{winner} leads, but is unchecked: {unchecked[0].reason}."
+                if not findings.tables[FailureRow]:
+                    break
+            if self._stands(winner, findings):
                 return winner, experiments
-            self._rule_out(winner, problem, _apart_from_threads)
         return None, {}
+
+    def _stands(self, winner: Choice, findings: Findings) -> bool:
+        try:
+            require_sound(findings, [winner])
+            for row in findings.tables[OutputRow]:
+                # Quality is scored with the plain build, so another one has to match that.
+                if row.output != SAME or (winner.build and row.precision == "approximate"):
+                    raise Failed(winner, f"its output differs: {row.reason}")
+        except Failed as failed:
+            self._rule_out(winner, str(failed), lambda choice: choice)
+            return False
+        size = peak_memory(winner, findings) or 0
+        if too_large := size > (self._goal.max_mib or size):
+            self._rule_out(winner, f"it takes {size:,.0f} MiB", _apart_from_threads)
+        return not too_large
 
     def _confirming(self, winner: Choice) -> Content:
         pace = sum(self._paces.values())
@@ -259,13 +290,6 @@ def _apart_from_threads(choice: Choice) -> Choice:
 def output_check(winner: Choice, max_kl: float | None) -> object:
     """A lossy cache has been judged on a longer text, and is only held to be no worse here."""
     return {"tolerance": max(2 * (max_kl or 0), DEFAULT_TOLERANCE)} if winner.cache else True
-
-
-def problem_of(winner: Choice, findings: Findings, max_mib: float | None) -> str:
-    for row in (row for row in findings.tables[OutputRow] if row.output != SAME):
-        return f"its output is {row.output}: {row.reason}"
-    size = peak_memory(winner, findings)
-    return f"it takes {size:,.0f} MiB" if size and max_mib and size > max_mib else ""
 
 
 def peak_memory(choice: Choice, findings: Findings) -> float | None:

@@ -19,7 +19,6 @@ from llama_assay.store.keys import Ref
 from llama_assay.study.document import Document
 from llama_assay.workflow.run import run
 
-_MOST_DECODED = 32
 _IN_THE_BUDGET = ("measure", "reference", "quality", "output", "shapes")
 # Planning a study, and starting its jobs.
 _STEP_SECONDS, _JOB_SECONDS = 1.0, 1.0
@@ -85,11 +84,7 @@ class Trials:
 
     def experiment(self, phase: str, choices: Iterable[Choice], **settings: object) -> Content:
         goal = self.goal
-        size = (
-            {"prompt": goal.prompt}
-            if phase == PREFILL
-            else {"generate": min(goal.generate, _MOST_DECODED)}
-        )
+        size = {"prompt" if phase == PREFILL else "generate": goal.timed_tokens(phase)}
         depth = ["-d", str(goal.depth_of(phase))] * bool(goal.depth_of(phase))
         arms = {
             str(choice): {

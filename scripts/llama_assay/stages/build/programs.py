@@ -24,6 +24,8 @@ def are_identical(one: BuildRecipe, other: BuildRecipe, results: Results) -> boo
     """But for the embedded commit. One of them may have been asked for more programs."""
     ours, theirs = files(one, results), files(other, results)
     common = min(ours, theirs, key=len)
+    if (one.targets, one.wishes) == (other.targets, other.wishes) and len(ours) != len(theirs):
+        return False
     return (
         bool(common)
         and common.keys() <= ours.keys() & theirs.keys()

@@ -37,6 +37,7 @@ class QualityPart(Part):
     reference: Ref
     models: tuple[tuple[str, Ref], ...]
     max_kl: float | None = None
+    of_flags: bool = False
 
 
 class QualityRow(Row, table="quality"):

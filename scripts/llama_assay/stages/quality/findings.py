@@ -22,7 +22,10 @@ def add_study(findings: Findings) -> None:
     for part in findings.plan.parts_of(QualityPart):
         for row in _rows(part, findings.stored):
             findings.tables.add(row)
-            findings.outcomes.append("fail" if row.verdict == "broken" else "pass")
+            # An arm's model is held to the limit by its gate. No arm stands for these flags.
+            over = part.of_flags and (row.kl_divergence or 0) > (part.max_kl or math.inf)
+            findings.outcomes.append("fail" if row.verdict == "broken" or over else "pass")
+            findings.warn("", *[f"quality {part.name}: {row.model} is over max_kl"] * over)
 
 
 def add_experiment(found: ExperimentFindings) -> None:

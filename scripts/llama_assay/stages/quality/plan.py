@@ -47,6 +47,7 @@ def plan_study(planning: Planning, experiments: Sequence[ExperimentView]) -> lis
                 reference=reference,
                 models=tuple(scores),
                 max_kl=quality.max_kl,
+                of_flags=bool(quality.args),
             )
         )
     return views

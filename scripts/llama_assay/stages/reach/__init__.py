@@ -55,6 +55,8 @@ class Reach(Record):
     hunks: tuple[ReachedHunk, ...] = ()
     unknown: str = ""
     """Why nothing can be said."""
+    too_many_files: int = 0
+    """That differ, where they were too many to look at."""
 
 
 class ReachRow(Row, table="reach"):

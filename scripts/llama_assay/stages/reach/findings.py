@@ -30,7 +30,7 @@ def add_experiment(found: ExperimentFindings) -> None:
         reach = Reach.read(found.stored.file(part.shapes, REACH))
         rows = list(_rows(found, arm.name, part, reach))
         found.tables.add(*rows)
-        check = _check(rows, reach.unknown)
+        check = _check(rows, reach)
         if part.waived and check.outcome != "pass":
             check = Check(part.step, "pass", f"{check.text} (the study allows that)", "waived")
         found.remark(f"Reach of {arm.name}: {check.text.partition(_TO_TIME)[0]}.")
@@ -69,9 +69,12 @@ def _rows(found: ExperimentFindings, arm: str, part: ReachPart, reach: Reach) ->
         )
 
 
-def _check(rows: Sequence[ReachRow], unknown: str) -> Check:
+def _check(rows: Sequence[ReachRow], reach: Reach) -> Check:
     step = ReachPart.step
-    if unknown:
+    if reach.too_many_files:
+        text = f"not checked, since the sources differ in {reach.too_many_files:,} files"
+        return Check(step, "undetermined", text, only_to_keep=True)
+    if unknown := reach.unknown:
         return Check(step, "undetermined", f"it is not known whether your change ran: {unknown}")
     ran, missed, absent = (
         [r for r in rows if r.status == s] for s in (RAN, NEVER_RAN, NOT_COMPILED)

@@ -35,7 +35,7 @@ from llama_assay.stages.source.patch import with_trees
 from llama_assay.store.keys import Ref
 from llama_assay.system.progress import Step
 
-_MOST_CHECKS = 4
+_MOST_CHECKS, _MOST_FILES = 4, 200
 _SIZES = ((0, 4), (67, 0))
 _SLOWER = 20
 
@@ -43,6 +43,10 @@ _SLOWER = 20
 def make(recipe: ReachRecipe, context: Context) -> None:
     build = recipe.build
     git, trees = with_trees(context, recipe.older, (build.checkout, build.patched))
+    # Sources so far apart, such as a fork's, would have to be compiled again as a whole.
+    if (count := len(git("diff-tree", "-r", "--name-only", *trees).splitlines())) > _MOST_FILES:
+        Reach(too_many_files=count).write(context.draft.folder / REACH)
+        return
     diff = context.empty_folder() / "change.diff"
     git("diff-tree", "-p", "--no-renames", f"--output={diff}", *trees)
     change = hunks.read_hunks(diff.read_text("utf-8", "replace"))
