@@ -8,11 +8,11 @@ import json
 import os
 import random
 import re
+import resource
 import subprocess
 import sys
 import tempfile
-import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pandas as pd
@@ -112,21 +112,25 @@ def asv(folder, commits):
     return {c for c in commits for name in named if c.startswith(name)}, said.count("Testing")
 
 
+def cpu_seconds():
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
 def search(tool, seed, has_step):
     culprit = random.Random(seed).randint(1, COMMITS) if has_step else None
     with tempfile.TemporaryDirectory() as scratch:
         commits = write_history(folder := Path(scratch), culprit)
-        began = time.monotonic()
+        began = cpu_seconds()
         named, builds = tool(folder, commits)
-        seconds = time.monotonic() - began
+        seconds = cpu_seconds() - began
     right = named == ({commits[culprit]} if culprit else set())
-    return {"has a step": has_step, "right": right, "builds": builds, "seconds": seconds}
+    return {"has a step": has_step, "right": right, "builds": builds, "CPU seconds": seconds}
 
 
 if __name__ == "__main__":
     tool = {each.__name__: each for each in (ours, git, asv)}[sys.argv[1]]
-    cases = [(n, step) for step in (True, False) for n in range(int((*sys.argv, 20)[2]))]
-    with ThreadPoolExecutor(2) as pool:
-        found = pd.DataFrame(pool.map(lambda case: search(tool, *case), cases))
-    wanted = {"right": ["sum", "count"], "builds": "mean", "seconds": "mean"}
+    cases = [(tool, n, step) for step in (True, False) for n in range(int((*sys.argv, 20)[2]))]
+    with ProcessPoolExecutor(2) as pool:
+        found = pd.DataFrame(pool.map(search, *zip(*cases, strict=True)))
+    wanted = {"right": ["sum", "count"], "builds": "mean", "CPU seconds": "mean"}
     print(found.groupby("has a step").agg(wanted).round(1))

@@ -53,6 +53,9 @@ static __thread struct {
 __attribute__((constructor)) static void begin(void) {
     const char *waker = getenv("LLAMA_ASSAY_STEPS");
     stepping = waker && atoi(waker) == getppid();
+    /* Where a buffer falls in a cache line is luck, which can be the same in every round. */
+    static void *volatile padding;
+    if (stepping && getenv("LLAMA_ASSAY_HEAP")) padding = malloc(atoi(getenv("LLAMA_ASSAY_HEAP")));
     since = now(CLOCK_MONOTONIC);
 }
 

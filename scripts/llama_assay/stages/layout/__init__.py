@@ -14,6 +14,11 @@ PADDINGS = (0, 1024 + 16, 2048 + 32, 3072 + 48)
 """In bytes. The artifact has a library for each, or none."""
 
 
+def heap_padding(rounds: int) -> int:
+    """In bytes. Four rounds have all four places in a cache line, and not in step with the code."""
+    return 2048 + 16 * ((rounds + rounds // 4) % 4) + 64 * (rounds * 23 % 64)
+
+
 def library_name(padding: int) -> str:
     """Under its own name, the loader would find the build's library first."""
     return f"libllama-assay-kernels-{padding}.so"

@@ -16,7 +16,7 @@ from llama_assay.errors import StageError
 from llama_assay.plan.context import Context
 from llama_assay.plan.metrics import THROUGHPUT
 from llama_assay.stages.hook.preload import NotAttached, library, preloaded
-from llama_assay.stages.layout import PADDINGS, library_name
+from llama_assay.stages.layout import PADDINGS, heap_padding, library_name
 from llama_assay.stages.measure import MeasureRecipe, Method, lockstep, steps
 from llama_assay.stages.measure.samples import RunResult
 from llama_assay.store.keys import digest, keyed
@@ -158,6 +158,7 @@ class Rounds:
                 work = self._recipe.setup.runs[run]
                 depth = str(self._depths / digest(keyed([arm, work.model, work.args, work.files])))
                 settings = {"LLAMA_ASSAY_STEPS": str(os.getpid()), "LLAMA_ASSAY_DEPTH": depth}
+                settings["LLAMA_ASSAY_HEAP"] = str(heap_padding(len(self._seen["steps", run])))
                 command = preloaded(command, [self._hooks[arm], *self._layout(run, arm)], settings)
             self._log.note(f"{heading(arm, run)} {self._who(run, arm)}")
             self._log.command(command)
