@@ -13,8 +13,8 @@ import pandas as pd
 import yaml
 
 ROOT = Path(__file__).parents[1]
-_DEFAULT = yaml.safe_load((ROOT / "config" / "config.yaml").read_text())
-STUDY = {"sources": _DEFAULT["sources"], "models": _DEFAULT["models"]}
+_EXAMPLE = yaml.safe_load((ROOT / "config" / "studies" / "quantizations.yaml").read_text())
+STUDY = {"sources": _EXAMPLE["sources"], "models": _EXAMPLE["models"]}
 PIN = STUDY["sources"]["llama"]["commit"]
 _NEIGHBOUR = """
 import random, time

@@ -20,40 +20,17 @@ models:
     hf: HuggingFaceTB/SmolLM2-135M-Instruct
     revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac
   smol-q4_0: {from: smol, quantize: Q4_0}
-  smol-q8_0: {from: smol, quantize: Q8_0}
-  smol-q4_k_m: {from: smol, quantize: Q4_K_M}
-
-scan:
-  models: [smol-q4_0, smol-q8_0, smol-q4_k_m]
-
-quality:
-  quantizations:
-    reference: smol
-    models: [smol-q4_0, smol-q8_0, smol-q4_k_m]
-    chunks: 6
-    context: 256
 
 experiments:
   # Does tinyBLAS beat the row-by-row dot products on single tokens?
   tinyblas-patch:
     driver: bench
     model: smol-q4_0
-    workloads: &workloads
+    workloads:
       decode: {generate: 32}
       prefill: {prompt: 128}
     arms:
       stock: {build: stock}
       tinyblas-decode: {build: tinyblas-decode}
       stock-again: {build: stock}  # a control: it must never come out better or worse
-    budget: 2min
-
-  quantizations:
-    driver: bench
-    build: stock
-    workloads: *workloads
-    arms:
-      q4_0: {model: smol-q4_0}
-      q8_0: {model: smol-q8_0}
-      q4_k_m: {model: smol-q4_k_m}
-      q4_0-no-repack: {model: smol-q4_0, args: [--repack, "0"]}
     budget: 2min

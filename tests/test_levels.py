@@ -78,6 +78,7 @@ def test_what_is_expected_is_judged_and_no_count_meets_nothing(trace):
 
 
 def test_the_graphs_of_a_workload_come_after_the_warm_up():
-    marks = ["", graphs.GRAPH, graphs.CLEAR, graphs.GRAPH, graphs.GRAPH, graphs.CLEAR]
+    graph, clear = graphs.GRAPH, graphs.CLEARS[0]
+    marks = ["", graph, clear, graph, graph, clear]
     assert graphs.of_the_workload(marks) == [3, 4]
     assert graphs.for_prompt(1000, {"n_batch": "600", "n_ubatch": "512"}) == 3

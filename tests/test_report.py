@@ -96,7 +96,7 @@ def findings(ran, monkeypatch):
 
 
 def figures(findings, kind):
-    blocks = layout.for_browser(findings).blocks
+    blocks = layout.for_browser(findings, layout.for_summary(findings)).blocks
     return [b for b in blocks if isinstance(b, Figure) and isinstance(b.charts[0], kind)]
 
 
@@ -175,7 +175,7 @@ def test_rounds_hold_every_sample_with_the_load_and_the_breaks(findings):
     assert [series[0].flawed for series in chart.series] == [False, False, False, True]
     assert list(chart.load.values()) == [1.25, 1.5, 1.75, 2, 2.25, 2.5]
     assert chart.breaks == [5]
-    text = markdown.render(*layout.for_pull_request(findings))
+    text = markdown.render(*layout.for_pull_request(findings, layout.for_summary(findings)))
     assert "Other processes took up to 1.50 CPUs" in text
 
 
@@ -227,7 +227,7 @@ def test_the_dispatch_map_shades_within_a_family_and_never_an_unknown(findings):
         replace(blank, symbol="b", family="small", hits=2),
         replace(blank, arm="other", status="untraceable"),
     ]
-    tables = (b for b in layout.for_browser(findings).blocks if isinstance(b, Table))
+    tables = (b for b in layout.for_browser(findings, layout.for_summary(findings)).blocks if isinstance(b, Table))
     (table,) = (table for table in tables if table.header[0].text == "family")
     assert [[(cell.text, cell.fill) for cell in row[1:]] for row in table.body] == [
         [("1,000", 1), ("250", 0.25), ("untraceable", None)],
@@ -299,7 +299,7 @@ def test_a_huge_study_fits_a_pull_request_and_says_what_it_left_out(findings):
     findings.tables[ComparisonRow][:] *= 400
     study = findings.plan.study.model_copy(update={"text": "# é\n" * 30_000})
     findings.plan = findings.plan.model_copy(update={"study": study})
-    text = markdown.render(*layout.for_pull_request(findings))
+    text = markdown.render(*layout.for_pull_request(findings, layout.for_summary(findings)))
     assert 50_000 < len(text) < 65_536
     for kept in ("Cut short here", "The study: left out", "Not measured", "llama-assay run"):
         assert kept in text
@@ -308,7 +308,7 @@ def test_a_huge_study_fits_a_pull_request_and_says_what_it_left_out(findings):
 
 def test_the_same_findings_give_the_same_bytes_and_ids_do_not_collide(ran, findings, recwarn):
     title = f"study.yaml ({LABEL})"
-    assert webpage.render(layout.for_browser(findings), title, ran.results) == ran.page
+    assert webpage.render(layout.for_browser(findings, layout.for_summary(findings)), title, ran.results) == ran.page
     assert not [each for each in recwarn if "Glyph" in str(each.message)]
     ids = re.findall(' id="(.*?)"', ran.page)
     assert len(ids) == len(set(ids))
@@ -317,7 +317,7 @@ def test_the_same_findings_give_the_same_bytes_and_ids_do_not_collide(ran, findi
 
 def test_a_page_says_how_many_plots_it_goes_without(findings, monkeypatch, tmp_path):
     monkeypatch.setattr(webpage, "MOST_CHARTS", 1)
-    page = webpage.render(layout.for_browser(findings), "", tmp_path)
+    page = webpage.render(layout.for_browser(findings, layout.for_summary(findings)), "", tmp_path)
     assert len(drawings(page)) == 1
     assert "Only 0 of 2 plots are drawn" in page
 

@@ -66,7 +66,7 @@ def test_only_new_stages_would_run_and_the_tables_say_what_they_said(copy):
     publish(analyse(planned, Results()))
     assert copy.row("decisions")["decision"] == "UNDETERMINED"
     assert {row["stage"] for row in copy.table("failures")} == {"hook", "layout", "reach", "shapes"}
-    rechecked = ("reason", "note", "mode_reason", "output", "decision")
+    rechecked = ("reason", "note", "mode_reason", "output", "decision", "rounds_needed")
     for table in (path.stem for path in STORED.results.glob("tables/*.tsv")):
         if table in ("outputs", "warnings", "failures"):
             continue

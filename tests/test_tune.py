@@ -141,9 +141,8 @@ def test_a_mistake_is_refused_before_any_job(lab, words, message):
 def test_a_choice_that_fits_wins_over_defaults_that_do_not(lab):
     large = f"[ $attention = off ] || {sys.executable} -Sc 'b\"x\" * 2**29'\n"
     words = ("--for", "decode", "--max-memory", "400M", "-t", "2", "--budget", "45s")
-    said = lab.assay(
-        "tune", install(lab, large).folder / "good.gguf", *COMMON[:4], "-n", "300", *words
-    )
+    words += ("-n", "300", "--cache", "f16")
+    said = install(lab, large).assay("tune", "good.gguf", *COMMON[:4], *words)
     assert "The defaults take too much memory." in said
     assert "good.gguf' -fa off -c 512\n" in said
 

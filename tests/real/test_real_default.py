@@ -23,16 +23,16 @@ def families(real, **where):
 def test_the_default_study(real):
     real.call("make", "run")
     print(real.report())
-    assert [row["status"] for row in real.table("experiments")] == ["ok", "ok"]
+    assert [row["status"] for row in real.table("experiments")] == ["ok"]
     comparisons = real.table("comparisons", metric="throughput")
-    assert len(comparisons) == 2 * (2 + 3)
+    assert len(comparisons) == 2 * 2
     for row in comparisons:
         samples = real.table(
             "samples", metric="throughput", **{k: row[k] for k in ("experiment", "workload", "arm")}
         )
         assert len(samples) == int(row["rounds"])
         assert min(float(sample["value"]) for sample in samples) > 0
-        assert row["output"] == ("unchecked" if row["arm"] in ("q8_0", "q4_k_m") else "same")
+        assert row["output"] == "same"
     # Far looser than the verdict, which may be wrong one time in twenty.
     assert all(
         0.85 < float(row["ratio"]) < 1.15 for row in comparisons if row["arm"] == "stock-again"
@@ -43,19 +43,14 @@ def test_the_default_study(real):
         families(real, workload="decode", arm=arm) for arm in ("stock", "tinyblas-decode")
     )
     assert stock["tinyBLAS"] == 0
-    assert families(real, arm="q4_0-no-repack")["repack"] == 0
     if "avx2" in FEATURES:
         assert stock["repack"] > 0
         assert patched["tinyBLAS"] > 0
         assert patched["vec_dot"] < stock["vec_dot"]
 
     assert {row["verdict"] for row in real.table("levels")} == {"dispatched"}
-    assert {row["verified"] for row in real.table("models")} == {"confirmed"}
-    divergence = {
-        row["model"]: float(row["kl_divergence"] or 0)
-        for row in real.table("quality", against="smol")
-    }
-    assert 0 < divergence["smol-q8_0"] < divergence["smol-q4_k_m"] < divergence["smol-q4_0"]
+    assert real.row("reach")["status"] == "ran"
+    assert real.table("operations", op="MUL_MAT")
     assert "Nothing to be done" in real.call(*SNAKEMAKE, "-n")
 
 

@@ -46,3 +46,15 @@ def test_cache_budget(real):
     hits = {row["arm"]: int(row["median"]) for row in real.table("cells", metric="hits")}
     assert 0 == hits["off"] == hits["too-small"] < hits["default"] < hits["explicit"]
     assert {row["output"] for row in real.table("outputs")} == {"same"}
+
+
+@pytest.mark.slow
+def test_quantizations(real):
+    real.run_file(STUDIES / "quantizations.yaml")
+    outputs = {row["arm"]: row["output"] for row in real.table("comparisons")}
+    assert outputs == {"q8_0": "unchecked", "q4_k_m": "unchecked", "q4_0-no-repack": "same"}
+    assert not real.table("dispatch", arm="q4_0-no-repack", family="repack")
+    assert {row["verified"] for row in real.table("models")} == {"confirmed"}
+    scores = real.table("quality", against="smol")
+    divergence = {row["model"]: float(row["kl_divergence"] or 0) for row in scores}
+    assert 0 < divergence["smol-q8_0"] < divergence["smol-q4_k_m"] < divergence["smol-q4_0"]

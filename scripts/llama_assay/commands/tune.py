@@ -93,6 +93,7 @@ def tune(
 
     from llama_assay.commands import lists
     from llama_assay.commands.outcome import show_answer
+    from llama_assay.llamacpp import building
     from llama_assay.search.tune import request
     from llama_assay.search.tune.advice import Advice
     from llama_assay.search.tune.run import Tuner
@@ -123,7 +124,8 @@ def tune(
     variants = options.assignments(cmake, "--cmake"), options.assignments(tried, "--try")
     sections = request.read_builds(commit, repo, programs, *variants, types, save)
     sections |= {"corpora": {request.TEXT: {"path": saving.path_entry(text, save)}}} if text else {}
-    sections["models"] = request.read_models(models, types, save)
+    can_quantize = not programs or (programs / building.QUANTIZE).exists()
+    sections["models"] = request.read_models(models, types, save, can_quantize=can_quantize)
     if programs and text and not any("hf" in model for model in sections["models"].values()):
         # It would only have given the converter and the text.
         del sections["sources"]

@@ -93,7 +93,7 @@ def read_builds(
     return {"sources": {"llama": source_entry(side, study)}, "builds": builds}
 
 
-def read_models(texts: Sequence[str], types: Sequence[str], study: Path) -> Content:
+def read_models(texts: Sequence[str], types: Sequence[str], study: Path, *, can_quantize: bool) -> Content:
     """The largest is taken for the best. At full precision it is also quantized."""
     found = []
     for text in dict.fromkeys(texts):
@@ -112,6 +112,6 @@ def read_models(texts: Sequence[str], types: Sequence[str], study: Path) -> Cont
         models[name + f" ({len(models) + 1})" * (name in models)] = entry
     if first and first.is_quantized and types:
         raise InputError(f"{best} is already quantized; give the original weights for --quantize")
-    usual = () if (first and first.is_quantized) or found[1:] else _USUAL_TYPES
+    usual = () if (first and first.is_quantized) or found[1:] or not can_quantize else _USUAL_TYPES
     made = {k.upper(): {"from": best, "quantize": k, "build": PLAIN_BUILD} for k in types or usual}
     return models | made
