@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 
-.PHONY: setup run arm-kit test test-real test-arm test-commits test-slurm test-conda lint lock schema
+.PHONY: setup run arm-kit test test-real test-arm test-commits test-slurm test-conda test-vulkan lint lock schema
 
 setup: .venv/installed
 
@@ -50,6 +50,10 @@ test-slurm: .venv/slurm
 
 test-conda: setup
 	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest -m conda --verbose
+
+# Needs Debian's libvulkan-dev, glslc, spirv-headers, vulkan-tools and mesa-vulkan-drivers.
+test-vulkan: setup
+	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest -m vulkan -k '$(ONLY)' --verbose
 
 lint: .venv/linters
 	$(BIN)/ruff check .

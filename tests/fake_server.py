@@ -30,6 +30,8 @@ class Handler(BaseHTTPRequestHandler):
         asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         # The third request after the warm-up's one.
         fault = FAULT if next(NUMBERS) == 4 else None
+        if "--api-key" in sys.argv and self.headers["Authorization"] != "Bearer first-of-two":
+            return self.answer(401)
         if fault == "busy":
             return self.answer(503)
         self.send_response(200)
@@ -41,7 +43,8 @@ class Handler(BaseHTTPRequestHandler):
     def stream(self, asked, fault):
         self.send(f"data: {json.dumps({'tokens_predicted': 0})}")
         time.sleep(self.first_token)
-        count = asked["n_predict"] - (fault == "short")
+        room = int(os.environ.get("ROOM", "9999"))
+        count = min(asked["n_predict"] - (fault == "short"), room)
         for number in range(1, count + 1):
             time.sleep(self.next_token * (number > 1))
             self.send(f"data: {json.dumps({'content': 'a', 'tokens_predicted': number})}")
@@ -52,7 +55,7 @@ class Handler(BaseHTTPRequestHandler):
                 time.sleep(0.05)
         cached = 5 if asked["cache_prompt"] or FAULT == "caches" else 0
         last = {"stop": True, "tokens_predicted": count, "timings": {"cache_n": cached}}
-        self.send(f"data: {json.dumps(last)}")
+        self.send(f"data: {json.dumps(last | {'truncated': count == room})}")
         self.wfile.write(b"0\r\n\r\n")
 
     def send(self, line):

@@ -11,6 +11,11 @@ BASE = {
     "sources": DEFAULT["sources"],
     "models": {name: DEFAULT["models"][name] for name in ("smol", "smol-q4_0")},
 }
+# Nothing is timed in earnest, and this compiles much sooner.
+QUICK = {
+    "CMAKE_CXX_FLAGS_RELEASE": "-O0 -DNDEBUG",
+    "CMAKE_PROJECT_ggml_INCLUDE": str(ROOT / "config" / "studies" / "quick-build.cmake"),
+}
 
 
 class RealLab(Lab):

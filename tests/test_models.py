@@ -24,19 +24,10 @@ SHARDS = ["q4/m-00001-of-00002.gguf", "q4/m-00002-of-00002.gguf"]
 class Handler(BaseHTTPRequestHandler):
     """Serves files, and as much of Hugging Face's interface as a download uses."""
 
-    def do_HEAD(self):
-        self.reply(WEIGHTS, b"")
-
     def do_GET(self):
         self.server.requests.append(self.path)
         if "absent" in self.path:
             self.send_error(404)
-        elif "/tree/" in self.path:
-            files = [
-                {"type": "file", "path": name, "size": len(WEIGHTS), "oid": SHA256}
-                for name in (*SHARDS, "big.gguf")
-            ]
-            self.reply(json.dumps(files).encode())
         elif self.path.startswith("/api/"):
             siblings = [{"rfilename": name} for name in (*SHARDS, "big.gguf")]
             self.reply(json.dumps({"id": "o/r", "sha": REVISION, "siblings": siblings}).encode())
@@ -94,7 +85,7 @@ def test_every_kind_of_download(lab, server):
     ]
     reasons = {row["name"]: row["reason"] for row in lab.table("failures")}
     assert f"has SHA-256 {SHA256}, not the pinned" in reasons["other-content"]
-    assert "answered 404" in reasons["absent"]
+    assert "HTTP 404" in reasons["absent"]
     assert "has no file nothing.gguf" in reasons["not-there"]
     assert not any("big.gguf" in path for path in server.requests)
     published = [

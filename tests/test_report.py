@@ -227,7 +227,11 @@ def test_the_dispatch_map_shades_within_a_family_and_never_an_unknown(findings):
         replace(blank, symbol="b", family="small", hits=2),
         replace(blank, arm="other", status="untraceable"),
     ]
-    tables = (b for b in layout.for_browser(findings, layout.for_summary(findings)).blocks if isinstance(b, Table))
+    tables = (
+        b
+        for b in layout.for_browser(findings, layout.for_summary(findings)).blocks
+        if isinstance(b, Table)
+    )
     (table,) = (table for table in tables if table.header[0].text == "family")
     assert [[(cell.text, cell.fill) for cell in row[1:]] for row in table.body] == [
         [("1,000", 1), ("250", 0.25), ("untraceable", None)],
@@ -308,7 +312,12 @@ def test_a_huge_study_fits_a_pull_request_and_says_what_it_left_out(findings):
 
 def test_the_same_findings_give_the_same_bytes_and_ids_do_not_collide(ran, findings, recwarn):
     title = f"study.yaml ({LABEL})"
-    assert webpage.render(layout.for_browser(findings, layout.for_summary(findings)), title, ran.results) == ran.page
+    assert (
+        webpage.render(
+            layout.for_browser(findings, layout.for_summary(findings)), title, ran.results
+        )
+        == ran.page
+    )
     assert not [each for each in recwarn if "Glyph" in str(each.message)]
     ids = re.findall(' id="(.*?)"', ran.page)
     assert len(ids) == len(set(ids))

@@ -9,12 +9,12 @@ from http.server import ThreadingHTTPServer
 import pytest
 
 import fake_server
+import stand_ins
 from lab import ROOT, QuickLab, shell, speeds, wait_until
 from llama_assay.drivers.serving import client, replies
-from llama_assay.errors import InputError
 from llama_assay.stages.traffic import Spread, TrafficRecipe
 from llama_assay.stages.traffic import run as traffic
-from llama_assay.study.traces import Request, read_trace
+from llama_assay.study.traces import Request
 
 
 def load(trace, concurrency):
@@ -57,23 +57,6 @@ def test_a_drawn_trace_follows_its_seed_and_its_distributions():
     assert {len(request.prompt.split()) for request in drawn} == {3, 4, 5}
     cuts = statistics.quantiles([request.generate for request in drawn], n=20)
     assert (cuts[9], cuts[18], drawn[-1].at) == pytest.approx((50, 200, 400), rel=0.08)
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("\n", "has no requests"),
-        ('{"prompt": "a", "generate": 1}\n{"prompt": "a"}', ":2: generate: Field required"),
-        ('[{"prompt": "a",', ":1: not one JSON object a line"),
-        (
-            '{"prompt": "a", "max_tokens": 1, "at": 0}\n{"prompt": [1], "generate": 1}',
-            "some do not",
-        ),
-    ],
-)
-def test_a_bad_trace_is_refused_with_its_line(lab, text, cause):
-    with pytest.raises(InputError, match=cause):
-        read_trace(lab.write("t.jsonl", text))
 
 
 def served(arms, **more):
@@ -158,3 +141,20 @@ def test_three_rounds_roll_back_by_their_median_and_show_no_regression(lab):
         "0.933",
     )
     assert lab.row("comparisons", metric="speed")["verdict"] == "inconclusive"
+
+
+def test_a_key_and_flags_that_cannot_change_the_output_do_no_harm(lab):
+    flags = "--api-key first-of-two,second --alias mine --timeout 9 --log-colors off --no-jinja"
+    experiment = served({"a": {}, "b": {"args": flags}}, output=True)
+    lab.study(**stand_ins.install(lab, m="1 0"), experiments={"e": experiment})
+    lab.run()
+    assert {row["output"] for row in lab.table("outputs")} == {"same"}
+    assert "first-of-two" not in lab.report()
+
+
+def test_a_full_context_is_a_fault_only_where_it_spares_one_arm_work(lab):
+    short = {"env": {"ROOM": 2}}
+    experiments = {"both": served({"a": short, "b": short}), "one": served({"a": {}, "c": short})}
+    lab.study(**stand_ins.install(lab, m="1 0"), experiments=experiments)
+    assert "4 of 4 requests do not fit in a slot's context: 4 ended early" in lab.run(code=1)
+    assert {row["arm"] for row in lab.table("requests") if row["fault"]} == {"c"}

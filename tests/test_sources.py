@@ -1,5 +1,6 @@
 import hashlib
 import io
+import shutil
 import tarfile
 
 import pytest
@@ -81,3 +82,28 @@ def test_a_branch_or_tag_is_refused_with_the_hash_to_pin(lab, engine, scheme, na
     lab.study(sources={"e": {"git": scheme + engine["git"], "commit": name}})
     with pytest.raises(InputError, match=f"sources.e.commit: .* pin commit: {engine['commit']}$"):
         lab.plan()
+
+
+def test_a_partial_clone_is_a_source_and_stays_as_it_is(lab, engine):
+    git(lab.folder, "clone", engine["git"], "server")
+    git(lab.folder / "server", "config", "uploadpack.allowFilter", "true")
+    url = (lab.folder / "server").as_uri()
+    for kind in ("blob:none", "tree:0"):
+        git(lab.folder, "clone", "--no-checkout", f"--filter={kind}", url, kind[:4])
+        before = set((lab.folder / kind[:4]).rglob("*"))
+        lab.study(sources={"e": engine | {"git": kind[:4]}})
+        assert "it is a partial clone" in lab.run()
+        assert set((lab.folder / kind[:4]).rglob("*")) == before
+        assert "int base" in git(lab.artifact("source", "e") / "repository.git", "show", "HEAD")
+        shutil.rmtree(lab.results)
+
+
+def test_a_mistyped_hash_fetches_no_history(lab, engine):
+    lab.study(sources={"e": {"git": f"file://{engine['git']}", "commit": "1" * 40}})
+    assert "it has no such commit" in lab.run(code=4)
+    assert "refs/heads" not in next(lab.results.glob("logs/source/*.log")).read_text()
+
+
+def test_a_host_that_does_not_answer_is_no_wrong_name(lab):
+    said = lab.assay("compare", "main", "mine", "--repo", f"file://{lab.folder}/gone", code=2)
+    assert "cannot reach" in said

@@ -12,7 +12,7 @@ from llama_assay.llamacpp.scan.references import read_model_list
 from llama_assay.stages.output import ByLogits
 from llama_assay.store.results import Results
 from llama_assay.study.load import load_study
-from llama_assay.study.traces import read_trace
+from llama_assay.study.traces.formats import rows
 from llama_assay.text import read_text
 from llama_assay.workflow.planner import plan_file, study_schema
 
@@ -51,7 +51,7 @@ def test_a_trace_a_list_and_a_corpus_as_people_save_them(lab, encoding, end):
     def saved(text):
         return lab.write("mes données", text.replace("\n", end).encode(encoding))
 
-    assert read_trace(saved('{"prompt": "é", "generate": 2}\n\n' * 2))[1].prompt == "é"
+    assert list(rows(saved('{"prompt": "é", "generate": 2}\n\n' * 2)))[1].prompt == "é"
     assert read_model_list(saved("# mine\nà b.gguf \n")) == (str(lab.folder / "à b.gguf"),)
     assert read_text(saved("é\nb\n"), "corpus") == "é\nb\n"
 
@@ -79,6 +79,8 @@ def test_line_ends_and_encodings_change_nothing(lab, saved):
         ("margin:", "margn:", ":10: experiments.mine.margn: unknown key; did you mean 'margin'?"),
         ("2 %", "2", ":10: experiments.mine.margin: a percentage needs its %"),
         ("2 %", "2,5%", "decimal point"),
+        ("other:", '"stock\\u200b":', "'stock\\u200b' looks the same as 'stock'"),
+        ("other:", "stock\xa0:", "'stock\\xa0' looks the same as 'stock'"),
         (
             "other:",
             "stock:",

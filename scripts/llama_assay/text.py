@@ -1,11 +1,15 @@
 """Reading the text files that users write, and showing their text safely."""
 
+import contextlib
 import difflib
+import io
 import itertools
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import TextIO
 
 import webencodings
 
@@ -49,6 +53,19 @@ def read_verbatim(
     return text
 
 
+@contextlib.contextmanager
+def open_text(path: Path, what: str) -> Iterator[TextIO]:
+    """The same for a file that is too large to hold."""
+    try:
+        with path.open("rb") as raw:
+            name = webencodings.iter_decode([raw.peek(4)[:4]], "utf-8")[1].name
+            yield io.TextIOWrapper(raw, "utf-8-sig" if name == "utf-8" else "utf-16")
+    except OSError as error:
+        raise InputError(f"cannot read the {what} {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: the {what} is not UTF-8; save it as UTF-8") from None
+
+
 def hide_tokens_of(content: object) -> None:
     """From now on, redact the values that follow a secret's name in these lists and mappings."""
     words = list(_words(content))
@@ -75,6 +92,12 @@ def redact(text: str) -> str:
 
 def one_line(text: str) -> str:
     return " ".join(_CONTROL.sub("", text).split())
+
+
+def as_seen(name: str) -> str:
+    """The same for names that a reader cannot tell apart."""
+    visible = (c for c in unicodedata.normalize("NFC", name) if unicodedata.category(c) != "Cf")
+    return one_line("".join(visible))
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -4,16 +4,10 @@ import json
 
 import pytest
 
-from lab import ROOT
 from llama_assay.llamacpp.commits import MIRRORS, PIN
-from real_lab import BASE
+from real_lab import BASE, QUICK
 
 pytestmark = pytest.mark.commits
-# Nothing is timed in earnest, and this compiles much sooner.
-QUICK = {
-    "CMAKE_CXX_FLAGS_RELEASE": "-O0 -DNDEBUG",
-    "CMAKE_PROJECT_ggml_INCLUDE": str(ROOT / "config" / "studies" / "quick-build.cmake"),
-}
 BEFORE_THE_HOOK, OLD_SERVERS = "74d73dc8", ("74d73dc8", "4227c9be")
 WORK = {"prefill": {"prompt": 48}, "decode": {"generate": 16}}
 

@@ -1,5 +1,7 @@
 """A short campaign on the real llama-server. Nothing here asserts a speed."""
 
+import json
+
 import pytest
 
 from lab import ROOT
@@ -52,3 +54,29 @@ def test_a_short_campaign(real):
     }
     drafted, accepted = (real.row("cells", metric=f"{n}_tokens") for n in ("drafted", "accepted"))
     assert 0 < float(accepted["median"]) <= float(drafted["median"])
+
+
+def test_a_public_trace_with_a_key_and_requests_that_do_not_fit(real):
+    rows = "".join(
+        f"2024-05-01 10:00:0{n}.0000000,{size},8\n" for n, size in enumerate((20, 252, 300))
+    )
+    (trace := real.scratch / "azure.csv").write_text(
+        f"TIMESTAMP,ContextTokens,GeneratedTokens\n{rows}"
+    )
+    experiment = {
+        "driver": "server",
+        "build": "stock",
+        "model": "smol-q4_0",
+        "rounds": 1,
+        "warmup": 0,
+    }
+    experiment |= {"workloads": {"w": {"trace": str(trace), "speedup": 10}}, "dispatch": False}
+    experiment |= {"args": "-c 256 -np 1", "arms": {"a": {}, "b": {"args": "--api-key k -a mine"}}}
+    said = real.run_study(builds={"stock": {}}, experiments={"e": experiment})
+    assert "2 of 3 requests do not fit in a slot's context of 256 tokens: 1 ended early" in said
+    found = [(row["prompt_tokens"], row["tokens"]) for row in real.table("requests", arm="b")]
+    assert found == [("20", "8"), ("252", "4"), ("", "0")]
+    assert {row["output"] for row in real.table("outputs")} == {"same"}
+    samples = json.loads((real.artifact("measure", "e") / "samples.json").read_text())
+    settings = samples["rounds"][0]["heats"][0]["readings"][0]["settings"]
+    assert {"n_threads", "n_slots", "n_ubatch"} <= settings.keys()

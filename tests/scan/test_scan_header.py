@@ -74,6 +74,20 @@ def test_version_2_and_unknown_types():
     ]
 
 
+def test_types_that_are_newer_than_the_gguf_package():
+    tensors = [(b"a", (64, 16), 42, 0), (b"b", (32, 2), 43, 288)]
+    header = read_header(Pieces(raw_gguf(tensors=tensors, data=352)))
+    assert [(t.type, t.bytes) for t in header.tensors] == [("Q2_0", 288), ("F8_E4M3", 64)]
+
+
+@pytest.mark.parametrize("kind", [42, 200])
+def test_a_file_that_ends_in_its_last_tensor_is_truncated(tmp_path, kind):
+    tensors = [(b"a", (64, 64), kind, 0), (b"b", (64, 64), kind, 1152)]
+    (path := tmp_path / "m.gguf").write_bytes(raw_gguf(tensors=tensors, data=2200))
+    with pytest.raises(InputError, match="truncated"):
+        scan_model(path)
+
+
 def array(kind, count):
     return text(b"k") + struct.pack("<IIQ", 9, kind, count)
 

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import threading
 
@@ -143,3 +144,35 @@ def test_an_audit_reads_models_at_the_same_time(serve, small):
     rows = audit([f"{server.url}/m.gguf"] * 3, jobs=3)
     assert not together.broken
     assert [row.error for row in rows] == [None] * 3
+
+
+def test_the_hubs_limit_on_requests_is_waited_out(serve, monkeypatch, small):
+    pauses = []
+    monkeypatch.setattr(remote.time, "sleep", pauses.append)
+    limit = {"RateLimit": '"resolvers";r=0;t=55'}
+    script = [lambda h: h.answer(503, **limit), lambda h: h.answer(429, **limit)]
+    assert scan_model(f"{serve({'/m.gguf': small.read_bytes()}, script=script).url}/m.gguf")
+    assert pauses == [0, 55]
+
+
+@pytest.mark.parametrize("kind", ["hf", "url"])
+def test_a_download_resumes_in_the_next_run(lab, hub, kind):
+    content, revision = bytes(range(256)) * 10_000, "a" * 40
+    sha256, path = hashlib.sha256(content).hexdigest(), f"/o/r/resolve/{revision}/m.gguf"
+    listing = {"siblings": [{"rfilename": "m.gguf", "lfs": {"sha256": sha256}}]}
+    hub.files = {
+        path: content,
+        f"/api/models/o/r/revision/{revision}": json.dumps(listing).encode(),
+    }
+    hub.script = [lambda h: h.serve()] * (kind == "hf") + [lambda h: h.serve(cut=2**21)]
+    hub.script += [lambda h: h.answer(403)]
+    models = {
+        "hf": {"hf": "o/r", "revision": revision, "file": "m.gguf"},
+        "url": {"url": hub.url + path, "sha256": sha256},
+    }
+    lab.env |= {"HF_ENDPOINT": hub.url, "no_proxy": "127.0.0.1"}
+    lab.study(models={"m": models[kind]})
+    assert "HTTP 403" in lab.run(code=4)
+    lab.run()
+    assert hub.requests[-1][1]["Range"].startswith(f"bytes={2**21}-")
+    assert lab.row("artifacts")["sha256"] == sha256

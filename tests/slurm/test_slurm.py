@@ -1,6 +1,7 @@
-"""Studies through a real SLURM of one node, from a login host with another CPU and compiler."""
+"""Studies through a real SLURM of two nodes, from a login host with another CPU and compiler."""
 
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -9,7 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from lab import ASSAY, ROOT, SPEED, speed_patch
+import module
+from lab import ASSAY, ROOT, SPEED, git, shell, speed_patch, wait_until
 from llama_assay.system.native import os_side
 from manual import example
 from real_lab import BASE
@@ -18,6 +20,7 @@ pytestmark = pytest.mark.slurm
 # It has no accounting, and nobody else's jobs.
 POLLING = ["--slurm-status-command=squeue", "--slurm-init-seconds-before-status-checks=1"]
 POLLING += ["--seconds-between-status-checks=1", "--slurm-no-account"]
+BENCH = ["--default-resources", "slurm_partition=bench"]
 DISGUISE = 'mount --bind "$1" /proc/cpuinfo && mount --bind "$2" "$3" && shift 3 && exec "$@"'
 
 
@@ -25,7 +28,7 @@ DISGUISE = 'mount --bind "$1" /proc/cpuinfo && mount --bind "$2" "$3" && shift 3
 def cluster(tmp_path_factory):
     """The words that put a command inside it."""
     apart = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
-    command = [*apart, Path(__file__).with_name("one-node.sh"), tmp_path_factory.mktemp("slurm")]
+    command = [*apart, Path(__file__).with_name("two-nodes.sh"), tmp_path_factory.mktemp("slurm")]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as daemons:
         assert daemons.stdout.readline() == b"ready\n"
         (inside,) = psutil.Process(daemons.pid).children()
@@ -41,11 +44,14 @@ def at_login(lab, cluster, *command, code=0):
     return lab.call(*cluster, *login, *command, code=code)
 
 
+def jobs(lab, cluster):
+    lines = lab.call(*cluster, "scontrol", "--oneliner", "show", "jobs").splitlines()
+    return [dict(re.findall(r"(\S+?)=(\S*)", line)) for line in lines]
+
+
 def submitted(lab, cluster):
     """The last job of each rule."""
-    lines = lab.call(*cluster, "scontrol", "--oneliner", "show", "jobs").splitlines()
-    jobs = [dict(re.findall(r"(\S+?)=(\S*)", line)) for line in lines]
-    return {job.get("Comment", "rule_plan").split("_")[1]: job for job in jobs}
+    return {job.get("Comment", "rule_plan").split("_")[1]: job for job in jobs(lab, cluster)}
 
 
 @pytest.fixture
@@ -94,6 +100,53 @@ def test_plain_snakemake_names_a_mistake_in_the_study_and_a_wrong_partition(lab,
     assert "did you mean 'models'" in at_login(lab, cluster, *command, code=2)
     placing = ["--default-resources", "slurm_partition=absent"]
     assert "invalid partition" in at_login(lab, cluster, *command, *placing, code=4)
+
+
+def test_cells_spread_over_the_nodes_with_a_modules_compiler(lab, cluster, engine):
+    lab.env |= module.load(lab)
+    script = "sleep 0.2; {build}/engine; echo node=$(hostname | tr -cd w | wc -c)"
+    experiment = shell(script, build="b", counters={"node": r"node=(\d)"}, rounds="auto")
+    experiment["workloads"] = {name: {"args": [name]} for name in ("x", "y")}
+    lab.study(sources={"engine": engine}, builds={"b": {}}, experiments={"e": experiment})
+    words = ["run", "study.yaml", "--slurm", "--", *BENCH, *POLLING]
+    said = lab.call(*cluster, "env", "-C", lab.folder, *ASSAY, *words)
+    assert "Nodes: the tests ran on one, two" in said
+    nodes = {(row["workload"], row["value"]) for row in lab.table("samples", metric="node")}
+    assert len(nodes) == len({node for _, node in nodes}) == 2
+    assert [row["verdict"] for row in lab.table("comparisons", metric="speed")] == ["tie", "tie"]
+
+
+def test_a_measurement_that_is_cancelled_and_requeued_resumes(lab, cluster):
+    lab.study(experiments={"e": shell("sleep 0.5; echo speed=1", rounds=8)})
+    words = ["run", "study.yaml", "--slurm", "--", "--slurm-requeue", *POLLING]
+    run = lab.start(*cluster, "env", "-C", lab.folder, *ASSAY, *words)
+    wait_until(lambda: list(lab.results.glob("unfinished/*/round-0002.json")), 120)
+    job = submitted(lab, cluster)["measure"]["JobId"]
+    lab.call(*cluster, "scontrol", "requeue", job)
+    assert run.wait(240) == 0, (lab.folder / "output.txt").read_text()
+    assert submitted(lab, cluster)["measure"]["Restarts"] == "1"
+    assert (lab.row("experiments")["rounds"], lab.row("experiments")["holds"]) == ("8", "2")
+
+
+def test_the_builds_of_a_bisection_spread_over_the_nodes(lab, cluster, engine):
+    git(lab.folder, "clone", engine["git"], "engine")
+    for number, patch in enumerate((speed_patch(101), speed_patch(80, 101))):
+        git(lab.folder / "engine", "apply", lab.write("step.patch", patch))
+        git(lab.folder / "engine", "commit", "-am", f"Step {number}")
+    experiment = {"driver": "command", "command": ["{build}/engine"], "metrics": SPEED}
+    source, experiment["build"] = engine | {"git": "engine"}, "b"
+    lab.study(sources={"e": source}, builds={"b": {}}, experiments={"e": experiment})
+    words = ["--study", "study.yaml", "--slurm", f"--snakemake={shlex.join([*BENCH, *POLLING])}"]
+    lab.call(*cluster, "env", "-C", lab.folder, *ASSAY, "bisect", "v1", "HEAD", *words)
+    assert (lab.row("culprits")["subject"], lab.row("culprits")["status"]) == (
+        "Step 1",
+        "confirmed",
+    )
+    builds = [job for job in jobs(lab, cluster) if job.get("Comment", "").startswith("rule_build")]
+    assert {job["NodeList"] for job in builds if job["WorkDir"] == str(lab.folder)} == {
+        "one",
+        "two",
+    }
 
 
 def test_real_llama_cpp(lab, cluster, real):

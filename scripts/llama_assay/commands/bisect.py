@@ -51,6 +51,11 @@ def bisect(
     dry_run: flags.DryRun = False,
     label: options.Label = None,
     store: options.Store = None,
+    slurm: options.Slurm = False,
+    snakemake: Annotated[
+        flags.Texts,
+        flags.listed(help="Arguments for Snakemake, such as a partition.", metavar="TEXT"),
+    ] = None,
     verbose: options.Verbose = False,
 ) -> None:
     """Find the commits that made llama.cpp slower, or its output wrong."""
@@ -58,6 +63,7 @@ def bisect(
     from llama_assay.commands.outcome import show_answer
     from llama_assay.search.bisect import bug_report, run
     from llama_assay.search.bisect.history import History, repository_of, the_experiment
+    from llama_assay.search.bisect.trials import How
     from llama_assay.study import pins
     from llama_assay.study.drafts.changes import read_commits
     from llama_assay.study.drafts.compare import save_bisect
@@ -84,7 +90,8 @@ def bisect(
     tell(f"commits to search: {len(history.commits) - 1}")
     if dry_run:
         return
-    searched = run.bisect(history, lists.names(metric, "--metric"), verbose=verbose)
+    how = How(verbose, slurm, flags.words(snakemake, "--snakemake"))
+    searched = run.bisect(history, lists.names(metric, "--metric"), how)
 
     def command(name: str, *commits: str) -> tuple[str, str]:
         own = ("good", "bad", "study", *(("metric", "rounds", "budget") * (name == "compare")))

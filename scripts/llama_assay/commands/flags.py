@@ -74,6 +74,8 @@ _LOCAL = (
     "label",
     "store",
     "verbose",
+    "slurm",
+    "snakemake",
     "append_summary",
 )
 
@@ -98,11 +100,11 @@ def request(given: Mapping[str, Any], settings: Mapping[str, object]) -> "Reques
     )
 
 
-def words(texts: Sequence[str] | None) -> list[str]:
+def words(texts: Sequence[str] | None, flag: str = "--args") -> list[str]:
     try:
         return [word for text in texts or () for word in shlex.split(text)]
     except ValueError as error:
-        raise InputError(f"--args: {error}") from None
+        raise InputError(f"{flag}: {error}") from None
 
 
 def begin(label: str | None, store: Path | None) -> "Results":

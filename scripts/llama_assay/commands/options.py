@@ -17,6 +17,7 @@ Store = Annotated[
 Label = Annotated[
     str | None, typer.Option(help="Measure again under this label. Earlier sets are kept.")
 ]
+Slurm = Annotated[bool, typer.Option("--slurm", help="Send the jobs to SLURM.")]
 Verbose = Annotated[bool, typer.Option("--verbose", help="Let Snakemake talk too.")]
 
 

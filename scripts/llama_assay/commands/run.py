@@ -20,7 +20,7 @@ def run(
     ] = None,
     label: options.Label = None,
     store: options.Store = None,
-    slurm: Annotated[bool, typer.Option("--slurm", help="Send the jobs to SLURM.")] = False,
+    slurm: options.Slurm = False,
     lock: Annotated[
         Path | None, typer.Option(help="Also hold this lock file, the one that flock would take.")
     ] = None,

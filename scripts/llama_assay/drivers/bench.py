@@ -49,7 +49,9 @@ class BenchDriver(Driver):
         if (field := bench.field_of(flag)) and field in map(bench.field_of, earlier):
             return "is set twice, counting the experiment's own args and threads"
         listed = "," in "".join(values) or re.fullmatch(r"\d+-\d+([+*]\d+)?", "".join(values))
-        if listed and field and field != "tensor_buft_overrides":
+        if listed and (separator := bench.separator(flag)):
+            return f"has a comma, which starts another test; llama-bench separates with {separator}"
+        if listed and field:
             return "has a list of values; make arms of them with sweep"
         return None
 

@@ -10,13 +10,13 @@ from llama_assay.drivers.base import Driver, Reading, Start
 from llama_assay.drivers.serving import client, lifetime, replies
 from llama_assay.drivers.serving.lifetime import Served
 from llama_assay.errors import StageError
-from llama_assay.llamacpp import bench, building, completion, graphs, prose, server
+from llama_assay.llamacpp import bench, building, graphs, prose, server
 from llama_assay.plan.context import Context
 from llama_assay.plan.launch import Launch, Run, Shape
 from llama_assay.plan.metrics import CUT_OFF, ERRORS, THROUGHPUT, MetricView, throughput
 from llama_assay.records import write_whole
 from llama_assay.study.experiment import Lengths, Workload
-from llama_assay.study.traces import REQUESTS, read_trace
+from llama_assay.study.traces import REQUESTS, read_requests
 from llama_assay.system.process import Command, Finished
 from llama_assay.verdicts.evidence import SERVING
 
@@ -30,7 +30,7 @@ class ServerDriver(Driver):
     program = building.SERVER
     keys = ("text", "prompt_cache")
     reserved_flags = server.RESERVED
-    settings = completion.SETTING_FLAGS
+    settings = server.SETTING_FLAGS
     default_workloads = {"chat": _CHAT}  # noqa: RUF012
     sends_requests = True
     step = SERVING
@@ -52,7 +52,7 @@ class ServerDriver(Driver):
     def execute(self, command: Command, start: Start) -> Finished:
         context, hashes = start.runner.context, _hashes(start)
         context.log.command(command)
-        served = lifetime.serve(command, _schedule(start))
+        served = lifetime.serve(command, replace(_schedule(start), api_key=_api_key(start)))
         context.log.result(served)
         try:
             if _hashes(start) != hashes:
@@ -67,12 +67,13 @@ class ServerDriver(Driver):
 
     def numbers(self, finished: Finished, run: Run) -> Reading:
         assert isinstance(finished, Served)
-        if all(reply.fault for reply in finished.replies):
-            raise StageError(f"answered no request in full: {replies.faults(finished.replies)}")
+        if all(reply.fault or not reply.tokens for reply in finished.replies):
+            why = replies.faults(finished.replies) or "none fits in a slot's context; raise -c"
+            raise StageError(f"answered no request in full: {why}")
         values = {"startup": finished.startup, "client_cpu": finished.client_cpu}
         return Reading(
             values=replies.metrics(finished.replies) | values,
-            settings=completion.read_settings(finished.output),
+            settings=server.read_settings(finished.output),
             seconds=finished.seconds,
             replies=finished.replies,
             hashes=finished.hashes,
@@ -108,7 +109,7 @@ DRIVER = ServerDriver()
 def _schedule(start: Start) -> client.Schedule:
     traffic, timed = start.run.traffic, start.purpose == "time"
     assert traffic
-    trace = read_trace(start.runner.context.folder(traffic.requests) / REQUESTS)
+    trace = read_requests(start.runner.context.folder(traffic.requests) / REQUESTS)
     concurrency, cache = traffic.concurrency, start.launch.prompt_cache
     if not timed:
         # Kernels are chosen by a batch's size: one wave, and then the extremes of the prompts.
@@ -118,6 +119,13 @@ def _schedule(start: Start) -> client.Schedule:
             for request in dict.fromkeys((*trace[:concurrency], by_length[0], by_length[-1]))
         ]
     return client.Schedule(start.port, trace, concurrency, traffic.deadline, cache, warm=timed)
+
+
+def _api_key(start: Start) -> str | None:
+    """Not from the command, which may be a tracer's."""
+    runner, launch, run = start.runner, start.launch, start.run
+    env = {name: runner.fill([value], launch, run)[0] for name, value in launch.env}
+    return server.api_key(runner.user_arguments(launch, run), env)
 
 
 def _hashes(start: Start) -> dict[str, str]:
@@ -139,7 +147,9 @@ def _keep(served: Served, context: Context) -> None:
 
 
 def _require_uncached(served: Served, launch: Launch) -> None:
-    for reply in (r for r in served.replies if not r.error and not launch.prompt_cache):
+    for reply in (
+        r for r in served.replies if r.tokens and not r.error and not launch.prompt_cache
+    ):
         if reply.cached is None:
             raise StageError("a reply does not say whether its prompt came from a cache")
         if reply.cached:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,6 +38,13 @@ SETTING_FLAGS: dict[str, tuple[str, ...]] = {
     "n_gpu_layers": ("-ngl", "--n-gpu-layers"),
     "n_cpu_moe": ("-ncmoe", "--n-cpu-moe"),
     "devices": ("-dev", "--device"),
+    "split_mode": ("-sm", "--split-mode"),
+    "main_gpu": ("-mg", "--main-gpu"),
+    "tensor_split": ("-ts", "--tensor-split"),
+    "use_direct_io": ("-dio", "--direct-io"),
+    "embeddings": ("-embd", "--embeddings"),
+    "fit_target": ("-fitt", "--fit-target"),
+    "fit_min_ctx": ("-fitc", "--fit-ctx"),
     "tensor_buft_overrides": ("-ot", "--override-tensor"),
     "load_mode": ("-lm", "--load-mode"),
     "lazy_mode": ("-lzm", "--lazy-mode"),
@@ -56,9 +63,14 @@ _SWITCHES = {
     "no_kv_offload": {"0": "", "1": "--no-kv-offload"},
     "no_op_offload": {"0": "", "1": "--no-op-offload"},
     "no_host": {"0": "", "1": "--no-host"},
+    "use_direct_io": {"0": "", "1": "--direct-io"},
+    "embeddings": {"0": "", "1": "--embeddings"},
 }
+# For llama-bench a comma starts another test. Where the other tools have one, it has these.
+_SEPARATORS = {"tensor_buft_overrides": ";", "tensor_split": "/", "devices": "/"}
 DEPTH = ("-d", "--n-depth")
 _ABOUT_TIMING = ("-v", "--verbose", "--progress", "--no-warmup", "--delay", "--prio", *DEPTH)
+_FORMER_BACKENDS = ("cuda", "vulkan", "kompute", "metal", "sycl", "rpc", "opencl", "gpu_blas")
 _NOT_SETTINGS = re.compile(r"build_|model_|avg_|stddev_|samples_|test_time|cpu_info|gpu_info")
 
 
@@ -93,17 +105,33 @@ def field_of(flag: str) -> str | None:
     return _FIELDS.get(flag)
 
 
+def uses_gpu(settings: Mapping[str, str]) -> bool:
+    """Older commits have a field for each back end, and no list of them."""
+    backends = {name.lower() for name in settings.get("backends", "").split(",")}
+    backends |= {name for name in _FORMER_BACKENDS if settings.get(name) in ("True", "1")}
+    return bool(backends - {"", "cpu", "blas"})
+
+
 def for_other_tools(args: Sequence[str]) -> list[str]:
     """The same settings for llama-perplexity. Raises LookupError with a flag that has no match."""
     words = []
     for flag, values in flags(args):
-        if flag in _ABOUT_TIMING:
+        if flag in _ABOUT_TIMING or (field_of(flag), values) == ("devices", ["auto"]):
             continue
         switch = _SWITCHES.get(_FIELDS.get(flag, ""))
         if flag not in _FIELDS or (switch and "".join(values) not in switch):
             raise LookupError(flag)
-        words += switch[values[0]].split() if switch else [flag, *values]
+        words += switch[values[0]].split() if switch else [flag, *with_commas(flag, values)]
     return words
+
+
+def separator(flag: str) -> str | None:
+    return _SEPARATORS.get(_FIELDS.get(flag, ""))
+
+
+def with_commas(flag: str, values: Sequence[str]) -> list[str]:
+    """A flag's values as the other tools take them."""
+    return [value.replace(separator(flag) or ",", ",") for value in values]
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,18 @@ SETTING_FLAGS = {
     "n_batch": ("-b", "--batch-size"),
 }
 # Flags about generating text, which llama-perplexity refuses or has no use for.
-ABOUT_GENERATING = ("--no-warmup", "--warmup", "--no-display-prompt", "-c", "--ctx-size", "--jinja")
+ABOUT_GENERATING = (
+    *("--no-warmup", "--warmup", "-c", "--ctx-size", "--jinja", "--no-jinja", "-sp", "--special"),
+    *(
+        "--display-prompt",
+        "--no-display-prompt",
+        "-co",
+        "--color",
+        "--simple-io",
+        "--verbose-prompt",
+    ),
+    *("--log-file", "--log-disable", "-lv", "--verbosity", "--log-verbosity"),
+)
 
 _THREADS = re.compile(r"system_info: n_threads = (\d+)(?: \(n_threads_batch = (\d+)\))?")
 _SIZES = re.compile(r"generate: n_ctx = (\d+), n_batch = (\d+)")

@@ -120,3 +120,7 @@ def refused_flag(log: str) -> str | None:
         re.M,
     )
     return found and (found[1] or found[2])
+
+
+def lacks_logits(log: str) -> bool:
+    return "no logits" in log

@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+_PIECE = re.compile(r"\s*(?:\w+|[^\w\s])")
+
 
 def prose() -> str:
     return Path(__file__).with_suffix(".txt").read_text(encoding="utf-8")
@@ -25,6 +27,11 @@ def most_tokens(text: str | Sequence[int]) -> int:
     return len(text.encode()) // 3 + 1 if isinstance(text, str) else len(text)
 
 
+def length(text: str) -> int:
+    """In words and marks."""
+    return len(_PIECE.findall(text))
+
+
 @functools.cache
 def _pieces(text: str) -> list[str]:
-    return re.findall(r"\s*(?:\w+|[^\w\s])", f" {text}")
+    return _PIECE.findall(f" {text}")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from llama_assay.errors import StageError
-from llama_assay.llamacpp.bench import ATTENTION, DEPTH, flags
+from llama_assay.llamacpp.bench import ATTENTION, DEPTH, flags, with_commas
 
 _ON, _OFF = ("on", "1", "true", "enabled", ""), ("off", "0", "false", "disabled")
 _MAPPED = {("--mmap", ""), ("--mmap", "1"), ("-mmp", "1"), ("-lm", "mmap"), ("--load-mode", "mmap")}
@@ -41,6 +41,8 @@ def _spelled(flag: str, values: list[str], known: set[str], help_text: str) -> l
         return ["-mmp", str(int(mapped))] if "-mmp" in known else ["--no-mmap"] * (not mapped)
     if (flag, value) == ("-o", "jsonl") and "jsonl" not in help_text:
         return ["-o", "json"]
+    if flag in known and "--n-gen" not in known:
+        return [flag, *with_commas(flag, values)]
     if flag in known:
         return [flag, *values]
     if flag == "--no-warmup":

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from llama_assay.plan.views import Setting
 from llama_assay.study.document import Document, Place
 from llama_assay.study.experiment import Arm, Experiment, Sweep
+from llama_assay.text import as_seen
 
 MAX_ARMS = 64
 
@@ -54,7 +55,7 @@ def expand(experiment: Experiment, document: Document, place: Place) -> list[Ful
         expanded.append(full)
     if len(expanded) > MAX_ARMS:
         raise document.error(place, f"has more than {MAX_ARMS} arms; split it")
-    if len({arm.name for arm in expanded}) < len(expanded):
+    if len({as_seen(arm.name) for arm in expanded}) < len(expanded):
         raise document.error((*place, "sweep"), "gives two arms the same name")
     return expanded
 

@@ -31,6 +31,7 @@ class Context:
     log: JobLog
     draft: Draft
     threads: int
+    in_cluster: bool = False
     _verified: set[Ref] = field(default_factory=set)
 
     def folder(self, ref: Ref) -> Path:

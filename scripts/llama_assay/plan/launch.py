@@ -3,7 +3,7 @@
 from llama_assay.plan.inputs import BuildUse, Fetched, UserFile
 from llama_assay.records import Record
 from llama_assay.store.keys import Ref, Unkeyed
-from llama_assay.system.facts import Cpu
+from llama_assay.system.facts import Cpu, Device
 
 
 class Machine(Record):
@@ -75,6 +75,8 @@ class Launch(Record):
     files: tuple[UserFile, ...] = ()
     emulator: Emulator | None = None
     prompt_cache: bool = False
+    devices: tuple[Device, ...] = ()
+    """The GPUs that its build can see."""
     outside: tuple[OutsideFile, ...] = ()
     """The files that its words name by an absolute path."""
     absent: Unkeyed[tuple[str, ...]] = ()

@@ -15,6 +15,7 @@ from llama_assay.stages.measure import CellRow, ComparisonRow, GateRow
 from llama_assay.stages.output import WRONG
 from llama_assay.stages.tables import DecisionRow, ExperimentRow, FailureRow, WarningRow
 from llama_assay.study.drafts.saving import command_for_others
+from llama_assay.system.devices import describe
 
 _ENDINGS = {
     BROKEN: "This study is incomplete: a stage or an arm broke.",
@@ -41,6 +42,7 @@ def write(page: Page, findings: Findings) -> None:
     ]
     more = [f"{len(notes) - _MOST_NOTES} more are in the report."] if notes[_MOST_NOTES:] else []
     hosts = dict.fromkeys(map(describe_host, findings.hosts.values()))
+    gpus = dict.fromkeys(gpu for view in views for arm in view.arms for gpu in arm.launch.devices)
     decisions = tables[DecisionRow][:_MOST_ROWS]
     page.bullets(
         [
@@ -48,6 +50,7 @@ def write(page: Page, findings: Findings) -> None:
             *notes[:_MOST_NOTES],
             *more,
             *(f"Host: {host}." for host in hosts),
+            *(f"GPU: {describe(gpu)}." for gpu in gpus),
         ]
     )
     _command(page, findings.plan.study)

@@ -41,6 +41,11 @@ class Recipe(Record):
     """Its files are checked by the jobs that use them, and not for every report."""
     stage: str
 
+    @property
+    def is_timed(self) -> bool:
+        """Its job needs the machine to itself."""
+        return False
+
     def origin(self) -> list[str]:
         """What the artifact is pinned to, in lines for a reader."""
         return []

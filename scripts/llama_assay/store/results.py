@@ -57,6 +57,7 @@ class Results:
         self.shared_work: Final = self.shared / "work"
         """Like `work`, for what serves every study of the store."""
         self.drafts: Final = self.shared_work / "drafts"
+        self.downloads: Final = self.shared_work / "downloads"
         self.lock: Final = self.shared_work / "run.lock"
         """Whoever may change the store holds it."""
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import yaml
 
 from llama_assay.errors import InputError
-from llama_assay.text import read_text
+from llama_assay.text import as_seen, read_text
 
 MAX_BYTES, MAX_VALUES = 2**20, 100_000
 _MAX_DEPTH = 20
@@ -78,6 +78,7 @@ def _read(node: yaml.Node, place: Place, document: Document) -> Value:
         return [_read(item, (*place, n), document) for n, item in enumerate(node.value)]
     own: dict[str, Value] = {}
     merged: dict[str, Value] = {}
+    seen: dict[str, str] = {}
     for key, value in node.value:
         if not isinstance(key, yaml.ScalarNode):
             raise document.error(place, "a key must be plain text; quote it")
@@ -85,6 +86,9 @@ def _read(node: yaml.Node, place: Place, document: Document) -> Value:
         first, document.lines[here] = document.lines.get(here), key.start_mark.line + 1
         if key.value in own:
             raise document.error(here, f"duplicate key; it is also on line {first}")
+        if (twin := seen.setdefault(as_seen(key.value), key.value)) != key.value:
+            problem = f"{key.value!a} looks the same as {twin!a}; rename one of them"
+            raise document.error(here, problem)
         content = _read(value, here, document)
         if not key.tag.endswith(":merge"):
             own[key.value] = content

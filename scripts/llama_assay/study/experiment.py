@@ -20,8 +20,10 @@ from llama_assay.study.values import (
     Capture,
     Count,
     Cpus,
+    Factor,
     Margin,
     Name,
+    Offset,
     Percentage,
     Quantity,
     Rate,
@@ -124,6 +126,10 @@ class Workload(Section):
     seed: int | None = None
     shared_prefix: Count | None = None
     trace: Text | None = None
+    start: Offset | None = None
+    window: Seconds | None = None
+    speedup: Factor | None = None
+    context: Count | None = None
     deadline: Seconds | None = None
 
 

@@ -42,6 +42,11 @@ def read_patch(path: Path) -> list[str]:
     return diffs
 
 
+def without_headings(diff: str) -> str:
+    """The function after a hunk's @@ changes nothing, and tools word it differently."""
+    return re.sub(r"^(@@ .*? @@).+", r"\1", diff, flags=re.M)
+
+
 def touched_files(diff: str) -> set[str]:
     return set(re.findall(r"^(?:\+\+\+|---) (\S.*)$", diff, re.M)) - {"/dev/null"}
 
@@ -147,8 +152,7 @@ class _Reader:
         number = 0
         while header := _HUNK.match(self._line() or ""):
             number += 1
-            self._at += 1
-            self._kept.append(header[0])
+            self._kept.append(self._take().rstrip())
             if not self._hunk_body(int(header[1] or 1), int(header[2] or 1)):
                 raise self._error(
                     f"is cut short or was edited: hunk {number} of {file} ({header[0]}) "

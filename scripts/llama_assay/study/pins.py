@@ -1,11 +1,12 @@
 """Looking up the hash behind a branch or a tag. A study with full hashes never needs this."""
 
-import os
 import re
 from pathlib import Path
 
+from llama_assay.errors import InputError
 from llama_assay.system import environment, process
 from llama_assay.system.process import Command
+from llama_assay.text import redact
 
 _TIMEOUT_SECONDS = 20.0
 
@@ -24,31 +25,26 @@ def resolving(name: str) -> list[str]:
     return ["rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}"]
 
 
-def git_commit(repositories: list[str], name: str) -> str | None:
-    env = environment.for_git()
-    for repository in repositories:
-        if Path(repository).is_dir():
-            words = ["-C", repository, *resolving(name)]
-        else:
-            words = ["ls-remote", "--", repository, name, f"{name}^{{}}"]
-        answer = process.run(Command(("git", *words), env, timeout=_TIMEOUT_SECONDS))
-        # A pattern also matches refs that merely end in it.
-        wanted = ("", name, f"refs/{name}", f"refs/heads/{name}", f"refs/tags/{name}")
-        lines = [line.partition("\t") for line in answer.stdout.splitlines()]
-        found = [commit for commit, _, ref in lines if ref.removesuffix("^{}") in wanted]
-        if found and not answer.fault:
-            # The last line is the commit that an annotated tag points to.
-            return found[-1]
-    return None
+def git_commit(repository: str, name: str) -> str | None:
+    """None if the repository answers, and has no such name."""
+    local = Path(repository).is_dir()
+    words = ["ls-remote", "--", repository, name, f"{name}^{{}}"]
+    words = ["-C", repository, *resolving(name)] if local else words
+    answer = process.run(Command(("git", *words), environment.for_git(), timeout=_TIMEOUT_SECONDS))
+    if answer.fault and not local:
+        raise InputError(redact(f"cannot reach {repository}: {answer.describe('git')}"))
+    # A pattern also matches refs that merely end in it.
+    wanted = ("", name, f"refs/{name}", f"refs/heads/{name}", f"refs/tags/{name}")
+    lines = [line.partition("\t") for line in answer.stdout.splitlines()]
+    found = [commit for commit, _, ref in lines if ref.removesuffix("^{}") in wanted]
+    # The last line is the commit that an annotated tag points to.
+    return found[-1] if found and not answer.fault else None
 
 
-def hub_revision(repository: str, name: str | None) -> str | None:
-    from huggingface_hub import HfApi
+def hub_revision(repository: str, name: str | None) -> str:
+    from llama_assay.llamacpp.scan import hub
 
-    # The library reads HF_ENDPOINT only when it is first imported.
-    hub = HfApi(endpoint=os.environ.get("HF_ENDPOINT"))
     try:
-        return hub.model_info(repository, revision=name, timeout=_TIMEOUT_SECONDS).sha
-    except Exception:
-        # The library raises its HTTP client's errors, and changes clients between releases.
-        return None
+        return hub.listing(repository, name or "main").commit
+    except InputError as error:
+        raise InputError(f"cannot look {repository} up on Hugging Face: {error}") from None

@@ -47,6 +47,16 @@ def seconds(text: object) -> float:
     return amount.value * _SECONDS[amount.unit]
 
 
+def _offset(text: object) -> float:
+    return _amount(text).value and seconds(text)
+
+
+def _factor(text: object) -> float:
+    if (amount := _amount(text)).unit not in ("", "x") or amount.value <= 0:
+        raise ValueError(f"'{text}' is not a factor; write it like 10 or 0.5")
+    return amount.value
+
+
 def mebibytes(text: str) -> float:
     amount = _amount(text)
     if not (unit := re.fullmatch(r"(?i)([MGT])(i?B)?", amount.unit)) or amount.value <= 0:
@@ -146,6 +156,8 @@ Quantity = Annotated[Amount, BeforeValidator(_amount), WithJsonSchema(_SCALAR)]
 Percentage = Annotated[float, BeforeValidator(_percentage), WithJsonSchema({"type": "string"})]
 Margin = Annotated[float, BeforeValidator(_margin), WithJsonSchema({"type": "string"})]
 Seconds = Annotated[float, BeforeValidator(seconds), WithJsonSchema(_SCALAR)]
+Offset = Annotated[float, BeforeValidator(_offset), WithJsonSchema(_SCALAR)]
+Factor = Annotated[float, BeforeValidator(_factor), WithJsonSchema(_SCALAR)]
 Rate = Annotated[float, BeforeValidator(_rate), WithJsonSchema(_SCALAR)]
 Rounds = Annotated[Literal["auto"] | int, BeforeValidator(_rounds)]
 Cpus = Annotated[

@@ -2,7 +2,10 @@
 
 import getpass
 import os
+import re
 from pathlib import Path
+
+from llama_assay.system.native import os_side
 
 LABEL, STORE, LOCK = "LLAMA_ASSAY_LABEL", "LLAMA_ASSAY_STORE", "LLAMA_ASSAY_LOCK"
 # Or git would wait for ever on a host that has gone silent.
@@ -15,19 +18,57 @@ _FOR_BUILDS = ("PATH", "HOME", "TMPDIR", "XDG_CACHE_HOME", "DEVELOPER_DIR", "SDK
 _FOR_DOWNLOADS = ("http_proxy", "https_proxy", "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR")
 
 
+# How environment modules, and their kin, tell where a compiler and its parts are.
+_OF_TOOLCHAINS = re.compile(
+    r"(LIBRARY_|C|C_INCLUDE_|CPLUS_INCLUDE_|COMPILER_|LD_RUN_|PKG_CONFIG_)PATH|GCC_EXEC_PREFIX"
+    r"|CMAKE_(PREFIX|INCLUDE|LIBRARY)_PATH|CUDA(CXX|HOSTCXX|ARCHS|_HOME|_PATH|_ROOT|Toolkit_ROOT)"
+    r"|VULKAN_SDK|HIPCXX|(HIP|ROCM)_PATH|MKLROOT|ONEAPI_ROOT|\w+_LICENSE_FILE"
+    r"|(CRAY|PE_|NIX_(CC|BINTOOLS|CFLAGS|LDFLAGS))\w*"
+)
+# Without these a job could take a card that belongs to someone else.
+_OF_DEVICES = re.compile(
+    r"\w+_VISIBLE_DEVICES|CUDA_DEVICE_ORDER|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK"
+    r"|ONEAPI_DEVICE_SELECTOR|VK_(ICD_FILENAMES|(ADD_)?DRIVER_FILES)|MESA_VK_DEVICE_SELECT|DRI_PRIME"
+)
+_LLAMA_CPP_LIBRARY = re.compile("lib(ggml|llama|mtmd)")
+
+
+def libraries() -> dict[str, str]:
+    """The user's path of libraries, without the folders that could swap llama.cpp's own."""
+
+    def is_of_others(folder: str) -> bool:
+        names = [file.name for file in Path(folder).glob("lib*")] if folder[:1] == "/" else []
+        return bool(names) and not any(map(_LLAMA_CPP_LIBRARY.match, names))
+
+    folders = dict.fromkeys(os.environ.get(os_side.library_path, "").split(os.pathsep))
+    path = os.pathsep.join(filter(is_of_others, folders))
+    return {os_side.library_path: path} if path else {}
+
+
+def toolchains() -> dict[str, str]:
+    return {n: v for n, v in os.environ.items() if v and _OF_TOOLCHAINS.fullmatch(n)} | libraries()
+
+
+def visible_devices() -> dict[str, str]:
+    """An empty value counts: it hides every card."""
+    return {name: value for name, value in os.environ.items() if _OF_DEVICES.fullmatch(name)}
+
+
 def _kept(names: tuple[str, ...]) -> dict[str, str]:
     return {name: os.environ[name] for name in names if name in os.environ} | {"LANG": "C.UTF-8"}
 
 
 def for_arm(folder: Path) -> dict[str, str]:
     """Its home is its empty working folder, where no configuration file can be found."""
-    return _kept(_FOR_ARMS) | {"HOME": str(folder), "TMPDIR": str(folder)}
+    own = {"HOME": str(folder), "TMPDIR": str(folder)}
+    return _kept(_FOR_ARMS) | libraries() | visible_devices() | own
 
 
 def for_build() -> dict[str, str]:
     cache = tuple(name for name in os.environ if name.startswith("CCACHE_"))
     proxies = tuple(name.upper() for name in _FOR_DOWNLOADS)
-    return _kept(_FOR_BUILDS + _FOR_DOWNLOADS + proxies + cache)
+    kept = _kept(_FOR_BUILDS + _FOR_DOWNLOADS + proxies + cache)
+    return os_side.build_variables() | kept | toolchains() | visible_devices()
 
 
 def for_fetching() -> dict[str, str]:

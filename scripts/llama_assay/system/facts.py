@@ -1,5 +1,7 @@
 """What we record about a machine."""
 
+from typing import NamedTuple
+
 from llama_assay.records import Record
 
 
@@ -14,6 +16,19 @@ class Cpu(Record):
 class Compiler(Record):
     version: str
     target: str
+
+
+class Device(Record):
+    """A GPU. Two cards of one kind are the same."""
+
+    backend: str
+    name: str
+    driver: str = ""
+
+
+class Memory(NamedTuple):
+    total: int
+    available: int
 
 
 class Layout(Record):

@@ -2,11 +2,10 @@
 
 import os
 import platform
+import re
 import shutil
 import subprocess
 from collections.abc import Iterable
-
-import psutil
 
 from llama_assay.records import Record
 from llama_assay.system.facts import Compiler, Cpu, HostRecord, Layout
@@ -32,6 +31,7 @@ class HostFacts(Record):
     compilers: dict[str, FoundCompiler]
     libc: str = ""
     layout: Layout = Layout()
+    in_cluster: bool = False
 
 
 def probe_facts(compilers: Iterable[str], *, with_default: bool) -> HostFacts:
@@ -42,7 +42,7 @@ def probe_facts(compilers: Iterable[str], *, with_default: bool) -> HostFacts:
         cpu=os_side.cpu(),
         logical_cpus=os.cpu_count() or 1,
         usable_cpus=tuple(sorted(os_side.usable_cpus())),
-        memory_bytes=psutil.virtual_memory().total,
+        memory_bytes=os_side.memory().total,
         python=".".join(platform.python_version_tuple()[:2]),
         default_compilers=default,
         compilers={name: found for name in sorted(names) if (found := probe_compiler(name))},
@@ -55,15 +55,19 @@ def probe_compiler(name: str) -> FoundCompiler | None:
     if (path := shutil.which(name)) is None:
         return None
 
+    path = os_side.real_compiler(path)
+
     def ask(flag: str, *, check: bool = True) -> str:
-        env = {**os.environ, "LC_ALL": "C"}
+        env = {**os_side.build_variables(), **os.environ, "LC_ALL": "C"}
         said = subprocess.run([path, flag], capture_output=True, text=True, check=check, env=env)
         return said.stdout.partition("\n")[0]
 
     try:
         # gcc opens with the name it was called by, which is no part of what it is.
         version = ask("--version").removeprefix(f"{path.rpartition('/')[2]} (")
-        identity = Compiler(version=version.replace(") ", " ", 1), target=ask("-dumpmachine"))
+        # Apple's ends in the version of the running system.
+        target = re.sub(r"(?<=-darwin)[\d.]+$", "", ask("-dumpmachine"))
+        identity = Compiler(version=version.replace(") ", " ", 1), target=target)
     except (OSError, subprocess.CalledProcessError):
         return None
     return FoundCompiler(
@@ -78,6 +82,6 @@ def probe_record() -> HostRecord:
         cpu=os_side.cpu(),
         logical_cpus=os.cpu_count() or 1,
         usable_cpus=len(os_side.usable_cpus()),
-        memory_bytes=psutil.virtual_memory().total,
+        memory_bytes=os_side.memory().total,
         layout=os_side.layout(),
     )

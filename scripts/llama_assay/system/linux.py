@@ -6,12 +6,13 @@ import os
 import platform
 import signal
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import psutil
 
-from llama_assay.system.facts import Cpu, Layout
+from llama_assay.system import cxx_names
+from llama_assay.system.facts import Cpu, Layout, Memory
 
 _PR_SET_PDEATHSIG = 1
 
@@ -36,6 +37,11 @@ class Linux:
     linker_version = "-Wl,--version"
     maxrss_unit = 1024
     can_pin = True
+    library_path = "LD_LIBRARY_PATH"
+    # Lazily bound, since a prefix such as numactl loads the hook too, and has no llama.cpp.
+    hook_options: tuple[str, ...] = ("-shared", "-Wl,-z,lazy", "-ldl")
+    hooked_options: tuple[str, ...] = ()
+    tracing_remedy = "sudo sysctl kernel.yama.ptrace_scope=1; for a container, --cap-add SYS_PTRACE"
 
     def __init__(self, root: Path = Path("/")) -> None:
         self._root = root
@@ -98,6 +104,27 @@ class Linux:
             if name in ("throttled_usec", "throttled_time")
         ]
         return sum(totals) if totals else None
+
+    def memory(self) -> Memory:
+        found = psutil.virtual_memory()
+        return Memory(found.total, found.available)
+
+    def real_compiler(self, path: str) -> str:
+        return path
+
+    def build_variables(self) -> dict[str, str]:
+        return {}
+
+    def preloading(self, libraries: Sequence[Path]) -> dict[str, str]:
+        # By name, since LD_PRELOAD cannot hold a space.
+        return {
+            "LD_PRELOAD": ":".join(file.name for file in libraries),
+            "LD_LIBRARY_PATH": ":".join(str(file.parent) for file in libraries),
+        }
+
+    def demangled(self, names: Sequence[str]) -> list[str]:
+        """Without their parameters."""
+        return cxx_names.demangled(names, "--no-params")
 
     def usable_cpus(self) -> frozenset[int]:
         return frozenset(os.sched_getaffinity(0))

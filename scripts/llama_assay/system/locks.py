@@ -3,13 +3,14 @@
 import contextlib
 import fcntl
 import os
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import psutil
 
 from llama_assay.errors import StageError
-from llama_assay.system import environment
+from llama_assay.system import environment, warden
 from llama_assay.system.native import os_side
 from llama_assay.text import one_line, redact
 
@@ -28,8 +29,7 @@ def hold(path: Path, say: Callable[[str], None], *, shared: bool = False) -> Ite
 @contextlib.contextmanager
 def hold_machine(say: Callable[[str], None], *, alone: bool) -> Iterator[None]:
     """Take the user's lock, if one is named, and then the one that every checkout takes."""
-    # Not TMPDIR: it differs between users and between cluster jobs.
-    ours = Path(os.environ.get("LLAMA_ASSAY_LOCK_DIR") or "/tmp") / "llama-assay.lock"
+    ours = _folder() / "llama-assay.lock"
     theirs = Path(os.environ.get(environment.LOCK) or ours)
     with contextlib.ExitStack() as held:
         for path in dict.fromkeys((theirs.resolve(), ours.resolve())):
@@ -37,15 +37,26 @@ def hold_machine(say: Callable[[str], None], *, alone: bool) -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def hold_devices(ids: Iterable[str], say: Callable[[str], None]) -> Iterator[None]:
+    """Even untimed runs take turns on a card, whose memory may hold only one of them."""
+    with contextlib.ExitStack() as held:
+        for name in sorted({re.sub(r"[^\w-]", "-", each) for each in ids}):
+            held.enter_context(hold(_folder() / f"llama-assay-{name}.lock", say))
+        yield
+
+
+def _folder() -> Path:
+    # Not TMPDIR: it differs between users and between cluster jobs.
+    return Path(os.environ.get("LLAMA_ASSAY_LOCK_DIR") or "/tmp")
+
+
 def is_held(path: Path) -> bool:
     descriptor = _open(path)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
+        return not _try(descriptor, path, fcntl.LOCK_EX)
     finally:
         os.close(descriptor)
-    return False
 
 
 def _open(path: Path) -> int:
@@ -60,9 +71,22 @@ def _open(path: Path) -> int:
         raise StageError(f"cannot open the lock {path}: {error.strerror}") from None
 
 
+def _try(descriptor: int, path: Path, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError as error:
+        raise StageError(
+            f"the file system of {path} cannot lock files (flock: {error.strerror}); work on "
+            "another one, or have it mounted with locks, as by Lustre's option flock"
+        ) from None
+    return True
+
+
 def _acquire(descriptor: int, path: Path, mode: int, say: Callable[[str], None]) -> None:
-    with contextlib.suppress(BlockingIOError):
-        return fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    if _try(descriptor, path, mode):
+        return None
     if any(os_side.holds_lock(parent.pid, path) for parent in psutil.Process().parents()):
         # We run inside `flock PATH ...`: it is held for us, and waiting would never end.
         return None
@@ -75,7 +99,7 @@ def _holders(path: Path) -> str:
     pids |= {pid for pid in psutil.pids() if os_side.holds_lock(pid, path)}
     names = []
     for pid in sorted(pids - {os.getpid(), 0}):
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(*warden.UNREADABLE):
             facts = psutil.Process(pid).as_dict(["cmdline", "username", "cwd"], ad_value="")
             command = redact(one_line(" ".join(facts["cmdline"])))[-120:]
             folder = f" in {facts['cwd']}" if facts["cwd"] else ""

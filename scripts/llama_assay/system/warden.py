@@ -17,6 +17,8 @@ from collections.abc import Iterator
 import psutil
 
 MARK = "LLAMA_ASSAY_CHILD"
+# On macOS, psutil 7.2.2 raises SystemError for the arguments or variables of some processes.
+UNREADABLE = (psutil.Error, OSError, SystemError)
 _OWNER = "LLAMA_ASSAY_OWNER"
 _JOB = secrets.token_hex(8)
 _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -33,7 +35,7 @@ def end_marked(mark: str) -> None:
     for _ in range(100):
         found = False
         for pid in psutil.pids():
-            with contextlib.suppress(psutil.Error, OSError):
+            with contextlib.suppress(*UNREADABLE):
                 process = psutil.Process(pid)
                 if process.environ().get(MARK, "").startswith(mark):
                     process.kill()

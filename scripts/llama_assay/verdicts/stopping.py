@@ -52,6 +52,7 @@ class Samples:
     """With one, ratios are of totals and not medians, and this slot is a number per second."""
     bias: Callable[[int, int, int], float] = lambda run, arm, baseline: 0
     """Of the ratio of two arms' rates."""
+    cells_elsewhere: int = 0
 
     def error_rate(self, run: int, rounds: int) -> float:
         if self.schedule != "budget":
@@ -103,7 +104,7 @@ class Samples:
             # A median that misses an uplift decides only at the end: early on it may be noise.
             elif gate.interval_outcome(question.limit, found) == "undetermined":
                 return False
-        count = self.count_cells(cells)
+        count = self.count_cells(cells) + self.cells_elsewhere
         return all(
             verdict.differs(self.jointly(cell, count))
             for cell in cells

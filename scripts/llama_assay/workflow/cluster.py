@@ -1,6 +1,7 @@
 """Planning on a SLURM node, so that keys describe the node and not the submitting host.
 
 On the node this is a program: `python -m llama_assay.workflow.cluster STUDY LABEL FACTS`.
+Its input is the content of a search's step, which stands in for the file, or null.
 """
 
 import json
@@ -15,6 +16,7 @@ from pathlib import Path
 from llama_assay.errors import BAD_INPUT, AssayError, InputError, StageError
 from llama_assay.plan.views import Plan
 from llama_assay.store.results import Results
+from llama_assay.study.document import Document
 from llama_assay.system.progress import tell
 from llama_assay.text import one_line
 from llama_assay.workflow.planner import plan_file
@@ -23,14 +25,18 @@ from llama_assay.workflow.site import Site
 _ANSWER = "llama-assay answers: "
 
 
-def plan_on_node(study: Path, label: str, site: Site) -> Plan:
+def plan_on_node(study: Path | Document, label: str, site: Site) -> Plan:
     if not shutil.which("srun"):
         raise InputError("srun is not on PATH; the slurm profile is for a cluster's login host")
     argv = ["srun", "--job-name=llama-assay-plan", "--ntasks=1", "--time=30", "--mem=500"]
     argv += site.placing
-    tell(f"planning on a node: {shlex.join(argv)}")
-    argv += [sys.executable, "-P", "-m", __name__, str(study), label, json.dumps(site.granted)]
-    done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if isinstance(study, Path):
+        tell(f"planning on a node: {shlex.join(argv)}")
+    path, content = (study, None) if isinstance(study, Path) else (study.path, study.content)
+    argv += [sys.executable, "-P", "-m", __name__, str(path), label, json.dumps(site.granted)]
+    done = subprocess.run(
+        argv, input=json.dumps(content).encode(), capture_output=True, check=False
+    )
     # A site's prolog may print too.
     answer = done.stdout.decode(errors="replace").partition(_ANSWER)[2].partition("\n")[0]
     if not answer:
@@ -53,9 +59,11 @@ def _whole_node() -> dict[str, object]:
 
 
 def main(study: str, label: str, facts: str) -> int:
-    granted = _whole_node() | json.loads(facts)
+    granted = _whole_node() | json.loads(facts) | {"in_cluster": True}
+    content = json.load(sys.stdin)
+    file = Document(Path(study)).with_content(content) if content else Path(study)
     try:
-        print(_ANSWER + plan_file(Path(study), Results(), label, granted).model_dump_json())
+        print(_ANSWER + plan_file(file, Results(), label, granted).model_dump_json())
     except AssayError as error:
         print(_ANSWER + one_line(str(error)))
         return BAD_INPUT

@@ -17,10 +17,11 @@ from llama_assay.llamacpp import building
 from llama_assay.stages.build import cmake
 from llama_assay.stages.measure.warnings import BUSY_CPUS, STOLEN_CPUS
 from llama_assay.store.results import Results
-from llama_assay.system import environment, process
+from llama_assay.system import devices, environment, process, warden
 from llama_assay.system.facts import HostRecord
 from llama_assay.system.host import probe_facts, probe_record
 from llama_assay.system.load import LoadMeter
+from llama_assay.system.native import os_side
 from llama_assay.system.process import Command
 from llama_assay.text import one_line
 
@@ -59,7 +60,7 @@ def examine() -> list[Finding]:
     # Before our own checks add to the load.
     noise = [*_load(), *of_layout(host, Path("/"))]
     text = f"{host.cpu.model}, {host.usable_cpus} CPUs, {host.memory_bytes / 2**30:.0f} GiB"
-    return [Finding(OK, text), *_programs(), *_compiler(), _tracing(), *_disk(), *noise]
+    return [Finding(OK, text), *_programs(), *_compiler(), _tracing(), *_gpus(), *_disk(), *noise]
 
 
 def _install(package: str | None) -> str:
@@ -107,8 +108,15 @@ def _tracing() -> Finding:
     tried = process.run(Command((sys.executable, "-c", _TRY_TRACING), dict(os.environ), timeout=60))
     if not tried.fault:
         return Finding(OK, "kernels can be traced")
-    remedy = "sudo sysctl kernel.yama.ptrace_scope=1; for a container, --cap-add SYS_PTRACE"
+    remedy = f"{os_side.tracing_remedy}. All else works without it, with dispatch: false"
     return Finding(MISSING, f"kernels cannot be traced: {tried.last_words()}", remedy)
+
+
+def _gpus() -> Iterator[Finding]:
+    for backend in devices.PROBED:
+        for device in devices.visible(backend, {}).values():
+            if device.name != devices.UNKNOWN:
+                yield Finding(OK, devices.describe(device))
 
 
 def _disk() -> Iterator[Finding]:
@@ -126,15 +134,13 @@ def _disk() -> Iterator[Finding]:
 
 
 def _load() -> Iterator[Finding]:
-    others = [
-        each for each in psutil.process_iter(["name", "cpu_percent"]) if each.pid != os.getpid()
-    ]
+    others = [each for each in psutil.process_iter(["cpu_percent"]) if each.pid != os.getpid()]
     meter, shares = LoadMeter(), {}
     time.sleep(1)
     load = meter.read()
     for each in others:
-        with contextlib.suppress(psutil.Error):
-            shares[f"{one_line(each.info['name'] or '')} (pid {each.pid})"] = each.cpu_percent()
+        with contextlib.suppress(*warden.UNREADABLE):
+            shares[f"{one_line(each.name())} (pid {each.pid})"] = each.cpu_percent()
     if load.other_cpus > BUSY_CPUS:
         busiest = [
             name for name in sorted(shares, key=lambda n: -shares[n])[:3] if shares[name] > 5

@@ -9,7 +9,7 @@ from llama_assay.errors import StageError
 from llama_assay.plan.launch import Run
 from llama_assay.plan.views import Job, Plan
 from llama_assay.stages.build import BuildRecipe, build_tree
-from llama_assay.stages.measure import MeasureRecipe
+from llama_assay.stages.measure import CellRecipe, MeasureRecipe
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
 from llama_assay.store.keys import find
 from llama_assay.store.results import MEASURE, Results
@@ -52,6 +52,9 @@ def _seconds(job: Job, pace: float | None) -> float:
     recipe, runs = job.recipe, len(set(find(Run, job.recipe))) or 1
     if isinstance(recipe, BuildRecipe):
         return _PATCHED_BUILD
+    if isinstance(recipe, CellRecipe):
+        # The set that gathers it counts its time.
+        return 0
     if not isinstance(recipe, MeasureRecipe):
         return runs * (pace or _USUAL.get(job.ref.stage, _OTHER))
     each = runs * len(recipe.launches) * (pace or _ROUND)

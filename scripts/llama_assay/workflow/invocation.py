@@ -69,7 +69,7 @@ class Invocation:
         return self.results.work / "package"
 
     def _plan(self, study: Path | Document, label: str) -> Plan:
-        if self.site.slurm and isinstance(study, Path):
+        if self.site.slurm:
             from llama_assay.workflow.cluster import plan_on_node
 
             return plan_on_node(study, label, self.site)
@@ -93,9 +93,9 @@ class Invocation:
 
     def drop_finished_journals(self) -> None:
         """Not in the job: Snakemake deletes the manifest of a job that is cut off at its end."""
-        for view in self.plan.timed:
-            if self.results.has(view.measurement):
-                shutil.rmtree(self.results.journal(view.measurement), ignore_errors=True)
+        for job in self.plan.jobs:
+            if job.recipe.is_timed and self.results.has(job.ref):
+                shutil.rmtree(self.results.journal(job.ref), ignore_errors=True)
 
     def begin(self, *, take_signals: bool = True) -> None:
         results, self.began = self.results, True

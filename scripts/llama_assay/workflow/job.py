@@ -3,14 +3,16 @@
 import contextlib
 import sys
 import traceback
+from collections.abc import Iterator
 
 from llama_assay import stages
 from llama_assay.errors import INTERRUPTED, AssayError, BadPatch, StageError, UnmetExpectation
 from llama_assay.plan.context import Context
+from llama_assay.plan.launch import Launch
 from llama_assay.plan.views import Job, Plan
-from llama_assay.store.keys import Ref, keyed
-from llama_assay.store.results import MEASURE, Failure, Results
-from llama_assay.system import locks, progress, warden
+from llama_assay.store.keys import Ref, find, keyed
+from llama_assay.store.results import Failure, Results
+from llama_assay.system import devices, locks, progress, warden
 from llama_assay.system.host import HostFacts, probe_record
 from llama_assay.system.log import JobLog
 from llama_assay.text import hide_tokens_of, one_line, redact
@@ -61,16 +63,36 @@ def _make(job: Job, plan: Plan, results: Results, log: JobLog, threads: int) -> 
     with (
         locks.hold(results.draft_lock(results.draft(job.ref)), log.say),
         results.making(job.recipe, job.needs) as draft,
-        locks.hold_machine(log.say, alone=job.ref.stage == MEASURE),
+        locks.hold_machine(log.say, alone=job.recipe.is_timed),
+        locks.hold_devices(_planned_devices(job), log.say),
     ):
         if not job.recipe.any_host:
             _require_planned_host(job, plan.host)
         for need in job.needs:
             log.note(f"input: {plan.by_ref[need].title}, {Results().artifact(need)}")
         make = stages.maker(type(job.recipe))
-        make(job.recipe, Context(results, plan.built, log, draft, max(threads, 1)))
+        make(
+            job.recipe,
+            Context(results, plan.built, log, draft, max(threads, 1), plan.host.in_cluster),
+        )
     with contextlib.suppress(OSError):
         log.note(f"made {Results().artifact(job.ref)}")
+
+
+def _planned_devices(job: Job) -> Iterator[str]:
+    """The ids of the GPUs that its arms see here, which have to be of the kinds in its key."""
+    for launch in find(Launch, job.recipe):
+        here = {
+            name: device
+            for backend in dict.fromkeys(device.backend for device in launch.devices)
+            for name, device in devices.visible(backend, dict(launch.env)).items()
+        }
+        if tuple(here.values()) != launch.devices:
+            found, planned = (
+                "; ".join(map(devices.describe, d)) for d in (here.values(), launch.devices)
+            )
+            raise StageError(f"this job sees {found}, and the study was planned for {planned}")
+        yield from here
 
 
 def _require_planned_host(job: Job, planned: HostFacts) -> None:
@@ -79,7 +101,7 @@ def _require_planned_host(job: Job, planned: HostFacts) -> None:
         alike = here.cpu.model == planned.cpu.model
         other = "other features" if alike else f"another CPU, {here.cpu.model},"
         problem = f"has {other} than the {planned.cpu.model}"
-    elif job.ref.stage == MEASURE and here.usable_cpus != cpus:
+    elif job.recipe.is_timed and here.usable_cpus != cpus:
         problem = f"gives us {here.usable_cpus} CPUs, not the {cpus}"
     else:
         return

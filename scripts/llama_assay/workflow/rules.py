@@ -43,7 +43,6 @@ class Rules:
         site, self.stamp = self.invocation.site, str(self.invocation.stamp)
         self.all_cpus = len(self.plan.host.usable_cpus)
         self.many_cpus = min(self.all_cpus, _MOST_QUEUED_THREADS) if site.slurm else self.all_cpus
-        self.exclusive = f"--exclusive {site.extra}".strip()
         self.artifacts = [self._manifest(job.ref) for job in self.plan.jobs]
         tables = [*map(str, published.files(self.results)), self.stamp]
         self.tables = tables if self.with_tables or not self.prepared else []
@@ -79,6 +78,13 @@ class Rules:
 
     def title(self, wildcards: Any, output: Any) -> str:
         return self._job(wildcards).title
+
+    def exclusive(self, wildcards: Any) -> str:
+        alone = "--exclusive" * self._job(wildcards).recipe.is_timed
+        return f"{alone} {self.invocation.site.extra}".strip()
+
+    def timing_threads(self, wildcards: Any) -> int:
+        return self.all_cpus if self._job(wildcards).recipe.is_timed else 1
 
     def arm_threads(self, wildcards: Any) -> int:
         """For an arm's untimed run: its own, or all where the program chooses."""

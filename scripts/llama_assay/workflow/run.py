@@ -9,12 +9,14 @@ import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from snakemake.cli import args_to_api, parse_args, parse_config
 from snakemake.exceptions import print_exception
 
 from llama_assay import workflow_files
 from llama_assay.errors import InputError, StageError
+from llama_assay.plan.views import Plan
 from llama_assay.report import published
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.stored import Stored
@@ -38,21 +40,8 @@ def run(
     A Document is a step of a search, which publishes once, at its end.
     Snakemake talks only to those who ask for that, or who give it arguments.
     """
-    if slurm and not find_spec("snakemake_executor_plugin_slurm"):
-        raise InputError("--slurm needs: pip install snakemake-executor-plugin-slurm")
-    # Or a profiles/default of another workflow, in the current folder, would be taken for ours.
-    ours = ["--snakefile", str(workflow_files.SNAKEFILE)]
-    if not any(word.startswith("--workflow-profile") for word in snakemake_args):
-        profile = workflow_files.PROFILES / ("slurm" if slurm else "default")
-        ours += ["--workflow-profile", str(profile)]
-    talks = verbose or bool(snakemake_args)
-    with contextlib.redirect_stderr(sys.stderr if talks else io.StringIO()):
-        parser, args = parse_args([*ours, *snakemake_args])
-    if args.configfile:
-        raise InputError("name the study before the --, and give no --configfile")
-    site = Site.of(
-        parse_config(args.config), args.default_resources, args.software_deployment_method
-    )
+    talks = verbose or (bool(snakemake_args) and isinstance(study, Path))
+    parser, args, site = _parsed(snakemake_args, slurm=slurm, talks=talks)
     if args.directory and isinstance(study, Path):
         study = study.absolute()
         (folder := Path(args.directory).absolute()).mkdir(parents=True, exist_ok=True)
@@ -76,6 +65,30 @@ def run(
         finally:
             Rules.prepared = None
         return _conclude(invocation, succeeded=succeeded, dry=args.dryrun)
+
+
+def plan(study: Document, snakemake_args: Sequence[str] = (), *, slurm: bool = False) -> Plan:
+    """What `run` would plan."""
+    site = _parsed(snakemake_args, slurm=slurm, talks=False)[2]
+    return Invocation(study, site, running=False).plan
+
+
+def _parsed(snakemake_args: Sequence[str], *, slurm: bool, talks: bool) -> tuple[Any, Any, Site]:
+    if slurm and not find_spec("snakemake_executor_plugin_slurm"):
+        raise InputError("--slurm needs: pip install snakemake-executor-plugin-slurm")
+    # Or a profiles/default of another workflow, in the current folder, would be taken for ours.
+    ours = ["--snakefile", str(workflow_files.SNAKEFILE)]
+    if not any(word.startswith("--workflow-profile") for word in snakemake_args):
+        profile = workflow_files.PROFILES / ("slurm" if slurm else "default")
+        ours += ["--workflow-profile", str(profile)]
+    with contextlib.redirect_stderr(sys.stderr if talks or snakemake_args else io.StringIO()):
+        parser, args = parse_args([*ours, *snakemake_args])
+    if args.configfile:
+        raise InputError("name the study before the --, and give no --configfile")
+    site = Site.of(
+        parse_config(args.config), args.default_resources, args.software_deployment_method
+    )
+    return parser, args, site
 
 
 def _conclude(invocation: Invocation, *, succeeded: bool, dry: bool) -> Findings:

@@ -15,6 +15,8 @@ _PLACING = {
     "slurm_account": "--account",
     "constraint": "--constraint",
     "qos": "--qos",
+    "gres": "--gres",
+    "gpu": "--gpus",
     "clusters": "--clusters",
 }
 

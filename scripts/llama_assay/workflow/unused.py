@@ -82,6 +82,9 @@ def _beside_the_store(used: set[Ref], results: Results) -> Iterator[Unused]:
     for rounds in sorted(results.unfinished.glob("*")):
         if (KEY.match(rounds.name) and rounds.name not in keys) or rounds.match("requests-*.jsonl"):
             yield Unused(rounds, "unfinished rounds", measured=True)
+    for download in sorted(results.downloads.glob("*")):
+        if download.name not in keys:
+            yield Unused(download, "unfinished download")
     for tree in sorted(build_tree.home(results).glob("*/")):
         if KEY.fullmatch(tree.name) and not build_tree.builds_of(tree) & keys:
             yield Unused(tree, "Ninja tree")

@@ -44,9 +44,14 @@ class Schedule:
     deadline: float
     cache: bool
     warm: bool
+    api_key: str | None = None
 
 
 class _Failed(Exception):
+    pass
+
+
+class _TooLong(Exception):
     pass
 
 
@@ -107,6 +112,8 @@ class Load:
                     closing = server.closing_counts(event)
                     break
             Reply(planned=0, sent=0, ended=0, asked=0, **closing)
+        except _TooLong:
+            closing = {"full": True}
         except _Failed as failure:
             closing = {"error": str(failure)}
         except requests.RequestException:
@@ -132,12 +139,16 @@ class Load:
         url = f"http://{server.HOST}:{self._schedule.port}{server.COMPLETION}"
         body = server.request(request.prompt, request.generate, cache=self._schedule.cache)
         options: dict[str, Any] = {"stream": True, "allow_redirects": False}
+        if key := self._schedule.api_key:
+            options["headers"] = {"Authorization": f"Bearer {key}"}
         with (
             _session() as session,
             session.post(url, json=body, timeout=self._schedule.deadline, **options) as response,
         ):
             if response.status_code != 200:
                 said = next(response.iter_content(2000), b"").decode(errors="replace")
+                if server.TOO_LONG in said:
+                    raise _TooLong
                 raise _Failed(f"got HTTP {response.status_code} {one_line(said)[:120]}".strip())
             pending, size = b"", 0
             for chunk in response.iter_content(None):
@@ -150,6 +161,8 @@ class Load:
                 for line in (line for line in lines if line.startswith((b"data:", b"error:"))):
                     event = json.loads(line.partition(b":")[2].decode(errors="replace"))
                     if line.startswith(b"error:") or "error" in event:
+                        if server.TOO_LONG.encode() in line:
+                            raise _TooLong
                         raise _Failed(
                             f"got the error {one_line(str(event.get('error', event)))[:120]}"
                         )

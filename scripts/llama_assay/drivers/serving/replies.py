@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from llama_assay.plan.metrics import CUT_OFF, ERRORS, THROUGHPUT
 from llama_assay.records import Record
@@ -26,6 +26,8 @@ class Reply(Record):
     cached: int | None = None
     drafted: int | None = None
     accepted: int | None = None
+    full: bool = False
+    """It filled its slot's context, or did not fit in it."""
 
     @property
     def tokens(self) -> int:
@@ -33,7 +35,9 @@ class Reply(Record):
 
     @property
     def fault(self) -> str | None:
-        return self.error or ("was cut off" if self.tokens != self.asked else None)
+        return self.error or (
+            "was cut off" if self.tokens != self.asked and not self.full else None
+        )
 
     @property
     def ttft(self) -> float | None:
@@ -44,6 +48,16 @@ class Reply(Record):
         return self.ended - self.planned
 
 
+def with_equal_work(replies: Sequence[Reply], others: Iterable[Sequence[Reply]]) -> list[Reply]:
+    """A full context is no fault where it ends every arm's reply at the same token."""
+    longest = [max(r.tokens for r in each) for each in zip(replies, *others, strict=True)]
+    unequal = {"error": "filled its slot's context, and another arm's did not"}
+    return [
+        reply.model_copy(update=unequal) if reply.full and reply.tokens < most else reply
+        for reply, most in zip(replies, longest, strict=True)
+    ]
+
+
 def faults(replies: Sequence[Reply]) -> str:
     counted = Counter(reply.fault for reply in replies if reply.fault)
     return ", ".join(f"{count} {fault}" for fault, count in counted.most_common(5))
@@ -51,12 +65,12 @@ def faults(replies: Sequence[Reply]) -> str:
 
 def metrics(replies: Sequence[Reply]) -> dict[str, float]:
     """Speeds are of the whole replies, of which there must be one; the rest are counted."""
-    whole = [reply for reply in replies if not reply.fault]
+    whole = [reply for reply in replies if reply.tokens and not reply.fault]
     seconds = max(reply.ended for reply in replies) - min(reply.planned for reply in replies)
     values = {
         THROUGHPUT: sum(reply.tokens for reply in whole) / seconds,
         ERRORS: sum(reply.error is not None for reply in replies),
-        CUT_OFF: sum(reply.error is None for reply in replies) - len(whole),
+        CUT_OFF: sum(bool(reply.fault) and reply.error is None for reply in replies),
     }
     latencies = {
         "ttft": [reply.ttft or 0.0 for reply in whole],

@@ -21,8 +21,11 @@ MAX_KEY_BYTES = (1 << 16) - 1
 MAX_NESTING = 4
 MAX_DIMENSIONS = 4
 MAX_ELEMENTS = 1 << 48
+_LEAST_BYTES_A_WEIGHT = 1 / 8
 
 _TYPES = {int(kind): (kind.name, *sizes) for kind, sizes in GGML_QUANT_SIZES.items()}
+# Newer than the gguf package.
+_TYPES = {42: ("Q2_0", 64, 18), 43: ("F8_E4M3", 1, 1)} | _TYPES
 _SCALARS = {int(kind): np.dtype(scalar) for kind, scalar in GGUFReader.gguf_scalar_to_np.items()}
 _INTEGERS = {kind for kind, scalar in _SCALARS.items() if np.issubdtype(scalar, np.integer)}
 _TEXT_KEYS = {"general.architecture", "general.type"}
@@ -89,7 +92,7 @@ def read_header(stream: ByteStream) -> Header:
         byte_order="little" if cursor.order == "<" else "big",
         texts=texts,
         numbers=numbers,
-        tensors=_measure(entries, data_start, stream.size),
+        tensors=_measure(entries, data_start, alignment, stream.size),
         length=cursor.position,
     )
 
@@ -164,10 +167,25 @@ def _entry(cursor: Cursor) -> _Entry:
     return _Entry(name, tuple(shape), type_id, offset)
 
 
-def _measure(entries: list[_Entry], data_start: int, size: int | None) -> tuple[Tensor, ...]:
+def _densities(entries: list[_Entry], edges: list[int], alignment: int) -> dict[int, float]:
+    """The fewest bytes that a weight of each type can take, by the gaps between tensors."""
+    found: dict[int, float] = {}
+    for _, shape, type_id, offset in entries:
+        weights = math.prod(shape)
+        if (following := bisect_right(edges, offset)) < len(edges) and weights:
+            gap = edges[following] - offset - alignment
+            density = max(gap / weights, _LEAST_BYTES_A_WEIGHT)
+            found[type_id] = min(density, found.get(type_id, density))
+    return found
+
+
+def _measure(
+    entries: list[_Entry], data_start: int, alignment: int, size: int | None
+) -> tuple[Tensor, ...]:
     edges = sorted(entry.offset for entry in entries)
     tensors = []
     end = 0
+    densities = _densities(entries, edges, alignment)
     for name, shape, type_id, offset in entries:
         if type_id in _TYPES:
             kind, block, block_bytes = _TYPES[type_id]
@@ -184,6 +202,8 @@ def _measure(entries: list[_Entry], data_start: int, size: int | None) -> tuple[
                 length = edges[following] - offset
             else:
                 length = 0 if size is None else max(size - data_start - offset, 0)
+                least = math.prod(shape) * densities.get(type_id, _LEAST_BYTES_A_WEIGHT)
+                end = max(end, data_start + offset + math.floor(least))
         end = max(end, data_start + offset + length)
         tensors.append(Tensor(name=name, type=kind, shape=shape, bytes=length))
     if size is not None and end > size:

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import closing
+from typing import NamedTuple
 from urllib.parse import quote
 
 from llama_assay.errors import InputError
@@ -11,22 +12,33 @@ from llama_assay.llamacpp.scan.remote import RemoteStream
 _MAX_LISTING_BYTES = 32 << 20
 
 
-def open_on_hub(file: HubPath) -> RemoteStream:
+class Listing(NamedTuple):
+    commit: str
+    files: dict[str, str | None]
+    """Each with its SHA-256, where the hub tells it."""
+
+
+def open_on_hub(file: HubPath, rest: int | None = None) -> RemoteStream:
     revision = quote(file.revision, safe="")
-    return _open(f"{file.repo}/resolve/{revision}/{quote(file.path)}")
+    return _open(f"{file.repo}/resolve/{revision}/{quote(file.path)}", rest=rest)
+
+
+def listing(repository: str, revision: str) -> Listing:
+    address = f"api/models/{repository}/revision/{quote(revision, safe='')}?blobs=true"
+    said = bytearray()
+    with closing(_open(address, ranged=False)) as stream:
+        while len(said) < _MAX_LISTING_BYTES and (piece := stream.read()):
+            said += piece
+    try:
+        facts = json.loads(said)
+        files = {str(f["rfilename"]): (f.get("lfs") or {}).get("sha256") for f in facts["siblings"]}
+        return Listing(str(facts.get("sha", "")), files)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise InputError("the server's answer is no list of files; check HF_ENDPOINT") from None
 
 
 def hub_models(folder: HubPath) -> list[HubPath]:
-    # Not through HfApi, so that the listing has the same bounds and token rule as the files.
-    address = f"api/models/{folder.repo}/revision/{quote(folder.revision, safe='')}"
-    listing = bytearray()
-    with closing(_open(address, ranged=False)) as stream:
-        while len(listing) < _MAX_LISTING_BYTES and (piece := stream.read()):
-            listing += piece
-    try:
-        paths = [str(file["rfilename"]) for file in json.loads(listing)["siblings"]]
-    except (ValueError, LookupError, TypeError, RecursionError):
-        raise InputError("the server's answer is no list of files; check HF_ENDPOINT") from None
+    paths = listing(folder.repo, folder.revision).files
     prefix = folder.path.rstrip("/") + "/" if folder.path else ""
     models = models_among([path for path in paths if path.startswith(prefix)])
     if not models:
@@ -34,10 +46,10 @@ def hub_models(folder: HubPath) -> list[HubPath]:
     return [folder.at(path) for path in models]
 
 
-def _open(path: str, *, ranged: bool = True) -> RemoteStream:
+def _open(path: str, *, ranged: bool = True, rest: int | None = None) -> RemoteStream:
     from huggingface_hub import constants, get_token
 
     token = None if constants.HF_HUB_DISABLE_IMPLICIT_TOKEN else get_token()
     if token and not (token.isascii() and token.isprintable()):
         raise InputError("the Hugging Face token holds characters that no token has")
-    return RemoteStream(f"{hub_endpoint()}/{path}", token, ranged=ranged)
+    return RemoteStream(f"{hub_endpoint()}/{path}", token, ranged=ranged, rest=rest)

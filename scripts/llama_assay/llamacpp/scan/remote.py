@@ -1,4 +1,4 @@
-"""Read the start of a file over HTTP, fetching little more than is asked for."""
+"""Read a file over HTTP: its start, fetching little more than is asked for, or all of it."""
 
 import re
 import time
@@ -10,19 +10,27 @@ import requests
 from urllib3.exceptions import HTTPError
 
 from llama_assay.errors import InputError
+from llama_assay.system.progress import tell
 
 ATTEMPTS = 4
 FIRST_PAUSE_SECONDS = 0.5
 LONGEST_PAUSE_SECONDS = 10.0
+# The hub counts requests in windows of five minutes.
+LONGEST_ASKED_PAUSE_SECONDS = 310.0
 TIMEOUT_SECONDS = 20.0
 MAX_REDIRECTS = 10
 
 _PIECE = 64 << 10
+_BULK_RANGE, _BULK_PIECE = 1 << 30, 1 << 20
 _REDIRECTS = {301, 302, 303, 307, 308}
 _TRANSIENT = {408, 429, 500, 502, 503, 504}
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,20})-(\d{1,20})/(\d{1,20}|\*)")
 _DENIED = "it is private, gated or missing (for Hugging Face, check the name and HF_TOKEN)"
 _HINTS = {401: _DENIED, 403: _DENIED, 404: "check the name and the revision"}
+
+
+class Refused(InputError):
+    """The server has answered: it has no such file, or none for us."""
 
 
 class _Transient(Exception):
@@ -37,14 +45,18 @@ class _Session(requests.Session):
 
 
 class RemoteStream:
-    def __init__(self, url: str, token: str | None = None, *, ranged: bool = True) -> None:
+    def __init__(
+        self, url: str, token: str | None = None, *, ranged: bool = True, rest: int | None = None
+    ) -> None:
+        """With `rest`, the caller wants all of the file from that byte on."""
         self.size: int | None = None
         self.transferred = 0
         self._first_url = self._url = url
         self._token = token
         self._ranged = ranged
         self._etag: str | None = None
-        self._position = 0
+        self._position = rest or 0
+        self._in_bulk = rest is not None
         self._session = _Session()
         self._response: requests.Response | None = None
         self._pieces = self._fetch_with_retries()
@@ -63,8 +75,9 @@ class RemoteStream:
             self._response.close()
 
     def _fetch_with_retries(self) -> Iterator[bytes]:
-        for attempt in range(1, ATTEMPTS + 1):
-            pause = FIRST_PAUSE_SECONDS * 2 ** (attempt - 1)
+        attempt = 0
+        while (attempt := attempt + 1) <= ATTEMPTS:
+            pause, before = FIRST_PAUSE_SECONDS * 2 ** (attempt - 1), self._position
             # The signed address that a redirect gave us may have expired.
             self._url = self._first_url
             try:
@@ -84,13 +97,19 @@ class RemoteStream:
             except (OSError, HTTPError):
                 cause = "the connection broke or stalled"
             self._hang_up()
+            if self._in_bulk and self._position > before:
+                attempt = 0
+            if pause > LONGEST_ASKED_PAUSE_SECONDS:
+                cause, pause = f"{cause}, and it asks to wait {pause:.0f} s", LONGEST_PAUSE_SECONDS
+            elif pause > LONGEST_PAUSE_SECONDS and attempt < ATTEMPTS:
+                tell(f"{urlsplit(self._url).hostname} limits requests; waiting {pause:.0f} s")
             if attempt < ATTEMPTS:
-                time.sleep(min(pause, LONGEST_PAUSE_SECONDS))
+                time.sleep(pause)
         raise InputError(f"{cause}; gave up after {ATTEMPTS} attempts")
 
     def _fetch(self) -> Iterator[bytes]:
         while self.size is None or self._position < self.size:
-            length = _next_length(self._position)
+            length = _BULK_RANGE if self._in_bulk else _next_length(self._position)
             response = self._request(length)
             if response.status_code == 416:
                 return
@@ -98,7 +117,7 @@ class RemoteStream:
             if response.status_code == 200:
                 yield from self._whole(response)
                 return
-            yield self._range(response, length)
+            yield from self._range(response, length)
 
     def _request(self, length: int) -> requests.Response:
         headers = {"Accept-Encoding": "identity", "User-Agent": "llama-assay"}
@@ -124,15 +143,16 @@ class RemoteStream:
         request.headers["Authorization"] = f"Bearer {self._token}"
         return request
 
-    def _range(self, response: requests.Response, length: int) -> bytes:
+    def _range(self, response: requests.Response, length: int) -> Iterator[bytes]:
         found = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", "").strip())
         if not found or int(found[1]) != self._position or int(found[2]) < self._position:
             raise InputError("the server answered with another range than the one asked for")
         self._same_file(response, None if found[3] == "*" else int(found[3]))
-        piece = self._receive(response, min(length, int(found[2]) - self._position + 1))
-        if not piece:
-            raise _Transient("the connection broke or stalled")
-        return piece
+        end = min(self._position + length, int(found[2]) + 1)
+        while self._position < end:
+            if not (piece := self._receive(response, min(end - self._position, _BULK_PIECE))):
+                raise _Transient("the connection broke or stalled")
+            yield piece
 
     def _whole(self, response: requests.Response) -> Iterator[bytes]:
         length = response.headers.get("Content-Length", "")
@@ -152,7 +172,7 @@ class RemoteStream:
         etag = response.headers.get("ETag")
         for before, now in ((self.size, size), (self._etag, etag)):
             if self._position and None not in (before, now) and before != now:
-                raise InputError("the file changed on the server while it was read; scan it again")
+                raise InputError("the file changed on the server while it was read; try again")
         self.size = self.size if size is None else size
         self._etag = etag
 
@@ -171,9 +191,13 @@ def _check_status(response: requests.Response) -> None:
     status = response.status_code
     cause = f"HTTP {status} {responses.get(status, '')}".strip()
     if status in _TRANSIENT:
-        wait = response.headers.get("Retry-After", "")
-        raise _Transient(cause, float(wait) if wait.isdecimal() else 0.0)
+        # Every answer of the hub has this header. Only one with status 429 asks for a pause.
+        limits = response.headers.get("RateLimit", "") * (status == 429)
+        waits = [response.headers.get("Retry-After", ""), *re.findall(r"; *t=(\d+)", limits)]
+        raise _Transient(cause, max(map(float, filter(str.isdecimal, waits)), default=0.0))
+    if status in _HINTS:
+        raise Refused(f"{cause}: {_HINTS[status]}")
     if status not in (200, 206):
-        raise InputError(f"{cause}: {_HINTS[status]}" if status in _HINTS else cause)
+        raise InputError(cause)
     if response.headers.get("Content-Encoding", "identity").lower() != "identity":
         raise InputError("the server compressed its answer though asked not to; download the file")

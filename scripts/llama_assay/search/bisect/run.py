@@ -1,6 +1,5 @@
 """A whole bisection: of the output, and of each workload and metric."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -9,11 +8,8 @@ from llama_assay.errors import PASSED, UNDETERMINED, InputError
 from llama_assay.plan.metrics import MetricView
 from llama_assay.search.bisect.history import Content, History
 from llama_assay.search.bisect.strategy import Bisection, Broken, Finding, Status, first_wrong
-from llama_assay.search.bisect.trials import Commits, WorkloadTrials
-from llama_assay.store.results import Results
-from llama_assay.system import environment
+from llama_assay.search.bisect.trials import Commits, How, WorkloadTrials
 from llama_assay.text import suggestion
-from llama_assay.workflow.planner import plan_file
 
 
 @dataclass
@@ -51,14 +47,14 @@ class Searched:
         return PASSED if answered else UNDETERMINED
 
 
-def bisect(history: History, metrics: Sequence[str], *, verbose: bool) -> Searched:
-    commits, last, built = Commits(history, verbose=verbose), len(history.commits) - 1, set[int]()
+def bisect(history: History, metrics: Sequence[str], how: How) -> Searched:
+    commits, last, built = Commits(history, how), len(history.commits) - 1, set[int]()
     # Planned first, so that a mistake in the study is told before any build.
     whole = history.with_experiments({history.name: commits.output_check(0, last)})
-    setup = plan_file(whole, Results(), os.environ.get(environment.LABEL, "")).untimed[0].setup
+    setup = how.plan(whole).untimed[0].setup
     cells = [
         Cell(trials, Bisection(trials, history.experiment.margin, built))
-        for experiment, metric in _cells(history, metrics)
+        for experiment, metric in _cells(history, metrics, how)
         if (trials := WorkloadTrials(commits, experiment, metric))
     ]
     for cell in cells:
@@ -71,10 +67,12 @@ def bisect(history: History, metrics: Sequence[str], *, verbose: bool) -> Search
     return Searched(commits, cells, _search_output(commits, last) if checked else None)
 
 
-def _cells(history: History, wanted: Sequence[str]) -> Iterator[tuple[Content, MetricView]]:
+def _cells(
+    history: History, wanted: Sequence[str], how: How
+) -> Iterator[tuple[Content, MetricView]]:
     for experiment in history.workloads():
         study = history.with_experiments({history.name: history.on([0], experiment)})
-        metrics = [m for m in plan_file(study, Results()).timed[0].metrics if m.better]
+        metrics = [m for m in how.plan(study).timed[0].metrics if m.better]
         names = {metric.name for metric in metrics}
         for name in (name for name in wanted if name not in names):
             raise InputError(f"--metric: no metric is named '{name}'; {suggestion(name, names)}")

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from llama_assay.drivers import crashes
 from llama_assay.errors import StageError
 from llama_assay.plan.metrics import MetricView
+from llama_assay.plan.views import Plan
 from llama_assay.search.bisect.history import Content, History
 from llama_assay.search.bisect.strategy import Broken, Loss, Trial
 from llama_assay.stages.build import BuildRecipe, build_recipe, programs
@@ -18,9 +19,10 @@ from llama_assay.stages.output import SAME, WRONG, OutputRow
 from llama_assay.stages.stored import FAILED, UNMET
 from llama_assay.stages.tables import FailureRow
 from llama_assay.store.results import Results
+from llama_assay.study.document import Document
 from llama_assay.system.progress import tell
 from llama_assay.verdicts.totals import FEWEST_ROUNDS
-from llama_assay.workflow.run import run
+from llama_assay.workflow.run import plan, run
 
 _FIRST_ROUNDS, _GROWTH, _EFFORTS, _MOST_ROUNDS = 8, 3, 4, 1000
 _SET_SECONDS = 300.0
@@ -28,15 +30,28 @@ _OF_A_COMMIT = ("patch", "check", "build")
 _OF_RUNNING = ("measure", "probe", "output", "shapes")
 
 
+@dataclass(frozen=True)
+class How:
+    """Each step is run."""
+
+    verbose: bool = False
+    slurm: bool = False
+    snakemake_args: Sequence[str] = ()
+
+    def plan(self, study: Document) -> Plan:
+        return plan(study, self.snakemake_args, slurm=self.slurm)
+
+
 class Commits:
     """What all workloads of a search share."""
 
-    def __init__(self, history: History, *, verbose: bool) -> None:
-        self.history, self._verbose = history, verbose
+    def __init__(self, history: History, how: How) -> None:
+        self.history, self._how = history, how
         self._builds: dict[int, BuildRecipe | Broken] = {}
 
     def run(self, experiments: dict[str, Content]) -> Findings:
-        return run(self.history.with_experiments(experiments), verbose=self._verbose)
+        study, how = self.history.with_experiments(experiments), self._how
+        return run(study, how.snakemake_args, slurm=how.slurm, verbose=how.verbose)
 
     def attempt(self, places: Sequence[int], experiment: Content, suspect: int) -> Findings:
         """Raises Broken for the commit that a failure names, or else for the suspect."""
@@ -54,6 +69,10 @@ class Commits:
         return findings
 
     def identical(self, older: int, newer: int) -> bool:
+        if self._how.slurm and not {older, newer} <= self._builds.keys():
+            # Other nodes would be idle, and the next steps are likely to ask for these.
+            ahead = dict.fromkeys(older + (newer - older) * n // 2 for n in range(3))
+            self.run({self.history.name: self.history.untimed(list(ahead))})
         same = programs.are_identical(self._build(older), self._build(newer), Results())
         if same:
             tell(f"{self.history.short(older)} and {self.history.short(newer)} build the same code")

@@ -93,7 +93,9 @@ def read_builds(
     return {"sources": {"llama": source_entry(side, study)}, "builds": builds}
 
 
-def read_models(texts: Sequence[str], types: Sequence[str], study: Path, *, can_quantize: bool) -> Content:
+def read_models(
+    texts: Sequence[str], types: Sequence[str], study: Path, *, can_quantize: bool
+) -> Content:
     """The largest is taken for the best. At full precision it is also quantized."""
     found = []
     for text in dict.fromkeys(texts):

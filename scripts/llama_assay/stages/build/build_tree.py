@@ -61,15 +61,26 @@ def builds_of(folder: Path) -> set[str]:
 
 
 @contextlib.contextmanager
-def holding(recipe: BuildRecipe, context: Context) -> Iterator[BuildTree]:
-    """A build tree, ours alone, with exactly the tree that passed the fresh-clone check."""
+def holding(recipe: BuildRecipe, context: Context, *, spread: bool) -> Iterator[BuildTree]:
+    """A build tree, ours alone, with exactly the tree that passed the fresh-clone check.
+
+    With `spread`, a job on another node does not wait for the nearest tree while one is free.
+    """
     git, (tree,) = patch.with_trees(context, (recipe.checkout, recipe.patched))
     listing = context.empty_folder() / _FILES
     git(
         "diff-tree", "-r", f"--output={listing}", git("hash-object", "-t", "tree", os.devnull), tree
     )
-    folder = _nearest(folders_of(recipe, context.results), _lines(listing))
-    with locks.hold(folder.with_suffix(".lock"), context.log.say):
+    folders = folders_of(recipe, context.results)
+    with contextlib.ExitStack() as held:
+        with locks.hold(home(context.results) / "choosing.lock", context.log.say):
+            free = [each for each in folders if not locks.is_held(each.with_suffix(".lock"))]
+            folder = _nearest(free if spread and free else folders, _lines(listing))
+            lock = locks.hold(folder.with_suffix(".lock"), context.log.say)
+            if folder in free:
+                held.enter_context(lock)
+        if folder not in free:
+            held.enter_context(lock)
         ours = BuildTree(folder)
         # Copying a tree gives its files new times, and Ninja goes by times.
         if not (folder / _PLACE).is_file() or (folder / _PLACE).read_bytes() != _place(folder):

@@ -30,6 +30,13 @@ function(llama_assay_run_paths folder)
   endforeach()
 endfunction()
 cmake_language(DEFER CALL llama_assay_run_paths "${CMAKE_SOURCE_DIR}")"""
+_FOR_THE_HOOK = """\
+function(llama_assay_for_the_hook)
+  if(TARGET ggml-cpu AND BUILD_SHARED_LIBS)
+    set_property(TARGET ggml-cpu APPEND PROPERTY LINK_OPTIONS %s)
+  endif()
+endfunction()
+cmake_language(DEFER CALL llama_assay_for_the_hook)"""
 
 
 @dataclass(frozen=True)
@@ -55,6 +62,7 @@ def prepare(build: Path, presets: Mapping[str, str]) -> Path:
         f"add_compile_options({_quoted(f'-ffile-prefix-map={build.parent}=..')})",
         *(f"add_link_options({_quoted(option)})" for option in os_side.link_options),
         _OWN_LIBRARIES_FIRST % _quoted(os_side.own_folder),
+        *(_FOR_THE_HOOK % _quoted(option) for option in os_side.hooked_options),
     ]
     (build / _API / "query").mkdir(parents=True, exist_ok=True)
     (build / _API / "query" / "codemodel-v2").touch()

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from llama_assay.llamacpp import building
+from llama_assay.llamacpp import backends, building
 from llama_assay.plan.catalog import Catalog, Files
 from llama_assay.plan.inputs import BuildUse, UserFile
 from llama_assay.plan.outside import named_paths
@@ -19,6 +19,7 @@ from llama_assay.store.conditions import Conditions
 from llama_assay.store.keys import Ref
 from llama_assay.study.document import Place
 from llama_assay.study.schema import Build, Dependency, Study
+from llama_assay.system import devices, environment
 
 _COMPILER_OPTIONS = ("CMAKE_C_COMPILER", "CMAKE_CXX_COMPILER")
 _LINKER = re.compile(r"(?:-fuse-ld=|CMAKE_LINKER_TYPE=)(\w+)")
@@ -93,6 +94,11 @@ class Builds:
         """Without its targets. None for a build that others made."""
         return self._wanted[build.identity].recipe if build and not build.local else None
 
+    def gpu_backends(self, build: BuildUse | None) -> list[str]:
+        if recipe := self.recipe(build):
+            return backends.of_options(recipe.options)
+        return backends.of_libraries(Path(f.path).name for f in (build.local if build else ()))
+
     def name(self, build: BuildUse | None) -> str:
         return next(v.name for v in self.views.values() if build and v.identity == build.identity)
 
@@ -160,13 +166,16 @@ class Builds:
         )
 
     def _conditions(self, build: Build, place: Place) -> Conditions:
-        """The linker and libc, and the files that options name by an absolute path."""
+        """The rest of the toolchain, and the files that options name by an absolute path."""
         host, words = self._catalog.host, [f"{k}={v}" for k, v in sorted(build.cmake.items())]
         linkers = (shutil.which(f"ld.{name.lower()}") for name in _LINKER.findall(" ".join(words)))
         paths = [*map(Path, filter(None, linkers)), *named_paths(build.cmake.values())]
         files = {p.name: self._catalog.user_file(p, place).sha256 for p in paths if p.is_file()}
         cxx = build.compiler.cxx if build.compiler else host.default_compilers[1]
-        return {"linker": host.compilers[cxx].linker, "libc": host.libc, **files}
+        found = {"linker": host.compilers[cxx].linker, "libc": host.libc, **files}
+        for backend in backends.of_options(build.cmake):
+            found |= devices.toolchain(backend, build.cmake)
+        return found | environment.toolchains()
 
     def _dependency(self, dependency: Dependency, place: Place) -> UserFile:
         file = self._catalog.user_file(self._catalog.locate(dependency.path), place)

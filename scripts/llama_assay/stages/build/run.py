@@ -53,7 +53,7 @@ def configured(
     recipe: BuildRecipe, context: Context, *, afresh: bool = True
 ) -> Iterator[build_tree.BuildTree]:
     """The build tree, ours alone, with this build's source and options."""
-    with build_tree.holding(recipe, context) as tree:
+    with build_tree.holding(recipe, context, spread=afresh and context.in_cluster) as tree:
         mark = tree.build / "llama-assay-configured.txt"
         if afresh or not (mark.is_file() and mark.read_text() == recipe.patched.key):
             mark.unlink(missing_ok=True)

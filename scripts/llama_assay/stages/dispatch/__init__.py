@@ -68,3 +68,12 @@ class CompatibilityRow(Row, table="compatibility"):
     result: str
     function: str = ""
     reason: str = ""
+
+
+class BackendRow(Row, table="backends"):
+    experiment: str
+    workload: str
+    arm: str
+    backend: str
+    op: str
+    nodes: int

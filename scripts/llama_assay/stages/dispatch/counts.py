@@ -41,6 +41,8 @@ class Counts(Record):
     """Why there are no counts at all."""
     illegal_in: str | None = None
     """The function in which it died of an illegal instruction."""
+    nodes: dict[str, dict[str, int]] = {}  # noqa: RUF012
+    """For a build with a GPU back end: those of its last graph, by back end and operation."""
 
     def hits(self, phase: str | None) -> dict[str, int | None]:
         """For every symbol; None for one that could not be watched."""

@@ -28,7 +28,7 @@ def add_experiment(found: ExperimentFindings) -> None:
     ]
     for number, ours in enumerate(traces):
         for traced in ours:
-            found.tables.add(*traced.rows())
+            found.tables.add(*traced.rows(), *traced.backend_rows())
             found.warn(*traced.unmatched_patterns())
             for expectation in levels.expectations(traced):
                 found.expect(number, *expectation)
@@ -53,7 +53,14 @@ def _add_verdicts(found: ExperimentFindings, number: int, traces: list[list[Trac
         doubts = [row.reason for row in traced.rows() if row.status not in (OK, DIED)]
         word = "traced"
         if by_family:
-            row = levels.levels(traced)
+            launch = found.view.arms[number].launch
+            run = found.view.setup.runs[found.view.workloads[traced.row.workload].run]
+            on_a_gpu = levels.on_a_gpu(traced, launch, (*run.args, *launch.args))
+            row, doubts = on_a_gpu or levels.levels(traced), [] if on_a_gpu else doubts
+            if on_a_gpu and on_a_gpu.verdict == levels.FALLBACK:
+                text = f"it is built for {row.subject}, and nothing ran on a GPU"
+                found.warn(f"arm {row.arm}: {text}")
+                checks.append(Check(DISPATCH, "undetermined", text, only_to_keep=True))
             if idle and by_patch and row.verdict == levels.DISPATCHED:
                 verdict = levels.HYBRID if any(new.values()) else levels.FALLBACK
                 row = replace(

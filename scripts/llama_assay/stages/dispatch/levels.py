@@ -1,10 +1,12 @@
 """Built, selected and entered, and the verdict and the expectations that follow from them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from llama_assay.llamacpp import backends
 from llama_assay.llamacpp.kernels import FAMILIES, NO_FAMILY, library, members
 from llama_assay.llamacpp.selection import Selection, selections
+from llama_assay.plan.launch import Launch
 from llama_assay.stages.dispatch import LevelsRow
 from llama_assay.stages.dispatch.traces import Traced
 from llama_assay.stages.stored import OK
@@ -38,6 +40,36 @@ def levels(traced: Traced) -> LevelsRow:
         return replace(row, reason="the log does not show the weights in buffers of the CPU")
     verdict, reason = _judge(traced, subject, chosen)
     return replace(row, subject=subject.name, verdict=verdict, reason=reason)
+
+
+def on_a_gpu(traced: Traced, launch: Launch, args: Sequence[str]) -> LevelsRow | None:
+    """By the scheduler's account. None where the CPU's kernels are the subject."""
+    elsewhere = sorted(traced.nodes.keys() - {*backends.ON_THE_CPU})
+    of_the_cpu = backends.stays_on_the_cpu(args) or traced.part.kernels
+    if not traced.nodes or (of_the_cpu and not elsewhere):
+        return None
+    products = {
+        backend: sum(count for op, count in counts.items() if op.startswith("MUL_MAT"))
+        for backend, counts in traced.nodes.items()
+    }
+    left = sum(products.get(name, 0) for name in backends.ON_THE_CPU)
+    built = ", ".join(dict.fromkeys(device.backend for device in launch.devices))
+    verdict, reason = DISPATCHED, "by the scheduler's account; a GPU's kernels are not counted"
+    if not elsewhere:
+        verdict, reason = FALLBACK, "built, and every operation ran on the CPU"
+    elif left:
+        verdict, reason = HYBRID, f"{left} of {sum(products.values())} products ran on the CPU"
+    return replace(
+        levels(traced),
+        built=built,
+        selected=", ".join(elsewhere) or "CPU",
+        entered=", ".join(
+            f"{name} {sum(ops.values())} nodes" for name, ops in traced.nodes.items()
+        ),
+        subject=built,
+        verdict=verdict,
+        reason=reason,
+    )
 
 
 def _subject(traced: Traced, chosen: list[Selection] | None) -> Selection | None:

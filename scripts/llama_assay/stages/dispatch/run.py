@@ -8,7 +8,7 @@ from dataclasses import replace
 from llama_assay.drivers.base import Start
 from llama_assay.drivers.runner import Runner
 from llama_assay.errors import StageError
-from llama_assay.llamacpp import kernels
+from llama_assay.llamacpp import backends, kernels
 from llama_assay.plan.context import Context
 from llama_assay.stages.dispatch import DispatchRecipe, qemu
 from llama_assay.stages.dispatch.counts import TRACE, Counts, Request, Timeline, Trace, log_name
@@ -26,11 +26,23 @@ def make(recipe: DispatchRecipe, context: Context) -> None:
             timeline, finished = trace(command, symbols, start)
         said = redact(finished.stderr)
         (context.draft.folder / log_name(number)).write_text(said, encoding="utf-8")
-        runs.append(_counts(timeline, finished, start))
+        runs.append(_counts(timeline, finished, start).model_copy(update={"nodes": _nodes(start)}))
         if runs[-1].untraceable:
             context.log.say(f"could not trace: {runs[-1].untraceable}")
     runner.check_files([recipe.launch])
     Trace(runs=tuple(runs)).write(context.draft.folder / TRACE)
+
+
+def _nodes(start: Start) -> dict[str, dict[str, int]]:
+    """From a run of its own, since this needs no tracer and no permission."""
+    runner = start.runner
+    if not (start.launch.devices and runner.driver.program):
+        return {}
+    with runner.command(start) as command:
+        asking = replace(command, env={**command.env, **backends.ACCOUNT})
+        finished = runner.driver.execute(asking, start)
+    runner.read(finished, start, "the arm, asked for its back ends,")
+    return backends.last_graph(finished.stderr)
 
 
 def _with_frida(

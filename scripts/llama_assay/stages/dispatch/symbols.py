@@ -1,8 +1,9 @@
 """Choosing the functions to count, by their readable names."""
 
 import re
-import subprocess
 from collections.abc import Sequence
+
+from llama_assay.system.native import os_side
 
 MAX_NATIVE = 20_000
 # Their addresses have to fit in one argument.
@@ -15,11 +16,7 @@ def readable(names: Sequence[str]) -> list[str]:
     """C++ names without their parameters. A suffix such as .part.0 marks a function of its own."""
     stems = [name.partition(".")[0] for name in names]
     if any(stem.startswith("_Z") for stem in stems):
-        command = ["c++filt", "--no-params", "--no-strip-underscore"]
-        said = subprocess.run(
-            command, input="\n".join(stems), capture_output=True, text=True, check=True
-        )
-        stems = said.stdout.splitlines()
+        stems = os_side.demangled(stems)
     return [
         stem + "".join(name.partition(".")[1:]) for stem, name in zip(stems, names, strict=True)
     ]
@@ -37,3 +34,8 @@ def choose(functions: Sequence[tuple[str, str]], patterns: Sequence[str]) -> dic
         if any(p.search(form) for p in wanted for form in (name, name.partition(".")[0], raw)):
             chosen.setdefault(address, name)
     return chosen
+
+
+def is_thin(functions: Sequence[tuple[str, str]]) -> bool:
+    """On macOS, a program whose code is all in libraries has no local function to show."""
+    return {name.lstrip("_") for name, _ in functions} - {"mh_execute_header"} == {"main"}

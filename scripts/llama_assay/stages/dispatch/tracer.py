@@ -95,7 +95,8 @@ class _Tracing:
         self, module: str, functions: list[tuple[str, str]], *, stripped: bool
     ) -> list[tuple[str, int]]:
         chosen = symbols.choose(functions, self._request.symbols)
-        if stripped and (chosen or module == Path(self._request.argv[0]).resolve().name):
+        is_program = module == Path(self._request.argv[0]).resolve().name
+        if stripped and (chosen or (is_program and not symbols.is_thin(functions))):
             self._problems.append(f"{module} is stripped of its symbols")
         if len(self._names) + len(chosen) > symbols.MAX_NATIVE:
             self._problems.append(f"more than {symbols.MAX_NATIVE} symbols match")

@@ -14,7 +14,7 @@ from llama_assay.llamacpp.kernels import (
     own_work,
 )
 from llama_assay.plan.views import ArmView, ExperimentView
-from llama_assay.stages.dispatch import DispatchRow, TracePart
+from llama_assay.stages.dispatch import BackendRow, DispatchRow, TracePart
 from llama_assay.stages.dispatch.counts import TRACE, Trace, log_name
 from llama_assay.stages.stored import OK, Stored
 
@@ -33,6 +33,7 @@ class Traced:
     log: str = ""
     illegal_in: str | None = None
     has_sve: bool = False
+    nodes: dict[str, dict[str, int]] = field(default_factory=dict)
 
     @property
     def built(self) -> set[str]:
@@ -74,6 +75,16 @@ class Traced:
         none = f"none of {len(self.hits)} kernels was entered"
         return made or [replace(self.row, hits=0, reason=none)]
 
+    def backend_rows(self) -> Iterator[BackendRow]:
+        place = {
+            "experiment": self.row.experiment,
+            "workload": self.row.workload,
+            "arm": self.row.arm,
+        }
+        for backend, counts in self.nodes.items():
+            for op, nodes in counts.items():
+                yield BackendRow(backend=backend, op=op, nodes=nodes, **place)
+
     def unmatched_patterns(self) -> Iterator[str]:
         names = [form for name in self.hits for form in (name, name.partition(".")[0])]
         for pattern in self.part.own_symbols if self.row.status == OK else ():
@@ -112,7 +123,16 @@ def read_traces(
         hits = counts.hits(metric.phase)
         log = stored.file(part.trace, log_name(metric.run)).read_text(encoding="utf-8")
         hits = hits if part.own_symbols else counted_once(hits)
-        yield Traced(part, row, view.machine, hits, log, counts.illegal_in, "sve" in cpu.features)
+        yield Traced(
+            part,
+            row,
+            view.machine,
+            hits,
+            log,
+            counts.illegal_in,
+            "sve" in cpu.features,
+            counts.nodes,
+        )
 
 
 def new_kernels(traces: Sequence[Traced], before: Sequence[Traced]) -> dict[str, bool]:

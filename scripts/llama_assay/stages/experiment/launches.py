@@ -16,6 +16,7 @@ from llama_assay.plan.launch import Emulator, Launch, OutsideFile
 from llama_assay.plan.outside import exists, is_written, named_paths
 from llama_assay.stages.planning import Planning
 from llama_assay.study.experiment import Experiment
+from llama_assay.system import devices
 from llama_assay.system.emulator import probe_emulator
 
 _BUILT_PROGRAM = re.compile(r"\{build\}/([\w+-][\w.+-]*)")
@@ -54,6 +55,7 @@ def plan_launch(
     named = outside_paths(full, experiment)
     paths = [path for path in named if not is_written(path, catalog.results)]
     read = (catalog.user_file(path, full.home) for path in paths if path.is_file())
+    gpus = (devices.visible(name, dict(env)) for name in planning.builds.gpu_backends(build))
     return Launch(
         build=build,
         model=None if arm.model is None else planning.models.use(arm.model, full.place("model")),
@@ -64,6 +66,7 @@ def plan_launch(
         prefix=prefix,
         cpus=arm.cpus or (),
         prompt_cache=arm.prompt_cache,
+        devices=tuple(device for found in gpus for device in found.values()),
         files=tuple(files.found),
         outside=tuple(OutsideFile(sha256=file.sha256, path=file.path) for file in read),
         absent=tuple(str(path) for path in paths if not exists(path)),

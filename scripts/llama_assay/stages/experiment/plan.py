@@ -18,11 +18,14 @@ from llama_assay.stages.experiment.launches import (
     plan_launch,
 )
 from llama_assay.stages.experiment.workloads import Work
+from llama_assay.stages.measure.modes import GPU
 from llama_assay.stages.measure.plan import plan_timing
 from llama_assay.stages.planning import ArmPlanning, Planning
 from llama_assay.study.experiment import Matrix
 from llama_assay.study.patches import touched_files
+from llama_assay.system import devices
 
+_IN_TURNS = ("lockstep", "steps", "time")
 _WHOLE_FOLDER = re.compile(r"\{study\}(?!/[^\s*?$\[])")
 _ABOUT_TIMING = {
     "gate",
@@ -56,6 +59,9 @@ class ExperimentPlanner:
         self._launches = [self._launch(arm) for arm in self._arms]
         self._reference = self._launch(replace(self._arms[0], arm=self._arms[0].unswept))
         self._setup = self._plan_setup()
+        if any(launch.devices for launch in self._launches):
+            for key in (k for k in ("mode", "turns") if getattr(experiment, k) in _IN_TURNS):
+                raise catalog.error((*place, key), f"cannot time a GPU build: {GPU}")
 
     def views(self, emulators: Mapping[str, Emulator]) -> list[ExperimentView]:
         """One for this machine, timed unless the study says no, or one for each emulated CPU."""
@@ -165,6 +171,7 @@ class ExperimentPlanner:
 
     def _warnings(self, full: FullArm) -> Iterator[str]:
         experiment = self._experiment
+        yield from self._work.warnings
         words = " ".join(all_words(full, experiment))
         paths = [] if experiment.inputs else outside_paths(full, experiment)
         folders = ["{study}"] if _WHOLE_FOLDER.search(words) and not experiment.inputs else []
@@ -173,6 +180,13 @@ class ExperimentPlanner:
                 f"{folder} is used as a folder, and editing a file there will measure nothing "
                 "again: list the files that are read in 'inputs'"
             )
+        for device in self._launches[self._arms.index(full)].devices:
+            if device.name == devices.UNKNOWN:
+                how = f" by {tool}" if (tool := devices.PROBED.get(device.backend)) else ""
+                yield (
+                    f"a build has {device.backend}, and no card for it was found{how}, so another "
+                    "card or driver will not make it measure again"
+                )
         patches = self._planning.builds.patches.get(full.arm.build or "", ())
         patched = {file: patch.name for patch in patches for file in touched_files(patch.diff)}
         yield from self._driver.warnings(full.arm, words, patched)

@@ -28,6 +28,7 @@ class Work:
         self.runs: list[Run] = []
         self.run_names: list[str] = []
         self.metrics: list[MetricView] = []
+        self.warnings: list[str] = []
         self._experiment, self._driver, self._catalog = experiment, driver, catalog
         self._place = place
         self._workloads = experiment.workloads or driver.default_workloads
@@ -67,7 +68,11 @@ class Work:
     def _of_requests(self) -> None:
         for name, workload in self._workloads.items():
             place, text = (*self._place, "workloads", name), self._text or prose.prose()
-            planned = traffic.plan_traffic(name, workload, text, self._catalog, place)
+            timeout = self._experiment.timeout
+            planned, told = traffic.plan_traffic(
+                name, workload, text, timeout, self._catalog, place
+            )
+            self.warnings += told
             for title, sent in planned.items():
                 self._add({title: workload}, Run(traffic=sent), place)
 

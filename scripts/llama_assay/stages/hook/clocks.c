@@ -29,6 +29,12 @@ int64_t now(clockid_t clock) {
     return time.tv_sec * 1000000000LL + time.tv_nsec;
 }
 
+#ifdef __APPLE__
+/* macOS does not tell how long a thread has queued, so no step is left out there. */
+void name_thread(int number) {}
+void mark_threads(int working) {}
+struct lost lost_since_mark(void) { return (struct lost) {0}; }
+#else
 void name_thread(int number) {
     if (number >= MOST_THREADS) return;
     threads[number].id = syscall(SYS_gettid);
@@ -80,3 +86,4 @@ struct lost lost_since_mark(void) {
     }
     return lost;
 }
+#endif

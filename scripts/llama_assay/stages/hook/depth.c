@@ -26,15 +26,16 @@ bool depth_is_stored(int graph) {
 
 /* Before it had this, llama-bench saved no context. */
 #ifdef HAS_MEMORY
-void llama_memory_clear(llama_memory_t memory, bool data) {
+void OURS(llama_memory_clear)(llama_memory_t memory, bool data) {
     clearings++;
-    ((__typeof__(&llama_memory_clear)) original(__func__, __builtin_return_address(0)))(memory, data);
+    ORIGINAL(llama_memory_clear)(memory, data);
 }
+STAND_IN(llama_memory_clear);
 #endif
 
-size_t llama_state_seq_get_data(struct llama_context *context, uint8_t *data, size_t room,
-                                llama_seq_id sequence) {
-    __typeof__(&llama_state_seq_get_data) real = original(__func__, __builtin_return_address(0));
+size_t OURS(llama_state_seq_get_data)(struct llama_context *context, uint8_t *data, size_t room,
+                                      llama_seq_id sequence) {
+    __typeof__(&llama_state_seq_get_data) real = ORIGINAL(llama_state_seq_get_data);
     FILE *file = saved ? NULL : open_file(skipped ? "r" : "w");
     bool loading = skipped && !saved;
     saved = true;
@@ -54,3 +55,4 @@ size_t llama_state_seq_get_data(struct llama_context *context, uint8_t *data, si
     }
     return bytes;
 }
+STAND_IN(llama_state_seq_get_data);

@@ -75,22 +75,25 @@ static void meet(int threads, const struct ggml_tensor *next) {
 }
 
 /* Every thread calls this at the start of each node that is not fused with another. */
-bool ggml_cpu_extra_compute_forward(struct thread *thread, struct ggml_tensor *node) {
+bool ggml_cpu_extra_compute_forward(struct thread *thread, struct ggml_tensor *node);
+
+bool OURS(ggml_cpu_extra_compute_forward)(struct thread *thread, struct ggml_tensor *node) {
     static bool (*real)(struct thread *, struct ggml_tensor *);
-    if (!real) real = original(__func__, __builtin_return_address(0));
+    if (!real) real = ORIGINAL(ggml_cpu_extra_compute_forward);
     if (stepping) start_node(thread, node);
     if (graph && is_computed(node)) meet(thread->count, node);
     return real(thread, node);
 }
+STAND_IN(ggml_cpu_extra_compute_forward);
 
-enum ggml_status ggml_graph_compute(struct ggml_cgraph *computed, struct ggml_cplan *plan) {
+enum ggml_status OURS(ggml_graph_compute)(struct ggml_cgraph *computed, struct ggml_cplan *plan) {
     static compute_t real;
-    if (!real) real = original(__func__, __builtin_return_address(0));
+    if (!real) real = ORIGINAL(ggml_graph_compute);
     if (stepping) return compute_in_steps(real, computed, plan);
     if (!observer) return real(computed, plan);
     static const struct ggml_type_traits_cpu *(*traits)(enum ggml_type);
     if (!traits) {
-        traits = original("ggml_get_type_traits_cpu", __builtin_return_address(0));
+        traits = ORIGINAL(ggml_get_type_traits_cpu);
         event("\"halves\": %d", traits(GGML_TYPE_F16)->vec_dot_type == GGML_TYPE_F16);
     }
     graph = computed;
@@ -103,3 +106,4 @@ enum ggml_status ggml_graph_compute(struct ggml_cgraph *computed, struct ggml_cp
     graph = NULL;
     return status;
 }
+STAND_IN(ggml_graph_compute);

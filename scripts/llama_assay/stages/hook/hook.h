@@ -32,7 +32,22 @@ struct observer {
 extern const struct observer *observer; /* With none, the hook only passes calls on. */
 extern const struct observer sender, receiver;
 
-/* The function that ours stands in for. `caller` is an address in the library that called us. */
+/* A function of ours named OURS(f) stands in for f, once STAND_IN(f) follows it. Linux's loader goes
+ * by the name. That of macOS goes by a table, and leaves our own calls to f alone. */
+#define JOIN(one, other) one##other
+#define TEXT(name) #name
+#ifdef __APPLE__
+#define OURS(name) JOIN(llama_assay_, name)
+#define ORIGINAL(name) (&name)
+#define STAND_IN(name)                                                                \
+    __attribute__((used, section("__DATA,__interpose"))) static const void *const JOIN( \
+        pair_of_, name)[2] = {(const void *) OURS(name), (const void *) name}
+#else
+#define OURS(name) name
+#define ORIGINAL(name) ((__typeof__(&name)) original(TEXT(name), __builtin_return_address(0)))
+#define STAND_IN(name) __typeof__(name) OURS(name)
+#endif
+/* `caller` is an address in the library that called us. */
 void *original(const char *name, void *caller);
 bool is_computed(const struct ggml_tensor *node);
 /* SET_ROWS stands for its whole cache, and has computed only the rows that it was given. */

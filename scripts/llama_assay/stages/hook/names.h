@@ -19,6 +19,7 @@
 #ifndef HAS_VOCAB
 #define llama_vocab llama_model
 #define llama_model_get_vocab(model) (model)
+#define llama_model_n_embd llama_n_embd
 #define llama_vocab_n_tokens llama_n_vocab
 #define llama_init_from_model llama_new_context_with_model
 #endif

@@ -98,10 +98,12 @@ static void survey(struct ggml_cgraph *graph) {
     partner = calloc(count, sizeof *partner);
     taken_over = calloc(count, sizeof *taken_over);
     tokens = 0;
+    bool has_result = false;
     for (int place = 0; place < count; place++) {
         struct ggml_tensor *node = nodes[place];
         *slot_of(node) = (struct slot) {node, place};
         partner[place] = place;
+        has_result |= starts(node->name, "result_");
         for (int n = 0; n < GGML_MAX_SRC && is_computed(node); n++) {
             const struct ggml_tensor *input = node->src[n];
             if (input && !tokens && holds_tokens(node, n)) {
@@ -113,7 +115,7 @@ static void survey(struct ggml_cgraph *graph) {
             }
         }
     }
-    if (!tokens) event("\"blind\": \"its graph is split between back ends, or takes no tokens\"");
+    if (!tokens || !has_result) event("\"blind\": \"its graph is split between back ends, or takes no tokens\"");
 }
 
 static void forget(void) {

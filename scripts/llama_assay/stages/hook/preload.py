@@ -7,6 +7,7 @@ from pathlib import Path
 from llama_assay.plan.context import Context
 from llama_assay.stages.hook import LIBRARY, UNAVAILABLE
 from llama_assay.store.keys import Ref
+from llama_assay.system.native import os_side
 from llama_assay.system.process import Command
 
 
@@ -23,10 +24,6 @@ def library(hook: Ref | None, context: Context) -> Path:
 
 
 def preloaded(command: Command, libraries: Sequence[Path], settings: dict[str, str]) -> Command:
-    # By name, since LD_PRELOAD cannot hold a space.
-    own = {
-        "LD_PRELOAD": ":".join(file.name for file in libraries),
-        "LD_LIBRARY_PATH": ":".join(str(file.parent) for file in libraries),
-    }
+    own = os_side.preloading(libraries)
     env = {name: ":".join(filter(None, (own[name], command.env.get(name)))) for name in own}
     return replace(command, env={**command.env, **env, **settings})

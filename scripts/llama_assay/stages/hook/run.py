@@ -7,6 +7,7 @@ from llama_assay.plan.context import Context
 from llama_assay.stages.hook import LIBRARY, UNAVAILABLE, HookRecipe, own_files
 from llama_assay.stages.source.patch import with_trees
 from llama_assay.system import environment
+from llama_assay.system.native import os_side
 from llama_assay.system.process import Command
 
 _HEADERS = ("include", "ggml/include")
@@ -33,8 +34,6 @@ def make(recipe: HookRecipe, context: Context) -> None:
 
 
 def _compile(recipe: HookRecipe, context: Context) -> str | None:
-    if recipe.toolchain.system != "Linux":
-        return "the hook is for Linux's loader"
     git, (tree,) = with_trees(context, (recipe.checkout, recipe.patched))
     assert git.files
     if git.attempt("checkout", tree, "--", *_HEADERS).fault:
@@ -44,12 +43,11 @@ def _compile(recipe: HookRecipe, context: Context) -> str | None:
     words = {
         word for file in git.files.rglob("*.h") for word in re.findall(rb"\w+", file.read_bytes())
     }
-    argv = [str(context.user_file(recipe.toolchain.programs[0])), "-O2", "-shared", "-fPIC"]
+    argv = [str(context.user_file(recipe.toolchain.programs[0])), "-O2", "-fPIC"]
     argv += [f"-D{name}" for name, word in _FEATURES.items() if word.encode() in words]
     argv += [f"-I{folder}" for folder in _HEADERS]
     argv += [str(file) for file in own_files() if file.suffix == ".c"]
-    # Lazily bound, since a prefix such as numactl loads it too, and has no llama.cpp.
-    argv += ["-Werror=implicit-function-declaration", "-Wl,-z,lazy", "-pthread", "-lm", "-ldl"]
+    argv += ["-Werror=implicit-function-declaration", "-pthread", "-lm", *os_side.hook_options]
     argv += ["-o", str(context.draft.folder / LIBRARY)]
     compiled = context.log.attempt(Command(tuple(argv), environment.for_build(), git.files))
     if compiled.fault and not re.search(r"\.[ch]:\d+:\d+: (fatal )?error", compiled.stderr):

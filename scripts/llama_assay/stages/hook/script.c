@@ -37,7 +37,7 @@ static int depth_count;
 
 int last_position;
 
-static bool running, is_baseline;
+static bool running, is_baseline, embeds, ranks;
 static struct llama_model *model;
 static struct llama_context *context;
 static struct llama_context_params settings;
@@ -93,13 +93,36 @@ static void score(const float *ours) {
     agreeing += our_top == their_top;
 }
 
+/* For a model that gives no logits, the squared difference over the squared size stands in. */
+static void score_embedding(const float *ours) {
+    static float *theirs;
+    int width = llama_model_n_embd(model);
+    if (!ours) give_up("it gives neither logits nor embeddings");
+    if (is_baseline) return put(ours, width * sizeof(float));
+    get(theirs = theirs ? theirs : allocate(width * sizeof(float)), width * sizeof(float));
+    double apart = 0, size = 1e-30;
+    for (int n = 0; n < width; n++) {
+        apart += (double) (ours[n] - theirs[n]) * (ours[n] - theirs[n]);
+        size += (double) theirs[n] * theirs[n];
+    }
+    scored++;
+    agreeing++;
+    unlike += apart != 0;
+    divergence += apart / size;
+}
+
 static void decode(struct llama_batch *batch) {
     last_position = batch->pos[batch->n_tokens - 1];
     if (llama_decode(context, *batch)) give_up("llama_decode fails");
     llama_synchronize(context);
     end_batch();
     for (int n = 0; n < batch->n_tokens && !observer; n++) {
-        if (batch->logits[n]) score(llama_get_logits_ith(context, n));
+        if (!embeds && batch->logits[n]) score(llama_get_logits_ith(context, n));
+        if (embeds && llama_pooling_type(context) == LLAMA_POOLING_TYPE_NONE) {
+            score_embedding(llama_get_embeddings_ith(context, n));
+        } else if (embeds && batch->logits[n]) {
+            score_embedding(llama_get_embeddings_seq(context, batch->seq_id[n][0]));
+        }
     }
     batch->n_tokens = 0;
 }
@@ -115,7 +138,7 @@ static void feed(const int *tokens, int sequences, int outputs) {
             batch.pos[n] = position;
             batch.n_seq_id[n] = 1;
             batch.seq_id[n][0] = sequence;
-            batch.logits[n] = left <= outputs;
+            batch.logits[n] = embeds || left <= outputs;
             if (batch.n_tokens == most) decode(&batch);
         }
     }
@@ -164,6 +187,9 @@ static void new_context(int length, int sequences, int unified) {
     struct llama_context_params wanted = settings;
     wanted.n_ctx = length * sequences;
     wanted.n_seq_max = sequences;
+    wanted.embeddings = embeds;
+    /* A ranking is one number, and not a row of the model's width. */
+    if (embeds && ranks) wanted.pooling_type = LLAMA_POOLING_TYPE_NONE;
 #ifdef HAS_KV_UNIFIED
     if (unified >= 0) wanted.kv_unified = unified;
 #endif
@@ -246,7 +272,9 @@ static void take_over(struct llama_context *its_own) {
     settings.n_threads = llama_n_threads(its_own);
     settings.n_threads_batch = llama_n_threads_batch(its_own);
     model = (struct llama_model *) llama_get_model(context = its_own);
-    if (settings.embeddings || llama_model_has_encoder(model)) give_up("it computes no logits");
+    if (llama_model_has_encoder(model)) give_up("it has an encoder of its own");
+    embeds = settings.embeddings || !llama_get_memory(its_own);
+    ranks = llama_pooling_type(its_own) == LLAMA_POOLING_TYPE_RANK;
     read_text(folder);
     run_script(folder, false);
     run_script(folder, true);
@@ -254,27 +282,30 @@ static void take_over(struct llama_context *its_own) {
     _exit(0);
 }
 
-struct llama_context *llama_init_from_model(struct llama_model *from,
-                                            struct llama_context_params wanted) {
-    __typeof__(&llama_init_from_model) real = original(__func__, __builtin_return_address(0));
+struct llama_context *OURS(llama_init_from_model)(struct llama_model *from,
+                                                  struct llama_context_params wanted) {
+    __typeof__(&llama_init_from_model) real = ORIGINAL(llama_init_from_model);
     int place = made_count++ % MOST_CONTEXTS;
     made[place].settings = wanted;
     return made[place].context = real(from, wanted);
 }
+STAND_IN(llama_init_from_model);
 
-int32_t llama_decode(struct llama_context *its_own, struct llama_batch batch) {
+int32_t OURS(llama_decode)(struct llama_context *its_own, struct llama_batch batch) {
     static __typeof__(&llama_decode) real;
-    if (!real) real = original(__func__, __builtin_return_address(0));
+    if (!real) real = ORIGINAL(llama_decode);
     take_over(its_own);
     return real(its_own, batch);
 }
+STAND_IN(llama_decode);
 
 #ifdef HAS_PROCESS
-int32_t llama_process(struct llama_context *its_own, enum llama_process_type type,
-                      struct llama_batch_ext *batch) {
+int32_t OURS(llama_process)(struct llama_context *its_own, enum llama_process_type type,
+                            struct llama_batch_ext *batch) {
     static __typeof__(&llama_process) real;
-    if (!real) real = original(__func__, __builtin_return_address(0));
+    if (!real) real = ORIGINAL(llama_process);
     take_over(its_own);
     return real(its_own, type, batch);
 }
+STAND_IN(llama_process);
 #endif

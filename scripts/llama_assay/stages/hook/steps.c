@@ -19,6 +19,7 @@
 
 #include "ggml-cpu.h"
 #include "hook.h"
+#include "llama.h"
 
 enum { MOST_KINDS = 512, MOST_STOPS = 512, BETWEEN_GRAPHS = 0 };
 /* In a smaller batch, one arm would fetch the weights into the cache for the other. */
@@ -226,10 +227,11 @@ enum ggml_status compute_in_steps(compute_t real, struct ggml_cgraph *graph, str
 }
 
 /* The last step ends where the program has its result. */
-void llama_free(void *context) {
+void OURS(llama_free)(struct llama_context *context) {
     if (stepping && graphs && !blind) {
         end_of_gap();
         announce_and_stop(true);
     }
-    ((void (*)(void *)) original(__func__, __builtin_return_address(0)))(context);
+    ORIGINAL(llama_free)(context);
 }
+STAND_IN(llama_free);

@@ -45,6 +45,25 @@ class MeasureRecipe(Recipe):
     hooks: Unkeyed[tuple[Ref | None, ...]] = ()
     """Each arm's. A set says how it was timed, and stays valid when the hook changes."""
     layouts: Unkeyed[tuple[Ref, ...]] = ()
+    cells: Unkeyed[tuple[Ref, ...]] = ()
+    """On a cluster, the jobs that time one run each. This one then only gathers their rounds."""
+
+    @property
+    def is_timed(self) -> bool:
+        return not self.cells
+
+
+class CellRecipe(Recipe):
+    """One run of a set, with all its arms, on a node of its own."""
+
+    maker = "run:make_cell"
+    stage: Literal["cell"] = "cell"
+    whole: MeasureRecipe
+    run: int
+
+    @property
+    def is_timed(self) -> bool:
+        return True
 
 
 class SampleRow(Row, table="samples"):

@@ -73,6 +73,11 @@ def _add_timings(found: ExperimentFindings, timings: Timings) -> None:
     add_operations(found, timings)
     found.warn(*warnings.of_measurement(view, measurement), *warnings.of_requests(timings))
     found.study.hosts[view.name] = measurement.holds[0].host
+    if len(nodes := sorted(set(measurement.nodes))) > 1:
+        found.remark(
+            f"Nodes: the tests ran on {', '.join(nodes)}, each with all its arms on one. "
+            "Speeds of different tests may not compare."
+        )
     found.longest_seconds = float(samples["seconds"].max()) / len(view.arms)
     if (needed := timings.rounds_to_correct) and rank_for(len(measurement.rounds), planned=False):
         found.warn(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from llama_assay.drivers import driver_of
 from llama_assay.drivers.base import Reading
 from llama_assay.errors import StageError
+from llama_assay.llamacpp import bench
 from llama_assay.llamacpp.bench import START_LINE
 from llama_assay.plan.metrics import PEAK_MEMORY
 from llama_assay.stages.measure import MeasureRecipe, Method
@@ -13,21 +14,25 @@ from llama_assay.stages.measure.lockstep import TURN_SECONDS
 _FEWEST_TURNS = 4
 _MEMORY_SHARE = 0.8
 _TOO_SHORT = f"a workload is over in less than {_FEWEST_TURNS} turns"
-_GPU = "a GPU works on while its process is stopped"
+GPU = "a GPU works on while its process is stopped"
 
 
 def may_be_lockstep(recipe: MeasureRecipe) -> bool:
-    return not driver_of(recipe.setup).why_not_lockstep and recipe.mode != "process"
+    return not _why_processes(recipe)
+
+
+def _why_processes(recipe: MeasureRecipe) -> str:
+    on_a_gpu = any(launch.devices for launch in recipe.launches)
+    asked = "the study asks for it" * (recipe.mode == "process")
+    return driver_of(recipe.setup).why_not_lockstep or asked or GPU * on_a_gpu
 
 
 def choose(
     recipe: MeasureRecipe, pilots: Sequence[Sequence[Reading]], free_bytes: int, why_not_steps: str
 ) -> tuple[Method, str]:
     """The method, and the reason for it. `pilots` has a reading for each run and arm."""
-    if reason := driver_of(recipe.setup).why_not_lockstep:
+    if reason := _why_processes(recipe):
         return "process", reason
-    if recipe.mode == "process":
-        return "process", "the study asks for it"
     obstacle = _obstacle(recipe, pilots, free_bytes, by_steps=not why_not_steps)
     if recipe.turns == "steps" and why_not_steps:
         raise StageError(f"the arms cannot take turns by steps, since {why_not_steps}")
@@ -35,7 +40,7 @@ def choose(
     how = f"; by time, since {why_not_steps}" * bool(why_not_steps)
     if recipe.mode == "lockstep" or recipe.turns:
         if any(_uses_gpu(reading) for run in pilots for reading in run):
-            raise StageError(f"{_GPU}, so lockstep would time it wrongly; set mode: process")
+            raise StageError(f"{GPU}, so lockstep would time it wrongly; set mode: process")
         return turns, "the study asks for it" + (f", although {obstacle}" if obstacle else "") + how
     if obstacle:
         return "process", obstacle
@@ -52,7 +57,7 @@ def may_go_on(earlier: Method, method: Method, reason: str) -> bool:
 
 
 def _uses_gpu(reading: Reading) -> bool:
-    return reading.settings.get("backends", "CPU") not in ("CPU", "BLAS")
+    return bench.uses_gpu(reading.settings)
 
 
 def _obstacle(
@@ -68,7 +73,7 @@ def _obstacle(
         ),
         "the arms are placed differently": len({(a.cpus, a.prefix) for a in recipe.launches}) > 1,
         "the arms do not fit in memory together": together * 2**20 > _MEMORY_SHARE * free_bytes,
-        _GPU: any(map(_uses_gpu, readings)),
+        GPU: any(map(_uses_gpu, readings)),
         _TOO_SHORT: not by_steps
         and any(reading.seconds < _FEWEST_TURNS * TURN_SECONDS for reading in readings),
         "llama-bench prints no start line": not all(

@@ -12,13 +12,13 @@ from llama_assay.plan.metrics import THROUGHPUT
 from llama_assay.plan.views import ExperimentView, TimedView
 from llama_assay.stages.hook.plan import plan_hook
 from llama_assay.stages.layout.plan import plan_layouts
-from llama_assay.stages.measure import MeasureRecipe, Stopping
+from llama_assay.stages.measure import CellRecipe, MeasureRecipe, Stopping
 from llama_assay.stages.measure.questions import Questions
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
 from llama_assay.stages.planning import Planning
 from llama_assay.stages.probe import LogExpectation
 from llama_assay.store.conditions import Conditions, first_used_under
-from llama_assay.store.keys import Ref
+from llama_assay.system import environment
 from llama_assay.system.facts import Layout
 from llama_assay.verdicts.interval import fewest_rounds
 from llama_assay.verdicts.totals import FEWEST_ROUNDS
@@ -37,6 +37,7 @@ def plan_timing(
         cells=tuple(c.question for c in questions.comparisons),
     )
     in_turns = experiment.mode != "process" and not driver_of(view.setup).why_not_lockstep
+    in_turns &= not any(arm.launch.devices for arm in view.arms)
     hooked = view.arms if in_turns and experiment.turns != "time" else ()
     recipe = MeasureRecipe(
         setup=view.setup,
@@ -56,12 +57,16 @@ def plan_timing(
             c.question.baseline is None and c.metric.name == THROUGHPUT for c in questions.checks
         ),
     )
-    recipe = recipe.model_copy(update={"conditions": _conditions(recipe.ref(), catalog)})
+    recipe = recipe.model_copy(update={"conditions": _conditions(recipe, catalog)})
     if isinstance(twin := catalog.recipe(recipe.ref()), MeasureRecipe):
         # Two experiments share this set. One's unmet expectation must not fail the other.
         shared = twin.expectations if twin.expectations == recipe.expectations else ()
         update = {"absolute": twin.absolute or recipe.absolute, "expectations": shared}
         catalog.replace(twin.model_copy(update=update))
+    if catalog.host.in_cluster and recipe.setup.runs[1:] and not catalog.results.has(recipe.ref()):
+        cells = (CellRecipe(whole=recipe, run=run) for run in range(len(recipe.setup.runs)))
+        refs = (catalog.add(cell, f"{view.name}/{run_names[cell.run]}") for cell in cells)
+        recipe = recipe.model_copy(update={"cells": tuple(refs)})
     timed_arms = tuple(
         arm.model_copy(update={"tie": questions.ties[n], "baselines": questions.baselines(n)})
         for n, arm in enumerate(view.arms)
@@ -87,9 +92,18 @@ def _too_few(recipe: MeasureRecipe, stopping: Stopping) -> list[str]:
     return [f"{recipe.rounds} rounds give this sweep no interval{unless}; that takes {needed}"]
 
 
-def _conditions(plain: Ref, catalog: Catalog) -> Conditions | None:
+def _conditions(recipe: MeasureRecipe, catalog: Catalog) -> Conditions | None:
+    plain, passed = recipe.ref(), environment.libraries()
+    if not driver_of(recipe.setup).program:
+        # Which cards these leave to llama.cpp is in the key already.
+        passed |= environment.visible_devices()
+
     def of(layout: Layout) -> Conditions:
-        return {"governors": " ".join(layout.governors), "cpu_limit": str(layout.cpu_limit)}
+        return {
+            "governors": " ".join(layout.governors),
+            "cpu_limit": str(layout.cpu_limit),
+            **passed,
+        }
 
     recorded = None
     if first_used_under(plain.key, catalog.results) is None:

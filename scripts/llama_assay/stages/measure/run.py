@@ -2,26 +2,46 @@
 
 import itertools
 import time
-
-import psutil
+from collections.abc import Sequence
+from pathlib import Path
 
 from llama_assay.errors import StageError, UnmetExpectation
 from llama_assay.plan.context import Context
-from llama_assay.stages.measure import MeasureRecipe, Stopping, modes, schedule
+from llama_assay.stages.measure import CellRecipe, MeasureRecipe, Stopping, modes, schedule
+from llama_assay.stages.measure.cells import gathered
 from llama_assay.stages.measure.rounds import Rounds
 from llama_assay.stages.measure.samples import SAMPLES, Hold, Journal, Measurement, Round
 from llama_assay.stages.probe.run import first_unmet
+from llama_assay.store.keys import Ref
 from llama_assay.system.host import probe_record
+from llama_assay.system.native import os_side
 from llama_assay.verdicts import order
 
 
 def make(recipe: MeasureRecipe, context: Context) -> None:
+    if recipe.cells:
+        parts = [Measurement.read(context.folder(cell) / SAMPLES) for cell in recipe.cells]
+        context.log.write("".join(map(_log_of, map(context.results.log, recipe.cells))))
+        gathered(parts, recipe.run_names).write(context.draft.folder / SAMPLES)
+    else:
+        _make(recipe, range(len(recipe.setup.runs)), recipe.ref(), context)
+
+
+def make_cell(recipe: CellRecipe, context: Context) -> None:
+    _make(recipe.whole, [recipe.run], recipe.ref(), context)
+
+
+def _log_of(path: Path) -> str:
+    return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+
+
+def _make(recipe: MeasureRecipe, runs: Sequence[int], ref: Ref, context: Context) -> None:
     if problem := first_unmet(recipe.expectations, context.results):
         raise UnmetExpectation(f"{problem}; nothing was timed")
-    journal, rounds = Journal(context.results.journal(recipe.ref())), Rounds(recipe, context)
+    journal, rounds = Journal(context.results.journal(ref)), Rounds(recipe, context)
     try:
         rounds.runner.check_files(recipe.launches)
-        measurement = _measure(recipe, rounds, journal, context)
+        measurement = _measure(recipe, runs, rounds, journal, context)
     except StageError:
         # Taking these rounds up again would let an arm that fails now and then pass for sound.
         if kept := journal.set_aside():
@@ -31,42 +51,43 @@ def make(recipe: MeasureRecipe, context: Context) -> None:
 
 
 def _measure(
-    recipe: MeasureRecipe, rounds: Rounds, journal: Journal, context: Context
+    recipe: MeasureRecipe, runs: Sequence[int], rounds: Rounds, journal: Journal, context: Context
 ) -> Measurement:
-    log, runs = context.log, range(len(recipe.setup.runs))
-    measurement = _begin(recipe, rounds, journal, context)
+    log = context.log
+    measurement = _begin(recipe, runs, rounds, journal, context)
     journal.begin_hold(measurement)
     log.note(f"mode {measurement.mode}: {measurement.mode_reason}; seed {measurement.seed}")
     orders = order.orders(len(recipe.launches), measurement.seed)
     upcoming = itertools.islice(orders, len(measurement.rounds), None)
-    going = schedule.open_runs(recipe, measurement)
+    going = schedule.open_runs(recipe, runs, measurement)
     while not (ending := schedule.ending(recipe.rounds, measurement, going)):
         number, arms = len(measurement.rounds) + 1, next(upcoming)
         log.progress.show(schedule.progress(recipe.rounds, measurement, going))
         log.note(f"round {number}: {', '.join(recipe.arm_names[arm] for arm in arms)}")
         done = tuple(
-            rounds.run(measurement.method, run, arms) if run in going else None for run in runs
+            rounds.run(measurement.method, run, arms) if run in going else None
+            for run in range(len(recipe.setup.runs))
         )
         rounds.runner.check_files(recipe.launches)
         measurement = journal.add(measurement, Round(hold=len(measurement.holds), runs=done))
         journal.keep_up_with(log.path)
-        going = schedule.open_runs(recipe, measurement)
+        going = schedule.open_runs(recipe, runs, measurement)
     log.note(ending)
     early = tuple(run for run in runs if run not in going)
     return measurement.model_copy(update={"ending": ending, "early": early})
 
 
 def _begin(
-    recipe: MeasureRecipe, rounds: Rounds, journal: Journal, context: Context
+    recipe: MeasureRecipe, runs: Sequence[int], rounds: Rounds, journal: Journal, context: Context
 ) -> Measurement:
     """Warm up, and start a set or take up the interrupted one."""
     hold = Hold(began=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), host=probe_record())
-    runs, arms = range(len(recipe.setup.runs)), range(len(recipe.launches))
+    arms = range(len(recipe.launches))
     pilots = []
     for _ in range(max(recipe.warmup, modes.may_be_lockstep(recipe))):
         context.log.note("warm-up, not counted")
         pilots = [rounds.run("pilot", run, arms).readings for run in runs]
-    free = psutil.virtual_memory().available
+    free = os_side.memory().available
     method, reason = modes.choose(recipe, pilots, free, rounds.why_not_steps)
     if earlier := journal.read():
         if earlier.holds[-1].host == hold.host and modes.may_go_on(earlier.method, method, reason):

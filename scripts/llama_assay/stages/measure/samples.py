@@ -63,6 +63,8 @@ class Measurement(Versioned):
     early: tuple[int, ...] = ()
     """The runs that stopped because they were settled."""
     layout_varied: bool = False
+    nodes: tuple[str, ...] = ()
+    """Where each run was timed, if they were spread over a cluster."""
 
     def bias(self, run: Run, one: Launch, other: Launch, *, of_whole: bool = True) -> float:
         """The error of a ratio that is the same in every round, and so shows in none."""

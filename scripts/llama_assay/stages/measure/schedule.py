@@ -1,6 +1,7 @@
 """Which runs need another round, and why a set ends."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 from llama_assay.stages.measure import MeasureRecipe, Stopping
@@ -12,14 +13,16 @@ from llama_assay.verdicts.stopping import looks
 _MOST_ROUNDS = 1000
 
 
-def open_runs(recipe: MeasureRecipe, measurement: Measurement) -> list[int]:
+def open_runs(recipe: MeasureRecipe, runs: Sequence[int], measurement: Measurement) -> list[int]:
     """Those that are not settled."""
-    runs, wanted = range(len(recipe.setup.runs)), recipe.rounds
+    wanted = recipe.rounds
     if isinstance(wanted, int) or not measurement.rounds:
         return list(runs)
     going = [run for run in runs if measurement.rounds[-1].runs[run]]
     samples = measurement.samples(recipe.setup.runs, recipe.launches, planned=True)
-    samples = replace(samples, early=runs)
+    # Another node's cells count among the many too.
+    elsewhere = sum(cell.run not in runs for cell in wanted.cells)
+    samples = replace(samples, early=runs, cells_elsewhere=elsewhere)
     if len(measurement.rounds) not in looks(samples.schedule):
         return going
     asked = (wanted.questions, wanted.margin, wanted.cells)

@@ -8,12 +8,12 @@ from functools import cached_property
 
 import pandas as pd
 
-from llama_assay.drivers.serving.replies import Reply
+from llama_assay.drivers.serving.replies import Reply, with_equal_work
 from llama_assay.llamacpp import bench
 from llama_assay.plan.metrics import DECODE, PREFILL
 from llama_assay.plan.views import MetricQuestion, TimedView
 from llama_assay.stages.measure import ComparisonRow, RequestRow
-from llama_assay.stages.measure.samples import Measurement
+from llama_assay.stages.measure.samples import Measurement, RunResult
 from llama_assay.stages.output import WRONG
 from llama_assay.stages.output.findings import Outputs
 from llama_assay.system.progress import clock
@@ -40,7 +40,7 @@ class Timings:
 
     def replies(self, arm: int) -> list[Reply]:
         runs = self.measurement.all_results()
-        return [reply for run in runs for reply in run.readings[arm].replies]
+        return [reply for run in runs for reply in _replies(run, arm)]
 
     def lost(self, arm: int) -> int:
         """Requests that failed or were cut off: a server looks fast by dropping slow ones."""
@@ -102,7 +102,7 @@ class Timings:
         places = itertools.product(view.workloads.items(), enumerate(view.arms))
         for (workload, metric), (n, arm) in places:
             for number, result in enumerate(self.measurement.of_run(metric.run), 1):
-                for place, reply in enumerate(result.readings[n].replies, 1):
+                for place, reply in enumerate(_replies(result, n), 1):
                     yield RequestRow(
                         experiment=view.name,
                         set=view.measurement.key,
@@ -114,7 +114,7 @@ class Timings:
                         e2e=reply.e2e,
                         tokens=reply.tokens,
                         fault=reply.fault or "",
-                        **reply.model_dump(exclude={"ended", "arrivals", "error"}),
+                        **reply.model_dump(exclude={"ended", "arrivals", "error", "full"}),
                     )
 
     def comparisons(self) -> Iterator[ComparisonRow]:
@@ -178,6 +178,10 @@ class Timings:
             )
             or metric.workload,
         )
+
+
+def _replies(result: RunResult, arm: int) -> list[Reply]:
+    return with_equal_work(result.readings[arm].replies, (r.replies for r in result.readings))
 
 
 def _notes(ratio: Estimate | None, margin: float, needed: int | None, pace: float) -> Iterator[str]:

@@ -59,6 +59,14 @@ def of_requests(timings: Timings) -> Iterator[str]:
                 f"{workload} has {count} requests a round, too few for a p99: its ttft_p99 and "
                 f"e2e_p99 are the slowest request. It takes {FEWEST_FOR_P99}"
             )
+        reading = runs[metric.run].readings[0]
+        if full := [r for r in reading.replies if r.full and r.tokens < r.asked]:
+            refused, room = sum(not r.tokens for r in full), reading.settings.get("n_ctx_slot")
+            yield (
+                f"{workload}: {len(full)} of {count} requests do not fit in a slot's context"
+                f"{f' of {room} tokens' * bool(room)}: {len(full) - refused} ended early and "
+                f"{refused} were refused. Raise -c, or lower -np"
+            )
     first, *others = zip(view.arms, runs[0].readings, strict=True)
     for arm, reading in others:
         if reading.hashes and reading.hashes == first[1].hashes:

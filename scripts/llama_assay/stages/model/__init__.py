@@ -24,7 +24,7 @@ class LocalRecipe(ModelRecipe):
 
 
 class DownloadRecipe(ModelRecipe):
-    maker = "fetch:make_download"
+    maker = "download:make_download"
     any_host = True
     stage: Literal["download"] = "download"
     sha256: str
@@ -36,7 +36,7 @@ class DownloadRecipe(ModelRecipe):
 
 
 class HubRecipe(ModelRecipe):
-    maker = "fetch:make_hub"
+    maker = "download:make_hub"
     any_host = True
     stage: Literal["hub"] = "hub"
     repository: str

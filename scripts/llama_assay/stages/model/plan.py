@@ -1,6 +1,7 @@
 """Planning models, and the corpora that calibrate and judge them."""
 
 from llama_assay import workflow_files
+from llama_assay.errors import InputError
 from llama_assay.llamacpp import building
 from llama_assay.plan.catalog import Catalog
 from llama_assay.plan.inputs import Fetched
@@ -96,9 +97,10 @@ class Models:
     def _from_hub(self, name: str, model: Model, repository: str, place: Place) -> Ref:
         catalog, host = self._catalog, self._catalog.host
         if model.revision is None or not pins.is_hash(model.revision):
-            found = pins.hub_revision(repository, model.revision)
-            page = f"https://huggingface.co/{repository}/commits"
-            advice = f"pin revision: {found}" if found else f"take one from {page}"
+            try:
+                advice = f"pin revision: {pins.hub_revision(repository, model.revision)}"
+            except InputError as error:
+                advice = f"take one from https://huggingface.co/{repository}/commits ({error})"
             problem = f"needs a full commit hash as its revision, since a name can move; {advice}"
             raise catalog.error((*place, "revision"), problem)
         hub = HubRecipe(repository=repository, revision=model.revision.lower(), file=model.file)

@@ -45,6 +45,8 @@ class Logits:
         if theirs.fault:
             if perplexity.lacks_tokenizer(theirs.stderr):
                 raise Uncheckable("the model has no tokenizer")
+            if perplexity.lacks_logits(theirs.stderr):
+                raise Uncheckable("the model gives embeddings, and no logits")
             raise StageError(theirs.describe(f"the baseline's {PERPLEXITY}"))
         perplexity.read_recorded(theirs.stdout, theirs.output)
         ours = self._run(self.launch, run, size, [*flags, *perplexity.compare_arguments(logits)])

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from llama_assay.drivers.runner import Runner
-from llama_assay.llamacpp import spelling
+from llama_assay.llamacpp import bench, spelling
 from llama_assay.plan.context import Context
 from llama_assay.plan.launch import Launch, Run, Shape
 from llama_assay.stages.hook.preload import NotAttached, library
@@ -113,10 +113,10 @@ def _by_logits(
             yield Batches(name=title(shape), unchecked=beyond)
         else:
             wanted[title(shape)] = (max(shape.tokens, 32), ["-ub", str(shape.prompt or 1)], 1)
-    attention = _attention_flags(recipe.launch, runner, run)
+    defaults = _default_flags(recipe.launch, runner, run)
     for name, (size, flags, sequences) in wanted.items():
         try:
-            score = logits.compare(run, size, [*flags, *attention], sequences)
+            score = logits.compare(run, size, [*flags, *defaults], sequences)
         except Uncheckable as reason:
             yield Batches(name=name, unchecked=str(reason))
             return
@@ -124,12 +124,19 @@ def _by_logits(
         yield Batches(name=name, tokens=size * sequences, **measured)
 
 
-def _attention_flags(launch: Launch, runner: Runner, run: Run) -> list[str]:
-    """llama-bench's default for flash attention need not be that of llama-perplexity."""
-    flags = runner.driver.settings.get("flash_attn", ())
-    if not flags or set(flags) & set(runner.user_arguments(launch, run)):
+def _default_flags(launch: Launch, runner: Runner, run: Run) -> list[str]:
+    """llama-bench's defaults for attention and for GPUs need not be those of llama-perplexity."""
+    given, settings = set(runner.user_arguments(launch, run)), runner.driver.settings
+    wanted = [
+        name for name in ("flash_attn", "n_gpu_layers") if given.isdisjoint(settings.get(name, ()))
+    ]
+    if "n_gpu_layers" not in settings or not wanted:
         return []
     brief = run.model_copy(update={"prompt": 0, "generate": 1})
     reported = runner.run(runner.start(launch, brief, "probe"), "the arm")[1].settings
     on = spelling.attention(reported.get("flash_attn", "auto"))
-    return [] if on is None else ["-fa", "on" if on else "off"]
+    flags = ["-fa", "on" if on else "off"] if "flash_attn" in wanted and on is not None else []
+    if "n_gpu_layers" in wanted and bench.uses_gpu(reported):
+        layers = reported.get("n_gpu_layers", "")
+        flags += ["-ngl", layers if layers.isdecimal() else "999"]
+    return flags

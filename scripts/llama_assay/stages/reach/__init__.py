@@ -11,6 +11,7 @@ from llama_assay.stages.tables import Row
 from llama_assay.store.keys import Recipe, Ref, Unkeyed
 
 RAN, NEVER_RAN, NOT_COMPILED, NO_CODE = "ran", "never ran", "not compiled here", "no code"
+ON_A_GPU = "on a GPU"
 REACH = "reach.json"
 
 

@@ -58,7 +58,8 @@ class CountingBuild:
         return file in self._includers
 
     def instrument(self, files: Iterable[str]) -> None:
-        objects = dict.fromkeys(made for file in files for made in self._includers[file])
+        including = (made for file in files for made in self._includers[file])
+        objects = dict.fromkeys(made for made in including if not made.endswith(".cu.o"))
         self._objects = {made: self._folder / f"{n}.o" for n, made in enumerate(objects)}
         self._context.log.note(f"objects to compile again, with counters: {len(objects)}")
         # Optimizing less halves the wait, but some intrinsics need the build's own level.

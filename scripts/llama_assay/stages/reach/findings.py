@@ -10,6 +10,7 @@ from llama_assay.stages.reach import (
     NEVER_RAN,
     NO_CODE,
     NOT_COMPILED,
+    ON_A_GPU,
     RAN,
     REACH,
     Reach,
@@ -76,15 +77,17 @@ def _check(rows: Sequence[ReachRow], reach: Reach) -> Check:
         return Check(step, "undetermined", text, only_to_keep=True)
     if unknown := reach.unknown:
         return Check(step, "undetermined", f"it is not known whether your change ran: {unknown}")
-    ran, missed, absent = (
-        [r for r in rows if r.status == s] for s in (RAN, NEVER_RAN, NOT_COMPILED)
+    ran, missed, absent, uncounted = (
+        [r for r in rows if r.status == s] for s in (RAN, NEVER_RAN, NOT_COMPILED, ON_A_GPU)
     )
-    if not (total := len(ran) + len(missed) + len(absent)):
+    if not (total := len(ran) + len(missed) + len(absent) + len(uncounted)):
         text = "your change has no code to run: only docs, comments, declarations or build files"
         return Check(step, "pass", text, NO_CODE)
     opening = (
         "your change ran"
         if ran
+        else "your change is not known to have run"
+        if uncounted
         else "your change never ran"
         if missed
         else f"your change was {NOT_COMPILED}"
@@ -94,10 +97,13 @@ def _check(rows: Sequence[ReachRow], reach: Reach) -> Check:
         texts.append(f"Never ran: {_some(f'{row.file}:{row.line}' for row in missed)}")
     if absent:
         texts.append(f"Not compiled here: {_some(f'{row.file}:{row.line}' for row in absent)}")
+    if uncounted:
+        places = _some(f"{row.file}:{row.line}" for row in uncounted)
+        texts.append(f"Compiled for the GPU, where lines cannot be counted: {places}")
     if detour := next((row for row in missed if row.command), None):
         texts.append(f"It does run with {detour.reached_by}{_TO_TIME}{detour.command}")
-    outcome: Outcome = "pass" if ran and not missed else "undetermined"
-    return Check(step, outcome, ". ".join(texts), only_to_keep=bool(ran))
+    outcome: Outcome = "pass" if ran and not (missed or uncounted) else "undetermined"
+    return Check(step, outcome, ". ".join(texts), only_to_keep=bool(ran or uncounted))
 
 
 def _some(names: Iterable[str]) -> str:

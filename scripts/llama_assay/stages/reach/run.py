@@ -9,7 +9,7 @@ from pathlib import Path
 
 from llama_assay.drivers.runner import Runner
 from llama_assay.errors import StageError
-from llama_assay.llamacpp import building
+from llama_assay.llamacpp import backends, building
 from llama_assay.plan.context import PROGRAMS, Context
 from llama_assay.plan.inputs import Fetched, UserFile
 from llama_assay.plan.launch import Launch, Run
@@ -20,6 +20,7 @@ from llama_assay.stages.reach import (
     NEVER_RAN,
     NO_CODE,
     NOT_COMPILED,
+    ON_A_GPU,
     RAN,
     REACH,
     Detour,
@@ -78,8 +79,11 @@ class _Search:
 
     def run(self) -> Iterator[ReachedHunk]:
         of_code = [hunk for hunk in self._change if hunks.changed_code(hunk, self._code(hunk.file))]
-        compiled = [hunk for hunk in of_code if self._build.compiles(hunk.file)]
+        gpus = [device.backend for device in self._launch.devices]
+        uncounted = [hunk for hunk in of_code if backends.is_device_code(hunk.file, gpus)]
+        compiled = [h for h in of_code if self._build.compiles(h.file) and h not in uncounted]
         found: dict[Hunk, tuple[str, list[int]]] = dict.fromkeys(of_code, (NOT_COMPILED, []))
+        found |= dict.fromkeys(uncounted, (ON_A_GPU, []))
         if compiled:
             self._build.instrument({hunk.file for hunk in compiled})
             starts = [

@@ -10,7 +10,9 @@ from llama_assay.plan.context import Context
 from llama_assay.stages.source import Origin, SourceRecipe
 from llama_assay.stages.source.git import PINNED, REPOSITORY, Git
 from llama_assay.store.digests import sha256_file
+from llama_assay.study import pins
 from llama_assay.system import environment
+from llama_assay.system.process import Command
 from llama_assay.text import redact
 
 # All that we take from an archive: no hook, no configuration, and no name of its choosing.
@@ -18,6 +20,7 @@ _GIT_DATA = re.compile(
     r"(?P<repository>.*\.git(?:/modules/.+?)?)/"
     r"(?P<file>shallow|objects/[0-9a-f]{2}/[0-9a-f]{38}|objects/pack/pack-[0-9a-f]+\.(?:pack|idx))"
 )
+_OBJECTS_AT_ONCE = 2000
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_NAMESPACE")
 
 
@@ -42,10 +45,14 @@ def _take(origin: Origin, commit: str, context: Context) -> None:
     shutil.rmtree(git.folder, ignore_errors=True)
     git.create()
     address = origin.git or _unpack(_download(origin, context), commit, context)
+    if Path(address).is_dir():
+        address = _completed(Path(address), commit, context)
     try:
         _fetch(git, "--depth=1", "--", address, commit)
     except StageError as error:
-        if not re.search("unadvertised|not our ref|shallow", str(error)):
+        if "not our ref" in str(error):
+            raise StageError("it has no such commit") from None
+        if not re.search("unadvertised|shallow", str(error)):
             raise
         # Some servers hand out a commit only along with a branch or a tag.
         whole = Git(context.empty_folder(), context.log).create()
@@ -62,10 +69,38 @@ def _take(origin: Origin, commit: str, context: Context) -> None:
     (git.folder / "FETCH_HEAD").unlink(missing_ok=True)
 
 
-def _fetch(git: Git, *args: str | Path) -> None:
+def _completed(folder: Path, commit: str, context: Context) -> Path:
+    """For a partial clone, a repository that also has the files which it left on its server."""
+    env = {k: v for k, v in environment.for_git().items() if k not in _LOCATING}
+
+    def ask(*words: str) -> str:
+        return context.log.attempt(Command(("git", "-C", str(folder), *words), env)).stdout.strip()
+
+    if not (promisor := ask("config", "--get-regexp", r"^remote\..*\.promisor$", "true")):
+        return folder
+    url = ask("remote", "get-url", promisor.partition(".")[2].partition(".promisor ")[0])
+    url = url if pins.is_address(url) else str(folder / url)
+    objects = Path(ask("rev-parse", "--path-format=absolute", "--git-path", "objects"))
+    whole = Git(context.empty_folder(), context.log).create(objects)
+    if whole.attempt("cat-file", "-e", commit).fault:
+        _fetch(whole, "--depth=1", "--", url, commit)
+    (whole.folder / "shallow").write_text(f"{commit}\n")
+    before: list[str] = []
+    listing = ("rev-list", "--objects", "--missing=print", "--quiet", commit)
+    while (missing := re.findall(r"^\?(\w+)", whole(*listing), re.M)) not in ([], before):
+        context.log.say(f"it is a partial clone; fetching {len(missing)} objects from {url}")
+        for start in range(0, len(missing), _OBJECTS_AT_ONCE):
+            _fetch(whole, "--", url, *missing[start : start + _OBJECTS_AT_ONCE], blindly=True)
+        before = missing
+    return whole.folder
+
+
+def _fetch(git: Git, *args: str | Path, blindly: bool = False) -> None:
     """The one call that reads the user's git settings, for their proxies and credentials."""
     env = {k: v for k, v in environment.for_git().items() if k not in _LOCATING}
     settings = {"protocol.version": "2", "fetch.unpackLimit": "1"} | environment.GIT_PATIENCE
+    # A server would leave out what belongs to a commit that we say we have.
+    settings |= {"fetch.negotiationAlgorithm": "noop"} if blindly else {}
     options = [word for name, value in settings.items() for word in ("-c", f"{name}={value}")]
     git.log.run(git.argv(*options, "fetch", "--quiet", "--no-tags", *args), env, git.folder)
 

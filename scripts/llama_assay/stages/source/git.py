@@ -6,6 +6,7 @@ from pathlib import Path
 
 from llama_assay.plan.context import Context
 from llama_assay.plan.inputs import Checkout
+from llama_assay.system import environment
 from llama_assay.system.log import JobLog
 from llama_assay.system.process import Command, Finished
 
@@ -17,7 +18,7 @@ _VERBATIM = "* -text -filter -ident -working-tree-encoding -export-ignore -expor
 
 
 def isolated() -> dict[str, str]:
-    return {
+    return environment.libraries() | {
         "PATH": os.environ.get("PATH", os.defpath),
         "LC_ALL": "C",
         "GIT_CONFIG_NOSYSTEM": "1",

@@ -3,12 +3,13 @@
 import hashlib
 from pathlib import Path
 
+from llama_assay.errors import InputError
 from llama_assay.plan.catalog import Catalog
 from llama_assay.plan.inputs import Checkout
 from llama_assay.stages.source import CheckRecipe, Origin, Patch, PatchRecipe, SourceRecipe
 from llama_assay.study import pins
 from llama_assay.study.document import Place
-from llama_assay.study.patches import read_patch
+from llama_assay.study.patches import read_patch, without_headings
 from llama_assay.study.schema import Build, Source
 from llama_assay.system import environment
 
@@ -49,8 +50,7 @@ class Sources:
             raise self._catalog.error(("sources", name, "git"), f"there is no folder {git}")
         if not pins.is_hash(source.commit):
             asked = origins[1:] if source.mirrors and environment.mirrors_only() else origins
-            found = pins.git_commit([o.git for o in asked if o.git], source.commit)
-            advice = f"pin commit: {found}" if found else "pin the hash that git rev-parse prints"
+            advice = _how_to_pin([origin.git for origin in asked if origin.git], source.commit)
             problem = f"'{source.commit}' is no full commit hash, and a name can move; {advice}"
             raise self._catalog.error(("sources", name, "commit"), problem)
         recipe = SourceRecipe(commit=source.commit.lower(), origins=tuple(origins))
@@ -67,10 +67,21 @@ class Sources:
             diffs = read_patch(self._catalog.locate(path))
         return [
             Patch(
-                sha256=hashlib.sha256(diff.encode("latin-1")).hexdigest(),
+                sha256=hashlib.sha256(without_headings(diff).encode("latin-1")).hexdigest(),
                 name=Path(path).name + (f", part {n} of {len(diffs)}" if len(diffs) > 1 else ""),
                 path=str(self._catalog.locate(path)),
                 diff=diff,
             )
             for n, diff in enumerate(diffs, 1)
         ]
+
+
+def _how_to_pin(repositories: list[str], name: str) -> str:
+    advice = "pin the hash that git rev-parse prints"
+    for repository in repositories:
+        try:
+            if found := pins.git_commit(repository, name):
+                return f"pin commit: {found}"
+        except InputError as error:
+            advice += f" ({error})"
+    return advice

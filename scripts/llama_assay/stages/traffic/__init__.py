@@ -5,6 +5,7 @@ from typing import Literal
 from llama_assay.plan.inputs import UserFile
 from llama_assay.records import Record
 from llama_assay.store.keys import Recipe, Unkeyed
+from llama_assay.study.traces.excerpt import Choice
 
 
 class Spread(Record):
@@ -24,6 +25,7 @@ class TrafficRecipe(Recipe):
     given: str | None = None
     """The hash of the requests in the user's file."""
     file: Unkeyed[UserFile | None] = None
+    choice: Unkeyed[Choice] = Choice()
     requests: int = 0
     prompt: Spread | None = None
     generate: Spread | None = None

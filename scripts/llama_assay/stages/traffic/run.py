@@ -8,9 +8,13 @@ from pathlib import Path
 from llama_assay.llamacpp import prose
 from llama_assay.plan.context import Context
 from llama_assay.stages.traffic import Spread, TrafficRecipe
-from llama_assay.study.traces import REQUESTS, Request, read_trace
+from llama_assay.study.traces import REQUESTS, Request, TracedRequest
+from llama_assay.study.traces.excerpt import read_excerpt
 
 _NORMAL = statistics.NormalDist()
+# Pieces of words in every vocabulary: above the bytes, and within the smallest model's.
+_PLAIN_IDS = range(260, 500)
+_BLOCK_TOKENS = 512
 
 
 def make(recipe: TrafficRecipe, context: Context) -> None:
@@ -21,20 +25,44 @@ def make(recipe: TrafficRecipe, context: Context) -> None:
 
 
 def draw(recipe: TrafficRecipe, file: Path | None = None) -> list[Request]:
-    # Only random() keeps its stream from one Python to the next.
-    chance = random.Random(recipe.seed).random
-    requests = read_trace(file) if file else []
+    given = read_excerpt(file, recipe.choice).requests if file else []
+    requests = [
+        Request(prompt=each.prompt or _token_ids(each, number), generate=each.generate, at=each.at)
+        for number, each in enumerate(given)
+    ]
+    sizes, times = outline(recipe, len(given))
     shared = f"{prose.about(recipe.shared_prefix, recipe.text)}\n" if recipe.shared_prefix else ""
+    for tokens, start, generate in sizes:
+        own = prose.about(tokens, recipe.text, start)
+        requests.append(Request(prompt=shared + own, generate=generate))
+    if not times:
+        return requests
+    return [r.model_copy(update={"at": round(t, 6)}) for r, t in zip(requests, times, strict=True)]
+
+
+def outline(recipe: TrafficRecipe, given: int) -> tuple[list[tuple[int, float, int]], list[float]]:
+    """Each drawn request's prompt length, place in the text and reply length; and all times."""
+    # Only random() keeps its stream from one Python to the next.
+    chance, sizes = random.Random(recipe.seed).random, []
     for _ in range(recipe.requests):
         assert recipe.prompt and recipe.generate
-        own = prose.about(_length(recipe.prompt, chance()), recipe.text, start=chance())
-        requests.append(Request(prompt=shared + own, generate=_length(recipe.generate, chance())))
-    if recipe.rate is None:
-        return requests
-    times = [0.0]
-    for _ in requests[1:]:
+        sizes.append(
+            (_length(recipe.prompt, chance()), chance(), _length(recipe.generate, chance()))
+        )
+    times = [0.0] if recipe.rate else []
+    while recipe.rate and len(times) < given + len(sizes):
         times.append(times[-1] - math.log(1 - chance()) / recipe.rate)
-    return [r.model_copy(update={"at": round(t, 6)}) for r, t in zip(requests, times, strict=True)]
+    return sizes, times
+
+
+def _token_ids(request: TracedRequest, number: int) -> tuple[int, ...]:
+    """Unlike text, they have the trace's length for every tokenizer."""
+    ids: list[int] = []
+    for block, start in enumerate(range(0, request.tokens, _BLOCK_TOKENS)):
+        name = request.blocks[block : block + 1] or (number, block)
+        chance, count = random.Random(str(name)).random, min(_BLOCK_TOKENS, request.tokens - start)
+        ids += (_PLAIN_IDS[int(chance() * len(_PLAIN_IDS))] for _ in range(count))
+    return tuple(ids)
 
 
 def _length(spread: Spread, quantile: float) -> int:

@@ -17,6 +17,7 @@ from llama_assay.system.progress import tell
 from llama_assay.text import one_line, redact
 
 _SOURCE_FILE = re.compile(r"(\.(c|cc|cpp|cxx|h|hh|hpp|inc|inl|S|m|mm|cmake|in)|CMakeLists\.txt)$")
+_RELATIVE = re.compile("[~^]")
 _OWN_DEFAULTS = ("master", "main")
 _REMOTE_DEFAULTS = [f"{r}/{b}" for r in ("upstream", "origin") for b in ("HEAD", *_OWN_DEFAULTS)]
 _AS_A_PATCH = ("-p", "--binary", "--no-color", "--no-ext-diff", "--no-textconv")
@@ -140,8 +141,11 @@ class Remote:
         if is_short_hash and (known := [c for c in commits.MIRRORS if c.startswith(name)]):
             return known[0]
         self._require_reachable(name)
-        found = pins.git_commit([self.url], name)
-        return found or self._history("+refs/heads/*:refs/heads/*").commit(name)
+        if (found := pins.git_commit(self.url, name)) or not (
+            is_short_hash or _RELATIVE.search(name)
+        ):
+            return found
+        return self._history("+refs/heads/*:refs/heads/*").commit(name)
 
     def fork_point(self, commit: str) -> str | None:
         self._require_reachable(f"the base of {commit[:9]}")

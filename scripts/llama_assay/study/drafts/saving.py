@@ -82,10 +82,8 @@ def model_entry(text: str, study: Path) -> dict[str, str]:
         return {"path": path_entry(Path(reference.path), study)}
     if not isinstance(reference, HubPath):
         raise InputError(f"{reference} has no pin; download it and give its path")
-    revision: str | None = reference.revision
+    revision = reference.revision
     if not pins.is_hash(reference.revision):
         revision = pins.hub_revision(reference.repo, reference.revision)
-    if revision is None:
-        raise InputError(f"cannot find {reference} on Hugging Face; a gated model needs HF_TOKEN")
     file = {"file": reference.path} if reference.is_file else {}
     return {"hf": reference.repo, "revision": revision, **file}

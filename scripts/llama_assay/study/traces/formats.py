@@ -1,0 +1,185 @@
+"""The formats of traces, read row by row: the public ones have millions."""
+
+import csv
+import itertools
+import json
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple, TextIO
+
+import ijson
+
+from llama_assay.errors import InputError
+from llama_assay.llamacpp import prose
+from llama_assay.text import open_text
+
+OURS = "our own format"
+# By the names of the columns for the time, the prompt's tokens and the reply's.
+_TABLES = {
+    "BurstGPT's format": ("timestamp", "request tokens", "response tokens"),
+    "Azure's format": ("timestamp", "contexttokens", "generatedtokens"),
+}
+_GENERATE = ("generate", "n_predict", "max_tokens", "max_completion_tokens", "output_length")
+_UNIX_SECONDS = (1e9, 1e10)
+
+
+class Row(NamedTuple):
+    number: int
+    """Its line, or its place in a list."""
+    format: str
+    generate: int
+    prompt: str | tuple[int, ...] = ""
+    tokens: int = 0
+    blocks: tuple[int, ...] = ()
+    time: float | None = None
+    """In seconds."""
+    clock: str = ""
+    """How the time was read, unless it is our own `at`."""
+
+
+def rows(path: Path) -> Iterator[Row]:
+    with open_text(path, "trace") as file:
+        start, opening = file.tell(), file.read(4096).lstrip()
+        file.seek(start)
+        try:
+            yield from _of_json(file, opening) if opening[:1] in "[{" else _of_table(file)
+        except _BadRow as error:
+            raise InputError(f"{path}:{error.args[0]}: {error.args[1]}") from None
+        except (ijson.JSONError, csv.Error) as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(
+                f"{path}: not one JSON object a line, a list or a table: {cause}"
+            ) from None
+
+
+class _BadRow(Exception):
+    pass
+
+
+def _of_table(file: TextIO) -> Iterator[Row]:
+    lines = ((number, line) for number, line in enumerate(file, 1) if line.strip())
+    first, header = next(lines, (1, ""))
+    if header.startswith("sep="):
+        first, header = next(lines, (1, ""))
+    delimiter = max(",;\t", key=header.count)
+    names = [name.strip(' "\n').lower() for name in header.split(delimiter)]
+    name = next((name for name, wanted in _TABLES.items() if set(wanted) <= set(names)), None)
+    if name is None:
+        known = "; ".join(f"{name} has {', '.join(wanted)}" for name, wanted in _TABLES.items())
+        raise _BadRow(first, f"not one JSON object a line, and no table that we know ({known})")
+    columns = [names.index(wanted) for wanted in _TABLES[name]]
+    for number, cells in enumerate(csv.reader(file, delimiter=delimiter), first + 1):
+        if not "".join(cells).strip():
+            continue
+        try:
+            if any(cells[len(names) :]) or len(cells) < len(names):
+                raise ValueError(f"it has {len(cells)} columns, and the header {len(names)}")
+            time, prompt, reply = (cells[column].strip() for column in columns)
+            when = _time(time.replace(",", "."), "seconds")
+            yield Row(number, name, _count(reply), "", _count(prompt), (), *when)
+        except ValueError as error:
+            raise _BadRow(number, error) from None
+
+
+class _AsBytes(NamedTuple):
+    file: TextIO
+
+    def read(self, size: int) -> bytes:
+        return self.file.read(size).encode()
+
+
+def _of_json(file: TextIO, opening: str) -> Iterator[Row]:
+    is_list = opening.startswith("[")
+    items: Iterable[Any] = ijson.items(_AsBytes(file), "item", use_float=True) if is_list else file
+    for number, item in enumerate(items, 1):
+        try:
+            if is_list or item.strip():
+                yield _of_object(number, item if is_list else json.loads(item))
+        except (json.JSONDecodeError, RecursionError) as error:
+            cause = getattr(error, "msg", "too deep")
+            raise _BadRow(number, f"not one JSON object a line: {cause}") from None
+        except (ValueError, OverflowError) as error:
+            raise _BadRow(number, error) from None
+        except (TypeError, KeyError, AttributeError):
+            raise _BadRow(number, "it is no request in a format that we know") from None
+
+
+def _of_object(number: int, item: Mapping[str, Any]) -> Row:
+    asked = next((item[key] for key in _GENERATE if item.get(key) is not None), None)
+    if "prompt" in item:
+        row = Row(number, OURS, 0, _prompt(item["prompt"]))
+    elif "input_length" in item:
+        blocks = tuple(map(_count, item.get("hash_ids") or ()))
+        row = Row(number, "Mooncake's format", 0, "", _count(item["input_length"]), blocks)
+    elif "conversations" in item:
+        turns = ((turn["from"], turn["value"]) for turn in item["conversations"] or ())
+        # An export may start in the middle, with a reply.
+        exchange = list(itertools.dropwhile(lambda turn: turn[0] not in ("human", "user"), turns))
+        question, answer = [text for _, text in (*exchange, ("", ""), ("", ""))[:2]]
+        row = Row(number, "ShareGPT's format, first exchanges", 0, question.strip())
+        asked = prose.length(answer) if asked is None else asked
+    elif "messages" in item:
+        turns = ((each["role"], _content(each.get("content"))) for each in item["messages"])
+        said = list(turns)
+        if said and said[-1][0] == "assistant":
+            answer = said.pop()[1]
+            asked = prose.length(answer) if asked is None else asked
+        text = "".join(f"{role}: {content}\n" for role, content in said)
+        row = Row(number, "chat messages, sent as plain text", 0, text and f"{text}assistant:")
+    else:
+        raise ValueError("prompt: Field required, or messages, conversations or input_length")
+    if asked is None:
+        raise ValueError("generate: Field required, or max_tokens")
+    if item.get("at") is not None:
+        row = row._replace(time=_number(item["at"]))
+    elif item.get("timestamp") is not None:
+        time, clock = _time(str(item["timestamp"]), "milliseconds")
+        row = row._replace(time=time, clock=clock)
+    return row._replace(generate=_count(asked))
+
+
+def _prompt(value: object) -> str | tuple[int, ...]:
+    if not isinstance(value, str | list):
+        raise ValueError("prompt: should be text, or a list of token ids")
+    return value if isinstance(value, str) else tuple(map(_count, value))
+
+
+def _content(value: Any) -> str:
+    parts = [{"text": value or ""}] if not isinstance(value, list) else value
+    if not all("text" in part for part in parts):
+        raise ValueError("a message holds more than text")
+    return "".join(part["text"] for part in parts)
+
+
+def _number(value: Any) -> float:
+    if isinstance(value, bool) or not 0 <= (number := _float(value)) < math.inf:
+        raise ValueError(f"{str(value)[:40]!r} is not a number of 0 or more")
+    return number
+
+
+def _float(value: Any) -> float:
+    try:
+        return float(value)
+    except ValueError:
+        return math.nan
+
+
+def _count(value: Any) -> int:
+    # A spreadsheet may have written 1200 as 1.200.
+    if (number := _number(value)) % 1 or re.search(r"\.\d{3}$", str(value)):
+        raise ValueError(f"{value!r} is not a whole number")
+    return int(number)
+
+
+def _time(text: str, unit: str) -> tuple[float, str]:
+    if text[4:5] == "-" and text[:4].isdecimal():
+        date = datetime.fromisoformat(text)
+        return date.replace(tzinfo=date.tzinfo or UTC).timestamp(), "dates"
+    if math.isnan(_float(text)):
+        raise ValueError(f"{text[:40]!r} is no number, and no date like 2024-02-29 23:59:59")
+    if _UNIX_SECONDS[0] <= (number := _number(text)) < _UNIX_SECONDS[1] or unit == "seconds":
+        return number, "seconds"
+    return number / 1000, unit

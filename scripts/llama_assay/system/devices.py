@@ -1,0 +1,118 @@
+"""GPUs and their toolchains, as their makers' tools tell of them."""
+
+import csv
+import functools
+import json
+import os
+import re
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from llama_assay.system import environment, process
+from llama_assay.system.facts import Device
+from llama_assay.system.process import Command
+
+UNKNOWN = "unknown"
+PROBED = {"CUDA": "nvidia-smi", "Vulkan": "vulkaninfo", "Metal": "system_profiler"}
+_Ask = Callable[..., str]
+
+
+def visible(backend: str, own_env: Mapping[str, str]) -> dict[str, Device]:
+    """By an id that the whole machine knows it by. `own_env` is what an arm sets itself."""
+    env = environment.for_arm(Path("/")) | dict(own_env)
+    ask = functools.partial(_ask, tuple(env.items()))
+    found = {"CUDA": _cuda, "Vulkan": _vulkan, "Metal": _metal}.get(backend, lambda *_: {})(
+        ask, env
+    )
+    return found or {backend: Device(backend=backend, name=UNKNOWN)}
+
+
+def describe(device: Device) -> str:
+    return f"{device.backend} on {device.name}" + f", driver {device.driver}" * bool(device.driver)
+
+
+def toolchain(backend: str, options: Mapping[str, str]) -> dict[str, str]:
+    """What shapes a build for a back end, beside its C++ compiler."""
+    env = environment.for_build()
+    ask = functools.partial(_ask, tuple(env.items()))
+
+    def program(name: str, option: str, *places: str | None) -> str:
+        candidates = (options.get(option), *places, name)
+        return next(filter(None, map(shutil.which, filter(None, candidates))), name)
+
+    def under(variable: str, name: str) -> str | None:
+        return (root := options.get(variable) or env.get(variable)) and f"{root}/bin/{name}"
+
+    if backend == "CUDA":
+        roots = (under(name, "nvcc") for name in ("CUDAToolkit_ROOT", "CUDA_PATH"))
+        places = (env.get("CUDACXX"), "nvcc", *roots, "/usr/local/cuda/bin/nvcc")
+        found = {"nvcc": ask(program("nvcc", "CMAKE_CUDA_COMPILER", *places), "--version")}
+        if options.get("CMAKE_CUDA_ARCHITECTURES", "native") == "native":
+            found["cards"] = ", ".join(
+                sorted({each.name for each in visible(backend, {}).values()})
+            )
+        return found
+    if backend == "Vulkan":
+        glslc = program("glslc", "Vulkan_GLSLC_EXECUTABLE", under("VULKAN_SDK", "glslc"))
+        return {"glslc": ask(glslc, "--version")}
+    if backend == "Metal":
+        return {"metal": ask("xcrun", "--show-sdk-version")}
+    return {"hip": ask("hipconfig", "--version")} if backend == "HIP" else {}
+
+
+@functools.cache
+def _ask(env: tuple[tuple[str, str], ...], name: str, *words: str) -> str:
+    if not (program := shutil.which(name, path=dict(env).get("PATH", os.defpath))):
+        return ""
+    said = process.run(Command((program, *words), dict(env), timeout=60))
+    return "" if said.fault else said.stdout.strip()
+
+
+def _cuda(ask: _Ask, env: Mapping[str, str]) -> dict[str, Device]:
+    said = ask("nvidia-smi", "--query-gpu=index,uuid,name,driver_version", "--format=csv,noheader")
+    cards = [row for row in csv.reader(said.splitlines(), skipinitialspace=True) if len(row) == 4]
+    if (wanted := env.get("CUDA_VISIBLE_DEVICES")) is not None:
+        # CUDA counts from the fastest card, and nvidia-smi along the bus.
+        same_order = env.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID" or len({c[2] for c in cards}) == 1
+        cards = [
+            card
+            for word in map(str.strip, filter(None, wanted.split(",")))
+            for card in cards
+            if card[1].startswith(word)
+            or word.startswith("MIG-")
+            or (word.isdecimal() and (word == card[0] or not same_order))
+        ]
+    return {uuid: Device(backend="CUDA", name=n, driver=driver) for _, uuid, n, driver in cards}
+
+
+def _vulkan(ask: _Ask, env: Mapping[str, str]) -> dict[str, Device]:
+    sections = re.split(r"^GPU\d+:$", ask("vulkaninfo", "--summary"), flags=re.M)[1:]
+    cards = [dict(re.findall(r"^\s*(\w+) += (.*)", section, re.M)) for section in sections]
+    if (wanted := env.get("GGML_VK_VISIBLE_DEVICES")) is not None:
+        cards = [cards[n] for n in map(int, re.findall(r"\d+", wanted)) if n < len(cards)]
+    else:
+        cards = [card for card in cards if not card.get("deviceType", "").endswith("_CPU")]
+    return {
+        # CUDA knows the same card by this name, so that both take one lock.
+        f"GPU-{card.get('deviceUUID', '')}": Device(
+            backend="Vulkan",
+            name=card.get("deviceName", UNKNOWN),
+            driver=card.get("driverInfo") or card.get("driverVersion", ""),
+        )
+        for card in cards
+    }
+
+
+def _metal(ask: _Ask, env: Mapping[str, str]) -> dict[str, Device]:
+    """The driver is a part of the system."""
+    said = json.loads(ask("system_profiler", "-json", "SPDisplaysDataType") or "{}")
+    return {
+        f"Metal-{number}": Device(
+            backend="Metal",
+            name=card["sppci_model"]
+            + f", {card.get('sppci_cores')} cores" * ("sppci_cores" in card),
+            driver=ask("sw_vers", "-buildVersion"),
+        )
+        for number, card in enumerate(said.get("SPDisplaysDataType", ()))
+    }
