@@ -6,7 +6,7 @@ import subprocess
 DRIVER = """
 #include <unistd.h>
 int runtime(void);
-int main(int count, char **words) { words[0] = COMPILER; return runtime() + execv(COMPILER, words); }
+int main(int count, char **words) { return runtime() + execv(words[0] = COMPILER, words); }
 """
 
 

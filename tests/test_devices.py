@@ -63,7 +63,8 @@ def on_cuda(lab, account=ACCOUNT, **more):
     sections = stand_ins.install(lab, m="100 0")
     lab.write("bin/libggml-cuda.so", "")
     script = (lab.folder / "bin" / "llama-bench").read_text()
-    script += f'[ "$CUDA_VISIBLE_DEVICES" = 1 ] || exit 9\n[ -z "$GGML_SCHED_DEBUG" ] || echo "{account}" >&2'
+    script += '[ "$CUDA_VISIBLE_DEVICES" = 1 ] || exit 9\n'
+    script += f'[ -z "$GGML_SCHED_DEBUG" ] || echo "{account}" >&2'
     lock = lab.folder.parent / "llama-assay-GPU-bbb.lock"
     lab.write("bin/llama-bench", f"{script}\n! flock -n {lock} true\n")
     experiment = {"build": "b", "model": "m", "rounds": 1, "arms": {"a": {}, "b": {}}}

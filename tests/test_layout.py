@@ -61,5 +61,5 @@ def test_a_recipe_has_its_function_and_its_rule(stage):
     assert f'manifest="results/store/{stage}/{{key}}/manifest.json"' in rule
     assert f'"results/logs/{stage}/{{key}}.log"' in rule
     assert f'"{{params.job:q}} {stage} {{wildcards.key}} {{threads}}' in rule
-    assert ("benchmark:" in rule) == (stage != "measure")
+    assert ("benchmark:" in rule) == (stage not in ("measure", "cell"))
     assert ("localrule: True" in rule) == recipe.any_host

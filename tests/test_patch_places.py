@@ -4,7 +4,7 @@ import pytest
 
 from lab import QuickLab, git
 
-BODY = "(void) {\n    a();\n    b();\n    c();\n    d();\n    old();\n    e();\n    f();\n    g();\n}\n"
+BODY = "(void) {\n" + "".join(f"    {name}();\n" for name in (*"abcd", "old", *"efg")) + "}\n"
 FILES = {
     "src/cpu/twins.c": f"void first{BODY}void second{BODY}",
     "src/x86/quants.c": "one\n",

@@ -148,9 +148,10 @@ class RemoteStream:
         if not found or int(found[1]) != self._position or int(found[2]) < self._position:
             raise InputError("the server answered with another range than the one asked for")
         self._same_file(response, None if found[3] == "*" else int(found[3]))
+        most = _BULK_PIECE if self._in_bulk else length
         end = min(self._position + length, int(found[2]) + 1)
         while self._position < end:
-            if not (piece := self._receive(response, min(end - self._position, _BULK_PIECE))):
+            if not (piece := self._receive(response, min(end - self._position, most))):
                 raise _Transient("the connection broke or stalled")
             yield piece
 

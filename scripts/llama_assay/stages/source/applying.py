@@ -45,7 +45,7 @@ def apply(patch: Patch, git: Git, scratch: Path, target: str) -> list[str]:
         return not git.attempt("apply", "--check", *more, *options, *reading.options, file).fault
 
     reading = _Reading(_depth(patch.diff, git))
-    if not fits(reading):
+    if (reading.depth > 1 and re.search("^--- a/", diff, re.M)) or not fits(reading):
         others = list(_other_readings(diff, reading, git))
         if len(fitting := list(filter(fits, others))) > 1:
             choices = "; ".join(each.title for each in fitting[:8])
@@ -85,12 +85,11 @@ def _other_readings(diff: str, usual: _Reading, git: Git) -> Iterator[_Reading]:
         tail = _Reading(depth).path(changed[0])
         # Dropping some folders and adding others would fit almost any name.
         ends = (file for file in files if file.endswith(f"/{tail}") and depth == first)
-        readings = [_Reading(depth, title=f"without the leading {gone}/")]
+        readings = [_Reading(depth, title=f"without the leading {gone}/" * bool(gone))]
         readings += [_Reading(depth, f := end.removesuffix(tail), f"in {f}") for end in ends]
         for reading in readings:
-            is_usual = (reading.depth, reading.folder) == (usual.depth, usual.folder)
             if all(reading.path(name) in known for name in changed):
-                yield usual if is_usual else reading
+                yield reading
 
 
 def _check_landings(name: str, diff: str, reading: _Reading, git: Git, scratch: Path) -> list[str]:
