@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from lab import git
+from llama_assay.llamacpp.commits import PIN
 from llama_assay.system.native import os_side
 from manual import PATCH
 from real_lab import BASE
@@ -118,3 +119,12 @@ def test_a_profile(away):
     rows = away.table("operations")
     assert (rows[0]["op"], rows[0]["baseline_ms"]) == ("MUL_MAT", "")
     assert sum(float(row["share"]) for row in rows) == pytest.approx(1)
+
+
+def test_an_embedding_model_is_checked_too(away):
+    weights = "hf:sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
+    words = ("-m", weights, "-p", "16", "-n", "0", "--rounds", "1", "--args=-embd 1")
+    away.assay("compare", PIN, PIN, *words)
+    assert away.row("comparisons", metric="throughput")["precision"] == "identical"
+    away.assay("compare", HERE / "leftover-rows.patch", *words, "--allow-unreached", code=1)
+    assert away.row("comparisons", metric="throughput")["output"] == "wrong"

@@ -32,9 +32,9 @@ SchedulerParameters=batch_sched_delay=0,sched_interval=1
 SlurmdParameters=config_overrides
 MinJobAge=3600
 AuthInfo=cred_expire=5
-NodeName=DEFAULT NodeAddr=127.0.0.1 CPUs=$(nproc) RealMemory=8000 Features=alike
-NodeName=one Port=17001
-NodeName=two Port=17002
+NodeName=DEFAULT CPUs=$(nproc) RealMemory=8000 Features=alike
+NodeName=one NodeAddr=127.0.0.1 Port=17001
+NodeName=two NodeAddr=127.0.0.1 Port=17002
 PartitionName=other Nodes=one Default=YES
 PartitionName=bench Nodes=one,two
 CONF

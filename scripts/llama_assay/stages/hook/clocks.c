@@ -4,10 +4,23 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "hook.h"
+
+int64_t now(clockid_t clock) {
+    struct timespec time = {0};
+    clock_gettime(clock, &time);
+    return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+#ifdef __APPLE__
+/* macOS does not tell how long a thread has queued, so no step is left out there. */
+void name_thread(int number) {}
+void mark_threads(int working) {}
+struct lost lost_since_mark(void) { return (struct lost) {0}; }
+#else
+#include <sys/syscall.h>
 
 enum { MOST_THREADS = 512 };
 
@@ -23,18 +36,6 @@ static struct {
 static int count;
 static int64_t marked, process_ran;
 
-int64_t now(clockid_t clock) {
-    struct timespec time = {0};
-    clock_gettime(clock, &time);
-    return time.tv_sec * 1000000000LL + time.tv_nsec;
-}
-
-#ifdef __APPLE__
-/* macOS does not tell how long a thread has queued, so no step is left out there. */
-void name_thread(int number) {}
-void mark_threads(int working) {}
-struct lost lost_since_mark(void) { return (struct lost) {0}; }
-#else
 void name_thread(int number) {
     if (number >= MOST_THREADS) return;
     threads[number].id = syscall(SYS_gettid);
