@@ -82,6 +82,13 @@ def test_a_good_run_keeps_to_its_card_holds_its_lock_and_exits_0(lab):
     assert nodes == [("CPU", "GET_ROWS", "1"), ("CUDA0", "MUL_MAT", "2")]
 
 
+def test_a_build_for_two_back_ends_runs_on_the_card_that_both_know(lab):
+    on_cuda(lab, dispatch=False)
+    lab.write("bin/libggml-vulkan.so", "")
+    tools(lab, vulkaninfo=SUMMARY.replace("ccc", "bbb"))
+    assert "Vulkan on Card B" in lab.run()
+
+
 def test_another_driver_measures_again(lab):
     on_cuda(lab, dispatch=False)
     lab.run()

@@ -7,6 +7,7 @@ from lab import QuickLab, git
 BODY = "(void) {\n" + "".join(f"    {name}();\n" for name in (*"abcd", "old", *"efg")) + "}\n"
 FILES = {
     "src/cpu/twins.c": f"void first{BODY}void second{BODY}",
+    "src/cpu/moved.c": f"void third{BODY}".replace("old", "other"),
     "src/x86/quants.c": "one\n",
     "src/arm/quants.c": "one\n",
     "src/arm/CMakeLists.txt": "arm\n",
@@ -25,6 +26,7 @@ def one_line(name, old):
     return f"diff --git a/{name} b/{name}\n--- a/{name}\n+++ b/{name}\n@@ -1 +1 @@\n-{old}\n+new\n"
 
 
+NEW = "--- /dev/null\n+++ b/{}\n@@ -0,0 +1 @@\n+new\n"
 APPLIED = {
     "vendored": (twins(3, name="vendor/llama.cpp/src/cpu/twins.c"), "without the leading vendor/"),
     "bare": (twins(3, name="twins.c"), "applied in src/cpu/"),
@@ -32,10 +34,20 @@ APPLIED = {
     "namesake": (one_line("CMakeLists.txt", "arm"), "applied in src/arm/"),
     "renamed": (twins(3, "void once(void) {"), "landed in `void first(void) {`"),
     "shifted": (twins(15, "void second(void) {"), None),
+    "both": (twins(2, "void first(") + f"@@ -6,7 +6,7 @@ void second(\n{HUNK}", None),
+    "signature": (
+        "--- a/src/cpu/twins.c\n+++ b/src/cpu/twins.c\n@@ -10,3 +10,3 @@ void third(void) {\n"
+        " }\n-void second(void) {\n+void second(int) {\n     a();\n",
+        None,
+    ),
+    "vendored, new": (NEW.format("vendor/llama.cpp/src/k.h"), "without the leading vendor/llama"),
+    "new": (NEW.format("tools/mine/src/k.h"), None),
 }
 REFUSED = {
     "several": (one_line("quants.c", "one"), "several ways: in src/arm/; in src/x86/"),
     "moved": (twins(3, "void second(void) {"), "would land in `void first(void) {`, line 3"),
+    "cut heading": (twins(7, "void "), "fits only at the lines 3, 13"),
+    "in another file": (twins(3, "void third(void) {"), "now in src/cpu/moved.c, and would land"),
     "unnamed": (twins(7), "fits only at the lines 3, 13"),
     "conflict": (twins(3, name="twins.c").replace("old", "older"), "hunk 1 of src/cpu/twins.c"),
 }
@@ -65,7 +77,7 @@ def test_where_one_reading_fits_it_is_taken_and_told(lab, tree, name):
     assert lab.row("failures")["stage"] == "build"
     assert [told in row["warning"] for row in lab.table("warnings")] == [True] * bool(told)
     changes = (lab.artifact("patch", "mine") / "changes.diff").read_text()
-    assert ("@@ void second" in changes) == (name == "shifted")
+    assert ("@@ void second" in changes) == (name in ("shifted", "both"))
 
 
 @pytest.mark.parametrize("name", REFUSED)

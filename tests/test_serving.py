@@ -158,3 +158,15 @@ def test_a_full_context_is_a_fault_only_where_it_spares_one_arm_work(lab):
     lab.study(**stand_ins.install(lab, m="1 0"), experiments=experiments)
     assert "4 of 4 requests do not fit in a slot's context: 4 ended early" in lab.run(code=1)
     assert {row["arm"] for row in lab.table("requests") if row["fault"]} == {"c"}
+
+
+def test_no_absolute_limit_is_met_by_the_requests_that_happened_to_fit(lab):
+    short = {"env": {"ROOM": 2}}
+    gate = [{"metric": "e2e_p99", "max": "60 s"}, {"metric": "errors", "max": 0}]
+    experiment = served({"a": short, "b": short}) | {"gate": gate, "rounds": 6, "mode": "process"}
+    lab.study(**stand_ins.install(lab, m="1 0"), experiments={"e": experiment})
+    lab.run(code=3)
+    gates = [row for row in lab.table("gates") if row["workload"] != "all"]
+    assert {(row["outcome"], "did not fit" in row["reason"]) for row in gates} == {
+        ("undetermined", True)
+    }

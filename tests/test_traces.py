@@ -75,6 +75,11 @@ def test_a_timestamp_is_a_time(lab, times):
     assert [request.at for request in drawn(lab, text)] == [0, 0.5]
 
 
+def test_times_that_go_unused_may_be_of_any_kind(lab):
+    text = lines({"prompt": "a", "max_tokens": 1, "timestamp": "Mon 10:00"})
+    assert [request.at for request in drawn(lab, text, on_time=False)] == [None]
+
+
 def test_prompts_share_the_blocks_that_the_trace_says(lab):
     rows = ({"input_length": 600, "output_length": 1, "hash_ids": [7, n]} for n in range(2))
     one, other = (request.prompt for request in drawn(lab, lines(*rows)))
@@ -103,6 +108,10 @@ def test_a_window_of_a_long_trace_is_sped_up_and_the_rest_is_not_read(lab):
         ("[1]", ":1: it is no request"),
         ("when,in,out\n1,2,3", ":1: not one JSON object a line, and no table that we know"),
         (AZURE.replace("2024-06-01", "01/06/2024"), ":4: '01/06/2024 00:00:02.0000000' is no"),
+        (AZURE.replace("2024-06-01 00:00:02.0", "45444.0"), ":4: '45444.0000000' may be a spread"),
+        (BURST.replace("8,,", '"1,000",,'), ":5: '1,000' may have a thousands separator"),
+        (BURST.replace(",", ";").replace("8;;", "1.000;;"), ":5: '1.000' may have a thousands"),
+        (MOONCAKE.replace("250", "0.25"), ":2: the timestamp 0.25 may be seconds or milli"),
         (AZURE.replace(",50,", ",1,050,"), ":3: it has 4 columns"),
         (AZURE.replace(",50,", ",1.000,"), ":3: '1.000' is not a whole number"),
         (AZURE.replace(",50,", ",-5,"), ":3: '-5' is not a number of 0 or more"),

@@ -82,17 +82,13 @@ def _make(job: Job, plan: Plan, results: Results, log: JobLog, threads: int) -> 
 def _planned_devices(job: Job) -> Iterator[str]:
     """The ids of the GPUs that its arms see here, which have to be of the kinds in its key."""
     for launch in find(Launch, job.recipe):
-        here = {
-            name: device
-            for backend in dict.fromkeys(device.backend for device in launch.devices)
-            for name, device in devices.visible(backend, dict(launch.env)).items()
-        }
-        if tuple(here.values()) != launch.devices:
-            found, planned = (
-                "; ".join(map(devices.describe, d)) for d in (here.values(), launch.devices)
-            )
+        # Two back ends know one card by the same id.
+        backends = dict.fromkeys(device.backend for device in launch.devices)
+        seen = [devices.visible(backend, dict(launch.env)) for backend in backends]
+        if (here := tuple(d for each in seen for d in each.values())) != launch.devices:
+            found, planned = ("; ".join(map(devices.describe, d)) for d in (here, launch.devices))
             raise StageError(f"this job sees {found}, and the study was planned for {planned}")
-        yield from here
+        yield from (name for each in seen for name in each)
 
 
 def _require_planned_host(job: Job, planned: HostFacts) -> None:

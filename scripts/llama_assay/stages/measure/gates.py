@@ -59,6 +59,8 @@ def _limit(check: MetricQuestion, timings: Timings | None, absence: str) -> Limi
         return LimitResult(name, limit, unusable=absence)
     slowed = limit.absolute and check.metric.primary and timings.measurement.mode == "lockstep"
     unusable = "turns lower absolute speed a little; set mode: process" * slowed
+    if limit.absolute and timings.overflowed(check.metric.run, check.question.arm):
+        unusable = "some requests did not fit in a slot's context; raise -c, or lower -np"
     other = check.question.baseline
     baseline = "" if other is None else timings.view.arms[other].name
     return LimitResult(name, limit, timings.answer(check.question), unusable, baseline)

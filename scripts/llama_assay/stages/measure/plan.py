@@ -62,11 +62,14 @@ def plan_timing(
         # Two experiments share this set. One's unmet expectation must not fail the other.
         shared = twin.expectations if twin.expectations == recipe.expectations else ()
         update = {"absolute": twin.absolute or recipe.absolute, "expectations": shared}
-        catalog.replace(twin.model_copy(update=update))
+        recipe = twin.model_copy(update={**update, "cells": ()})
     if catalog.host.in_cluster and recipe.setup.runs[1:] and not catalog.results.has(recipe.ref()):
-        cells = (CellRecipe(whole=recipe, run=run) for run in range(len(recipe.setup.runs)))
+        cells = [CellRecipe(whole=recipe, run=run) for run in range(len(recipe.setup.runs))]
+        for cell in cells:
+            catalog.replace(cell)
         refs = (catalog.add(cell, f"{view.name}/{run_names[cell.run]}") for cell in cells)
         recipe = recipe.model_copy(update={"cells": tuple(refs)})
+    catalog.replace(recipe)
     timed_arms = tuple(
         arm.model_copy(update={"tie": questions.ties[n], "baselines": questions.baselines(n)})
         for n, arm in enumerate(view.arms)

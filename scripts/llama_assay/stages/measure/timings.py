@@ -46,6 +46,11 @@ class Timings:
         """Requests that failed or were cut off: a server looks fast by dropping slow ones."""
         return sum(bool(reply.fault) for reply in self.replies(arm))
 
+    def overflowed(self, run: int, arm: int) -> bool:
+        """Whether a full context spared it work. If it spared all arms alike, ratios still hold."""
+        readings = (result.readings[arm] for result in self.measurement.of_run(run))
+        return any(r.full and r.tokens < r.asked for each in readings for r in each.replies)
+
     @cached_property
     def cell_count(self) -> int:
         return self.sampled.count_cells(c.question for c in self.view.comparisons)

@@ -12,6 +12,7 @@ from llama_assay.study.patches import touched_files
 from llama_assay.system.process import Finished
 
 _COPY_AND_FILE = re.compile(r"^--- (?![abciow]/)(\w[\w./-]*)\n\+\+\+ (\w[\w./-]*)\n@@", re.M | re.A)
+_VENDORED = re.compile(r"(?:.*?/)??(?:ik_)?llama[._-]?cpp/")
 _CHANGED_FILE = re.compile(r'^--- (?!/dev/null$)"?(.*?)"?\n\+\+\+ ', re.M)
 
 
@@ -52,6 +53,8 @@ def apply(patch: Patch, git: Git, scratch: Path, target: str) -> list[str]:
             advice = "make it again from the top of the repository"
             raise BadPatch(f"the patch {patch.name} fits in several ways: {choices}; {advice}")
         reading = (*fitting, *others[: len(others) == 1], reading)[0]
+    elif not _CHANGED_FILE.search(diff):
+        reading = _for_new_files(diff, reading)
     notes = [f"the patch {patch.name} was applied {reading.title}"] if reading.title else []
     if fits(reading):
         notes += _check_landings(patch.name, diff, reading, git, scratch)
@@ -92,8 +95,22 @@ def _other_readings(diff: str, usual: _Reading, git: Git) -> Iterator[_Reading]:
                 yield reading
 
 
+def _for_new_files(diff: str, usual: _Reading) -> _Reading:
+    """New files fit anywhere, so only a folder with llama.cpp's name tells of a vendored copy."""
+    paths = (usual.path(_as_utf8(name).strip('"')) for name in touched_files(diff))
+    leading = {found and found[0] for found in map(_VENDORED.match, paths)}
+    if len(leading) > 1 or not (gone := next(iter(leading), None)):
+        return usual
+    return _Reading(usual.depth + gone.count("/"), title=f"without the leading {gone}")
+
+
 def _check_landings(name: str, diff: str, reading: _Reading, git: Git, scratch: Path) -> list[str]:
     """git takes the nearest lines that fit, though they may be in a twin of the function."""
+
+    def files_with(heading: str) -> str:
+        found = git.attempt("grep", "--cached", "-lF", "-e", _as_utf8(heading))
+        return ", ".join(found.stdout.splitlines()[:3])
+
     notes = []
     for section in re.split(r"^(?=--- .*\n\+\+\+ .*\n@@ )", diff, flags=re.M):
         if not (found := _CHANGED_FILE.match(section)):
@@ -102,7 +119,7 @@ def _check_landings(name: str, diff: str, reading: _Reading, git: Git, scratch: 
         if git.attempt("checkout-index", "--force", f"--prefix={copies}/", "--", file).fault:
             continue
         lines = (copies / file).read_bytes().decode("latin-1") if (copies / file).is_file() else ""
-        for number, doubt, grave in landing.doubts(section, lines.split("\n")):
+        for number, doubt, grave in landing.doubts(section, lines.split("\n"), files_with):
             text = f"hunk {number} of {file} {_as_utf8(doubt)}"
             if grave:
                 raise BadPatch(f"the patch {name} does not apply: {text}; rebase it")

@@ -1,8 +1,7 @@
 """Whether each hunk of a patch lands in the function that it was made in. Pure."""
 
-import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 _HUNK = re.compile(r"^@@ -(\d+)\S* \S+ @@ ?(.*)\n((?:[-+ \\].*\n)*)", re.M)
 # What git and diff take for the start of a function. Some of git's drivers skip labels.
@@ -10,28 +9,33 @@ _OPENING = re.compile(r"[A-Za-z_$]")
 _LABEL = re.compile(r"\w+\s*:\s*$")
 
 
-def doubts(section: str, lines: Sequence[str]) -> Iterator[tuple[int, str, bool]]:
+def doubts(
+    section: str, lines: Sequence[str], files_with: Callable[[str], str]
+) -> Iterator[tuple[int, str, bool]]:
     """For one file's part of a diff: a hunk's number, the doubt, and whether that forbids it."""
+    taken: set[int] = set()
     for number, (start, heading, body) in enumerate(_HUNK.findall(section), 1):
-        own = body.split("\n")[:-1]
-        old = [line[1:] for line in own if line[0] in " -"]
-        firsts = (n for n, line in enumerate(lines) if old and line == old[0])
+        old = [line[1:] for line in body.split("\n")[:-1] if line[0] in " -"]
+        firsts = (n for n, line in enumerate(lines) if old and line == old[0] and n not in taken)
         if not (places := [n for n in firsts if lines[n : n + len(old)] == old]):
             continue
         place = min(places, key=lambda n: (abs(n + 1 - int(start)), -n))
-        # A hunk that shows the start of its function is headed by the function before.
-        context = itertools.takewhile(lambda line: line[0] == " ", own)
-        if any(_OPENING.match(line[1:]) for line in context):
+        taken.add(place)
+        # A hunk that shows the start of a function is headed by the one before, which may change.
+        if any(map(_OPENING.match, old)):
             heading = ""
-        if heading and (found := _function_at(place, lines, heading)).startswith(heading):
-            continue
-        if heading and any(line.startswith(heading) for line in lines):
-            yield number, f"is for `{heading}`, and would land in `{found}`, line {place + 1}", True
-        elif places[1:] and place + 1 != int(start):
-            where = ", ".join(str(n + 1) for n in places[:8])
+        # diff cuts a heading at 40 characters, so twins can have the same one.
+        named = [n for n in places if _function_at(n, lines, heading).startswith(heading)]
+        landed = f"`{_function_at(place, lines, heading)}`, line {place + 1}"
+        if place not in named and any(line.startswith(heading) for line in lines):
+            yield number, f"is for `{heading}`, and would land in {landed}", True
+        elif place not in named and (files := files_with(heading)):
+            yield number, f"is for `{heading}`, now in {files}, and would land in {landed}", True
+        elif (rivals := named or places)[1:] and place + 1 != int(start):
+            where = ", ".join(str(n + 1) for n in rivals[:8])
             yield number, f"is for line {start}, and fits only at the lines {where}", True
-        elif heading:
-            yield number, f"is for `{heading}`, and landed in `{found}`, line {place + 1}", False
+        elif place not in named:
+            yield number, f"is for `{heading}`, and landed in {landed}", False
 
 
 def _function_at(place: int, lines: Sequence[str], heading: str) -> str:

@@ -65,7 +65,7 @@ class Excerpt:
 
 def read_excerpt(path: Path, choice: Choice) -> Excerpt:
     found, chosen, size, past, first = Excerpt(), list[Row](), 0, 0, None
-    for row in rows(path):
+    for row in rows(path, choice.on_time or bool(choice.start or choice.window)):
         if len(chosen) == choice.requests or past == _ROWS_PAST_THE_END:
             found.stopped_at = row.number
             break

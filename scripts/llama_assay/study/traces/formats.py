@@ -16,11 +16,11 @@ from llama_assay.errors import InputError
 from llama_assay.llamacpp import prose
 from llama_assay.text import open_text
 
-OURS = "our own format"
+OURS, _AZURE = "our own format", "Azure's format"
 # By the names of the columns for the time, the prompt's tokens and the reply's.
 _TABLES = {
     "BurstGPT's format": ("timestamp", "request tokens", "response tokens"),
-    "Azure's format": ("timestamp", "contexttokens", "generatedtokens"),
+    _AZURE: ("timestamp", "contexttokens", "generatedtokens"),
 }
 _GENERATE = ("generate", "n_predict", "max_tokens", "max_completion_tokens", "output_length")
 _UNIX_SECONDS = (1e9, 1e10)
@@ -40,12 +40,14 @@ class Row(NamedTuple):
     """How the time was read, unless it is our own `at`."""
 
 
-def rows(path: Path) -> Iterator[Row]:
+def rows(path: Path, timed: bool) -> Iterator[Row]:
+    """Unless it is `timed`, a log's own times are not needed, and so may be of any kind."""
     with open_text(path, "trace") as file:
         start, opening = file.tell(), file.read(4096).lstrip()
         file.seek(start)
         try:
-            yield from _of_json(file, opening) if opening[:1] in "[{" else _of_table(file)
+            is_json = opening[:1] in "[{"
+            yield from _of_json(file, opening, timed) if is_json else _of_table(file, timed)
         except _BadRow as error:
             raise InputError(f"{path}:{error.args[0]}: {error.args[1]}") from None
         except (ijson.JSONError, csv.Error) as error:
@@ -59,7 +61,7 @@ class _BadRow(Exception):
     pass
 
 
-def _of_table(file: TextIO) -> Iterator[Row]:
+def _of_table(file: TextIO, timed: bool) -> Iterator[Row]:
     lines = ((number, line) for number, line in enumerate(file, 1) if line.strip())
     first, header = next(lines, (1, ""))
     if header.startswith("sep="):
@@ -78,7 +80,7 @@ def _of_table(file: TextIO) -> Iterator[Row]:
             if any(cells[len(names) :]) or len(cells) < len(names):
                 raise ValueError(f"it has {len(cells)} columns, and the header {len(names)}")
             time, prompt, reply = (cells[column].strip() for column in columns)
-            when = _time(time.replace(",", "."), "seconds")
+            when = _time_in_table(time, name, delimiter) if timed else (None, "")
             yield Row(number, name, _count(reply), "", _count(prompt), (), *when)
         except ValueError as error:
             raise _BadRow(number, error) from None
@@ -91,13 +93,13 @@ class _AsBytes(NamedTuple):
         return self.file.read(size).encode()
 
 
-def _of_json(file: TextIO, opening: str) -> Iterator[Row]:
+def _of_json(file: TextIO, opening: str, timed: bool) -> Iterator[Row]:
     is_list = opening.startswith("[")
     items: Iterable[Any] = ijson.items(_AsBytes(file), "item", use_float=True) if is_list else file
     for number, item in enumerate(items, 1):
         try:
             if is_list or item.strip():
-                yield _of_object(number, item if is_list else json.loads(item))
+                yield _of_object(number, item if is_list else json.loads(item), timed)
         except (json.JSONDecodeError, RecursionError) as error:
             cause = getattr(error, "msg", "too deep")
             raise _BadRow(number, f"not one JSON object a line: {cause}") from None
@@ -107,7 +109,7 @@ def _of_json(file: TextIO, opening: str) -> Iterator[Row]:
             raise _BadRow(number, "it is no request in a format that we know") from None
 
 
-def _of_object(number: int, item: Mapping[str, Any]) -> Row:
+def _of_object(number: int, item: Mapping[str, Any], timed: bool) -> Row:
     asked = next((item[key] for key in _GENERATE if item.get(key) is not None), None)
     if "prompt" in item:
         row = Row(number, OURS, 0, _prompt(item["prompt"]))
@@ -135,7 +137,7 @@ def _of_object(number: int, item: Mapping[str, Any]) -> Row:
         raise ValueError("generate: Field required, or max_tokens")
     if item.get("at") is not None:
         row = row._replace(time=_number(item["at"]))
-    elif item.get("timestamp") is not None:
+    elif timed and item.get("timestamp") is not None:
         time, clock = _time(str(item["timestamp"]), "milliseconds")
         row = row._replace(time=time, clock=clock)
     return row._replace(generate=_count(asked))
@@ -174,6 +176,16 @@ def _count(value: Any) -> int:
     return int(number)
 
 
+def _time_in_table(text: str, table: str, delimiter: str) -> tuple[float, str]:
+    # Where cells are parted by semicolons, a spreadsheet writes a thousand as 1.000.
+    if re.fullmatch(rf"\d{{1,3}}([,{'.' * (delimiter == ';')}]\d{{3}})+", text):
+        raise ValueError(f"{text!r} may have a thousands separator; save the times without one")
+    time, clock = _time(text.replace(",", "."), "seconds")
+    if table == _AZURE and clock != "dates" and time < _UNIX_SECONDS[0]:
+        raise ValueError(f"{text!r} may be a spreadsheet's count of days; save the times as dates")
+    return time, clock
+
+
 def _time(text: str, unit: str) -> tuple[float, str]:
     if text[4:5] == "-" and text[:4].isdecimal():
         date = datetime.fromisoformat(text)
@@ -182,4 +194,6 @@ def _time(text: str, unit: str) -> tuple[float, str]:
         raise ValueError(f"{text[:40]!r} is no number, and no date like 2024-02-29 23:59:59")
     if _UNIX_SECONDS[0] <= (number := _number(text)) < _UNIX_SECONDS[1] or unit == "seconds":
         return number, "seconds"
+    if number % 1 and number < _UNIX_SECONDS[0]:
+        raise ValueError(f"the timestamp {text} may be seconds or milliseconds; give seconds as at")
     return number / 1000, unit
