@@ -51,7 +51,8 @@ test-slurm: .venv/slurm
 test-conda: setup
 	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest -m conda --verbose
 
-# Needs Debian's libvulkan-dev, glslc, spirv-headers, vulkan-tools and mesa-vulkan-drivers.
+# Needs Debian's libvulkan-dev, glslc, spirv-headers, vulkan-tools and mesa-vulkan-drivers, and
+# Vulkan's headers 1.3.272 or later, which Debian 12 lacks.
 test-vulkan: setup
 	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest -m vulkan -k '$(ONLY)' --verbose
 

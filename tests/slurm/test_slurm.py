@@ -102,6 +102,7 @@ def test_plain_snakemake_names_a_mistake_in_the_study_and_a_wrong_partition(lab,
     assert "invalid partition" in at_login(lab, cluster, *command, *placing, code=4)
 
 
+@pytest.mark.slow
 def test_cells_spread_over_the_nodes_with_a_modules_compiler(lab, cluster, engine):
     lab.env |= module.load(lab)
     script = "sleep 0.2; {build}/engine; echo node=$(hostname | tr -cd w | wc -c)"
@@ -116,6 +117,7 @@ def test_cells_spread_over_the_nodes_with_a_modules_compiler(lab, cluster, engin
     assert [row["verdict"] for row in lab.table("comparisons", metric="speed")] == ["tie", "tie"]
 
 
+@pytest.mark.slow
 def test_a_measurement_that_is_cancelled_and_requeued_resumes(lab, cluster):
     lab.study(experiments={"e": shell("sleep 0.5; echo speed=1", rounds=8)})
     words = ["run", "study.yaml", "--slurm", "--", "--slurm-requeue", *POLLING]
@@ -128,6 +130,7 @@ def test_a_measurement_that_is_cancelled_and_requeued_resumes(lab, cluster):
     assert (lab.row("experiments")["rounds"], lab.row("experiments")["holds"]) == ("8", "2")
 
 
+@pytest.mark.slow
 def test_the_builds_of_a_bisection_spread_over_the_nodes(lab, cluster, engine):
     git(lab.folder, "clone", engine["git"], "engine")
     for number, patch in enumerate((speed_patch(101), speed_patch(80, 101))):

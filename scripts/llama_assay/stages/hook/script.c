@@ -277,7 +277,7 @@ static void take_over(struct llama_context *its_own) {
     ranks = llama_pooling_type(its_own) == LLAMA_POOLING_TYPE_RANK;
     read_text(folder);
     run_script(folder, false);
-    run_script(folder, true);
+    if (!getenv("LLAMA_ASSAY_LOGITS_ONLY")) run_script(folder, true);
     event("\"done\": true");
     _exit(0);
 }

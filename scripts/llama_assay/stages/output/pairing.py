@@ -33,7 +33,7 @@ cp {folder}/*.txt "$PAIR" && cd "$PAIR" && mkfifo up down || exit
 {arm} >/dev/null 2>arm.log || tail -n 5 arm.log
 wait
 echo "The arm's first operations that are off by 1e-9 or more, or else its logits that differ:"
-grep -m 10 -E '"error": [0-9.]+e(\\+|-0)' arm.jsonl || grep '"unlike": [1-9]' arm.jsonl
+grep -m 10 -E '"error": [1-9][0-9.]+e(\\+|-0)' arm.jsonl || grep '"unlike": [1-9]' arm.jsonl
 """
 
 
@@ -67,9 +67,12 @@ def run_pair(
     pair = Path(shutil.copytree(folder, runner.context.empty_folder(), dirs_exist_ok=True))
     for pipe in ("up", "down"):
         os.mkfifo(pair / pipe)
+    env = {"LLAMA_ASSAY_PAIR": str(pair)}
+    if any(start.launch.devices for start in starts):
+        env["LLAMA_ASSAY_LOGITS_ONLY"] = "1"
     with contextlib.ExitStack() as held:
         commands = [
-            _hooked(held.enter_context(runner.command(start)), hook, side, pair)
+            _hooked(held.enter_context(runner.command(start)), hook, side, env)
             for start, hook, side in zip(starts, hooks, ("baseline", "arm"), strict=True)
         ]
         _write_again(commands, folder, runner.context)
@@ -88,9 +91,9 @@ def run_pair(
     return _read(pair, theirs, ours)
 
 
-def _hooked(command: Command, hook: Path, side: str, pair: Path) -> Command:
+def _hooked(command: Command, hook: Path, side: str, env: dict[str, str]) -> Command:
     # Two processes share the cores, so an idle thread has to sleep.
-    env = {"OMP_WAIT_POLICY": "passive", "LLAMA_ASSAY_SIDE": side, "LLAMA_ASSAY_PAIR": str(pair)}
+    env = env | {"OMP_WAIT_POLICY": "passive", "LLAMA_ASSAY_SIDE": side}
     # The baseline waits for an arm that hangs, and must not be the first to be given up.
     timeout = (5 if side == "baseline" else 4) * (command.timeout or 600)
     return replace(preloaded(command, [hook], env), timeout=timeout)
