@@ -51,7 +51,7 @@ def test_a_trace_a_list_and_a_corpus_as_people_save_them(lab, encoding, end):
     def saved(text):
         return lab.write("mes données", text.replace("\n", end).encode(encoding))
 
-    assert list(rows(saved('{"prompt": "é", "generate": 2}\n\n' * 2)))[1].prompt == "é"
+    assert list(rows(saved('{"prompt": "é", "generate": 2}\n\n' * 2), True))[1].prompt == "é"
     assert read_model_list(saved("# mine\nà b.gguf \n")) == (str(lab.folder / "à b.gguf"),)
     assert read_text(saved("é\nb\n"), "corpus") == "é\nb\n"
 

@@ -67,6 +67,14 @@ def test_conversations_give_their_text_and_the_length_of_their_reply(lab):
     assert (request.prompt, request.generate) == ("system: Be kind.\nuser: Hi\nassistant:", 3)
 
 
+def test_a_role_is_read_in_any_case(lab):
+    shared = json.dumps([{"conversations": turns("Why?", "So it is.")}])
+    assert drawn(lab, shared.replace("human", "Human ")) == drawn(lab, shared)
+    said = [{"role": "User", "content": "Why?"}, {"role": "Assistant", "content": "So it is."}]
+    (request,) = drawn(lab, lines({"messages": said}))
+    assert (request.prompt, request.generate) == ("user: Why?\nassistant:", 4)
+
+
 @pytest.mark.parametrize(
     "times", [(0, 500), (1.7e9, 1.7e9 + 0.5), ("2025-01-01T00:00:00Z", "2025-01-01T00:00:00.5Z")]
 )

@@ -8,7 +8,6 @@ from typing import Annotated
 import typer
 
 from llama_assay.errors import InputError
-from llama_assay.system import environment
 
 Store = Annotated[
     Path | None,
@@ -22,11 +21,15 @@ Verbose = Annotated[bool, typer.Option("--verbose", help="Let Snakemake talk too
 
 
 def use_store(store: Path | None) -> None:
+    from llama_assay.system import environment
+
     if store is not None:
         os.environ[environment.STORE] = str(store.absolute())
 
 
 def use_label(label: str | None) -> None:
+    from llama_assay.system import environment
+
     if label is None:
         return
     if not label.strip():

@@ -117,14 +117,14 @@ def _of_object(number: int, item: Mapping[str, Any], timed: bool) -> Row:
         blocks = tuple(map(_count, item.get("hash_ids") or ()))
         row = Row(number, "Mooncake's format", 0, "", _count(item["input_length"]), blocks)
     elif "conversations" in item:
-        turns = ((turn["from"], turn["value"]) for turn in item["conversations"] or ())
+        turns = ((_role(turn["from"]), turn["value"]) for turn in item["conversations"] or ())
         # An export may start in the middle, with a reply.
         exchange = list(itertools.dropwhile(lambda turn: turn[0] not in ("human", "user"), turns))
         question, answer = [text for _, text in (*exchange, ("", ""), ("", ""))[:2]]
         row = Row(number, "ShareGPT's format, first exchanges", 0, question.strip())
         asked = prose.length(answer) if asked is None else asked
     elif "messages" in item:
-        turns = ((each["role"], _content(each.get("content"))) for each in item["messages"])
+        turns = ((_role(each["role"]), _content(each.get("content"))) for each in item["messages"])
         said = list(turns)
         if said and said[-1][0] == "assistant":
             answer = said.pop()[1]
@@ -147,6 +147,10 @@ def _prompt(value: object) -> str | tuple[int, ...]:
     if not isinstance(value, str | list):
         raise ValueError("prompt: should be text, or a list of token ids")
     return value if isinstance(value, str) else tuple(map(_count, value))
+
+
+def _role(value: object) -> str:
+    return str(value).strip().lower()
 
 
 def _content(value: Any) -> str:
