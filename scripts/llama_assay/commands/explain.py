@@ -9,7 +9,7 @@ import typer
 from llama_assay import workflow_files
 from llama_assay.commands import options
 from llama_assay.errors import InputError
-from llama_assay.system import environment
+from llama_assay.system import variables
 from llama_assay.system.progress import tell
 
 
@@ -57,6 +57,6 @@ def explain(
     if words and words[1:]:
         raise InputError("--rerun takes one study")
     study = Path(words[0] if words else last.file if last else workflow_files.DEFAULT_STUDY)
-    plan = plan_file(study, results, os.environ.get(environment.LABEL, ""))
+    plan = plan_file(study, results, os.environ.get(variables.LABEL, ""))
     lines = [f"{job.title}: {reason}" for job, reason in reruns.reasons(plan, results)]
     typer.echo("\n".join(lines) or f"Nothing would run: the store has all that {study} needs.")

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from llama_assay.errors import InputError
+from llama_assay.system import variables
 
 Store = Annotated[
     Path | None,
@@ -21,20 +22,16 @@ Verbose = Annotated[bool, typer.Option("--verbose", help="Let Snakemake talk too
 
 
 def use_store(store: Path | None) -> None:
-    from llama_assay.system import environment
-
     if store is not None:
-        os.environ[environment.STORE] = str(store.absolute())
+        os.environ[variables.STORE] = str(store.absolute())
 
 
 def use_label(label: str | None) -> None:
-    from llama_assay.system import environment
-
     if label is None:
         return
     if not label.strip():
         raise InputError("--label needs some text")
-    os.environ[environment.LABEL] = label
+    os.environ[variables.LABEL] = label
 
 
 def assignments(texts: Sequence[str] | None, option: str) -> dict[str, str]:

@@ -8,7 +8,7 @@ import typer
 
 from llama_assay import workflow_files
 from llama_assay.commands import options
-from llama_assay.system import environment
+from llama_assay.system import variables
 
 
 def run(
@@ -33,7 +33,7 @@ def run(
     words = words or []
     has_study = bool(words) and not words[0].startswith("-")
     if lock is not None:
-        os.environ[environment.LOCK] = str(lock.absolute())
+        os.environ[variables.LOCK] = str(lock.absolute())
     options.use_label(label)
     options.use_store(store)
     study = Path(words[0]) if has_study else workflow_files.DEFAULT_STUDY

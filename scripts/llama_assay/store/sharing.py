@@ -5,12 +5,12 @@ from pathlib import Path
 
 from llama_assay.errors import InputError
 from llama_assay.store.results import Results
-from llama_assay.system import environment
+from llama_assay.system import variables
 
 
 def chosen() -> Results:
     """./results, with the store that the user names now or has named before."""
-    shared = os.environ.get(environment.STORE)
+    shared = os.environ.get(variables.STORE)
     results = _join(Results(), Path(shared)) if shared else Results()
     if results.store.is_symlink() and not results.store.is_dir():
         raise InputError(

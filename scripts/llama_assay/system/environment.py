@@ -7,7 +7,6 @@ from pathlib import Path
 
 from llama_assay.system.native import os_side
 
-LABEL, STORE, LOCK = "LLAMA_ASSAY_LABEL", "LLAMA_ASSAY_STORE", "LLAMA_ASSAY_LOCK"
 # Or git would wait for ever on a host that has gone silent.
 GIT_PATIENCE = {"http.lowSpeedLimit": "1", "http.lowSpeedTime": "60"}
 

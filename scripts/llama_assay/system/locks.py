@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from llama_assay.errors import StageError
-from llama_assay.system import environment, warden
+from llama_assay.system import variables, warden
 from llama_assay.system.native import os_side
 from llama_assay.text import one_line, redact
 
@@ -30,7 +30,7 @@ def hold(path: Path, say: Callable[[str], None], *, shared: bool = False) -> Ite
 def hold_machine(say: Callable[[str], None], *, alone: bool) -> Iterator[None]:
     """Take the user's lock, if one is named, and then the one that every checkout takes."""
     ours = _folder() / "llama-assay.lock"
-    theirs = Path(os.environ.get(environment.LOCK) or ours)
+    theirs = Path(os.environ.get(variables.LOCK) or ours)
     with contextlib.ExitStack() as held:
         for path in dict.fromkeys((theirs.resolve(), ours.resolve())):
             held.enter_context(hold(path, say, shared=not alone))

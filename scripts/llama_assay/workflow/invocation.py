@@ -18,7 +18,7 @@ from llama_assay.stages.findings import Findings
 from llama_assay.store import conditions, register, sharing
 from llama_assay.store.results import Results
 from llama_assay.study.document import Document
-from llama_assay.system import environment, locks, progress, warden
+from llama_assay.system import environment, locks, progress, variables, warden
 from llama_assay.workflow import forecast
 from llama_assay.workflow.planner import plan_file
 from llama_assay.workflow.site import Site
@@ -40,7 +40,7 @@ class Invocation:
         environment.name_the_user()
         self.results = sharing.chosen() if study else Results()
         with self.withdrawing_on_failure():
-            label = os.environ.get(environment.LABEL, "")
+            label = os.environ.get(variables.LABEL, "")
             self.plan = self._plan(study, label) if study else Plan.read(self.results.plan)
             self.stamp = published.stamp(self.results, self.plan)
             if running and study:

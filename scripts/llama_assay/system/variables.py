@@ -1,0 +1,3 @@
+"""The variables by which a run's options reach its jobs."""
+
+LABEL, STORE, LOCK = "LLAMA_ASSAY_LABEL", "LLAMA_ASSAY_STORE", "LLAMA_ASSAY_LOCK"
