@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 
-from llama_assay.search.tune.strategy import Race
+from llama_assay.search.tune.strategy import Search
 
 # Models, threads, micro-batches, attention, caches and repacking.
 SHAPE = (3, 4, 3, 2, 2, 2)
@@ -27,13 +27,13 @@ def landscape(chance, shape=SHAPE):
 
 def search(logs, chance):
     """With at most a quarter of the grid's samples. Returns the choice, and the share it took."""
-    race, samples = Race(np.ones(logs.shape, bool), {"decode": logs.shape}), 0
+    strategy, samples = Search(np.ones(logs.shape, bool), {"decode": logs.shape}), 0
     grid = GRID_ROUNDS * logs.size
-    while (points := race.next_points(ARMS)) and samples + ARMS * ROUNDS <= grid / 4:
+    while (points := strategy.next_points(ARMS)) and samples + ARMS * ROUNDS <= grid / 4:
         noise = chance.normal(0, NOISE, (len(points), ROUNDS)) + chance.normal(0, DRIFT, ROUNDS)
-        race.landscapes["decode"].add(points, np.exp(noise + [[logs[p]] for p in points]))
+        strategy.landscapes["decode"].add(points, np.exp(noise + [[logs[p]] for p in points]))
         samples += len(points) * ROUNDS
-    return race.plainest([(0, 0.003)] * logs.ndim), samples / grid
+    return strategy.plainest([(0, 0.003)] * logs.ndim), samples / grid
 
 
 def regret(seed, shape=SHAPE):

@@ -74,6 +74,28 @@ def test_a_drift_blames_no_commit_and_hides_no_step(seed):
     assert [each for each in found if each[2] != "drift"] == [(89, 90, "confirmed")]
 
 
+def test_a_drift_is_not_claimed_where_one_commit_would_fit():
+    class Recorded(Simulated):
+        def losses(self, trial):
+            halves = [Loss(1, 0.993, 1.007), Loss(1.019, 1.012, 1.026)]
+            if trial.effort < 4:
+                return halves if trial.places[2:] else [Loss(1.028, 1.019, 1.037)]
+            return None
+
+    assert Recorded({}, 0).search() == [(0, LAST, "unresolved")]
+
+
+def test_a_late_crash_costs_no_other_culprit():
+    class Crashing(Simulated):
+        def losses(self, trial):
+            if trial.fresh and 70 in trial.places:
+                raise Broken(70, "it timed out")
+            return super().losses(trial)
+
+    found = Crashing({10: 0.1, 70: 0.1}, 0).search()
+    assert found == [(9, 10, "confirmed"), (69, 70, "unconfirmed")]
+
+
 def test_broken_commits_are_skipped_and_a_hidden_culprit_is_a_range():
     beside = Simulated({80: 0.1}, 0, broken=range(30, 70))
     assert beside.search() == [(79, 80, "confirmed")]

@@ -78,7 +78,7 @@ def machine(tmp_path_factory):
 def test_without_a_limit_only_the_same_output_wins_and_the_rest_is_a_trade(machine):
     said = tune(machine, "-tb", "1,2,3")
     winner = machine.row("tuning", role="winner")
-    assert (winner["model"], winner["flags"].strip()) == ("best.gguf", "-t 1 -ub 128 -fa off")
+    assert (winner["model"], winner["flags"].strip()) == ("best.gguf", "-t 1 -tb 2 -ub 128 -fa off")
     assert float(winner["ratio"]) == pytest.approx(320 / (256 / 2 + 64 / 1.42), rel=1e-3)
     assert "best.gguf' -t 1 -tb 2 -ub 128 -fa off\nllama-cli -m" in said
     trades = {row["model"]: row for row in machine.table("tuning", role="trade")}
@@ -144,7 +144,47 @@ def test_a_choice_that_fits_wins_over_defaults_that_do_not(lab):
     words += ("-n", "300", "--cache", "f16")
     said = install(lab, large).assay("tune", "good.gguf", *COMMON[:4], *words)
     assert "The defaults take too much memory." in said
-    assert "good.gguf' -fa off -c 512\n" in said
+    assert "good.gguf' -fa off -c 512\nLLAMA_ARG_CACHE_RAM=0 llama-cli" in said
+
+
+def test_the_context_has_room_for_the_reply(machine):
+    words = ("--for", "prefill", "--max-memory", "8GB", "-fa", "on", "-ub", "512", "--cache", "f16")
+    assert " -c 512\n" in tune(machine, *words, "--budget", "50s")
+
+
+def test_a_phase_without_a_choice_adds_no_noise_and_a_lossy_list_is_a_trade(lab):
+    noise = "speed=$((speed + $(od -An -N1 -tu1 /dev/urandom) / 20))"
+    install(lab, f"[ $ubatch = 128 ] && speed=200\n[ $prompt = 0 ] && {noise}\n")
+    script = lab.folder / "bin" / "llama-bench"
+    script.write_text(script.read_text().replace('"n_ubatch"', '"flash_attn": 1, "n_ubatch"'))
+    words = ("-p", "256", "-ub", "128,512", "-t", "2", "-fa", "on", "--cache", "q4_0")
+    said = lab.assay("tune", "best.gguf", *COMMON[:4], *words, "--chunks", "1")
+    winner = lab.row("tuning", role="winner")
+    assert winner["flags"].strip() == "-ub 128"
+    assert float(winner["low"]) == pytest.approx(float(winner["high"]), abs=1e-9)
+    assert "-ctk q4_0" in lab.row("tuning", role="trade")["flags"]
+    assert "among 2 combinations, the search timed 2 choices" in said
+
+
+def test_the_winner_is_scored_with_all_its_flags(lab):
+    install(lab, "[ $attention = off ] && speed=200\n")
+    script = lab.folder / "bin" / "llama-perplexity"
+    lossy = ARGUMENTS + "[ $attention = off ] && loss=4\n"
+    script.write_text(script.read_text().replace(ARGUMENTS, lossy))
+    words = ("--for", "decode", "-t", "2", "--cache", "f16", "--max-kl", "0.001", "--chunks", "1")
+    said = lab.assay("tune", "best.gguf", *COMMON[:4], *words)
+    assert "Ruled out -fa off: its KL divergence" in said
+    assert not lab.table("tuning", role="winner")
+
+
+def test_a_choice_that_has_crashed_before_does_not_win(lab):
+    marker = lab.folder.parent / "crashed"
+    once = f"[ -e {marker} ] || {{ touch {marker}; kill -SEGV $$; }}"
+    install(lab, f"[ $attention = off ] && {{ {once}; speed=200; }}\n")
+    words = ("tune", "best.gguf", *COMMON[:4], "--for", "decode", "-t", "2", "--cache", "f16")
+    for _ in range(2):
+        assert "Ruled out -fa off" in lab.assay(*words)
+        assert not lab.table("tuning", role="winner")
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 from lab import ROOT
 from llama_assay.search.tune.space import Choice, Space, thread_counts
-from llama_assay.search.tune.strategy import Race
+from llama_assay.search.tune.strategy import Search
 from llama_assay.study.values import mebibytes
 from llama_assay.system.facts import Cpu, HostRecord, Layout
 
@@ -30,15 +30,15 @@ def test_two_settings_that_help_only_together_are_found():
 
 
 def test_phases_share_a_setting_by_their_times():
-    race = Race(np.ones((2, 2, 2), bool), {"prefill": (2, 1, 2), "decode": (2, 2, 1)})
+    strategy = Search(np.ones((2, 2, 2), bool), {"prefill": (2, 1, 2), "decode": (2, 2, 1)})
     for _ in range(3):
         prefill = {(0, 0, 0): 1.0, (1, 0, 0): 0.8, (0, 0, 1): 0.9, (1, 0, 1): 0.7}
         decode = {(0, 0, 0): 5.0, (1, 0, 0): 5.5, (0, 1, 0): 6.0, (1, 1, 0): 6.6}
         for phase, times in (("prefill", prefill), ("decode", decode)):
-            race.landscapes[phase].add(list(times), [[time] * 2 for time in times.values()])
-    assert race.best() == (0, 0, 1)
-    race.allowed[0] = False
-    assert race.best() == (1, 0, 1)
+            strategy.landscapes[phase].add(list(times), [[time] * 2 for time in times.values()])
+    assert strategy.best() == (0, 0, 1)
+    strategy.allowed[0] = False
+    assert strategy.best() == (1, 0, 1)
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def bisect(
     from llama_assay.commands.outcome import show_answer
     from llama_assay.search.bisect import bug_report, run
     from llama_assay.search.bisect.history import History, repository_of, the_experiment
-    from llama_assay.search.bisect.trials import How
+    from llama_assay.search.bisect.measuring import RunOptions
     from llama_assay.study import pins
     from llama_assay.study.drafts.changes import read_commits
     from llama_assay.study.drafts.compare import save_bisect
@@ -90,7 +90,7 @@ def bisect(
     tell(f"commits to search: {len(history.commits) - 1}")
     if dry_run:
         return
-    how = How(verbose, slurm, flags.words(snakemake, "--snakemake"))
+    how = RunOptions(verbose, slurm, flags.words(snakemake, "--snakemake"))
     searched = run.bisect(history, lists.names(metric, "--metric"), how)
 
     def command(name: str, *commits: str) -> tuple[str, str]:

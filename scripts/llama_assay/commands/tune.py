@@ -96,9 +96,9 @@ def tune(
     from llama_assay.llamacpp import building
     from llama_assay.search.tune import request
     from llama_assay.search.tune.advice import Advice
+    from llama_assay.search.tune.measuring import Trials
     from llama_assay.search.tune.run import Tuner
     from llama_assay.search.tune.space import thread_counts
-    from llama_assay.search.tune.trials import Trials
     from llama_assay.study import values
     from llama_assay.study.drafts import saving
     from llama_assay.system.host import probe_record
@@ -110,13 +110,14 @@ def tune(
     goal = request.Goal(str(purpose), prompt, generate, depth, max_kl, mebibytes, seconds)
     counts = lists.numbers(threads, "--threads", 1)
     counts = counts or thread_counts(probe_record(), psutil.cpu_count(logical=False))
+    exact = _CACHES[:1] if max_kl is None else ()
     axes: dict[str, Sequence[Any]] = {
         "threads": counts,
         "batch_threads": lists.numbers(threads_batch, "--threads-batch", 1) or counts,
         "ubatch": lists.numbers(ubatch, "--ubatch-size", 1)
         or [size for size in _UBATCHES if size < prompt or size in (512, prompt)],
         "attention": lists.switches(flash_attn, "--flash-attn") or [True, False],
-        "cache": lists.among(cache, "--cache", _KNOWN_CACHES) or _CACHES,
+        "cache": [*exact, *(lists.among(cache, "--cache", _KNOWN_CACHES) or _CACHES)],
         "repack": lists.switches(repack, "--repack"),
     }
     types, more = lists.names(quantize, "--quantize"), _bench_flags(args)

@@ -36,24 +36,32 @@ def write(page: Page, findings: Findings) -> None:
         _experiment(page, view, findings, ending * (len(views) == 1))
     if ending and len(views) != 1:
         page.line(ending)
-    notes = [
-        *(f"{row.stage} {row.name} failed: {row.reason}" for row in tables[FailureRow]),
-        *(f"Warning: {row.warning}" for row in tables[WarningRow] if _is_news(row.warning)),
-    ]
-    more = [f"{len(notes) - _MOST_NOTES} more are in the report."] if notes[_MOST_NOTES:] else []
-    hosts = dict.fromkeys(map(describe_host, findings.hosts.values()))
-    gpus = dict.fromkeys(gpu for view in views for arm in view.arms for gpu in arm.launch.devices)
     decisions = tables[DecisionRow][:_MOST_ROWS]
     page.bullets(
         [
             *((f"Decision on {row.candidate}:", judged(row.decision)) for row in decisions),
-            *notes[:_MOST_NOTES],
-            *more,
-            *(f"Host: {host}." for host in hosts),
-            *(f"GPU: {describe(gpu)}." for gpu in gpus),
+            *conditions(findings),
         ]
     )
     _command(page, findings.plan.study)
+
+
+def conditions(findings: Findings) -> list[str]:
+    """What every summary has to tell: failures, warnings and the machine."""
+    tables, views = findings.tables, findings.plan.timed
+    notes = [
+        *(f"{row.stage} {row.name} failed: {row.reason}" for row in tables[FailureRow]),
+        *dict.fromkeys(f"Warning: {r.warning}" for r in tables[WarningRow] if _is_news(r.warning)),
+    ]
+    more = [f"{len(notes) - _MOST_NOTES} more are in the report."] if notes[_MOST_NOTES:] else []
+    hosts = dict.fromkeys(map(describe_host, findings.hosts.values()))
+    gpus = dict.fromkeys(gpu for view in views for arm in view.arms for gpu in arm.launch.devices)
+    return [
+        *notes[:_MOST_NOTES],
+        *more,
+        *(f"Host: {host}." for host in hosts),
+        *(f"GPU: {describe(gpu)}." for gpu in gpus),
+    ]
 
 
 def _is_news(warning: str) -> bool:

@@ -59,6 +59,10 @@ Families = Annotated[
     WithJsonSchema({"type": ["string", "array", "object"]}),
 ]
 
+ABOUT_TIMING = frozenset(
+    ("gate", "compare", "rounds", "budget", "mode", "turns", "margin", "warmup", "seed", "counters")
+)
+
 
 class Expect(Section):
     """What an arm's log must show, the kernels that it must enter, and the arm to tie with."""

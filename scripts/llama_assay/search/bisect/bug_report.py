@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from llama_assay.report.charts import Commits, Point
 from llama_assay.report.markup import Entry, Page, counted, grouped, interval, number
-from llama_assay.report.provenance import describe_host
+from llama_assay.report.summary import conditions
 from llama_assay.search.bisect.history import Content, History
 from llama_assay.search.bisect.run import Cell, Searched
 from llama_assay.search.bisect.strategy import Finding, Loss
@@ -78,9 +78,10 @@ def _culprits(searched: Searched, findings: Findings) -> Iterator[CulpritRow]:
     for cell in searched.cells:
         metric = cell.trials.metric
         for found in cell.findings:
-            name = _set_name(cell, found, history)
-            details = _details(findings, name, metric.workload, history.short(found.newer))
-            reason = " ".join(details) * (found.status in _NAMED_BY_ONE)
+            reason = ""
+            if found.status in _NAMED_BY_ONE:
+                name, arm = _set_name(cell, found, history), history.short(found.newer)
+                reason = " ".join(_details(findings, name, metric.workload, arm))
             yield row(found, metric.workload, metric.name, reason, *cell.trials.ratios(found.loss))
     if (output := searched.output) and output.finding and output.finding.status != "no change":
         yield row(output.finding, "", OUTPUT, f"{output.reason}.")
@@ -140,19 +141,18 @@ def summary(searched: Searched, findings: Findings, commands: Commands, again: s
     for row in culprits[:_MOST_LISTED]:
         page.line(_sentence(row, history), row.reason)
     if not culprits:
-        settled = not searched.exit_code
-        page.line(
-            f"No change for the worse between {ends}." if settled else f"No answer for {ends}."
-        )
+        found = f"No change for the worse between {ends}."
+        if searched.output and searched.output.reason:
+            found = f"No loss of speed between {ends}, but the precision has changed."
+        page.line(f"No answer for {ends}." if searched.exit_code else found)
     page.records(
-        _row(cell, found, findings, history)
+        _row(cell, each, findings, history)
         for cell in searched.cells
-        for found in dict.fromkeys(filter(None, (*cell.findings, cell.ends)))
-        if found.trial and (found is not cell.ends or found.trial not in _trials(cell))
+        for each in dict.fromkeys(filter(None, (*cell.findings, cell.ends)))
+        if each.trial and (each is not cell.ends or each.trial not in _trials(cell))
     )
     skipped = {p: why for cell in searched.cells for p, why in cell.bisection.skipped.items()}
     skipped |= searched.output.skipped if searched.output else {}
-    hosts = dict.fromkeys(map(describe_host, findings.hosts.values()))
     page.bullets(
         [
             *dict.fromkeys(text for cell in searched.cells for text in _of_the_ends(cell)),
@@ -162,7 +162,7 @@ def summary(searched: Searched, findings: Findings, commands: Commands, again: s
             f"Method: a search of {counted(last, 'commit')}, along first parents. Each culprit was "
             "measured again, against its parent. A loss under "
             f"{history.experiment.margin * 100:g}% counts as none.",
-            *(f"Host: {host}." for host in hosts),
+            *conditions(findings),
         ]
     )
     if first := next((row for row in culprits if row.status == "confirmed"), None):
@@ -238,6 +238,8 @@ def _of_the_output(searched: Searched) -> Iterator[str]:
         yield "Output: not checked."
     elif not output.finding:
         yield f"Output: not known, since {output.reason}"
+    elif output.finding.status == "no change" and output.reason:
+        yield f"Output: not wrong, but the ends differ by more than rounding. {output.reason}."
     elif output.finding.status == "no change":
         yield "Output: that of the newer end is not wrong."
 

@@ -11,13 +11,12 @@ from llama_assay.llamacpp import commits
 from llama_assay.plan.matrix import MAX_CELLS, cells
 from llama_assay.study import pins
 from llama_assay.study.document import Document
-from llama_assay.study.experiment import Experiment
+from llama_assay.study.experiment import ABOUT_TIMING, Experiment
 from llama_assay.study.schema import Study
 from llama_assay.text import suggestion
 
 Content = dict[str, Any]
 _OF_SEVERAL_ARMS = ("arms", "sweep", "compare", "gate", "emulate", "timed")
-_OF_TIMING = ("rounds", "budget", "mode", "turns", "margin", "warmup", "seed", "counters")
 
 
 def the_experiment(study: Study, document: Document) -> tuple[str, Experiment, str]:
@@ -91,7 +90,7 @@ class History:
 
     def untimed(self, places: Sequence[int], **settings: object) -> Content:
         whole = self._content["experiments"][self.name]
-        kept = {key: value for key, value in whole.items() if key not in _OF_TIMING}
+        kept = {key: value for key, value in whole.items() if key not in ABOUT_TIMING}
         return self.on(places, kept, timed=False, expect=None, **settings)
 
     def on(self, places: Sequence[int], experiment: Content, **settings: object) -> Content:

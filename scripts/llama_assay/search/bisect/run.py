@@ -7,8 +7,8 @@ from llama_assay.drivers import driver_of
 from llama_assay.errors import PASSED, UNDETERMINED, InputError
 from llama_assay.plan.metrics import MetricView
 from llama_assay.search.bisect.history import Content, History
+from llama_assay.search.bisect.measuring import Commits, RunOptions, WorkloadTrials
 from llama_assay.search.bisect.strategy import Bisection, Broken, Finding, Status, first_wrong
-from llama_assay.search.bisect.trials import Commits, How, WorkloadTrials
 from llama_assay.text import suggestion
 
 
@@ -27,7 +27,7 @@ class Cell:
 class OutputSearch:
     finding: Finding | None = None
     reason: str = ""
-    """How the output is wrong, or why that is not known."""
+    """How the output is wrong or has another precision, or why that is not known."""
     skipped: dict[int, str] = field(default_factory=dict)
 
 
@@ -47,7 +47,7 @@ class Searched:
         return PASSED if answered else UNDETERMINED
 
 
-def bisect(history: History, metrics: Sequence[str], how: How) -> Searched:
+def bisect(history: History, metrics: Sequence[str], how: RunOptions) -> Searched:
     commits, last, built = Commits(history, how), len(history.commits) - 1, set[int]()
     # Planned first, so that a mistake in the study is told before any build.
     whole = history.with_experiments({history.name: commits.output_check(0, last)})
@@ -68,7 +68,7 @@ def bisect(history: History, metrics: Sequence[str], how: How) -> Searched:
 
 
 def _cells(
-    history: History, wanted: Sequence[str], how: How
+    history: History, wanted: Sequence[str], how: RunOptions
 ) -> Iterator[tuple[Content, MetricView]]:
     for experiment in history.workloads():
         study = history.with_experiments({history.name: history.on([0], experiment)})
@@ -82,8 +82,10 @@ def _cells(
 def _search_output(commits: Commits, last: int) -> OutputSearch:
     search = OutputSearch()
     try:
-        if commits.identical(0, last) or not commits.wrong_output(0, last):
+        if commits.identical(0, last):
             return OutputSearch(Finding(0, last, "no change"))
+        if not commits.wrong_output(0, last):
+            return OutputSearch(Finding(0, last, "no change"), commits.other_precision(0, last))
         older, newer = first_wrong(last, lambda n: bool(commits.wrong_output(0, n)), search.skipped)
         reason = commits.wrong_output(older, newer, fresh=True)
     except Broken as broken:

@@ -33,7 +33,7 @@ class Finding:
     status: Status
     loss: Loss = Loss(1, 1, 1)
     trial: Trial | None = None
-    """None where the programs are identical."""
+    """None where the programs are identical, or one of them broke."""
 
 
 class Broken(Exception):
@@ -121,13 +121,16 @@ class Bisection:
         """What makes the newer end worse. What is left beside a suspect is searched in turn."""
         self._largest_left = 0
         suspects = list(self._suspects(ends.older, ends.newer))
-        gradual = not suspects and self._largest_left < ends.loss.value
+        gradual = not suspects and self._exceeds(ends, self._largest_left)
         found = [self._confirm(*suspect) for suspect in suspects]
         found = [each for each in found if each.status != "no change"]
         cuts = [ends.older, *itertools.chain(*suspects), ends.newer] if suspects else []
         for older, newer in zip(cuts[::2], cuts[1::2], strict=True):
-            if rest := self._further_loss(older, newer):
-                found += self._explain(rest)
+            try:
+                if rest := self._further_loss(older, newer):
+                    found += self._explain(rest)
+            except Broken as broken:
+                self.skipped[broken.place] = f"{broken}; a further loss may be hidden beside it"
         if (
             found
             or (ends := self._compare(ends.older, ends.newer, sure=True)).status != "confirmed"
@@ -135,8 +138,19 @@ class Bisection:
             return sorted(found, key=lambda each: each.older)
         return [replace(ends, status="drift" if gradual else "unresolved")]
 
+    def _exceeds(self, ends: Finding, part: float) -> bool:
+        """Whether the whole loss is proven to be more than one of its parts."""
+        for _, (loss,) in self._sets((ends.older, ends.newer)):
+            if not loss.low <= part < loss.value:
+                return part < loss.low
+        return False
+
     def _confirm(self, older: int, newer: int) -> Finding:
-        found = self._compare(older, newer, sure=True, fresh=True)
+        try:
+            found = self._compare(older, newer, sure=True, fresh=True)
+        except Broken as broken:
+            self.skipped[broken.place] = str(broken)
+            return Finding(older, newer, "unconfirmed", Loss())
         hidden = found.status == "confirmed" and newer - older > 1
         return replace(found, status="range") if hidden else found
 

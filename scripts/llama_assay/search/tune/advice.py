@@ -10,7 +10,7 @@ from llama_assay.plan.context import PROGRAMS
 from llama_assay.plan.metrics import DECODE, PEAK_MEMORY, PREFILL, THROUGHPUT
 from llama_assay.report.charts import SERIES, Point, Scatter
 from llama_assay.report.markup import Page, counted, interval, number
-from llama_assay.report.provenance import describe_host
+from llama_assay.report.summary import conditions
 from llama_assay.search.tune.request import PLAIN_BUILD, Content
 from llama_assay.search.tune.run import (
     CONFIRMING,
@@ -37,7 +37,7 @@ _TITLES = {"without": "without", "trade": "with"}
 class Advice:
     def __init__(self, tuned: Tuned) -> None:
         self._tuned, self._goal, self._findings = tuned, tuned.trials.goal, tuned.findings
-        winner = tuned.winner
+        winner, self._threads = tuned.winner, tuned.defaults.get("n_threads", "")
         self.gain = self._ratio(CONFIRMING, winner) if winner and winner != DEFAULTS else None
         self._verdict: Verdict = verdict(self.gain, _MARGIN, "higher")
         size, limit = peak_memory(DEFAULTS, tuned.findings), self._goal.max_mib
@@ -54,9 +54,12 @@ class Advice:
     def _ratio(self, step: str, choice: Choice) -> Estimate | None:
         """Of the whole request's speed. Each end of its interval has both phases at that end."""
         weights, ratios = [], []
+        against = DEFAULTS if step == CONFIRMING else self._tuned.winner or DEFAULTS
         for phase in self._goal.phases:
             rows = self._findings.tables.of(ComparisonRow, f"{step} {phase}")
             row = next((r for r in rows if (r.arm, r.metric) == (str(choice), THROUGHPUT)), None)
+            if choice.for_phase(phase) == against.for_phase(phase):
+                row = None
             if row and not (row.ratio and row.low and row.high):
                 return None
             speed = row.baseline_value if row else self._winners_speed(phase)
@@ -92,11 +95,12 @@ class Advice:
         ratio: Estimate | None = None,
         reason: str = "",
     ) -> TuningRow:
-        score = self._tuned.scores.get(choice.lossy)
+        scores = self._tuned.scores
+        score = scores.get(choice.arithmetic) or scores.get(choice.lossy)
         return TuningRow(
             role=role,
             model=choice.model or self._tuned.trials.materials.models[0],
-            flags=" ".join(filter(None, (choice.build, *choice.tool_flags()))),
+            flags=" ".join(filter(None, (choice.build, *choice.tool_flags(self._threads)))),
             against=str(against or ""),
             ratio=ratio.median if ratio else None,
             low=ratio.low if ratio else None,
@@ -125,7 +129,7 @@ class Advice:
                 output=output_check(winner, limit),
                 **({"gate": gate} if self.choice != DEFAULTS else {}),
             )
-        study = trials.study(experiments, [winner])
+        study = trials.study(experiments, [winner.lossy])
         for quality in study.get("quality", {}).values():
             quality["max_kl"] = limit
         used = {
@@ -146,7 +150,8 @@ class Advice:
             page.code("sh", "\n".join(self._lines(self.choice)))
         shown = [row for row in self.rows if row.role != "ruled out"]
         titles = ["the defaults"] * bool(tuned.winner)
-        titles += [f"{row.role}: {tuned.winner}" for row in shown[1:2] if tuned.winner != DEFAULTS]
+        if tuned.winner and tuned.winner != DEFAULTS:
+            titles.append(f"{shown[1].role}: {tuned.winner.in_words(self._threads)}")
         titles += [f"{_TITLES[each.role]} {each.setting}" for each in tuned.variations.values()]
         page.records(
             {
@@ -169,14 +174,13 @@ class Advice:
                 self._on_quality(),
                 *out[:_MOST_NAMED],
                 *[f"{len(out) - _MOST_NAMED} more were ruled out."] * (len(out) > _MOST_NAMED),
-                f"Method: a search of {counted(tuned.combinations, 'combination')}, until "
-                f"{ending}. Every figure here is from fresh rounds after it.",
+                f"Method: among {counted(tuned.combinations, 'combination')}, the search timed "
+                f"{counted(tuned.timed, 'choice')}, until {ending}. Every speed here is from fresh "
+                "rounds after it.",
                 f"Time: {spent} of a budget of {clock(goal.seconds)}. Builds and models took "
                 f"{preparing} more, now or earlier.",
-                *(
-                    f"Host: {host}."
-                    for host in dict.fromkeys(map(describe_host, self._findings.hosts.values()))
-                ),
+                self._on_the_build(),
+                *conditions(self._findings),
             ]
         )
         if self.choice:
@@ -195,14 +199,14 @@ class Advice:
         if not winner:
             return self._tuned.no_answer
         if winner == DEFAULTS:
-            return f"For {work}, the search found nothing faster than llama.cpp's defaults."
+            early = " before its time ran out" * (not self._tuned.settled)
+            return f"For {work}, the search found nothing faster than llama.cpp's defaults{early}."
         gain = self.gain
         speed = f"{gain.median:.2f} times ({interval(gain.low, gain.high, '.2f')})" if gain else "?"
         if self.choice == winner:
             forced = " The defaults take too much memory." * (not self._defaults_fit)
-            return (
-                f"For {work}, use {winner}: it runs at {speed} the speed of the defaults.{forced}"
-            )
+            name = winner.in_words(self._threads)
+            return f"For {work}, use {name}: it runs at {speed} the speed of the defaults.{forced}"
         found = "are as good" if self._verdict != "inconclusive" else "may be as good"
         return (
             f"For {work}, the defaults {found}. The best other choice ran at {speed} their speed."
@@ -213,6 +217,13 @@ class Advice:
         if limit:
             return f"Quality: the KL divergence from {best} may be at most {limit:g}."
         return "Quality: only settings with the same output may win. For a trade, give --max-kl."
+
+    def _on_the_build(self) -> str:
+        sections = self._tuned.trials.materials.sections
+        if folder := sections["builds"][PLAIN_BUILD].get("path"):
+            return f"Build: the programs in {folder}."
+        commit = sections["sources"]["llama"]["commit"][:9]
+        return f"Build: llama.cpp {commit}, without a GPU or BLAS unless -D asked for one."
 
     def _lines(self, choice: Choice) -> Iterator[str]:
         materials, plan = self._tuned.trials.materials, self._findings.plan
@@ -226,7 +237,7 @@ class Advice:
         stored = results.artifact(launch.model.artifact).absolute()
         model = launch.model.local[0].path if launch.model.local else min(stored.glob("*.gguf"))
         words = [
-            *choice.tool_flags(self._tuned.defaults.get("n_threads", "")),
+            *choice.tool_flags(self._threads),
             *bench.for_other_tools(materials.args),
         ]
         attention = spelling.attention(self._tuned.defaults.get("flash_attn", "auto"))
@@ -240,8 +251,10 @@ class Advice:
         words = spelling.spelled(words, process.run(asking).output)
         if options := materials.sections["builds"][choice.build or PLAIN_BUILD].get("cmake"):
             yield shlex.join(["cmake", "-B", "build", *(f"-D{k}={v}" for k, v in options.items())])
+        # The prompt cache may take gigabytes more. Commits that lack it ignore its variable.
+        no_cache = ["LLAMA_ARG_CACHE_RAM=0"] * bool(self._goal.max_mib)
         for program in (building.SERVER, building.CLI):
-            yield shlex.join([program, "-m", str(model), *words])
+            yield shlex.join([*no_cache, program, "-m", str(model), *words])
 
     def _plot(self, page: Page, rows: list[TuningRow]) -> None:
         """Against the defaults, for which a variation's ratio is multiplied by the winner's."""

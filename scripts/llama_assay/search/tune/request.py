@@ -36,9 +36,10 @@ class Goal:
         return self.prompt if phase == PREFILL else self.generate
 
     def depth_of(self, phase: str) -> int:
-        """Under a limit of memory, decode is timed at the request's end, in its whole context."""
+        """Under a limit of memory, the last phase is timed in the request's whole context."""
         if phase == PREFILL:
-            return self.depth
+            # llama-server refuses a prompt that leaves no room for one token.
+            return self.depth + (self.purpose == PREFILL and bool(self.max_mib))
         untimed = self.generate - self.timed_tokens(DECODE) if self.max_mib else 0
         return self.depth + self.prompt * (self.purpose == "chat") + untimed
 

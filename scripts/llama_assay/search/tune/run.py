@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 from llama_assay.errors import StageError
 from llama_assay.plan.metrics import PEAK_MEMORY
+from llama_assay.search.tune.measuring import Failed, Trials, require_sound
 from llama_assay.search.tune.request import PLAIN_BUILD, Content
 from llama_assay.search.tune.space import AXES, Choice, Space
-from llama_assay.search.tune.strategy import Race
-from llama_assay.search.tune.trials import Failed, Trials, require_sound
+from llama_assay.search.tune.strategy import Search
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.measure import CellRow
 from llama_assay.stages.output import DEFAULT_TOLERANCE, SAME, UNCHECKED, OutputRow
@@ -18,6 +18,7 @@ from llama_assay.stages.quality import QualityRow
 from llama_assay.stages.scan import FastPathsRow
 from llama_assay.stages.tables import FailureRow
 from llama_assay.system.progress import clock, tell
+from llama_assay.verdicts.evidence import OUTPUT, STABILITY
 from llama_assay.verdicts.totals import FEWEST_ROUNDS
 
 DEFAULTS = Choice()
@@ -51,6 +52,8 @@ class Tuned:
     """The settings that llama-bench reports when it is given none."""
     settled: bool
     combinations: int
+    timed: int
+    """The choices that the search has timed, over all phases."""
     no_answer: str
     """What to say if there is no winner."""
 
@@ -69,12 +72,13 @@ class Tuner:
         exact = self._goal.max_kl is None
         allowed = space.possible() & space.where(lambda c: not exact or c.lossy == DEFAULTS)
         self._combinations = int(allowed.sum())
-        self._race = Race(allowed, {phase: space.shape_of(phase) for phase in self._goal.phases})
+        phases = (phase for phase in self._goal.phases if space.varies(phase, allowed))
+        self._strategy = Search(allowed, {phase: space.shape_of(phase) for phase in phases})
 
     def tune(self) -> Tuned:
         tell(f"{self._combinations} combinations to search, in {clock(self._goal.seconds)}")
         settled = self._search()
-        searched = settled or all(each.tried for each in self._race.landscapes.values())
+        searched = settled or all(each.tried for each in self._strategy.landscapes.values())
         if not searched:
             needed = sum(self._paces.values()) * _ARMS * (_ROUNDS + 1) / _SEARCHING
             least = clock(needed + self._trials.spent / _SEARCHING)
@@ -101,6 +105,7 @@ class Tuner:
             self._defaults,
             settled,
             self._combinations,
+            sum(len(each.tried) for each in self._strategy.landscapes.values()),
             self._no_answer,
         )
 
@@ -126,16 +131,17 @@ class Tuner:
 
     def _search(self) -> bool:
         """Returns whether it ended because the best was known."""
-        while self._race.allowed.any():
-            if not (points := self._race.next_points(_ARMS)):
+        while self._strategy.allowed.any():
+            if not (points := self._strategy.next_points(_ARMS)):
                 return True
-            for phase in self._goal.phases:
-                own = list(dict.fromkeys(map(self._race.landscapes[phase].own, points)))
+            for phase, landscape in self._strategy.landscapes.items():
+                own = list(dict.fromkeys(map(landscape.own, points)))
                 if self._left(_SEARCHING) < self._paces[phase] * len(own) * (_ROUNDS + 1):
                     return False
                 self._time(phase, [p for p in own if self._may_run(p, phase)])
-            while self._race.allowed.any():
-                if self._keeps_quality(best := self._space.choice(self._race.best())):
+            while self._strategy.allowed.any():
+                best = self._space.choice(self._strategy.best())
+                if self._keeps_quality(best.lossy):
                     tell(f"after {clock(self._trials.spent)}, the best so far: {best}")
                     break
         return True
@@ -153,7 +159,9 @@ class Tuner:
                 self._rule_out(failed.choice, str(failed), lambda c: c.for_phase(phase))
                 del choices[failed.choice]
                 continue
-            self._race.landscapes[phase].add(list(choices.values()), list(timed.seconds.values()))
+            self._strategy.landscapes[phase].add(
+                list(choices.values()), list(timed.seconds.values())
+            )
             self._paces[phase] = (self._paces[phase] + timed.process_seconds) / 2
             for choice, size in timed.mebibytes.items():
                 if size > (self._goal.max_mib or size):
@@ -169,22 +177,28 @@ class Tuner:
         """With all choices of its kind."""
         tell(f"{choice} is ruled out: {reason}")
         self._ruled_out[choice] = reason
-        self._race.allowed &= ~self._space.where(lambda each: kind_of(each) == kind_of(choice))
+        self._strategy.allowed &= ~self._space.where(lambda each: kind_of(each) == kind_of(choice))
 
-    def _keeps_quality(self, choice: Choice) -> bool:
+    def _keeps_quality(self, lossy: Choice) -> bool:
         """The limit has to hold with two standard errors to spare."""
-        if (lossy := choice.lossy) == DEFAULTS:
+        if lossy == DEFAULTS or not self._goal.max_kl:
             return True
         if not (score := self._score(lossy)):
             return False
         worst = (score.kl_divergence or 0) + 2 * (score.kl_divergence_error or 0)
-        if score.kl_divergence is not None and worst <= (self._goal.max_kl or 0):
+        if score.kl_divergence is not None and worst <= self._goal.max_kl:
             return True
         reason = f"its KL divergence may be {worst:.3g}, over the limit of {self._goal.max_kl:g}"
-        self._too_lossy.add(lossy)
-        # A lossy cache does not make up for a lossy model.
-        self._rule_out(lossy, reason, lambda c: c.lossy if lossy.cache else c.model)
+        self._rule_out_for_quality(lossy, reason)
         return False
+
+    def _rule_out_for_quality(self, lossy: Choice, reason: str) -> None:
+        self._too_lossy.add(lossy)
+        if lossy != lossy.lossy:
+            self._rule_out(lossy, reason, lambda c: c.arithmetic)
+        else:
+            # A lossy cache does not make up for a lossy model.
+            self._rule_out(lossy, reason, lambda c: c.lossy if lossy.cache else c.model)
 
     def _score(self, lossy: Choice) -> QualityRow | None:
         if lossy not in self._scores and lossy not in self._too_lossy:
@@ -192,20 +206,19 @@ class Tuner:
             try:
                 self._scores[lossy] = self._trials.score(lossy)
             except Failed as failed:
-                self._too_lossy.add(lossy)
-                self._rule_out(lossy, str(failed), lambda c: c.lossy)
+                self._rule_out_for_quality(lossy, str(failed))
         return self._scores.get(lossy)
 
     def _confirmed(self) -> tuple[Choice | None, Content]:
         """While time is left, the next best replaces one that breaks a limit in fresh rounds."""
         for number in itertools.count():
-            if not self._race.allowed.any():
+            if not self._strategy.allowed.any():
                 break
-            winner = self._space.choice(self._race.plainest(self._space.defaults))
+            winner = self._space.choice(self._strategy.plainest(self._space.defaults))
             if number and self._left(1) < 0:
                 self._no_answer = "The budget ran out before a choice had kept to the limits."
                 break
-            if not self._keeps_quality(winner):
+            if not all(map(self._keeps_quality, (winner.lossy, winner.arithmetic))):
                 continue
             tell(f"confirming {winner}")
             experiments = self._confirming(winner)
@@ -225,6 +238,10 @@ class Tuner:
                 # Quality is scored with the plain build, so another one has to match that.
                 if row.output != SAME or (winner.build and row.precision == "approximate"):
                     raise Failed(winner, f"its output differs: {row.reason}")
+            judgement = findings.judgements.get(str(winner))
+            for check in (reason.check for reason in judgement.reasons) if judgement else ():
+                if check.step in (OUTPUT, STABILITY) and check.outcome != "pass":
+                    raise Failed(winner, check.text)
         except Failed as failed:
             self._rule_out(winner, str(failed), lambda choice: choice)
             return False
@@ -235,12 +252,12 @@ class Tuner:
 
     def _confirming(self, winner: Choice) -> Content:
         pace = sum(self._paces.values())
-        rounds = int((self._left(_CONFIRMED) / pace - _CHECK_PROCESSES) / 2) - 1
+        rounds = min(int((self._left(_CONFIRMED) / pace - _CHECK_PROCESSES) / 2) - 1, _MOST_ROUNDS)
         return {
             f"{CONFIRMING} {phase}": self._trials.experiment(
                 phase,
                 dict.fromkeys([DEFAULTS, winner]),
-                rounds=max(min(rounds, _MOST_ROUNDS) * (winner != DEFAULTS), FEWEST_ROUNDS),
+                rounds=max(rounds * (winner.for_phase(phase) != DEFAULTS), FEWEST_ROUNDS),
                 label=CONFIRMING,
                 output=output_check(winner, self._goal.max_kl),
             )

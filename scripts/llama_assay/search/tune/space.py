@@ -16,7 +16,7 @@ from llama_assay.search.tune.landscape import Point
 from llama_assay.system.facts import HostRecord
 
 _MOST_POINTS = 100_000
-_LOSSY, _WORTH_A_LOSS, _TRIFLE = ("model", "cache"), 0.02, 0.003
+_LOSSY, _WORTH_A_LOSS, _WORTH_A_FLAG = ("model", "cache"), 0.02, 0.003
 _ONLY_IN = {"threads": DECODE, "batch_threads": PREFILL, "ubatch": PREFILL}
 # The field of llama-bench's result that has each axis's default.
 _REPORTED = {
@@ -46,6 +46,11 @@ class Choice:
     def lossy(self) -> "Choice":
         """The part of it that costs quality."""
         return Choice(model=self.model, cache=self.cache)
+
+    @property
+    def arithmetic(self) -> "Choice":
+        """The part of it that is scored for quality in the end."""
+        return replace(self, build=None, threads=None, batch_threads=None)
 
     @property
     def simplest(self) -> "Choice":
@@ -78,9 +83,12 @@ class Choice:
             [w for flag, n in threads if n for w in (flag, str(n))] + self._shared_flags() + repack
         )
 
-    def __str__(self) -> str:
-        words = filter(None, (self.model, self.build, *self.tool_flags()))
+    def in_words(self, default_threads: str = "") -> str:
+        words = filter(None, (self.model, self.build, *self.tool_flags(default_threads)))
         return " ".join(words) or "the defaults"
+
+    def __str__(self) -> str:
+        return self.in_words()
 
     @property
     def _needs_attention(self) -> bool:
@@ -142,6 +150,10 @@ class Space:
         )
         return firsts.reshape(self.shape) & self.where(lambda choice: choice.is_possible)
 
+    def varies(self, phase: str, allowed: NDArray[np.bool_]) -> bool:
+        choices = itertools.compress(self._choices, allowed.flat)
+        return len({choice.for_phase(phase) for choice in choices}) > 1
+
     def shape_of(self, phase: str) -> tuple[int, ...]:
         lengths = zip(AXES, self.shape, strict=True)
         return tuple(
@@ -154,7 +166,7 @@ class Space:
         return [
             (
                 values.index(None) if None in values else None,
-                _WORTH_A_LOSS if axis in _LOSSY else _TRIFLE,
+                _WORTH_A_LOSS if axis in _LOSSY else _WORTH_A_FLAG,
             )
             for axis, values in self.values.items()
         ]

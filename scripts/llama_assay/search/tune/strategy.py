@@ -15,7 +15,7 @@ _DRAWS, _PER_VALUE = 100, 4
 _NEAR, _SURE = 1.01, 0.97
 
 
-class Race:
+class Search:
     def __init__(self, allowed: NDArray[np.bool_], phases: Mapping[str, Sequence[int]]) -> None:
         """`phases` has the shape of each phase's grid. A request takes the sum of their times."""
         self.allowed = allowed
@@ -27,15 +27,17 @@ class Race:
 
     def next_points(self, count: int) -> list[Point]:
         """The best so far, and its likeliest rivals. Empty once that is settled."""
+        if self.allowed.sum() < 2:
+            return []
         best, landscapes = self.best(), self.landscapes.items()
         drawn = self._times({phase: each.draw(_DRAWS, self._chance) for phase, each in landscapes})
         near = np.array([times[best] <= _NEAR * times.min() for times in drawn])
-        strangers = self._strangers()[: count // 2]
-        if (near.mean() >= _SURE and not strangers) or self.allowed.sum() < 2:
+        untried = self._untried()[: count // 2]
+        if near.mean() >= _SURE and not untried:
             return []
-        return list(dict.fromkeys([best, *strangers, *map(self._least, drawn)]))[:count]
+        return list(dict.fromkeys([best, *untried, *map(self._least, drawn)]))[:count]
 
-    def _strangers(self) -> list[Point]:
+    def _untried(self) -> list[Point]:
         """Untried points, until enough are known to tell how much the settings interact."""
         points = list(map(tuple, self._chance.permutation(np.argwhere(self.allowed)).tolist()))
         for each in self.landscapes.values():

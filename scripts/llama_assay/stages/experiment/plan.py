@@ -21,24 +21,12 @@ from llama_assay.stages.experiment.workloads import Work
 from llama_assay.stages.measure.modes import GPU
 from llama_assay.stages.measure.plan import plan_timing
 from llama_assay.stages.planning import ArmPlanning, Planning
-from llama_assay.study.experiment import Matrix
+from llama_assay.study.experiment import ABOUT_TIMING, Matrix
 from llama_assay.study.patches import touched_files
 from llama_assay.system import devices
 
 _IN_TURNS = ("lockstep", "steps", "time")
 _WHOLE_FOLDER = re.compile(r"\{study\}(?!/[^\s*?$\[])")
-_ABOUT_TIMING = {
-    "gate",
-    "compare",
-    "rounds",
-    "budget",
-    "mode",
-    "turns",
-    "margin",
-    "warmup",
-    "seed",
-    "counters",
-}
 
 
 class ExperimentPlanner:
@@ -141,7 +129,7 @@ class ExperimentPlanner:
         if not experiment.emulate and experiment.timed is not False:
             return
         why = "an emulated run is never timed" if experiment.emulate else "timed is false"
-        if asked := sorted(_ABOUT_TIMING & experiment.model_fields_set):
+        if asked := sorted(ABOUT_TIMING & experiment.model_fields_set):
             raise error((*place, asked[0]), f"has no meaning here: {why}")
         if experiment.timed:
             raise error((*place, "timed"), why)

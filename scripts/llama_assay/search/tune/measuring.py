@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from llama_assay.drivers import crashes
@@ -58,7 +58,7 @@ class Trials:
         """With only the builds and models that it needs."""
         sections, best = self.materials.sections, self.materials.models[0]
         models, quality = dict(sections["models"]), {}
-        for choice in dict.fromkeys(each.lossy for each in scored if each.lossy != Choice()):
+        for choice in dict.fromkeys(each for each in scored if each != Choice()):
             # The reference itself can be scored only under another name.
             models[name := choice.model or f"{best} again"] = models[choice.model or best]
             quality[str(choice)] = {
@@ -90,12 +90,17 @@ class Trials:
             str(choice): {
                 "build": choice.build or PLAIN_BUILD,
                 "model": choice.model or self.materials.models[0],
-                "args": choice.for_phase(phase).bench_flags(),
+                "args": self._as_timed(choice, phase).bench_flags(),
             }
             for choice in choices
         }
         common = {"args": list(self.materials.args), "dispatch": False, "output": False}
         return common | {"workloads": {phase: size | {"args": depth}}, "arms": arms} | settings
+
+    def _as_timed(self, choice: Choice, phase: str) -> Choice:
+        """The micro-batch makes no difference to decode's speed, but it does to its memory."""
+        own = choice.for_phase(phase)
+        return replace(own, ubatch=choice.ubatch) if self.goal.max_mib else own
 
     def run(self, study: Content) -> Findings:
         findings = run(Document(self.file).with_content(study), verbose=self.verbose)

@@ -31,8 +31,8 @@ _OF_RUNNING = ("measure", "probe", "output", "shapes")
 
 
 @dataclass(frozen=True)
-class How:
-    """Each step is run."""
+class RunOptions:
+    """How each step is run."""
 
     verbose: bool = False
     slurm: bool = False
@@ -45,7 +45,7 @@ class How:
 class Commits:
     """What all workloads of a search share."""
 
-    def __init__(self, history: History, how: How) -> None:
+    def __init__(self, history: History, how: RunOptions) -> None:
         self.history, self._how = history, how
         self._builds: dict[int, BuildRecipe | Broken] = {}
 
@@ -103,13 +103,21 @@ class Commits:
     def wrong_output(self, older: int, newer: int, *, fresh: bool = False) -> str:
         """How the newer commit's output is wrong; empty if it is right."""
         tell(f"checking the output of {self.history.short(newer)}")
-        check = self.output_check(older, newer, fresh=fresh)
-        rows = self.attempt([older, newer], check, newer).tables[OutputRow]
+        rows = self._outputs(older, newer, fresh=fresh)
         if wrong := [row for row in rows if row.output == WRONG]:
             return min(wrong, key=lambda row: not row.operation).reason
         if unchecked := [row for row in rows if row.output != SAME]:
             raise Broken(newer, f"its output cannot be checked: {unchecked[0].reason}")
         return ""
+
+    def other_precision(self, older: int, newer: int) -> str:
+        """Where two commits differ by more than rounding. Either may be the less precise."""
+        rows = self._outputs(older, newer, fresh=False)
+        return next((row.reason for row in rows if row.precision == "approximate"), "")
+
+    def _outputs(self, older: int, newer: int, *, fresh: bool) -> Sequence[OutputRow]:
+        check = self.output_check(older, newer, fresh=fresh)
+        return self.attempt([older, newer], check, newer).tables[OutputRow]
 
 
 @dataclass
