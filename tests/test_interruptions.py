@@ -48,10 +48,7 @@ def test_nothing_is_left_and_the_next_run_resumes_and_says_so(lab, ending):
     assert not list(lab.results.glob("store/measure/*/*"))
     assert len(list(lab.results.glob("unfinished/*/round-*"))) == 3
 
-    assert (
-        "resumed: the rounds come from 2 holds of the machine, with a break before round 4"
-        in lab.run()
-    )
+    assert "resumed: the rounds come from 2 separate runs, with a break before round 4" in lab.run()
     assert [row["hold"] for row in lab.table("samples", arm="a", metric="speed")] == list("111222")
     assert (lab.folder / "calls").read_text().count("\n") == 7 + 6
 
@@ -162,3 +159,9 @@ def test_explain_says_that_a_run_is_under_way(lab):
         run.wait(30)
     assert "a run is using the store" in said
     assert "the run ended" not in said
+
+
+def test_a_failed_assertion_is_told_rather_than_its_backtrace(lab):
+    script = "echo 'ggml.c:7: GGML_ASSERT(n > 0) failed' >&2; seq 3000 >&2; exit 6"
+    lab.study(experiments={"e": shell(script)})
+    assert "GGML_ASSERT(n > 0) failed" in lab.run(code=4)

@@ -43,7 +43,7 @@ WRONG = (Check("output", "fail", "its output is wrong"),)
     [
         (sound(), KEEP, "every limit is met"),
         (sound(1.02), ROLLBACK, "decode, uplift 5%: the whole interval misses the limit"),
-        (sound(1.055), OPEN, "the interval spans the limit"),
+        (sound(1.055), OPEN, "the interval spans the limit; more rounds may decide it"),
         (sound(checks=WRONG), ROLLBACK, "its output is wrong"),
         (sound(checks=()), OPEN, "its output step gave no answer"),
         (with_speed(unmeasured="it crashed"), OPEN, "it was not timed: it crashed"),

@@ -109,7 +109,7 @@ def test_an_absolute_gate_added_later_measures_nothing_and_keeps_nothing(built, 
 def test_an_output_that_cannot_be_checked_is_not_the_same_and_keeps_nothing(built, engine):
     gate = {"metric": "throughput", "min_ratio": 0.01}
     write(built, engine, {"e": bench({}, output=True, gate=gate, rounds=6)})
-    assert "output: false goes without" in built.run(code=3)
+    assert "output: false in the study" in built.run(code=3)
     row, decided = built.row("outputs", phase=""), built.row("gates")
     assert (row["output"], row["reason"]) == ("unchecked", "a build has no llama-perplexity")
     assert (decided["outcome"], decided["decision"]) == ("pass", "UNDETERMINED")

@@ -158,7 +158,7 @@ def test_measuring_until_a_gate_passes_shows_beside_the_decision(lab):
         lab.write("luck", luck)
         lab.study(experiments={name: experiment})
         said = lab.run("--label", luck, code=code)
-    trace = "it has been measured 3 times; by speed alone the other sets gave 2 x " + ROLLBACK
+    trace = "it has been measured 3 times; by speed alone the others gave 2 x " + ROLLBACK
     assert decided(lab) == (KEEP, f"every limit is met; {trace}")
     assert trace in said
     assert trace in lab.report().replace("\\", "").split("## Verdicts")[0]
@@ -290,7 +290,7 @@ def test_an_arm_whose_new_kernel_never_ran_is_not_kept(lab, engine):
     lab.run(code=3)
     assert decided(lab, "used")[0] == KEEP
     assert decided(lab, "idle")[0] == OPEN
-    assert "no workload entered ggml_gemv_new, which its change adds" in decided(lab, "idle")[1]
+    assert "its change adds ggml_gemv_new, which no workload called" in decided(lab, "idle")[1]
 
 
 @pytest.mark.parametrize(

@@ -119,7 +119,7 @@ def test_decisions_come_first_and_only_sections_with_data_appear(ran):
         "Limits of this measurement",
         "Reproduce",
         "Provenance",
-        "Superseded sets",
+        "Superseded measurements",
     ]
     assert "could not be drawn" not in ran.page
     assert re.findall("^## (.*)", ran.report(), re.M)[:5] == [
@@ -129,7 +129,7 @@ def test_decisions_come_first_and_only_sections_with_data_appear(ran):
         "Limits of this measurement",
         "Reproduce",
     ]
-    assert "This study is incomplete" in ran.page
+    assert "This run is incomplete" in ran.page
 
 
 def test_the_forest_says_what_the_table_says(ran):
@@ -254,7 +254,7 @@ def test_the_limits_are_those_of_this_study(ran):
 
 def test_an_earlier_set_is_listed_without_its_numbers(ran):
     for text in (ran.page, ran.report()):
-        assert ran.earlier in text.split("Superseded sets")[1]
+        assert ran.earlier in text.split("Superseded measurements")[1]
         assert not re.search("7,?654,?321", text)
 
 

@@ -119,3 +119,16 @@ def test_the_terminal_is_calm_and_may_be_closed(lab):
     subprocess.run(["sh", "-c", script, "sh", *ASSAY], cwd=lab.folder, env=lab.env, check=True)
     assert (lab.folder / "code").read_text() == "0\n"
     assert lab.row("experiments")["label"] == "2"
+
+
+def test_the_summary_says_why_there_is_no_verdict(lab):
+    def summary(code, **more):
+        script = "echo speed=$SPEED; echo answer=$SPEED"
+        lab.study(experiments={"e": shell(script, speeds(a=1, b=4), **more)})
+        lab.run(code=code)
+        return (lab.results / "summary.md").read_text()
+
+    assert "Why default is inconclusive: too few rounds" in summary(0, rounds=2)
+    said = summary(1, output={"pattern": r"answer=(\d)"})
+    assert said.startswith("The output is wrong, so the speed of b against a does not count.")
+    assert "no clear result" not in said

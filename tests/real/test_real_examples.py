@@ -25,6 +25,7 @@ def test_real_defaults(real):
     assert {row["median"] for row in real.table("cells", metric="graphs_reused")} == {"14"}
 
 
+@pytest.mark.slow
 def test_sweep(real):
     real.run_file(STUDIES / "sweep.yaml")
     assert real.row("experiments")["mode_reason"] == "the arms have different thread counts"

@@ -48,6 +48,7 @@ def test_a_commit_against_itself_and_the_report_that_reproduces_it(away):
     assert away.row("comparisons", metric="throughput") == row
 
 
+@pytest.mark.slow
 def test_a_series_of_two_and_an_edit_of_one_line(away):
     def compare():
         away.assay("compare", PATCH, "second.patch", *SHORT)
@@ -82,7 +83,7 @@ def test_ctrl_c_and_resume(away, driver):
     os.killpg(run.pid, signal.SIGINT)
     assert run.wait(60) == 130
     wait_until(lambda: not away.processes() + Lab(ROOT / "results" / "work").processes(), 10)
-    assert "resumed: the rounds come from 2 holds" in away.run()
+    assert "resumed: the rounds come from 2 separate runs" in away.run()
     expected = ["w x1", "w x2"] if driver == "server" else ["w"]
     assert [row["workload"] for row in away.table("comparisons", metric="throughput")] == expected
 
@@ -94,7 +95,7 @@ def test_the_recipe_for_ci_in_a_checkout(real, away):
     git(away.folder, "apply", ROOT / "tests" / "real" / "wrong-decode.patch")
     git(away.folder, "commit", "-am", "Make decode faster")
     away.env |= {"BASE": "origin/pinned", "MODEL": str(model)}
-    recipe = example("commands", "Gating a pull request")
+    recipe = example("pull-request", "Gating a pull request")
     print(away.shell(recipe.replace(" --min", f" {' '.join(SHORT)} --min"), code=1))
     assert away.row("gates")["decision"] == "ROLLBACK_TO_BASELINE"
     assert away.row("gates")["output"] == "wrong"

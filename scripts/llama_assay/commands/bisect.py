@@ -21,11 +21,12 @@ def bisect(
     study: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="One experiment with a build and no arms, for the flags."
+            metavar="FILE",
+            help="A YAML file to use instead of flags: one experiment, with 'build' and no 'arms'.",
         ),
     ] = None,
     metric: Annotated[
-        flags.Texts, flags.listed(help="What to search.", default="speed", metavar="NAME,...")
+        flags.Texts, flags.listed(help="What got worse.", default="speed", metavar="NAME,...")
     ] = None,
     model: flags.Models = None,
     quantize: flags.Types = None,
@@ -38,10 +39,11 @@ def bisect(
     ubatch: flags.Ubatch = None,
     args: flags.Args = None,
     rounds: Annotated[
-        int | None, typer.Option(min=1, help="Of a step's first set.", show_default="8")
+        int | None,
+        typer.Option(min=1, help="How often to time a commit; more if unclear.", show_default="8"),
     ] = None,
     budget: Annotated[
-        str | None, typer.Option(help="Time for a step's longest set.", show_default="5min")
+        str | None, typer.Option(help="Time limit for each measurement.", show_default="5min")
     ] = None,
     margin: flags.Margin = None,
     timing_only: flags.TimingOnly = False,
@@ -73,7 +75,7 @@ def bisect(
 
     if study and (given := [name for name in _OF_A_STUDY if context.params[name]]):
         raise InputError(
-            f"--{given[0].replace('_', '-')} does not go with --study; put it in there"
+            f"--{given[0].replace('_', '-')} does not go with --study; set it in {study}"
         )
     settings = {"rounds": rounds, "budget": budget, "margin": margin}
     request = flags.request(context.params, settings | flags.checks(context.params))

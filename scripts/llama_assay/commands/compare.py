@@ -34,14 +34,17 @@ def compare(
     depth: flags.Depth = None,
     ubatch: flags.Ubatch = None,
     args: flags.Args = None,
-    rounds: Annotated[int | None, typer.Option(min=1, show_default="8 to 30, as needed")] = None,
+    rounds: Annotated[
+        int | None,
+        typer.Option(min=1, help="How often to time each side.", show_default="8 to 30, as needed"),
+    ] = None,
     budget: Annotated[str | None, typer.Option(help="Time for the rounds, as in 2min.")] = None,
     margin: flags.Margin = None,
     uplift: Annotated[
-        str | None, typer.Option(help="Gate: it must be so much faster, as in 3%.")
+        str | None, typer.Option(help="Pass only if the change is this much faster, as in 3%.")
     ] = None,
     min_ratio: Annotated[
-        float | None, typer.Option(help="Gate: it must keep this share of the speed, as in 0.98.")
+        float | None, typer.Option(help="Pass only if it keeps this share of the speed, e.g. 0.98.")
     ] = None,
     timing_only: flags.TimingOnly = False,
     allow_unreached: Annotated[
@@ -55,7 +58,7 @@ def compare(
     store: options.Store = None,
     verbose: options.Verbose = False,
 ) -> None:
-    """Judge a change to llama.cpp, with no study to write. Lists are as in llama-bench."""
+    """Time a change to llama.cpp, and check its output. Flags take lists, as in llama-bench."""
     from llama_assay.study.drafts.compare import save_comparison
     from llama_assay.workflow.planner import plan_file
 
@@ -83,7 +86,10 @@ def profile(
     context: typer.Context,
     words: Annotated[
         flags.Texts,
-        typer.Argument(metavar="[COMMIT] [PATCH...]", help="Or a checkout. Without any: HEAD."),
+        typer.Argument(
+            metavar="[COMMIT] [PATCH...]",
+            help="What to build: a commit, patch files, both, or a checkout. Without any: HEAD.",
+        ),
     ] = None,
     model: flags.Models = None,
     quantize: flags.Types = None,

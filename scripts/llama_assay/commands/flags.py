@@ -48,12 +48,14 @@ Repo = Annotated[
     str | None,
     typer.Option(help="A folder or a URL.", show_default="the llama.cpp here, or upstream"),
 ]
-Save = Annotated[Path, typer.Option(help="Where to write the study.")]
+Save = Annotated[
+    Path, typer.Option(help="Where to write the study: a YAML file of what to build and time.")
+]
 Margin = Annotated[
     str | None, typer.Option(help="A smaller difference is a tie.", show_default="2%")
 ]
 TimingOnly = Annotated[
-    bool, typer.Option("--timing-only", help="Check neither the output nor what ran.")
+    bool, typer.Option("--timing-only", help="Do not check the output, or which code ran.")
 ]
 Tolerance = Annotated[
     float | None, typer.Option(help="Accept a loss of precision, up to this KL divergence.")
@@ -61,7 +63,7 @@ Tolerance = Annotated[
 AppendSummary = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Add the summary to this file too.")
 ]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Only write the study.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Write the --save file, and stop.")]
 
 # What makes no difference to another machine, or is spelled anew for it.
 _LOCAL = (

@@ -12,13 +12,13 @@ from llama_assay.system import variables
 
 Store = Annotated[
     Path | None,
-    typer.Option(metavar="FOLDER", help="Share this store with other studies. It is remembered."),
+    typer.Option(metavar="FOLDER", help="Shared folder for builds and results. It is remembered."),
 ]
 Label = Annotated[
-    str | None, typer.Option(help="Measure again under this label. Earlier sets are kept.")
+    str | None, typer.Option(help="Measure again under this name. Earlier results are kept.")
 ]
 Slurm = Annotated[bool, typer.Option("--slurm", help="Send the jobs to SLURM.")]
-Verbose = Annotated[bool, typer.Option("--verbose", help="Let Snakemake talk too.")]
+Verbose = Annotated[bool, typer.Option("--verbose", help="Show Snakemake's output too.")]
 
 
 def use_store(store: Path | None) -> None:

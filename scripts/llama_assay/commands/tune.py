@@ -34,10 +34,14 @@ def tune(
     purpose: Annotated[Purpose, typer.Option("--for", help="What is to be fast.")] = Purpose.chat,
     max_kl: Annotated[
         float | None,
-        typer.Option(help="Accept this KL divergence from the best model.", show_default="no loss"),
+        typer.Option(
+            help="Accept this KL divergence from the largest model given.", show_default="no loss"
+        ),
     ] = None,
-    max_memory: Annotated[str | None, typer.Option(metavar="SIZE", help="As in 8GB.")] = None,
-    budget: Annotated[str, typer.Option(help="Time for all but builds and quantizing.")] = "10m",
+    max_memory: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="The most memory to use, as in 8GB.")
+    ] = None,
+    budget: Annotated[str, typer.Option(help="Time limit, without builds and quantizing.")] = "10m",
     prompt: Annotated[int, typer.Option("--prompt", "-p", min=1, help="Tokens to read.")] = 512,
     generate: Annotated[
         int, typer.Option("--generate", "-n", min=1, help="Tokens to write.")
@@ -76,7 +80,10 @@ def tune(
             "--try", help="A build option to try. Each costs a build.", metavar="NAME=VALUE,..."
         ),
     ] = None,
-    commit: Annotated[str | None, typer.Option(show_default="HEAD here, or our pin")] = None,
+    commit: Annotated[
+        str | None,
+        typer.Option(help="The commit to build.", show_default="HEAD here, or a tested commit"),
+    ] = None,
     repo: flags.Repo = None,
     cmake: flags.Cmake = None,
     programs: Annotated[
@@ -161,5 +168,7 @@ def _bench_flags(texts: Sequence[str] | None) -> list[str]:
     try:
         bench.for_other_tools(words)
     except LookupError as flag:
-        raise InputError(f"--args: we know no match for {flag.args[0]} in llama-server") from None
+        raise InputError(
+            f"--args: tune cannot turn {flag.args[0]} into a flag of llama-server; leave it out"
+        ) from None
     return words

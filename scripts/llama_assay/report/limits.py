@@ -130,7 +130,7 @@ def _precision(view: TimedView, state: ExperimentRow, tables: Tables) -> Iterato
     if any(row.warning.startswith("drift:") for row in tables.of(WarningRow, view.name)):
         yield "The baseline drifted over the rounds, which blurs every absolute value."
     if (state.holds or 0) > 1:
-        yield f"It was interrupted and resumed, and its rounds come from {state.holds} holds."
+        yield f"It was interrupted and resumed, and its rounds come from {state.holds} runs."
 
 
 def _load(samples: list[SampleRow]) -> Iterator[str]:

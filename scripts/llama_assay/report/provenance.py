@@ -27,7 +27,7 @@ def write_command(page: Page, findings: Findings) -> None:
 def write_superseded(page: Page, findings: Findings) -> None:
     if not findings.tables[SupersededRow]:
         return
-    page.heading(2, "Superseded sets")
+    page.heading(2, "Superseded measurements")
     page.line("Other measurements of these experiments. No number in this report comes from them.")
     page.table(
         ("experiment", "set", "label", "measured", "verdicts", "log"),

@@ -18,9 +18,9 @@ from llama_assay.study.drafts.saving import command_for_others
 from llama_assay.system.devices import describe
 
 _ENDINGS = {
-    BROKEN: "This study is incomplete: a stage or an arm broke.",
-    REJECTED: "A gate, an expectation or a check failed.",
-    UNDETERMINED: "A gate or a proof is undetermined.",
+    BROKEN: "This run is incomplete: a job or a timed program failed. The report has its log.",
+    REJECTED: "A required limit (gate), an expectation or a check failed. The report says which.",
+    UNDETERMINED: "A required limit (gate) or a check has no clear answer. The report says why.",
 }
 _MOST_NAMED, _MOST_ROWS, _MOST_NOTES = 2, 64, 3
 # These end in a command with the sender's paths, and the lines on output and reach stand for them.
@@ -82,7 +82,8 @@ def _experiment(page: Page, view: TimedView, findings: Findings, ending: str) ->
         page.bullets(filter(None, [ending]))
     else:
         page.line(
-            "There is one arm, and so no verdict." if state.rounds else "Nothing was timed.", ending
+            "One setup was timed, with no baseline." if state.rounds else "Nothing was timed.",
+            ending,
         )
     page.records(_row(view, row, alone=len(pairs) == 1) for row in rows[:_MOST_ROWS])
     if not rows:
@@ -99,27 +100,32 @@ def _experiment(page: Page, view: TimedView, findings: Findings, ending: str) ->
     lines = sorted(findings.remarks[view.name])[:_MOST_ROWS]
     if rows and not any(line.startswith("Output") for line in lines):
         lines.insert(0, "Output: not checked.")
+    unclear = (r for r in rows if r.verdict == "inconclusive" and r.note and r.output != WRONG)
+    if first := next(unclear, None):
+        lines.insert(0, f"Why {first.workload} is inconclusive: {first.note}.")
     if rows[_MOST_ROWS:]:
         lines.insert(0, f"{len(rows) - _MOST_ROWS} more rows are in the tables.")
     if rows:
         least, most = min(row.rounds for row in rows), max(row.rounds for row in rows)
         lines.append(
             f"Method: {f'{least} to ' * (least < most)}{counted(most, 'round')} of fresh processes"
-            f"{', which took turns on the CPU' * (state.mode == 'lockstep')}. A tie is a whole "
-            f"interval within ±{view.margin * 100:g}%."
+            f"{', which took turns on the CPU' * (state.mode == 'lockstep')}. A tie means that "
+            f"the whole interval is within ±{view.margin * 100:g}%."
         )
     page.bullets(lines)
 
 
 def _answer(view: TimedView, rows: Sequence[ComparisonRow]) -> str:
     arm, baseline = rows[0].arm, rows[0].baseline
+    if any(row.output == WRONG for row in rows):
+        return f"The output is wrong, so the speed of {arm} against {baseline} does not count."
     of_speed = all(row.metric == "throughput" for row in rows)
     better, worse = ("faster", "slower") if of_speed else ("better", "worse")
     words = {
         "better": f"is {better} than",
         "worse": f"is {worse} than",
         "tie": "ties with",
-        "inconclusive": "cannot be told from",
+        "inconclusive": "has no clear result against",
     }
     clauses: list[str] = []
     for verdict, word in words.items():
@@ -127,8 +133,6 @@ def _answer(view: TimedView, rows: Sequence[ComparisonRow]) -> str:
             who = "it" if clauses else baseline
             clauses.append(f"{word} {who} {_where(view, found, len(rows))}")
     listed = ", ".join(clauses[:-1]) + ", and " * (len(clauses) > 1) + clauses[-1]
-    if any(row.output == WRONG for row in rows):
-        return f"The output is wrong, so speed does not count. By time alone, {arm} {listed}."
     return f"{arm} {listed}."
 
 

@@ -21,9 +21,9 @@ from llama_assay.stages.tables import (
 
 _TAILS = ("ttft_p99", "e2e_p99")
 _MODES = {
-    "steps": "In lockstep, by steps",
-    "time": "In lockstep, by time",
-    "": "As whole processes",
+    "steps": "Timed in short turns on the CPU (lockstep, by steps)",
+    "time": "Timed in short turns on the CPU (lockstep, by time)",
+    "": "Timed one process after another",
 }
 
 
@@ -58,7 +58,8 @@ def write(page: Page, findings: Findings, *, brief: bool = False) -> None:
         elif state.mode:
             mode = _MODES[state.turns]
             page.line(
-                f"{mode}: {state.mode_reason}. {state.reason}. Margin {view.margin * 100:g}%."
+                f"{mode}: {state.mode_reason}. {state.reason}. "
+                f"A difference under {view.margin * 100:g}% (the margin) does not count."
             )
         else:
             page.line(f"No verdict ({state.status}): {state.reason}")

@@ -48,7 +48,9 @@ class Finished:
     def last_words(self) -> str:
         lines = self.stderr[-4000:].strip().splitlines() or self.stdout[-4000:].strip().splitlines()
         telling = [line for line in lines if "error" in line.lower() or "fatal" in line.lower()]
-        return one_line(" / ".join(telling[:3] or lines[-2:]))[-400:]
+        # After a failed assertion, ggml has a debugger print pages more.
+        failed = [line for line in self.stderr.splitlines() if "GGML_ASSERT(" in line]
+        return one_line(" / ".join(failed[:1] or telling[:3] or lines[-2:]))[-400:]
 
     def describe(self, who: str) -> str:
         words = self.last_words()

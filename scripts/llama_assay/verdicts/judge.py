@@ -99,7 +99,9 @@ def judge_limit(result: LimitResult) -> tuple[Outcome, str]:
     verb = {"pass": "meets", "fail": "misses"}.get(outcome)
     return (
         outcome,
-        f"the whole interval {verb} the limit" if verb else "the interval spans the limit",
+        f"the whole interval {verb} the limit"
+        if verb
+        else "the interval spans the limit; more rounds may decide it",
     )
 
 

@@ -108,7 +108,7 @@ def _tracing() -> Finding:
     tried = process.run(Command((sys.executable, "-c", _TRY_TRACING), dict(os.environ), timeout=60))
     if not tried.fault:
         return Finding(OK, "kernels can be traced")
-    remedy = f"{os_side.tracing_remedy}. All else works without it, with dispatch: false"
+    remedy = f"{os_side.tracing_remedy}. All else works if the study file has dispatch: false"
     return Finding(MISSING, f"kernels cannot be traced: {tried.last_words()}", remedy)
 
 
@@ -146,7 +146,8 @@ def _load() -> Iterator[Finding]:
             name for name in sorted(shares, key=lambda n: -shares[n])[:3] if shares[name] > 5
         ]
         text = f"other processes use {load.other_cpus:.1f} CPUs: {', '.join(busiest) or 'unseen'}"
-        yield Finding(NOISY, text, "let them end, or share their lock: llama-assay run --lock FILE")
+        remedy = "wait for them; if they run under flock FILE, use llama-assay run --lock FILE"
+        yield Finding(NOISY, text, remedy)
     else:
         yield Finding(OK, "nothing else is running")
     if (load.steal_cpus or 0) > STOLEN_CPUS:
@@ -164,14 +165,15 @@ def of_layout(host: HostRecord, root: Path) -> Iterator[Finding]:
         yield Finding(NOISY, text, "sudo cpupower frequency-set --governor performance")
     for switch, off in _BOOST.items():
         if (root / switch).is_file() and (root / switch).read_text().strip() != off:
-            text = "boost is on, so the clock follows the heat"
+            text = "turbo boost is on, so the CPU's speed changes with its temperature"
             yield Finding(NOISY, text, f"echo {off} | sudo tee /{switch}")
     if layout.cpu_limit and layout.cpu_limit < host.usable_cpus:
         text = f"a cgroup allows {layout.cpu_limit:g} CPUs, and llama.cpp's defaults ignore that"
-        yield Finding(NOISY, text, f"in the study, threads: {max(1, int(layout.cpu_limit))}")
+        threads = max(1, int(layout.cpu_limit))
+        yield Finding(NOISY, text, f"give -t {threads}, or put threads: {threads} in the study")
     if len(layout.core_kinds) > 1:
         text = f"there are cores of several kinds: {', '.join(layout.core_kinds)}"
-        yield Finding(NOISY, text, "in the study, name those of one kind with cpus: (lscpu -e)")
+        yield Finding(NOISY, text, "list cores of one kind (lscpu -e) under cpus: in the study")
     if len(layout.numa_nodes) > 1:
         remedy = "in the study, prefix: [numactl, --cpunodebind=0, --membind=0]"
         yield Finding(NOISY, f"there are {len(layout.numa_nodes)} NUMA nodes", remedy)

@@ -106,7 +106,7 @@ def _details(findings: Findings, experiment: str, workload: str, arm: str) -> It
         for side in (True, False)
     )
     changed = [
-        f"{symbol} ({old:,} to {new:,} entries)"
+        f"{symbol} ({old:,} to {new:,} calls)"
         for symbol in sorted({*before, *after} - {""})
         for old, new in [(before.get(symbol, 0), after.get(symbol, 0))]
         if max(old, new) > _OTHER_COUNT * min(old, new)
@@ -197,7 +197,8 @@ def _sentence(row: CulpritRow, history: History) -> str:
         "range": f"Among the {count} commits {span}, one or more made {what}. All but the last "
         "were skipped.",
         "drift": f"A gradual drift over {span} made {what}: no one commit explains it.",
-        "unresolved": f"Something in {span} made {what}, and the noise hides what.",
+        "unresolved": f"Something in {span} made {what}, but noise hides which commit. "
+        "Try a larger --budget.",
     }[row.status]
 
 
@@ -226,11 +227,14 @@ def _of_the_ends(cell: Cell) -> Iterator[str]:
     if not cell.ends:
         yield f"Not searched: {cell.problem}"
     elif not cell.ends.trial:
-        yield "The two ends have identical programs, so nothing was timed."
+        yield "The good and the bad commit build identical programs, so nothing was timed."
     elif cell.ends.status == "unconfirmed":
-        yield f"{name}: too noisy to tell whether the ends differ. Allow a larger budget or margin."
+        yield (
+            f"{name}: too noisy to tell whether the good and the bad commit differ. "
+            "Give a larger --budget or --margin."
+        )
     elif cell.ends.loss.high < 1:
-        yield f"{name}: the newer end is better. Bisect looks only for what made it worse."
+        yield f"{name}: the newer commit is better. Bisect looks only for what made it worse."
 
 
 def _of_the_output(searched: Searched) -> Iterator[str]:
@@ -239,9 +243,9 @@ def _of_the_output(searched: Searched) -> Iterator[str]:
     elif not output.finding:
         yield f"Output: not known, since {output.reason}"
     elif output.finding.status == "no change" and output.reason:
-        yield f"Output: not wrong, but the ends differ by more than rounding. {output.reason}."
+        yield f"Output: not wrong, but the commits differ by more than rounding. {output.reason}."
     elif output.finding.status == "no change":
-        yield "Output: that of the newer end is not wrong."
+        yield "Output: the newer commit passes the check against the older one."
 
 
 def _plot(page: Page, rows: Sequence[CommitRow]) -> None:

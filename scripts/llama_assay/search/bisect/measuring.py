@@ -197,4 +197,4 @@ class WorkloadTrials:
 
 def _in_brief(row: ComparisonRow) -> str:
     ratio = f"{row.ratio:.3f} ({row.low:.3f} to {row.high:.3f})" if row.low else "unknown"
-    return f"{row.arm} over {row.baseline} is {ratio}"
+    return f"the ratio of {row.arm} to {row.baseline} is {ratio}"

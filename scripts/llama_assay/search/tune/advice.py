@@ -175,8 +175,8 @@ class Advice:
                 *out[:_MOST_NAMED],
                 *[f"{len(out) - _MOST_NAMED} more were ruled out."] * (len(out) > _MOST_NAMED),
                 f"Method: among {counted(tuned.combinations, 'combination')}, the search timed "
-                f"{counted(tuned.timed, 'choice')}, until {ending}. Every speed here is from fresh "
-                "rounds after it.",
+                f"{counted(tuned.timed, 'choice')}, until {ending}. Every speed here was measured "
+                "again after the search.",
                 f"Time: {spent} of a budget of {clock(goal.seconds)}. Builds and models took "
                 f"{preparing} more, now or earlier.",
                 self._on_the_build(),
@@ -184,7 +184,7 @@ class Advice:
             ]
         )
         if self.choice:
-            page.line("To check this again after an upgrade, put the new commit into the study:")
+            page.line("To check this again after an upgrade, put the new commit into this file:")
             page.code("sh", shlex.join(["llama-assay", "run", str(tuned.trials.file)]))
         self._plot(page, shown)
         return page
@@ -216,7 +216,10 @@ class Advice:
         best, limit = self._tuned.trials.materials.models[0], self._goal.max_kl
         if limit:
             return f"Quality: the KL divergence from {best} may be at most {limit:g}."
-        return "Quality: only settings with the same output may win. For a trade, give --max-kl."
+        return (
+            "Quality: only settings with the same output may win. "
+            "To trade quality for speed, give --max-kl."
+        )
 
     def _on_the_build(self) -> str:
         sections = self._tuned.trials.materials.sections

@@ -1,6 +1,7 @@
 """A whole tuning: the search within its limits, and then fresh rounds for what is reported."""
 
 import itertools
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -81,8 +82,8 @@ class Tuner:
         searched = settled or all(each.tried for each in self._strategy.landscapes.values())
         if not searched:
             needed = sum(self._paces.values()) * _ARMS * (_ROUNDS + 1) / _SEARCHING
-            least = clock(needed + self._trials.spent / _SEARCHING)
-            self._no_answer = f"The budget is too small for one step of the search: give {least}."
+            least = math.ceil((needed + self._trials.spent / _SEARCHING) / 60)
+            self._no_answer = f"The budget is too small to search: give --budget {least}m."
         winner, experiments = self._confirmed() if searched else (None, {})
         variations = self._variations(winner) if winner else {}
         while True:
@@ -115,7 +116,7 @@ class Tuner:
                 timed = self._trials.time(phase, [DEFAULTS], 1, "the defaults")
             except Failed as failed:
                 raise StageError(
-                    f"the best model does not run with the defaults: {failed}"
+                    f"the largest model does not run with llama.cpp's defaults: {failed}"
                 ) from None
             self._paces[phase] = timed.process_seconds
         return timed.settings
@@ -216,7 +217,7 @@ class Tuner:
                 break
             winner = self._space.choice(self._strategy.plainest(self._space.defaults))
             if number and self._left(1) < 0:
-                self._no_answer = "The budget ran out before a choice had kept to the limits."
+                self._no_answer = "Time ran out before any choice met the limits. Raise --budget."
                 break
             if not all(map(self._keeps_quality, (winner.lossy, winner.arithmetic))):
                 continue

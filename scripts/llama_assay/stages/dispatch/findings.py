@@ -45,7 +45,7 @@ def _add_verdicts(found: ExperimentFindings, number: int, traces: list[list[Trac
     new, by_patch = _added_kernels(found, number, traces)
     idle = ", ".join(name for name, entered in new.items() if not entered)
     if idle:
-        text = f"no workload entered {idle}, which its change adds"
+        text = f"its change adds {idle}, which no workload called"
         found.warn(f"arm {found.view.arms[number].name}: {text}")
         checks.append(Check(DISPATCH, "undetermined", text, only_to_keep=True))
     by_family = driver_of(found.view.setup).program and not part.own_symbols and not part.must_die

@@ -190,6 +190,11 @@ static void new_context(int length, int sequences, int unified) {
     wanted.embeddings = embeds;
     /* A ranking is one number, and not a row of the model's width. */
     if (embeds && ranks) wanted.pooling_type = LLAMA_POOLING_TYPE_NONE;
+    /* With pooling, llama.cpp aborts unless the sequences divide its largest micro-batch. */
+    if (embeds && sequences > 1 && wanted.n_ubatch >= (uint32_t) sequences) {
+        uint32_t most = wanted.n_ubatch < wanted.n_ctx ? wanted.n_ubatch : wanted.n_ctx;
+        wanted.n_batch = wanted.n_ubatch = most - most % sequences;
+    }
 #ifdef HAS_KV_UNIFIED
     if (unified >= 0) wanted.kv_unified = unified;
 #endif

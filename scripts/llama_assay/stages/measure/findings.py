@@ -123,7 +123,7 @@ def _add_ties(found: ExperimentFindings, absence: str) -> None:
 
 def _measured(row: ExperimentRow, measurement: Measurement) -> ExperimentRow:
     rounds, holds = len(measurement.rounds), len({each.hold for each in measurement.rounds})
-    resumed = f"; resumed, over {holds} holds" if holds > 1 else ""
+    resumed = f"; resumed, over {holds} separate runs" if holds > 1 else ""
     return replace(
         row,
         mode=measurement.mode,

@@ -58,7 +58,7 @@ def add_earlier_sets(found: ExperimentFindings, view: TimedView, outputs: Output
     for arm, texts in said.items():
         tally = ", ".join(f"{count} x {text}" for text, count in Counter(texts).most_common())
         text = f"it has been measured {len(texts) + 1} times; "
-        text += f"by speed alone the other sets gave {tally}"
+        text += f"by speed alone the others gave {tally}"
         found.checks[arm].append(Check("note", "pass", text))
         found.warn(f"arm {view.arms[arm].name}: {text}")
 

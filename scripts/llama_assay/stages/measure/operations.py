@@ -67,13 +67,13 @@ def _in_brief(rows: Sequence[OperationRow]) -> str:
         return "; ".join(f"{named(row)} takes {row.share:.0%}" for row in leading)
     proven = [r for r in rows if r.verdict in ("better", "worse") and abs(r.change or 0) > _TRIFLE]
     texts = [
-        f"{named(row)} {'loses' if row.verdict == 'worse' else 'gains'} "
-        f"{abs(row.change or 0):.{1 if abs(row.change or 0) > 0.001 else 2}%} of the total"
+        f"{named(row)} {'costs an extra' if row.verdict == 'worse' else 'saves'} "
+        f"{abs(row.change or 0):.{1 if abs(row.change or 0) > 0.001 else 2}%} of the total time"
         + (f" (it takes {row.ratio:.2f} times as long)" if row.ratio else "")
         for row in sorted(proven, key=_weight, reverse=True)[:_MOST_NAMED]
     ]
     more = [f"{len(proven) - _MOST_NAMED} more differ"] if proven[_MOST_NAMED:] else []
-    return "; ".join(texts + more) or "no operation is shown to gain or lose"
+    return "; ".join(texts + more) or "no operation is clearly faster or slower"
 
 
 def _weight(row: OperationRow) -> tuple[bool, float]:

@@ -35,7 +35,7 @@ def ending(wanted: int | Stopping, measurement: Measurement, going: list[int]) -
     if isinstance(wanted, int):
         return "the study asks for that many" if done >= wanted else ""
     if not going:
-        return "every question was settled"
+        return "that was enough for a clear result"
     if done >= (_MOST_ROUNDS if wanted.budget and measurement.by_budget else LOOKS[-1]):
         return "that is the most that rounds: auto takes" + " without a budget" * (
             not wanted.budget

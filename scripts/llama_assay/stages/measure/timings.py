@@ -196,8 +196,8 @@ def _notes(ratio: Estimate | None, margin: float, needed: int | None, pace: floa
     elif ratio.noise_floor is None:
         yield "too few rounds for an interval; one comparison needs 6"
     elif ratio.noise_floor > margin:
-        yield f"the noise floor, ±{ratio.noise_floor:.1%}, exceeds the margin"
+        yield f"the noise, ±{ratio.noise_floor:.1%}, is more than the margin of {margin * 100:g}%"
     if needed and needed <= 1000:
-        yield f"about {needed} rounds would settle it, in {clock(needed * pace)}"
+        yield f"about {needed} rounds would settle it, in {clock(needed * pace)} (see --rounds)"
     elif needed:
-        yield "too near the margin to settle"
+        yield "the difference is so near the margin that 1,000 rounds would not settle it"

@@ -27,9 +27,9 @@ def of_measurement(view: TimedView, measurement: Measurement) -> Iterator[str]:
     if len(holds := sorted(set(by_round))) > 1:
         starts = (by_round.index(hold) + 1 for hold in holds[1:])
         yield (
-            f"resumed: the rounds come from {len(holds)} holds of the machine, with a break "
-            f"before round {', '.join(map(str, starts))}. Each ratio is within one hold; "
-            "a new label gives a set without a break"
+            f"resumed: the rounds come from {len(holds)} separate runs, with a break "
+            f"before round {', '.join(map(str, starts))}. No ratio compares across a break; "
+            "to measure again without one, give a new --label"
         )
     yield from _contention(measurement)
     if drifts := list(_drift(view, measurement)):
@@ -102,8 +102,8 @@ def _drift(view: TimedView, measurement: Measurement) -> Iterator[str]:
         if abs(change) > DRIFT and _has_trend(values):
             yield (
                 f"drift: {view.arms[0].name}'s {metric.workload} {metric.name} moved by "
-                f"{change:+.0%} from the first rounds to the last. Ratios are within rounds; "
-                "absolute values are not"
+                f"{change:+.0%} from the first rounds to the last. Each ratio compares within "
+                "one round, so quote the ratios and not the absolute values"
             )
 
 

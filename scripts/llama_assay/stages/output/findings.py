@@ -35,6 +35,7 @@ from llama_assay.verdicts.gate import Outcome
 from llama_assay.verdicts.precision import loosest
 
 _USUAL_TOKENS = 64
+_TO_ACCEPT = "allow a KL divergence with --tolerance, or with 'tolerance' in the study"
 
 
 def add_experiment(found: ExperimentFindings) -> None:
@@ -51,7 +52,7 @@ def add_experiment(found: ExperimentFindings) -> None:
             text = f"only its logits were checked, and a small loss can hide there: {why}"
             part = arm.part(ByLogits)
             doubt = number in outputs.hidden and part and part.other_build and not part.granted
-            text += ". To accept that, grant a tolerance" if doubt else ""
+            text += f". To accept that, {_TO_ACCEPT}" if doubt else ""
             outcome: Outcome = "undetermined" if doubt else "pass"
             found.checks[number].append(Check(OUTPUT, outcome, text, word, only_to_keep=True))
             found.warn(f"arm {arm.name}: {text}")
@@ -87,13 +88,13 @@ def _check(rows: Sequence[OutputRow], part: ByLogits | None, word: str) -> Check
         again = f". To see it again: {row.command}" * bool(row.command)
         return Check(OUTPUT, "fail", f"its output is wrong. {row.reason}{again}")
     if row := first(lambda row: row.output == UNCHECKED):
-        advice = "output: false goes without the check"
+        advice = "to skip the check, use --timing-only, or output: false in the study"
         return Check(OUTPUT, "undetermined", f"its output is unchecked: {row.reason} ({advice})")
     if part and part.other_build and (row := first(lambda row: row.precision == "approximate")):
         text = f"it loses more precision than rounding does. {row.reason}"
         if part.granted:
             return Check(OUTPUT, "pass", f"{text}, within the study's tolerance", word)
-        advice = f"If that is meant, grant a tolerance. To see it again: {row.command}"
+        advice = f"If that is intended, {_TO_ACCEPT}. To see it again: {row.command}"
         return Check(OUTPUT, "undetermined", f"{text}. {advice}", only_to_keep=True)
     return Check(OUTPUT, "pass", word=word)
 

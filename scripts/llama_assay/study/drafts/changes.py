@@ -50,7 +50,7 @@ def read_side(words: Sequence[str], repo: str | None, ours: Sequence[Path]) -> S
     names = [word for word in words if not (Path(word).is_file() or Path(word, ".git").exists())]
     checkouts = [word for word in words if Path(word, ".git").exists()]
     if names[1:] or (checkouts and words[1:]):
-        raise InputError("one side is a commit, patches, a commit with patches, or a checkout")
+        raise InputError("give one commit, patch files, a commit and patch files, or one checkout")
     if names == list(words) or not words:
         repository = _repository(repo, names)
         return _side(names[0], repository) if names else _default_side(repository)
@@ -97,7 +97,8 @@ def _both_sides(words: Sequence[str], repo: str | None, ours: Sequence[Path]) ->
     base = sides[0].repository.fork_point(sides[0].commit)
     if base is None or base == sides[0].commit:
         why = "is already in" if base else "has no known ancestor in common with"
-        raise InputError(f"{names[0]} {why} the default branch; name the baseline before it")
+        advice = f"name a baseline too: llama-assay compare BASELINE {names[0]}"
+        raise InputError(f"{names[0]} {why} the default branch; {advice}")
     return Change(replace(sides[0], name=f"base {base[:9]}", commit=base), sides[0])
 
 

@@ -88,7 +88,7 @@ class Folder:
             raise InputError(f"the history of {bad[:9]} does not reach {good[:9]}; {advice}")
         if base != [good]:
             problem = f"{good[:9]} is not among the first parents of {bad[:9]}"
-            raise InputError(f"{problem}; the nearest commit that is, is {base[0][:9]}")
+            raise InputError(f"{problem}; start from the nearest one, {base[0][:9]}")
         first = _run_git(self.path, *log, "-1", good, "--").decode(errors="replace").partition(":")
         return {hashes.split()[0]: one_line(subject) for hashes, _, subject in (first, *found)}
 
@@ -111,7 +111,7 @@ class Folder:
         ]
         taken = [name for name in new if _SOURCE_FILE.search(name)]
         left = [name for name in new if not _SOURCE_FILE.search(name)]
-        for names, fate in ((taken, "taken along"), (left, "left out, until you git add them")):
+        for names, fate in ((taken, "included"), (left, "left out, until you git add them")):
             if names:
                 tell(f"untracked, and {fate}: {', '.join(names[:5])}" + ", ..." * (len(names) > 5))
         for name in taken:

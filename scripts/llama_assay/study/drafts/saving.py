@@ -25,7 +25,7 @@ def save_study(study: dict[str, object], path: Path, needs: str = "", command: s
     if command and f"{needs}{command}".isprintable():
         text = f"{_FOR_OTHERS}{needs}:\n#   {command}\n{text}"
     save(f"# Run it again with: llama-assay run THIS_FILE\n{text}".encode(), path)
-    tell(f"wrote the study {path}")
+    tell(f"wrote {path}, the study: it says what to build and time")
 
 
 def command_for_others(study: str) -> tuple[str, str] | None:
@@ -49,7 +49,10 @@ def require_replaceable(path: Path) -> None:
         return
     first, _, body = (path.read_bytes() if path.is_file() else b"").partition(b"\n")
     if first != _first_line(body):
-        raise InputError(f"{path} exists and is yours; delete it, or choose a file with --save")
+        raise InputError(
+            f"{path} has your own content, so it is not replaced; delete it, or choose "
+            "another file with --save"
+        )
 
 
 def _first_line(body: bytes) -> bytes:

@@ -57,7 +57,7 @@ def _completed(
         words += ["--repo", str(repository)]
     words += [w for m in models for w in ("-m", m if is_remote(m) else Path(m).name)]
     needs = ", in a checkout that has the commits" * (not isinstance(repository, Remote))
-    needs += f", beside {' and '.join(files)}" * bool(files)
+    needs += f", with {' and '.join(files)} in the current folder" * bool(files)
     return needs, " && ".join([*steps, shlex.join([*words, *flags])])
 
 
