@@ -52,7 +52,7 @@ def test_uncommitted_changes_go_to_a_verdict_and_the_checkout_is_left_as_it_was(
     clone.write("notes.txt", "mine")
     index = (clone.folder / ".git" / "index").read_bytes()
     said = clone.assay("compare", *QUICK, "--min-ratio", "0.9", code=1)
-    assert "taken along: slow.h" in said
+    assert "included: slow.h" in said
     assert re.search("left out, until you git add them: .*notes.txt", said)
     assert clone.row("comparisons", metric="throughput", arm="uncommitted")["verdict"] == "worse"
     assert (clone.folder / ".git" / "index").read_bytes() == index
@@ -82,7 +82,7 @@ def test_the_recipe_for_ci_fails_a_slower_branch(clone):
     clone.env |= {"BASE": "origin/main", "MODEL": "model.gguf"}
     clone.env |= {"LLAMA_ASSAY_STORE": str(clone.folder.parent / "cache")}
     # The miniature engine has no kernels to trace, and no logits.
-    recipe = example("commands", "Gating a pull request")
+    recipe = example("pull-request", "Gating a pull request")
     recipe = recipe.replace(" --min", " --timing-only -p 0 -n 4 --min")
     clone.shell(recipe, code=1)
     assert clone.row("gates")["decision"] == "ROLLBACK_TO_BASELINE"
@@ -143,7 +143,9 @@ def test_lists_make_a_matrix_and_the_command_for_others_makes_the_same_study(clo
     }
     text = (clone.folder / "compare.yaml").read_text()
     needs, command = command_for_others(text)
-    assert needs == ", in a checkout that has the commits, beside a,b.gguf and c.gguf"
+    assert needs == (
+        ", in a checkout that has the commits, with a,b.gguf and c.gguf in the current folder"
+    )
     assert command_for_others(text.replace("128", "64")) is None
     clone.shell(f"{command} --dry-run")
     assert (clone.folder / "my.patch").read_text() == speed_patch(1)
@@ -223,7 +225,7 @@ def test_outside_a_checkout_a_patch_goes_on_our_pin_and_known_commits_have_mirro
         (("v1", "main", "HEAD"), "two commits at most"),
         (("v1", "main", "-m", "absent.gguf"), "there is no model file absent.gguf"),
         (("v1", "main", "--uplift", "3"), "%"),
-        (("v1", "main", "--save", "speed.c"), "speed.c exists and is yours"),
+        (("v1", "main", "--save", "speed.c"), "speed.c has your own content"),
     ],
 )
 def test_bad_input_is_named(clone, words, message):

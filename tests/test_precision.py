@@ -2,6 +2,8 @@
 
 import pytest
 
+from llama_assay.stages.output import OutputRow
+from llama_assay.stages.output.findings import _located
 from llama_assay.stages.output.pairing import _read
 from llama_assay.system.process import Finished
 from llama_assay.verdicts.precision import Difference, loosest, precision
@@ -56,3 +58,12 @@ def test_a_run_in_which_no_operation_was_seen_is_not_identical(tmp_path):
         (tmp_path / f"{side}.jsonl").write_text('{"line": 0}\n{"done": true}\n')
     ended = Finished("", "", 1, None, None)
     assert "saw no operation" in _read(tmp_path, ended, ended).blind
+
+
+def test_wrong_logits_are_told_with_the_operation_that_is_off():
+    names = {"experiment": "e", "arm": "b", "baseline": "a", "cpu": ""}
+    logits = OutputRow(**names, output="wrong", reason="KL divergence 0.03")
+    off = OutputRow(**names, output="same", reason="decode: ADD is off", operation="ADD")
+    located = _located(logits, off)
+    assert (located.output, located.operation) == ("wrong", "ADD")
+    assert located.reason == "KL divergence 0.03; in decode: ADD is off"

@@ -166,6 +166,19 @@ def test_a_phase_without_a_choice_adds_no_noise_and_a_lossy_list_is_a_trade(lab)
     assert "among 2 combinations, the search timed 2 choices" in said
 
 
+def test_a_setting_that_fresh_rounds_show_to_be_a_loss_is_told(lab):
+    """Attention is slow only until the rounds of the confirmation begin."""
+    late = f"grep -qs confirming '{lab.results}/work/plan.json'"
+    install(
+        lab,
+        "[ $threads = 1 ] && speed=400\n"
+        f"[ $attention = off ] && {{ {late} && speed=$((speed / 2)) || speed=$((speed * 2)); }}\n",
+    )
+    words = ("--for", "decode", "-t", "1,2", "--cache", "f16")
+    said = lab.assay("tune", "best.gguf", *COMMON[:4], *words)
+    assert "The winner is faster still without -fa off" in said
+
+
 def test_the_winner_is_scored_with_all_its_flags(lab):
     install(lab, "[ $attention = off ] && speed=200\n")
     script = lab.folder / "bin" / "llama-perplexity"

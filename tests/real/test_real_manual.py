@@ -1,4 +1,7 @@
-"""The manual's examples, cut down to a round of a few tokens. Arm's and SLURM's are elsewhere."""
+"""The manual's examples, cut down to a round of a few tokens.
+
+Those of the tutorial, of Arm and of SLURM have tests of their own.
+"""
 
 import re
 import shutil
@@ -49,9 +52,8 @@ def test_the_commands(away):
     git(away.folder, "commit", "-am", "Shorten the README")
     away.write("README.md", "An uncommitted change.")
     away.env |= {"BASE": "origin/pinned", "MODEL": "model.gguf"}
-    lines = [
-        line.partition("  #")[0] for text in blocks("sh").values() for line in text.split("\n")
-    ]
+    texts = (text for name, text in blocks("sh").items() if not name.startswith("tutorial"))
+    lines = dict.fromkeys(line.partition("  #")[0] for text in texts for line in text.split("\n"))
     lines = [line for line in lines if re.match("llama-assay (?!run)", line)]
     assert len(lines) > 10
     for line in lines:

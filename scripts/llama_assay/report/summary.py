@@ -102,7 +102,7 @@ def _experiment(page: Page, view: TimedView, findings: Findings, ending: str) ->
         lines.insert(0, "Output: not checked.")
     unclear = (r for r in rows if r.verdict == "inconclusive" and r.note and r.output != WRONG)
     if first := next(unclear, None):
-        lines.insert(0, f"Why {first.workload} is inconclusive: {first.note}.")
+        lines.insert(0, f"{first.workload} is inconclusive: {first.note}.")
     if rows[_MOST_ROWS:]:
         lines.insert(0, f"{len(rows) - _MOST_ROWS} more rows are in the tables.")
     if rows:

@@ -57,9 +57,9 @@ def write(page: Page, findings: Findings, *, brief: bool = False) -> None:
             page.line(f"{'Emulated, and so not' if view.emulated else 'Not'} timed. {state.reason}")
         elif state.mode:
             mode = _MODES[state.turns]
+            margin = f"A difference under {view.margin * 100:g}% (the margin) does not count."
             page.line(
-                f"{mode}: {state.mode_reason}. {state.reason}. "
-                f"A difference under {view.margin * 100:g}% (the margin) does not count."
+                f"{mode}: {state.mode_reason}. {state.reason}.", margin * (len(view.arms) > 1)
             )
         else:
             page.line(f"No verdict ({state.status}): {state.reason}")

@@ -145,7 +145,7 @@ class Advice:
 
     def summary(self) -> Page:
         page, tuned, goal = Page(), self._tuned, self._goal
-        page.line(self._answer())
+        page.line(self._answer(), *self._doubts())
         if self.choice:
             page.code("sh", "\n".join(self._lines(self.choice)))
         shown = [row for row in self.rows if row.role != "ruled out"]
@@ -211,6 +211,15 @@ class Advice:
         return (
             f"For {work}, the defaults {found}. The best other choice ran at {speed} their speed."
         )
+
+    def _doubts(self) -> Iterator[str]:
+        for choice, variation in self._tuned.variations.items():
+            ratio = self._ratio(WEIGHING, choice)
+            if variation.role == "without" and verdict(ratio, _MARGIN, "higher") == "better":
+                yield (
+                    f"The winner is faster still without {variation.setting}, so the search has "
+                    "missed the best: give a larger --budget."
+                )
 
     def _on_quality(self) -> str:
         best, limit = self._tuned.trials.materials.models[0], self._goal.max_kl

@@ -115,6 +115,22 @@ class Trials:
                     self.preparing += seconds
         return findings
 
+    def make_models(self) -> dict[str, str]:
+        """Returns why a quantization could not be made. Later studies go without it."""
+        models = self.materials.sections["models"]
+        if not any("from" in model for model in models.values()):
+            return {}
+        failures = self.run(self.study({})).tables[FailureRow]
+        unmade = {
+            row.name: row.reason
+            for row in failures
+            if (row.stage, row.status) == ("quantize", FAILED)
+            and not crashes.is_the_hosts(row.reason)
+        }
+        for name in unmade:
+            del models[name]
+        return unmade
+
     def time(self, phase: str, choices: Sequence[Choice], rounds: int, label: str) -> Timed:
         experiment = self.experiment(phase, choices, rounds=rounds, warmup=0, label=label)
         findings = self.run(self.study({f"searching {phase}": experiment}))

@@ -26,8 +26,8 @@ DEFAULTS = Choice()
 CONFIRMING, WEIGHING = "confirming", "weighing"
 _ARMS, _ROUNDS = 5, 2
 _MOST_ROUNDS, _MOST_TRADES = 32, 6
-# The share of the budget by which the search ends, and then the confirmation.
-_SEARCHING, _CONFIRMED = 0.5, 0.75
+# The share of the budget by which the search ends, then the pruning, and then the confirmation.
+_SEARCHING, _PRUNED, _CONFIRMED = 0.5, 0.62, 0.8
 # What checking the output of a phase, or scoring a model, costs in timed processes.
 _CHECK_PROCESSES, _SCORE_PROCESSES = 25, 8
 
@@ -68,6 +68,9 @@ class Tuner:
         self._paces: dict[str, float] = {}
         self._no_answer = "No choice runs within the limits."
         self._sets = itertools.count(1)
+        unmade = trials.make_models()
+        self._ruled_out |= {Choice(model=name): reason for name, reason in unmade.items()}
+        values = {**values, "model": [name for name in values["model"] if name not in unmade]}
         self._defaults = self._time_the_defaults()
         self._space = space = Space(self._offered(values), self._defaults, self._goal.phases)
         exact = self._goal.max_kl is None
@@ -84,6 +87,8 @@ class Tuner:
             needed = sum(self._paces.values()) * _ARMS * (_ROUNDS + 1) / _SEARCHING
             least = math.ceil((needed + self._trials.spent / _SEARCHING) / 60)
             self._no_answer = f"The budget is too small to search: give --budget {least}m."
+        elif not settled:
+            self._prune()
         winner, experiments = self._confirmed() if searched else (None, {})
         variations = self._variations(winner) if winner else {}
         while True:
@@ -147,15 +152,29 @@ class Tuner:
                     break
         return True
 
+    def _prune(self) -> None:
+        """A search that was cut short may have a setting in its best that only costs time."""
+        defaults = self._space.defaults
+        best = self._strategy.plainest(defaults)
+        points = [best, *self._strategy.plainer(best, defaults)]
+        owns = {
+            phase: list(dict.fromkeys(map(landscape.own, points)))
+            for phase, landscape in self._strategy.landscapes.items()
+        }
+        pace = sum(self._paces[phase] * len(own) for phase, own in owns.items())
+        if (rounds := min(int(self._left(_PRUNED) / pace) - 1, FEWEST_ROUNDS)) >= _ROUNDS:
+            for phase, own in owns.items():
+                self._time(phase, own, rounds)
+
     def _may_run(self, point: tuple[int, ...], phase: str) -> bool:
         choice = self._space.choice(point).for_phase(phase)
         return choice not in self._ruled_out and choice.lossy not in self._too_lossy
 
-    def _time(self, phase: str, points: Sequence[tuple[int, ...]]) -> None:
+    def _time(self, phase: str, points: Sequence[tuple[int, ...]], rounds: int = _ROUNDS) -> None:
         choices = {self._space.choice(point).for_phase(phase): point for point in points}
         while len(choices) > 1:
             try:
-                timed = self._trials.time(phase, list(choices), _ROUNDS, f"set {next(self._sets)}")
+                timed = self._trials.time(phase, list(choices), rounds, f"set {next(self._sets)}")
             except Failed as failed:
                 self._rule_out(failed.choice, str(failed), lambda c: c.for_phase(phase))
                 del choices[failed.choice]

@@ -57,6 +57,15 @@ class Search:
                 point = plain if times[plain] <= (1 + least) * times[point] else point
         return point
 
+    def plainer(self, point: Point, defaults: Sequence[tuple[int | None, float]]) -> list[Point]:
+        """The point without each one of its settings."""
+        others = (
+            (*point[:axis], default, *point[axis + 1 :])
+            for axis, (default, _) in enumerate(defaults)
+            if default is not None and default != point[axis]
+        )
+        return [other for other in others if self.allowed[other]]
+
     def _expected(self) -> Array:
         return self._times({phase: each.mean for phase, each in self.landscapes.items()})
 

@@ -200,4 +200,4 @@ def _notes(ratio: Estimate | None, margin: float, needed: int | None, pace: floa
     if needed and needed <= 1000:
         yield f"about {needed} rounds would settle it, in {clock(needed * pace)} (see --rounds)"
     elif needed:
-        yield "the difference is so near the margin that 1,000 rounds would not settle it"
+        yield "1,000 rounds would not settle it"

@@ -82,6 +82,14 @@ def _first(rows: Sequence[OutputRow], wanted: Callable[..., bool]) -> OutputRow 
     return min(filter(wanted, rows), key=lambda row: not row.operation, default=None)
 
 
+def _located(row: OutputRow, off: OutputRow | None) -> OutputRow:
+    """Logits that are wrong do not tell where, but an operation that loses precision does."""
+    if row.output != WRONG or not off or off.output != SAME:
+        return row
+    reason = f"{row.reason}; in {off.reason}"
+    return replace(row, reason=reason, operation=off.operation, command=off.command)
+
+
 def _check(rows: Sequence[OutputRow], part: ByLogits | None, word: str) -> Check:
     first = functools.partial(_first, rows)
     if row := first(lambda row: row.output == WRONG):
@@ -163,7 +171,8 @@ class Outputs:
             shapes += [
                 r for ref in more if self._stored[ref].ok for r in self._by_shapes(arm, part, ref)
             ]
-            return list(dict.fromkeys([*logits, *shapes]))
+            off = next((row for row in shapes if row.precision == "approximate"), None)
+            return list(dict.fromkeys([*(_located(row, off) for row in logits), *shapes]))
         assert isinstance(part, ByPattern)
         return [self._row(arm, *self._by_pattern(part))]
 

@@ -1,0 +1,37 @@
+"""docs/tutorial.md, step by step, in a clone of the pinned commit."""
+
+import re
+
+import pytest
+
+from lab import git
+from manual import blocks, example
+
+pytestmark = [pytest.mark.real, pytest.mark.slow]
+THE_LOOP = re.compile(r"(?<=explicit SIMD\?\n)( +)for .*?\}\n", re.S)
+
+
+def test_the_tutorial(real, away):
+    def follow(heading, code=0):
+        print(said := away.shell(example("tutorial", heading), code))
+        return said
+
+    real.run_study(builds={"stock": {}})
+    git(away.folder, "clone", real.artifact("source", "llama") / "repository.git", ".")
+    follow("2. See where the time goes")
+    assert away.table("operations", op="RMS_NORM+MUL")
+
+    (ours,) = blocks("cpp").values()
+    kernels = away.folder / "ggml" / "src" / "ggml-cpu" / "ops.cpp"
+    edited, count = THE_LOOP.subn(
+        lambda loop: "".join(loop[1] + line for line in ours.splitlines(keepends=True)),
+        kernels.read_text(),
+    )
+    assert count == 1
+    kernels.write_text(edited)
+    assert "The output is wrong" in follow("4. Compare", code=1)
+    assert any("RMS_NORM" in row["operation"] for row in away.table("outputs", output="wrong"))
+
+    kernels.write_text(edited.replace("parts[k] =", "parts[k] +="))
+    assert "your change ran: 1 of 1 hunk" in follow("5. Repair it")
+    assert {row["output"] for row in away.table("outputs")} == {"same"}
