@@ -51,7 +51,7 @@ def test_the_commands(away):
     away.write("README.md", "A later commit.")
     git(away.folder, "commit", "-am", "Shorten the README")
     away.write("README.md", "An uncommitted change.")
-    away.env |= {"BASE": "origin/pinned", "MODEL": "model.gguf"}
+    away.env |= {"BASE": "origin/pinned", "MODEL": "model.gguf", "GOOD": "HEAD~1", "BAD": "HEAD"}
     texts = (text for name, text in blocks("sh").items() if not name.startswith("tutorial"))
     lines = dict.fromkeys(line.partition("  #")[0] for text in texts for line in text.split("\n"))
     lines = [line for line in lines if re.match("llama-assay (?!run)", line)]
