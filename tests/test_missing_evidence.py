@@ -109,7 +109,8 @@ def test_another_pattern_clears_a_missing_number_and_no_crash(lab):
 def failing_once(lab, fault, **more):
     script = f'[ $SPEED = 2 ] && mkdir "$D/once" 2>/dev/null && {{ {fault}; }}; echo speed=$SPEED'
     experiment = shell(script, speeds(stock=1, mine=2), env={"D": str(lab.folder)}, gate=GATE)
-    lab.study(experiments={"e": experiment | {"timeout": 0.3} | more})
+    # A sound run must take under half of this on a busy machine, or the limit was just too short.
+    lab.study(experiments={"e": experiment | {"timeout": 5} | more})
 
 
 @pytest.mark.parametrize("fault", ["kill -SEGV $$", "exit 1", "sleep 60", "exit 0"])

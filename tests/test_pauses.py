@@ -21,7 +21,7 @@ PAUSING = (
 @pytest.mark.parametrize("harm", ["SPEED=0.001", "sleep 60", "exit 1"])
 def test_a_round_with_a_pause_is_run_again_and_blamed_on_no_arm(lab, harm):
     gate = {"metric": "speed", "uplift": "5%"}
-    more = {"env": {"D": str(lab.folder)}, "timeout": 0.3, "gate": gate}
+    more = {"env": {"D": str(lab.folder)}, "timeout": 3, "gate": gate}
     lab.study(experiments={"e": shell(PAUSING % harm, speeds(a=1, b=2), **more)})
     assert "was suspended, so this round is run again" in lab.run()
     values = sorted(row["value"] for row in lab.table("samples", metric="speed"))

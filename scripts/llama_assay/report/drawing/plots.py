@@ -63,7 +63,7 @@ def _tick(value: float, _: object) -> str:
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if 10 * size <= abs(value) < 1e13:
             return f"{value / size:.5g}{suffix}"
-    return f"{round(value, 12) + 0:.5g}"
+    return f"{round(float(value), 12) + 0:.5g}"
 
 
 def _series(axes: Axes, points: list[charts.Point], style: charts.Style, chart: Plot) -> None:
