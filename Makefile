@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 
-.PHONY: setup run arm-kit test test-real test-arm test-commits test-slurm test-conda test-vulkan lint lock schema
+.PHONY: setup run arm-kit test test-hard test-real test-arm test-commits test-slurm test-conda test-vulkan lint lock schema
 
 setup: .venv/installed
 
@@ -24,6 +24,9 @@ run: setup
 
 test: setup
 	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest --numprocesses 3
+
+test-hard: setup
+	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest -m hard -k '$(ONLY)' --verbose --durations 10
 
 # The default study and the examples, on real llama.cpp, into ./results.
 test-real: setup

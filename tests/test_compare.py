@@ -2,6 +2,8 @@
 
 import re
 import shlex
+from pathlib import Path
+from unittest import mock
 
 import pytest
 import yaml
@@ -9,6 +11,7 @@ import yaml
 from lab import ROOT, git, speed_patch
 from llama_assay.llamacpp.commits import MIRRORS, PIN, UPSTREAM
 from llama_assay.study.drafts.saving import command_for_others
+from llama_assay.workflow.run import run
 from manual import example
 from real_lab import DEFAULT
 
@@ -238,3 +241,19 @@ def test_an_edited_study_is_never_replaced(clone):
     clone.write("compare.yaml", edited)
     clone.assay("compare", "main", "v1", code=2)
     assert (clone.folder / "compare.yaml").read_text() == edited
+
+
+def test_another_command_in_the_folder_changes_neither_the_question_nor_the_answer(clone):
+    slow_down(clone, 20000)
+
+    def between_others(study, **more):
+        clone.assay("compare", "HEAD", "HEAD", *QUICK, "--dry-run")
+        findings = run(study, **more)
+        run(Path("compare.yaml"))
+        return findings
+
+    with mock.patch("llama_assay.workflow.run.run", between_others):
+        gate = ("--min-ratio", "0.9", "--append-summary", "page.md")
+        said = clone.assay("compare", *QUICK, *gate, code=1)
+    assert "uncommitted is slower than HEAD" in said
+    assert (clone.folder / "page.md").read_text().startswith("uncommitted is slower than HEAD")

@@ -368,7 +368,7 @@ def refuse(code):
         ("llama_assay.plan.views.Plan.write", errno.EACCES, 2),
         ("llama_assay.system.locks.os.open", errno.EACCES, 4),
         ("llama_assay.workflow.run.parse_config", None, 4),
-        ("llama_assay.report.published.Summary.write", errno.ENOSPC, 4),
+        ("llama_assay.stages.findings.Summary.write", errno.ENOSPC, 4),
     ],
 )
 def test_a_run_that_breaks_leaves_no_passing_report(lab, monkeypatch, what, error, code):

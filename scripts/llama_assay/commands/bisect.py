@@ -79,10 +79,10 @@ def bisect(
         )
     settings = {"rounds": rounds, "budget": budget, "margin": margin}
     request = flags.request(context.params, settings | flags.checks(context.params))
-    results = flags.begin(label, store)
-    if not study:
-        save_bisect(read_commits([good], repo)[0], request, save)
-    loaded, document = load_study(study or save)
+    flags.begin(label, store)
+    loaded, document = load_study(
+        study or save_bisect(read_commits([good], repo)[0], request, save)
+    )
     source = the_experiment(loaded, document)[2]
     older, newer = read_commits([good, bad], repo or repository_of(source, loaded, document))
     repository = newer.repository
@@ -108,6 +108,5 @@ def bisect(
         lambda *commits: command("bisect" if study else "compare", *commits),
         command("bisect", older.commit, newer.commit)[1],
     )
-    show_answer(findings, page)
-    flags.append_summary(append_summary, results)
+    show_answer(findings, page, append_summary)
     raise typer.Exit(searched.exit_code)

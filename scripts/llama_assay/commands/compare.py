@@ -70,16 +70,14 @@ def compare(
     settings |= {"budget": budget, "margin": margin, "allow_unreached": allow_unreached or None}
     request = flags.request(context.params, settings | flags.checks(context.params))
     results = flags.begin(label, store)
-    save_comparison(words or [], baseline or [], request, flags.for_others(context), save)
+    study = save_comparison(words or [], baseline or [], request, flags.for_others(context), save)
     if dry_run:
-        plan_file(save, results)
+        plan_file(study, results)
         return
     from llama_assay.commands.outcome import show_and_exit
     from llama_assay.workflow.run import run
 
-    findings = run(save, verbose=verbose)
-    flags.append_summary(append_summary, results)
-    show_and_exit(findings)
+    show_and_exit(run(study, verbose=verbose), append_to=append_summary)
 
 
 def profile(
@@ -113,5 +111,4 @@ def profile(
 
     request = flags.request(context.params, {"turns": "steps", "rounds": 6, "dispatch": False})
     flags.begin(label, store)
-    save_profile(words or [], request, save)
-    show_and_exit(run(save, verbose=verbose))
+    show_and_exit(run(save_profile(words or [], request, save), verbose=verbose))

@@ -50,7 +50,6 @@ def fix(
 
     options.use_store(store)
     request = draft.Request(model, original, to, requantize, calibration, evaluation, chunks)
-    draft.save_study(request, save)
-    findings = run(save)
+    findings = run(draft.save_study(request, save))
     made = (row.path for row in findings.tables[ArtifactRow] if row.stage == "quantize")
     show_and_exit(findings, *(f"The new model is {Path(folder, MODEL)}." for folder in made))

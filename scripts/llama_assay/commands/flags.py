@@ -143,9 +143,3 @@ def checks(given: Mapping[str, Any]) -> dict[str, object]:
     if given["timing_only"]:
         return dict.fromkeys(("dispatch", "output", "reach"), False)
     return {"output": None if given["tolerance"] is None else {"tolerance": given["tolerance"]}}
-
-
-def append_summary(path: Path | None, results: "Results") -> None:
-    if path:
-        with path.open("ab") as file:
-            file.write(results.summary.read_bytes())

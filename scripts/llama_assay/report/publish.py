@@ -9,7 +9,7 @@ import pandas as pd
 from llama_assay.records import write_whole
 from llama_assay.report import exports, layout, markdown, published, terminal
 from llama_assay.report.markup import Page, plain
-from llama_assay.stages.findings import Findings
+from llama_assay.stages.findings import Findings, Summary
 from llama_assay.stages.tables import kinds
 from llama_assay.text import one_line, redact
 
@@ -19,7 +19,7 @@ _FREE_TEXT = frozenset(("reason", "warning", "found", "expected", "fault", "flag
 _FORMULA = re.compile(r"['\s]*[-+=@]")
 
 
-def publish(findings: Findings, of_a_search: Page | None = None) -> published.Summary:
+def publish(findings: Findings, of_a_search: Page | None = None) -> Summary:
     """A search's answer stands in for the summary of its last study."""
     plan, results = findings.plan, findings.stored.results
     shows = published.state(results, plan)
@@ -31,7 +31,7 @@ def publish(findings: Findings, of_a_search: Page | None = None) -> published.Su
         for name, export in zip(published.EXPORTS, writers, strict=True):
             write_whole(results.exports / name, export(findings))
         answer = of_a_search or layout.for_summary(findings)
-        write_whole(results.summary, markdown.render(answer))
+        write_whole(results.summary, to_paste := markdown.render(answer))
         write_whole(results.report, markdown.render(*layout.for_pull_request(findings, answer)))
         said = Page() if of_a_search else layout.for_terminal(findings)
         _write_page(findings, answer, said)
@@ -40,7 +40,7 @@ def publish(findings: Findings, of_a_search: Page | None = None) -> published.Su
             f"What follows is in {results.summary}, ready to paste."
         )
         text = f"{terminal.render(said)}\n{terminal.render(answer)}"
-        summary = published.Summary(text=text, shows=shows, exit_code=findings.exit_code)
+        summary = Summary(text=text, markdown=to_paste, shows=shows, exit_code=findings.exit_code)
         if not of_a_search:
             summary.write(published.stamp(results, plan))
     except OSError:

@@ -6,7 +6,7 @@ from pathlib import Path
 from llama_assay.drivers import crashes
 from llama_assay.errors import BROKEN
 from llama_assay.plan.views import Plan
-from llama_assay.records import Record
+from llama_assay.stages.findings import Summary
 from llama_assay.stages.tables import kinds
 from llama_assay.store.keys import digest
 from llama_assay.store.manifest import MANIFEST
@@ -14,13 +14,6 @@ from llama_assay.store.results import Results
 from llama_assay.system.progress import tell
 
 EXPORTS = ("llama-bench.jsonl", "bencher.json", "github-action-benchmark.json")
-
-
-class Summary(Record):
-    exit_code: int
-    text: str
-    shows: str = ""
-    """The state of the store that it was written from."""
 
 
 def table(results: Results, name: str) -> Path:

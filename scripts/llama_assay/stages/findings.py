@@ -5,12 +5,24 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from llama_assay.plan.views import ExperimentView, Plan
+from llama_assay.records import Record
 from llama_assay.stages.stored import UNMET, Stored
 from llama_assay.stages.tables import ExpectationRow, FailureRow, Tables, WarningRow
 from llama_assay.system.facts import HostRecord
 from llama_assay.verdicts.evidence import EXPECTATIONS, Check, Evidence, Speed
 from llama_assay.verdicts.gate import Outcome
 from llama_assay.verdicts.judge import Judgement, exit_code
+
+
+class Summary(Record):
+    """What a run has published. The next run in the folder may take the files down at once."""
+
+    exit_code: int
+    text: str
+    """For the terminal."""
+    markdown: str
+    shows: str
+    """The state of the store that it was written from."""
 
 
 @dataclass
@@ -28,8 +40,8 @@ class Findings:
     """By the name of an arm."""
     remarks: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     """The lines of each experiment's summary on output, reach and where the time went."""
-    ran: bool = True
-    """False where Snakemake was only asked about the study, as with -n."""
+    summary: Summary | None = None
+    """None for a step of a search, and where Snakemake was only asked, as with -n."""
 
     @property
     def exit_code(self) -> int:

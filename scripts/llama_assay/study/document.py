@@ -48,7 +48,10 @@ class Document:
 
 
 def read_document(path: Path) -> Document:
-    text = read_text(path, "study", MAX_BYTES)
+    return parse_document(path, read_text(path, "study", MAX_BYTES))
+
+
+def parse_document(path: Path, text: str) -> Document:
     document = Document(path, text)
     # Text pasted from a web page often has no-break spaces, which YAML takes for letters.
     if found := re.search(r"^ *(?:- *|[\w.-]+: *)?\xa0", text, re.M):

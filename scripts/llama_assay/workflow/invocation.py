@@ -14,7 +14,7 @@ import llama_assay
 from llama_assay.errors import AssayError, InputError, StageError
 from llama_assay.plan.views import Plan
 from llama_assay.report import published
-from llama_assay.stages.findings import Findings
+from llama_assay.stages.findings import Findings, Summary
 from llama_assay.store import conditions, register, sharing
 from llama_assay.store.results import Results
 from llama_assay.study.document import Document
@@ -27,10 +27,12 @@ _PACKAGE = Path(llama_assay.__file__).parent
 
 
 class Invocation:
-    def __init__(self, study: Path | Document | None, site: Site, *, running: bool) -> None:
+    def __init__(
+        self, study: Path | Document | None, site: Site, *, running: bool, of_a_search: bool = False
+    ) -> None:
         """Without a study, this is a cluster job, which reads the plan of the run that sent it."""
         self.site = site
-        self.of_a_search = isinstance(study, Document)
+        self.of_a_search = of_a_search
         self.began = self.interrupted = False
         self.held = contextlib.ExitStack()
         """Closing it lets go of the store and of the signals."""
@@ -126,13 +128,15 @@ class Invocation:
         self.drop_finished_journals()
         with self.withdrawing_on_failure():
             findings = analyse(self.plan, self.results)
-            if not (self.stamp.exists() or self.of_a_search):
-                try:
-                    publish(findings)
-                except OSError as error:
-                    raise StageError(
-                        f"cannot write the tables: {error}; mend that and run again"
-                    ) from None
+            if self.of_a_search:
+                return findings
+            try:
+                current = self.stamp.exists()
+                findings.summary = Summary.read(self.stamp) if current else publish(findings)
+            except OSError as error:
+                raise StageError(
+                    f"cannot write the tables: {error}; mend that and run again"
+                ) from None
         return findings
 
     def _interrupt(self, *_: object) -> None:

@@ -17,6 +17,7 @@ from llama_assay.errors import AssayError, InputError
 from llama_assay.plan.launch import Launch, Run
 from llama_assay.plan.views import Job
 from llama_assay.report import published
+from llama_assay.stages.findings import Summary
 from llama_assay.store.keys import Ref, find
 from llama_assay.store.manifest import MANIFEST
 from llama_assay.system.progress import tell
@@ -109,7 +110,7 @@ class Rules:
             self.invocation.drop_finished_journals()
             if not self.invocation.stamp.exists():
                 self.invocation.end()
-            print(f"\n{published.Summary.read(self.invocation.stamp).text}", flush=True)
+            print(f"\n{Summary.read(self.invocation.stamp).text}", flush=True)
         except AssayError as error:
             tell(str(error))
 

@@ -34,24 +34,23 @@ def run(
     *,
     slurm: bool = False,
     verbose: bool = False,
+    of_a_search: bool = False,
 ) -> Findings:
     """Make what the store lacks, and publish the tables and the report into ./results.
 
-    A Document is a step of a search, which publishes once, at its end.
+    A step of a search publishes nothing: the search does that once, at its end.
     Snakemake talks only to those who ask for that, or who give it arguments.
     """
-    talks = verbose or (bool(snakemake_args) and isinstance(study, Path))
+    talks = verbose or (bool(snakemake_args) and not of_a_search)
     parser, args, site = _parsed(snakemake_args, slurm=slurm, talks=talks)
     if args.directory and isinstance(study, Path):
         study = study.absolute()
         (folder := Path(args.directory).absolute()).mkdir(parents=True, exist_ok=True)
         os.chdir(folder)
         args.directory = None
-    invocation = Invocation(study, site, running=not args.dryrun)
+    invocation = Invocation(study, site, running=not args.dryrun, of_a_search=of_a_search)
     with invocation.held:
-        if invocation.of_a_search and all(
-            invocation.results.has(j.ref) for j in invocation.plan.jobs
-        ):
+        if of_a_search and all(invocation.results.has(j.ref) for j in invocation.plan.jobs):
             return invocation.end()
         Rules.prepared, Rules.with_tables = invocation, bool(args.dryrun or args.report)
         if not talks:
@@ -99,7 +98,7 @@ def _conclude(invocation: Invocation, *, succeeded: bool, dry: bool) -> Findings
             published.withdraw(results)
         raise StageError("Snakemake failed, as it says above")
     if dry or not (invocation.began or complete):
-        return Findings(plan, Stored(plan, results), ran=False)
+        return Findings(plan, Stored(plan, results))
     findings = invocation.end()
     if invocation.interrupted:
         raise KeyboardInterrupt

@@ -51,7 +51,9 @@ class Commits:
 
     def run(self, experiments: dict[str, Content]) -> Findings:
         study, how = self.history.with_experiments(experiments), self._how
-        return run(study, how.snakemake_args, slurm=how.slurm, verbose=how.verbose)
+        return run(
+            study, how.snakemake_args, slurm=how.slurm, verbose=how.verbose, of_a_search=True
+        )
 
     def attempt(self, places: Sequence[int], experiment: Content, suspect: int) -> Findings:
         """Raises Broken for the commit that a failure names, or else for the suspect."""

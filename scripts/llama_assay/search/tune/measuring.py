@@ -103,7 +103,8 @@ class Trials:
         return replace(own, ubatch=choice.ubatch) if self.goal.max_mib else own
 
     def run(self, study: Content) -> Findings:
-        findings = run(Document(self.file).with_content(study), verbose=self.verbose)
+        document = Document(self.file).with_content(study)
+        findings = run(document, verbose=self.verbose, of_a_search=True)
         self.spent += _STEP_SECONDS
         for job in findings.plan.jobs:
             if findings.stored[job.ref].ok and job.ref not in self._counted:

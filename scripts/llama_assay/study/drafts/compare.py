@@ -12,6 +12,7 @@ from llama_assay.errors import InputError
 from llama_assay.llamacpp import commits
 from llama_assay.records import write_whole
 from llama_assay.store.results import Results
+from llama_assay.study.document import Document
 from llama_assay.study.drafts import saving
 from llama_assay.study.drafts.changes import Side, read_change, read_side
 from llama_assay.study.drafts.repository import Folder
@@ -41,23 +42,23 @@ def save_comparison(
     request: Request,
     flags: Sequence[str],
     path: Path,
-) -> None:
+) -> Document:
     """`flags` are those that another machine needs to do the same."""
     saving.require_replaceable(path)
     change = read_change(words, baseline, request.repo, [path])
     study = _study("compare", [change.baseline, change.candidate], request, path)
-    saving.save_study(study, path, *for_others(change, request.models, flags))
+    return saving.save_study(study, path, *for_others(change, request.models, flags))
 
 
-def save_profile(words: Sequence[str], request: Request, path: Path) -> None:
+def save_profile(words: Sequence[str], request: Request, path: Path) -> Document:
     saving.require_replaceable(path)
     side = read_side(words, request.repo, [path])
-    saving.save_study(_study("profile", [side], request, path), path)
+    return saving.save_study(_study("profile", [side], request, path), path)
 
 
-def save_bisect(good: Side, request: Request, path: Path) -> None:
+def save_bisect(good: Side, request: Request, path: Path) -> Document:
     saving.require_replaceable(path)
-    saving.save_study(_study("bisect", [good], request, path), path)
+    return saving.save_study(_study("bisect", [good], request, path), path)
 
 
 def _study(name: str, sides: Sequence[Side], request: Request, path: Path) -> dict[str, object]:

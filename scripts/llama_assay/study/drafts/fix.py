@@ -7,6 +7,7 @@ from llama_assay.errors import InputError
 from llama_assay.llamacpp.building import fastest_options
 from llama_assay.llamacpp.scan.model import scan_model
 from llama_assay.llamacpp.scan.references import HubPath, parse_reference
+from llama_assay.study.document import Document
 from llama_assay.study.drafts import saving
 from llama_assay.system.native import os_side
 
@@ -22,9 +23,9 @@ class Request:
     chunks: int
 
 
-def save_study(request: Request, path: Path) -> None:
+def save_study(request: Request, path: Path) -> Document:
     _require_original(request)
-    saving.save_study(_study(request, path), path)
+    return saving.save_study(_study(request, path), path)
 
 
 def _require_original(request: Request) -> None:

@@ -12,20 +12,26 @@ from llama_assay.errors import InputError
 from llama_assay.llamacpp.scan.references import HubPath, LocalFile, parse_reference
 from llama_assay.records import FORMAT_VERSION, write_whole
 from llama_assay.study import pins
-from llama_assay.study.document import Value, read_document
+from llama_assay.study.document import Document, Value, parse_document, read_document
 from llama_assay.system.progress import tell
 
 _FOR_OTHERS = "# For others"
 
 
-def save_study(study: dict[str, object], path: Path, needs: str = "", command: str = "") -> None:
-    """`command` makes the same study elsewhere. `needs` ends the sentence that introduces it."""
+def save_study(
+    study: dict[str, object], path: Path, needs: str = "", command: str = ""
+) -> Document:
+    """Run what this returns, since another command in this folder may replace the file at once.
+
+    `command` makes the same study elsewhere. `needs` ends the sentence that introduces it.
+    """
     content = {"version": FORMAT_VERSION} | study
     text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
     if command and f"{needs}{command}".isprintable():
         text = f"{_FOR_OTHERS}{needs}:\n#   {command}\n{text}"
-    save(f"# Run it again with: llama-assay run THIS_FILE\n{text}".encode(), path)
+    saved = save(f"# Run it again with: llama-assay run THIS_FILE\n{text}".encode(), path)
     tell(f"wrote {path}, the study: it says what to build and time")
+    return parse_document(path, saved.decode())
 
 
 def command_for_others(study: str) -> tuple[str, str] | None:
@@ -35,12 +41,13 @@ def command_for_others(study: str) -> tuple[str, str] | None:
     return (found[1], found[2]) if found and first.encode() == _first_line(body.encode()) else None
 
 
-def save(body: bytes, path: Path) -> None:
+def save(body: bytes, path: Path) -> bytes:
     require_replaceable(path)
     try:
-        write_whole(path, _first_line(body) + b"\n" + body)
+        write_whole(path, content := _first_line(body) + b"\n" + body)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
+    return content
 
 
 def require_replaceable(path: Path) -> None:
