@@ -20,6 +20,14 @@ class StageError(AssayError):
     """A stage could not make its artifact."""
 
 
+class ArmFailed(StageError):
+    """One arm's program crashed, hung or gave no result while it was being timed."""
+
+    def __init__(self, arm: str, problem: str) -> None:
+        super().__init__(problem)
+        self.arm = arm
+
+
 class UnmetExpectation(StageError):
     """An arm did not behave as the study says it must, so nothing was timed."""
 

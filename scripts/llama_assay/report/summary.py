@@ -23,8 +23,6 @@ _ENDINGS = {
     UNDETERMINED: "A required limit (gate) or a check has no clear answer. The report says why.",
 }
 _MOST_NAMED, _MOST_ROWS, _MOST_NOTES = 2, 64, 3
-# These end in a command with the sender's paths, and the lines on output and reach stand for them.
-_OF_CHECKS = ("its output is", "it loses more precision", "your change")
 
 
 def write(page: Page, findings: Findings) -> None:
@@ -49,9 +47,10 @@ def write(page: Page, findings: Findings) -> None:
 def conditions(findings: Findings) -> list[str]:
     """What every summary has to tell: failures, warnings and the machine."""
     tables, views = findings.tables, findings.plan.timed
+    warnings = dict.fromkeys(row.warning for row in tables[WarningRow])
     notes = [
         *(f"{row.stage} {row.name} failed: {row.reason}" for row in tables[FailureRow]),
-        *dict.fromkeys(f"Warning: {r.warning}" for r in tables[WarningRow] if _is_news(r.warning)),
+        *(f"Warning: {text}" for text in warnings if text not in findings.details),
     ]
     more = [f"{len(notes) - _MOST_NOTES} more are in the report."] if notes[_MOST_NOTES:] else []
     hosts = dict.fromkeys(map(describe_host, findings.hosts.values()))
@@ -62,13 +61,6 @@ def conditions(findings: Findings) -> list[str]:
         *(f"Host: {host}." for host in hosts),
         *(f"GPU: {describe(gpu)}." for gpu in gpus),
     ]
-
-
-def _is_news(warning: str) -> bool:
-    """A drift is in no ratio."""
-    return not warning.startswith("drift:") and not warning.partition(": ")[2].startswith(
-        _OF_CHECKS
-    )
 
 
 def _experiment(page: Page, view: TimedView, findings: Findings, ending: str) -> None:

@@ -50,11 +50,14 @@ def write(page: Page, findings: Findings, *, brief: bool = False) -> None:
     page.bullets(f"Warning: {row.warning}" for row in tables.of(WarningRow, ""))
     views = {view.name: view for view in findings.plan.experiments}
     if views:
-        page.heading(2, "Verdicts")
+        compares = any(len(view.arms) > 1 for view in views.values()) or tables[GateRow]
+        page.heading(2, "Verdicts" if compares else "Experiments")
     for state in tables[ExperimentRow]:
         page.heading(3, (view := views[state.experiment]).name)
         if not isinstance(view, TimedView):
             page.line(f"{'Emulated, and so not' if view.emulated else 'Not'} timed. {state.reason}")
+        elif len(view.arms) == 1 and state.turns == "steps":
+            page.line(f"Timed operation by operation. {state.reason}.")
         elif state.mode:
             mode = _MODES[state.turns]
             margin = f"A difference under {view.margin * 100:g}% (the margin) does not count."

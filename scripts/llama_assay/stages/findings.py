@@ -40,6 +40,8 @@ class Findings:
     """By the name of an arm."""
     remarks: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     """The lines of each experiment's summary on output, reach and where the time went."""
+    details: set[str] = field(default_factory=set)
+    """The warnings that a summary leaves to the report."""
     summary: Summary | None = None
     """None for a step of a search, and where Snakemake was only asked, as with -n."""
 
@@ -73,6 +75,10 @@ class ExperimentFindings:
 
     def warn(self, *texts: str) -> None:
         self.study.warn(self.view.name, *texts)
+
+    def warn_in_the_report(self, *texts: str) -> None:
+        self.warn(*texts)
+        self.study.details.update(texts)
 
     def remark(self, text: str) -> None:
         if text not in (remarks := self.study.remarks[self.view.name]):

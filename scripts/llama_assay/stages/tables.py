@@ -125,6 +125,7 @@ class FailureRow(Row, table="failures"):
     status: str
     reason: str
     log: str
+    arm: str = ""
 
 
 class CulpritRow(Row, table="culprits"):

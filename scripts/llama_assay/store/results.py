@@ -27,6 +27,7 @@ class Failure(Record):
     cause: str
     unmet: bool = False
     bad_patch: bool = False
+    arm: str = ""
 
 
 class Results:

@@ -66,6 +66,7 @@ def _add_artifacts(findings: Findings) -> None:
             )
         elif state.culprit in (ref, None):
             reason = state.reason.removeprefix(f"{job.title}: ")
+            failure = stored.results.failure(ref)
             tables.add(
                 FailureRow(
                     stage=ref.stage,
@@ -73,5 +74,6 @@ def _add_artifacts(findings: Findings) -> None:
                     status=state.status,
                     reason=reason,
                     log=str(state.log),
+                    arm=failure.arm if failure else "",
                 )
             )

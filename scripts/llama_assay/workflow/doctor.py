@@ -28,6 +28,7 @@ from llama_assay.text import one_line
 OK, ADVICE, NOISY, MISSING = "ok", "advice", "noisy", "missing"
 
 _FREE_GIB = 5
+_IN_A_STUDY = "in the study (compare --dry-run writes one)"
 _PACKAGES = {
     "apt-get": ("sudo apt-get install", "g++"),
     "dnf": ("sudo dnf install", "gcc-c++"),
@@ -108,7 +109,7 @@ def _tracing() -> Finding:
     tried = process.run(Command((sys.executable, "-c", _TRY_TRACING), dict(os.environ), timeout=60))
     if not tried.fault:
         return Finding(OK, "kernels can be traced")
-    remedy = f"{os_side.tracing_remedy}. All else works if the study file has dispatch: false"
+    remedy = f"{os_side.tracing_remedy}. Timing works: --timing-only, or dispatch: false in a study"
     return Finding(MISSING, f"kernels cannot be traced: {tried.last_words()}", remedy)
 
 
@@ -146,13 +147,13 @@ def _load() -> Iterator[Finding]:
             name for name in sorted(shares, key=lambda n: -shares[n])[:3] if shares[name] > 5
         ]
         text = f"other processes use {load.other_cpus:.1f} CPUs: {', '.join(busiest) or 'unseen'}"
-        remedy = "wait for them; if they run under flock FILE, use llama-assay run --lock FILE"
+        remedy = "wait for them; if they run under flock FILE, set LLAMA_ASSAY_LOCK=FILE"
         yield Finding(NOISY, text, remedy)
     else:
         yield Finding(OK, "nothing else is running")
     if (load.steal_cpus or 0) > STOLEN_CPUS:
         text = f"the hypervisor takes {load.steal_cpus:.2f} CPUs"
-        yield Finding(NOISY, text, "measure on dedicated cores, or allow more rounds")
+        yield Finding(NOISY, text, "measure on dedicated cores, or give a --budget")
     battery = psutil.sensors_battery()
     if battery and battery.power_plugged is False:
         yield Finding(NOISY, "it runs on battery", "plug it in")
@@ -173,7 +174,7 @@ def of_layout(host: HostRecord, root: Path) -> Iterator[Finding]:
         yield Finding(NOISY, text, f"give -t {threads}, or put threads: {threads} in the study")
     if len(layout.core_kinds) > 1:
         text = f"there are cores of several kinds: {', '.join(layout.core_kinds)}"
-        yield Finding(NOISY, text, "list cores of one kind (lscpu -e) under cpus: in the study")
+        yield Finding(NOISY, text, f"{_IN_A_STUDY}, list cores of one kind (lscpu -e) under cpus:")
     if len(layout.numa_nodes) > 1:
-        remedy = "in the study, prefix: [numactl, --cpunodebind=0, --membind=0]"
+        remedy = f"{_IN_A_STUDY}, prefix: [numactl, --cpunodebind=0, --membind=0]"
         yield Finding(NOISY, f"there are {len(layout.numa_nodes)} NUMA nodes", remedy)

@@ -6,7 +6,14 @@ import traceback
 from collections.abc import Iterator
 
 from llama_assay import stages
-from llama_assay.errors import INTERRUPTED, AssayError, BadPatch, StageError, UnmetExpectation
+from llama_assay.errors import (
+    INTERRUPTED,
+    ArmFailed,
+    AssayError,
+    BadPatch,
+    StageError,
+    UnmetExpectation,
+)
 from llama_assay.plan.context import Context
 from llama_assay.plan.launch import Launch
 from llama_assay.plan.views import Job, Plan
@@ -52,7 +59,8 @@ def _fail(error: Exception, job: Job, results: Results, log: JobLog | None) -> N
     progress.Progress(job.title).say(f"failed: {cause}\n  log: {Results().log(job.ref)}")
     with contextlib.suppress(OSError):
         unmet, bad_patch = isinstance(error, UnmetExpectation), isinstance(error, BadPatch)
-        failure = Failure(cause=cause, unmet=unmet, bad_patch=bad_patch)
+        arm = error.arm if isinstance(error, ArmFailed) else ""
+        failure = Failure(cause=cause, unmet=unmet, bad_patch=bad_patch, arm=arm)
         failure.write(results.failure_file(job.ref))
         if log:
             log.write("" if isinstance(error, AssayError) else traceback.format_exc())

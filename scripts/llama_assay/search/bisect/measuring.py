@@ -59,8 +59,8 @@ class Commits:
         """Raises Broken for the commit that a failure names, or else for the suspect."""
         findings = self.run({self.history.name: experiment})
         for row in findings.tables[FailureRow]:
-            named = [p for p in places if re.search(rf"\b{self.history.short(p)}", row.name)]
-            named = named or [p for p in places if f"arm {self.history.short(p)}" in row.reason]
+            who = row.arm or row.name
+            named = [p for p in places if re.search(rf"\b{self.history.short(p)}", who)]
             its_own = row.stage in _OF_RUNNING or (row.stage in _OF_A_COMMIT and named)
             if row.status not in (FAILED, UNMET) or not its_own or crashes.is_the_hosts(row.reason):
                 raise StageError(f"{row.stage} {row.name}: {row.reason} (log: {row.log})")

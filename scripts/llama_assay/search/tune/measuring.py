@@ -1,6 +1,5 @@
 """Timing and scoring choices as studies, and counting the time that this takes."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -161,9 +160,7 @@ class Trials:
 
 def require_sound(findings: Findings, choices: Sequence[Choice]) -> None:
     for row in findings.tables[FailureRow]:
-        named = [c for c in choices if re.match(rf"arm {re.escape(str(c))} [a-z]+ ", row.reason)]
-        killed = "SIGKILL" in row.reason
-        if named and row.status == FAILED and (killed or not crashes.is_the_hosts(row.reason)):
-            choice = max(named, key=lambda each: len(str(each)))
+        choice = next((each for each in choices if str(each) == row.arm), None)
+        if choice and ("SIGKILL" in row.reason or not crashes.is_the_hosts(row.reason)):
             raise Failed(choice, row.reason.replace(f"arm {choice}", "it", 1))
         raise StageError(f"{row.stage} {row.name}: {row.reason} (log: {row.log})")

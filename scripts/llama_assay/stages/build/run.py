@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from llama_assay.drivers import crashes
 from llama_assay.errors import StageError
 from llama_assay.llamacpp import building
 from llama_assay.plan.context import PROGRAMS, Context
@@ -86,10 +87,11 @@ def compile_targets(
     argv = (cmake.tool("ninja"), f"-j{context.threads}", *chosen)
     built = context.log.attempt(Command(argv, environment_of(tree), tree.build), _step)
     if built.fault:
-        errors = re.findall(r"^.*(?:\berror\b:|undefined reference).*$", built.stdout, re.M)
-        cause = (errors or re.findall(r"^FAILED: .*$", built.stdout, re.M) or [built.last_words()])[
-            0
-        ]
+        # A full disk can come after, or explain, the first error.
+        signs = (crashes.OF_THE_HOST.pattern, r"\berror\b:|undefined reference", "^FAILED: ")
+        lines = built.stdout.splitlines()
+        causes = (line for sign in signs for line in lines if re.search(sign, line))
+        cause = next(causes, built.last_words())
         raise StageError(f"compiling failed: {cause.replace(f'{tree.source}/', '')[:400]}")
     return cmake.files_of(targets, chosen)
 

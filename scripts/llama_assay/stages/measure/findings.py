@@ -72,6 +72,7 @@ def _add_timings(found: ExperimentFindings, timings: Timings) -> None:
     found.tables.add(*timings.comparisons(), *timings.requests())
     add_operations(found, timings)
     found.warn(*warnings.of_measurement(view, measurement), *warnings.of_requests(timings))
+    found.warn_in_the_report(*warnings.of_drift(view, measurement))
     found.study.hosts[view.name] = measurement.holds[0].host
     if len(nodes := sorted(set(measurement.nodes))) > 1:
         found.remark(

@@ -38,14 +38,14 @@ def choose(
         raise StageError(f"the arms cannot take turns by steps, since {why_not_steps}")
     turns: Method = "time" if why_not_steps else "steps"
     how = f"; by time, since {why_not_steps}" * bool(why_not_steps)
+    if len(recipe.launches) == 1 and not obstacle:
+        return turns, "its one arm is timed operation by operation"
     if recipe.mode == "lockstep" or recipe.turns:
         if any(_uses_gpu(reading) for run in pilots for reading in run):
             raise StageError(f"{GPU}, so lockstep would time it wrongly; set mode: process")
         return turns, "the study asks for it" + (f", although {obstacle}" if obstacle else "") + how
     if obstacle:
         return "process", obstacle
-    if len(recipe.launches) == 1:
-        return turns, "its one arm is timed operation by operation"
     return turns, f"the arms have equal thread counts and fit in memory together{how}"
 
 

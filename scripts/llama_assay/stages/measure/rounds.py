@@ -12,7 +12,7 @@ from pathlib import Path
 from llama_assay.drivers import crashes
 from llama_assay.drivers.base import Reading, Start
 from llama_assay.drivers.runner import Runner
-from llama_assay.errors import StageError
+from llama_assay.errors import ArmFailed, StageError
 from llama_assay.plan.context import Context
 from llama_assay.plan.metrics import THROUGHPUT
 from llama_assay.stages.hook.preload import NotAttached, library, preloaded
@@ -85,7 +85,9 @@ class Rounds:
     def _one_by_one(self, run: int, order: Sequence[int]) -> _Readings:
         for arm in order:
             self._log.note(f"{heading(arm, run)} {self._who(run, arm)}")
-            yield arm, self.runner.run(self._start(run, arm), self._who(run, arm))[1]
+            with self._blaming(arm):
+                reading = self.runner.run(self._start(run, arm), self._who(run, arm))[1]
+            yield arm, reading
 
     def _alone_by_steps(self, run: int, order: Sequence[int]) -> _Readings:
         for arm in order:
@@ -149,7 +151,15 @@ class Rounds:
                 self._log.result(finished := dropout.finished)
                 arm = order[dropout.position]
                 problem = finished.describe(self._who(run, arm))
-                raise self.runner.crashed(finished, self._start(run, arm), problem) from None
+                with self._blaming(arm):
+                    raise self.runner.crashed(finished, self._start(run, arm), problem) from None
+
+    @contextlib.contextmanager
+    def _blaming(self, arm: int) -> Iterator[None]:
+        try:
+            yield
+        except StageError as error:
+            raise ArmFailed(self._recipe.arm_names[arm], str(error)) from None
 
     @contextlib.contextmanager
     def _command(self, run: int, arm: int, *, hooked: bool, repeats: int = 1) -> Iterator[Command]:
@@ -174,7 +184,8 @@ class Rounds:
 
     def _read(self, run: int, arm: int, finished: Finished) -> Reading:
         self._log.result(finished)
-        return self.runner.read(finished, self._start(run, arm), self._who(run, arm))
+        with self._blaming(arm):
+            return self.runner.read(finished, self._start(run, arm), self._who(run, arm))
 
     def _with_seconds(self, reading: Reading, run: int, seconds: float) -> Reading:
         self._log.note(

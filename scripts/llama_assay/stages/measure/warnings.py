@@ -32,10 +32,14 @@ def of_measurement(view: TimedView, measurement: Measurement) -> Iterator[str]:
             "to measure again without one, give a new --label"
         )
     yield from _contention(measurement)
-    if drifts := list(_drift(view, measurement)):
-        yield drifts[0] + f". {len(drifts) - 1} more workloads drifted" * (len(drifts) > 1)
     yield from _too_many_threads(view, measurement)
     yield from _unasked_differences(view, measurement)
+
+
+def of_drift(view: TimedView, measurement: Measurement) -> Iterator[str]:
+    """A drift is in no ratio."""
+    if drifts := list(_drift(view, measurement)):
+        yield drifts[0] + f". {len(drifts) - 1} more workloads drifted" * (len(drifts) > 1)
 
 
 def of_builds(view: TimedView, stored: Stored) -> Iterator[str]:

@@ -46,7 +46,8 @@ def add_experiment(found: ExperimentFindings) -> None:
         found.tables.add(*outputs.rows[number])
         if rows := outputs.rows[number]:
             found.checks[number].append(check := _check(rows, arm.part(ByLogits), word))
-            found.warn(*[f"arm {arm.name}: {check.text}"] * bool(check.text))
+            # It may end in a command with the sender's paths, and the remark stands for it.
+            found.warn_in_the_report(*[f"arm {arm.name}: {check.text}"] * bool(check.text))
             found.remark(f"Output of {arm.name}: {_in_brief(rows, number in outputs.fallbacks)}.")
         if why := outputs.fallbacks.get(number):
             text = f"only its logits were checked, and a small loss can hide there: {why}"

@@ -35,7 +35,7 @@ def add_experiment(found: ExperimentFindings) -> None:
         if part.waived and check.outcome != "pass":
             check = Check(part.step, "pass", f"{check.text} (the study allows that)", "waived")
         found.remark(f"Reach of {arm.name}: {check.text.partition(_TO_TIME)[0]}.")
-        found.warn(*[f"arm {arm.name}: {check.text}"] * (_TO_TIME in check.text))
+        found.warn_in_the_report(*[f"arm {arm.name}: {check.text}"] * (_TO_TIME in check.text))
         said = check.outcome != "pass" or check.word
         found.checks[number].append(check if said else replace(check, text=""))
 

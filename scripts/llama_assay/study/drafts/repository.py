@@ -12,6 +12,7 @@ from llama_assay.llamacpp import commits
 from llama_assay.store.keys import digest
 from llama_assay.store.results import Results
 from llama_assay.study import pins
+from llama_assay.study.drafts import saving
 from llama_assay.system import environment
 from llama_assay.system.progress import tell
 from llama_assay.text import one_line, redact
@@ -110,7 +111,8 @@ class Folder:
             if not any((self.path / name).is_relative_to(path) for path in barred)
         ]
         taken = [name for name in new if _SOURCE_FILE.search(name)]
-        left = [name for name in new if not _SOURCE_FILE.search(name)]
+        others = (name for name in new if not _SOURCE_FILE.search(name))
+        left = [name for name in others if not saving.is_ours(self.path / name)]
         for names, fate in ((taken, "included"), (left, "left out, until you git add them")):
             if names:
                 tell(f"untracked, and {fate}: {', '.join(names[:5])}" + ", ..." * (len(names) > 5))

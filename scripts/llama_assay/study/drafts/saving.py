@@ -12,7 +12,7 @@ from llama_assay.errors import InputError
 from llama_assay.llamacpp.scan.references import HubPath, LocalFile, parse_reference
 from llama_assay.records import FORMAT_VERSION, write_whole
 from llama_assay.study import pins
-from llama_assay.study.document import Document, Value, parse_document, read_document
+from llama_assay.study.document import MAX_BYTES, Document, Value, parse_document, read_document
 from llama_assay.system.progress import tell
 
 _FOR_OTHERS = "# For others"
@@ -51,15 +51,18 @@ def save(body: bytes, path: Path) -> bytes:
 
 
 def require_replaceable(path: Path) -> None:
-    """Only a file that we wrote, and that nobody has edited since, may be replaced."""
-    if not path.exists():
-        return
-    first, _, body = (path.read_bytes() if path.is_file() else b"").partition(b"\n")
-    if first != _first_line(body):
+    if path.exists() and not is_ours(path):
         raise InputError(
             f"{path} has your own content, so it is not replaced; delete it, or choose "
             "another file with --save"
         )
+
+
+def is_ours(path: Path) -> bool:
+    """Whether we wrote this file, and nobody has edited it since."""
+    readable = path.is_file() and os.access(path, os.R_OK) and path.stat().st_size <= MAX_BYTES
+    first, _, body = (path.read_bytes() if readable else b"").partition(b"\n")
+    return first == _first_line(body)
 
 
 def _first_line(body: bytes) -> bytes:
