@@ -80,18 +80,19 @@ def fill():
 def harm_new_places(harm, diary):
     """A place is a call that writes, with the two calls of ours that led to it."""
     seen, notes = set(diary.read_text().splitlines()), os.open(diary, os.O_WRONLY | os.O_APPEND)
-    ours, harmed = os.getpid(), []
+    ours = os.getpid()
 
     def watch(event, args):
         opens = event == "open" and args[2] & os.O_CREAT and "__pycache__" not in str(args[0])
-        if (opens or event in ("os.rename", "os.symlink")) and os.getpid() == ours and not harmed:
+        if (opens or event in ("os.rename", "os.symlink")) and os.getpid() == ours:
             calls = [
                 f"{frame.f_code.co_filename}:{line}"
                 for frame, line in traceback.walk_stack(sys._getframe())
                 if "/llama_assay/" in frame.f_code.co_filename
             ]
             if calls and (place := f"{event} {calls[:3]}") not in seen:
-                harmed.append(os.write(notes, f"{place}\n".encode()))
+                seen.add(place)
+                os.write(notes, f"{place}\n".encode())
                 harm()
 
     sys.addaudithook(watch)

@@ -1,5 +1,8 @@
 """Exit codes, and the errors that reach the user as a message, never as a traceback."""
 
+import errno
+from pathlib import Path
+
 PASSED, REJECTED, BAD_INPUT, UNDETERMINED, BROKEN = range(5)
 INTERRUPTED = 130
 
@@ -38,3 +41,11 @@ class BadPatch(StageError):
 
 class NewerFormat(StageError):
     """A later release stored this. It is not damaged, and must be left alone."""
+
+
+def unwritable(path: Path | str, error: OSError, advice: str) -> AssayError:
+    """A full disk is no mistake of the user's. `advice` is for any other cause."""
+    problem = f"cannot write to {path}: {error.strerror}"
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return StageError(f"{problem}; make room and run again")
+    return InputError(f"{problem}; {advice}")

@@ -25,7 +25,13 @@ def test_a_fault_in_leftover_rows_is_named_and_can_be_seen_again(away):
     away.assay("compare", HERE / "leftover-rows.patch", *BRIEF, code=1)
     reason = away.row("decisions", decision="ROLLBACK_TO_BASELINE")["reason"]
     assert "MUL_MAT (Qcur-0 in layer 0, q4_0, 576x3x1) is off by" in reason
-    assert '"name": "Qcur-0"' in away.shell(re.search(r"again: (\S+ \S+\.sh)", reason)[1])
+    again, script = re.search(r"again: (\S+ (\S+\.sh))", reason).groups()
+    assert '"name": "Qcur-0"' in away.shell(again)
+
+    # An arm that cannot tell what it finds must not end as if it had found nothing.
+    lines = (away.folder / script).read_text().partition("\nwait\n")[0].splitlines()
+    lines[-2] = "ln -s /dev/full arm.jsonl"
+    assert "No space left on device" in away.shell("\n".join(lines))
 
 
 def test_a_loss_of_precision_needs_a_tolerance(away):

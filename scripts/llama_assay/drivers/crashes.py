@@ -20,8 +20,8 @@ from llama_assay.text import redact
 _FROM_OUTSIDE = re.compile(
     rf"SIG(INT|TERM|HUP|KILL)\b|status (129|130|137|143)\b|{process.SUSPENDED}"
 )
-OF_THE_HOST = re.compile(
-    "No space left on device|Disk quota exceeded|Network is unreachable|No route to host"
+_OF_THE_HOST = re.compile(
+    f"{process.DISK_FULL}|Network is unreachable|No route to host"
     "|Could not resolve host|Temporary failure in name resolution|Stale file handle"
 )
 _FULL_BYTES = 2**20
@@ -41,12 +41,12 @@ class Crash(Versioned):
 
 def is_from_outside(finished: Finished) -> bool:
     fault = finished.fault or ""
-    return bool(_FROM_OUTSIDE.search(fault) or OF_THE_HOST.search(finished.last_words()))
+    return bool(_FROM_OUTSIDE.search(fault) or _OF_THE_HOST.search(finished.last_words()))
 
 
 def is_the_hosts(reason: str) -> bool:
     """Whether a job's failure says nothing about the code that it built or ran."""
-    return bool(OF_THE_HOST.search(reason) or _FROM_OUTSIDE.search(reason) or "Killed" in reason)
+    return bool(_OF_THE_HOST.search(reason) or _FROM_OUTSIDE.search(reason) or "Killed" in reason)
 
 
 def is_of_a_pause(problem: str) -> bool:

@@ -22,6 +22,7 @@ _ENDINGS = {
     REJECTED: "A required limit (gate), an expectation or a check failed. The report says which.",
     UNDETERMINED: "A required limit (gate) or a check has no clear answer. The report says why.",
 }
+_TELLING = ("worse", "better", "inconclusive", "tie")
 _MOST_NAMED, _MOST_ROWS, _MOST_NOTES = 2, 64, 3
 
 
@@ -77,7 +78,7 @@ def _experiment(page: Page, view: TimedView, findings: Findings, ending: str) ->
             "One setup was timed, with no baseline." if state.rounds else "Nothing was timed.",
             ending,
         )
-    page.records(_row(view, row, alone=len(pairs) == 1) for row in rows[:_MOST_ROWS])
+    page.records(_row(view, row, alone=len(pairs) == 1) for row in _most_telling(rows))
     if not rows:
         primary = {metric.name for metric in view.metrics if metric.primary}
         cells = (cell for cell in tables.of(CellRow, view.name) if cell.metric in primary)
@@ -96,7 +97,9 @@ def _experiment(page: Page, view: TimedView, findings: Findings, ending: str) ->
     if first := next(unclear, None):
         lines.insert(0, f"{first.workload} is inconclusive: {first.note}.")
     if rows[_MOST_ROWS:]:
-        lines.insert(0, f"{len(rows) - _MOST_ROWS} more rows are in the tables.")
+        lines.insert(
+            0, f"{len(rows) - _MOST_ROWS} more rows are in the tables. Ties are left out first."
+        )
     if rows:
         least, most = min(row.rounds for row in rows), max(row.rounds for row in rows)
         lines.append(
@@ -105,6 +108,13 @@ def _experiment(page: Page, view: TimedView, findings: Findings, ending: str) ->
             f"the whole interval is within ±{view.margin * 100:g}%."
         )
     page.bullets(lines)
+
+
+def _most_telling(rows: Sequence[ComparisonRow]) -> list[ComparisonRow]:
+    """In their own order. A table that is cut short must not hide a loss."""
+    ranked = sorted(rows, key=lambda row: (row.output != WRONG, _TELLING.index(row.verdict)))
+    kept = set(map(id, ranked[:_MOST_ROWS]))
+    return [row for row in rows if id(row) in kept]
 
 
 def _answer(view: TimedView, rows: Sequence[ComparisonRow]) -> str:

@@ -101,7 +101,8 @@ def _holders(path: Path) -> str:
     for pid in sorted(pids - {os.getpid(), 0}):
         with contextlib.suppress(*warden.UNREADABLE):
             facts = psutil.Process(pid).as_dict(["cmdline", "username", "cwd"], ad_value="")
-            command = redact(one_line(" ".join(facts["cmdline"])))[-120:]
+            words = (*(Path(w).name for w in facts["cmdline"][:1]), *facts["cmdline"][1:6])
+            command = redact(one_line(" ".join(words)))[:80]
             folder = f" in {facts['cwd']}" if facts["cwd"] else ""
             names.append(f"pid {pid} of {facts['username']} ({command}){folder}")
     return "; ".join(names[:3]) or "a process that we cannot see"

@@ -10,7 +10,7 @@ from pathlib import Path
 from llama_assay.errors import StageError
 from llama_assay.system import process
 from llama_assay.system.process import Command, Finished
-from llama_assay.system.progress import Progress, Step
+from llama_assay.system.progress import Progress, Step, counted_in
 from llama_assay.text import redact
 
 _LOGGED_CHARACTERS = 2**20
@@ -57,20 +57,23 @@ class JobLog:
             self.write(text if text.endswith("\n") or not text else text + "\n")
         self.note(f"{finished.fault or 'ended'} after {finished.seconds:.2f} s")
 
-    def attempt(self, command: Command, describe: Callable[[str], Step] = Step) -> Finished:
-        """Run a command, showing its latest line now and then. Its failure is the caller's."""
+    def attempt(self, command: Command, describe: Callable[[str], Step] = counted_in) -> Finished:
+        """Run a command, showing how far it is now and then. Its failure is the caller's."""
         self.command(command)
         with process.Child(command) as child:
             try:
                 while child.alive:
                     child.watch(seconds=1.0)
                     tail = (child.stdout or child.stderr)[-2000:].decode(errors="replace")
-                    self.progress.show(describe((tail.strip().splitlines() or ["working"])[-1]))
+                    self.progress.show(describe((tail.strip().splitlines() or [""])[-1]))
             except KeyboardInterrupt:
                 self.write((child.stderr + child.stdout).decode(errors="replace"))
                 raise
             finished = child.finish()
         self.result(finished)
+        # Or the caller might store it as a fact about the source, or blame a commit.
+        if finished.fault and (full := re.search(process.DISK_FULL, finished.output)):
+            raise StageError(f"{Path(command.argv[0]).name}: {full[0]}; make room and run again")
         return finished
 
     def run(

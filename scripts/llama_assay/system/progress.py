@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import shutil
 import sys
 import time
@@ -89,6 +90,13 @@ class Progress:
             return ""
         left = (now - then) / (step.done - before) * (step.total - step.done)
         return f", {'up to' if step.at_most else 'about'} {clock(left)} left"
+
+
+def counted_in(line: str) -> Step:
+    """Ninja and llama-quantize count their steps. A program's other words are for the log."""
+    if found := re.match(r"\[ *(\d+)/ *(\d+)\]", line):
+        return Step(f"step {found[1]} of {found[2]}", int(found[1]), int(found[2]))
+    return Step("working")
 
 
 def transferred(done: int, total: int) -> Step:

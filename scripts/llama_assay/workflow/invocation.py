@@ -1,7 +1,6 @@
 """One start of the workflow: its plan, its hold on the store, and its first and last steps."""
 
 import contextlib
-import errno
 import logging
 import os
 import shutil
@@ -11,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import llama_assay
-from llama_assay.errors import AssayError, InputError, StageError
+from llama_assay.errors import InputError, StageError, unwritable
 from llama_assay.plan.views import Plan
 from llama_assay.report import published
 from llama_assay.stages.findings import Findings, Summary
@@ -90,7 +89,8 @@ class Invocation:
             if not published.are_current(results, self.plan):
                 self.stamp.unlink(missing_ok=True)
         except OSError as error:
-            raise _unwritable(error) from error
+            advice = "results go to the current folder, or to that of --directory"
+            raise unwritable(error.filename or results.root, error, advice) from error
         warden.own_jobs()
 
     def drop_finished_journals(self) -> None:
@@ -144,13 +144,6 @@ class Invocation:
         self.interrupted = True
         warden.interrupt_jobs()
         raise KeyboardInterrupt
-
-
-def _unwritable(error: OSError) -> AssayError:
-    problem = f"cannot write to {error.filename or Results().root}: {error.strerror}"
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return StageError(f"{problem}; make room and run again")
-    return InputError(f"{problem}; results go to the current folder, or to that of --directory")
 
 
 def _erase_progress(_: logging.LogRecord) -> bool:

@@ -6,7 +6,6 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from llama_assay.drivers import crashes
 from llama_assay.errors import StageError
 from llama_assay.llamacpp import building
 from llama_assay.plan.context import PROGRAMS, Context
@@ -24,7 +23,6 @@ from llama_assay.store.keys import Ref, digest, keyed
 from llama_assay.system import environment
 from llama_assay.system.host import probe_compiler
 from llama_assay.system.process import Command
-from llama_assay.system.progress import Step
 from llama_assay.text import one_line
 
 
@@ -85,10 +83,9 @@ def compile_targets(
     if not (chosen := cmake.choose(targets, wanted, wishes)):
         raise cmake.no_target(wishes[0], targets)
     argv = (cmake.tool("ninja"), f"-j{context.threads}", *chosen)
-    built = context.log.attempt(Command(argv, environment_of(tree), tree.build), _step)
+    built = context.log.attempt(Command(argv, environment_of(tree), tree.build))
     if built.fault:
-        # A full disk can come after, or explain, the first error.
-        signs = (crashes.OF_THE_HOST.pattern, r"\berror\b:|undefined reference", "^FAILED: ")
+        signs = (r"\berror\b:|undefined reference", "^FAILED: ")
         lines = built.stdout.splitlines()
         causes = (line for sign in signs for line in lines if re.search(sign, line))
         cause = next(causes, built.last_words())
@@ -132,13 +129,6 @@ def _compilers(recipe: BuildRecipe, context: Context) -> list[str]:
         if not found or found.identity != planned:
             raise StageError(f"{program.path} is not {planned.version} here, as it was planned")
     return [str(context.user_file(program)) for program in toolchain.programs]
-
-
-def _step(line: str) -> Step:
-    step = re.match(r"\[(\d+)/(\d+)\]", line)
-    if not step:
-        return Step("compiling")
-    return Step(f"step {step[1]} of {step[2]}", int(step[1]), int(step[2]))
 
 
 def copy_out(files: set[Path], folder: Path) -> None:

@@ -62,8 +62,12 @@ void event(const char *format, ...) {
     fputc('{', events);
     vfprintf(events, format, values);
     fputs("}\n", events);
-    fflush(events);
     va_end(values);
+    /* A lost line might be the one that tells of a wrong operation. */
+    if (fflush(events) || ferror(events)) {
+        perror("llama-assay's hook cannot write");
+        _exit(1);
+    }
 }
 
 void *allocate(size_t bytes) {

@@ -82,7 +82,7 @@ def run_pair(
                 child.watch(seconds=0.02)
         for child in children:
             # One that waits for a side which never attached would wait for ever.
-            if not all((pair / f"{side}.jsonl").exists() for side in ("baseline", "arm")):
+            if not all(any(_events(pair, side)) for side in ("baseline", "arm")):
                 child.end()
         theirs, ours = finished = [child.finish() for child in children]
     for command, each in zip(commands, finished, strict=True):

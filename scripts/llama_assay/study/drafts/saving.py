@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from llama_assay import workflow_files
-from llama_assay.errors import InputError
+from llama_assay.errors import InputError, unwritable
 from llama_assay.llamacpp.scan.references import HubPath, LocalFile, parse_reference
 from llama_assay.records import FORMAT_VERSION, write_whole
 from llama_assay.study import pins
@@ -46,7 +46,7 @@ def save(body: bytes, path: Path) -> bytes:
     try:
         write_whole(path, content := _first_line(body) + b"\n" + body)
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+        raise unwritable(path, error, "name another place") from None
     return content
 
 
