@@ -113,7 +113,8 @@ def tenfold(study, folder):
 
 def idle(folder):
     study = yaml.safe_load(DEFAULT.read_text())
-    study["builds"]["tinyblas-decode"]["patches"] = [str(PATCH)]
+    patched = study["builds"]["prefetch"]
+    patched["patches"] = [str(DEFAULT.parent / name) for name in patched["patches"]]
     with (folder / "large.gguf").open("wb") as file:
         file.truncate(10**10)
     studies = {

@@ -11,9 +11,9 @@ sources:
 
 builds:
   stock: {source: llama}
-  tinyblas-decode:
+  prefetch:
     source: llama
-    patches: [patches/tinyblas-single-token.patch]
+    patches: [patches/prefetch-weights.patch]
 
 models:
   smol:
@@ -22,8 +22,8 @@ models:
   smol-q4_0: {from: smol, quantize: Q4_0}
 
 experiments:
-  # Does tinyBLAS beat the row-by-row dot products on single tokens?
-  tinyblas-patch:
+  # Is decode faster when the weights are asked for a page ahead?
+  prefetching:
     driver: bench
     model: smol-q4_0
     workloads:
@@ -31,6 +31,6 @@ experiments:
       prefill: {prompt: 128}
     arms:
       stock: {build: stock}
-      tinyblas-decode: {build: tinyblas-decode}
+      prefetch: {build: prefetch}
       stock-again: {build: stock}  # a control: it must never come out better or worse
     budget: 2min

@@ -8,6 +8,7 @@ import pytest
 
 from lab import ASSAY, ROOT, SNAKEMAKE
 from llama_assay.system.native import os_side
+from manual import PATCH
 
 pytestmark = pytest.mark.real
 FEATURES = set(os_side.cpu().features)
@@ -33,33 +34,37 @@ def test_the_default_study(real):
         assert len(samples) == int(row["rounds"])
         assert min(float(sample["value"]) for sample in samples) > 0
         assert row["output"] == "same"
-    # Far looser than the verdict, which may be wrong one time in twenty.
-    assert all(
-        0.85 < float(row["ratio"]) < 1.15 for row in comparisons if row["arm"] == "stock-again"
-    )
+        assert row["precision"] == "identical"
+        # Far looser than the verdict, which may be wrong one time in twenty.
+        if row["arm"] == "stock-again":
+            assert float(row["low"]) < 1.1 and float(row["high"]) > 0.9
+    assert re.match(r"- prefetch .* stock in ", real.report())
 
     assert {row["status"] for row in real.table("dispatch")} == {"ok"}
-    stock, patched = (
-        families(real, workload="decode", arm=arm) for arm in ("stock", "tinyblas-decode")
-    )
-    assert stock["tinyBLAS"] == 0
-    if "avx2" in FEATURES:
-        assert stock["repack"] > 0
-        assert patched["tinyBLAS"] > 0
-        assert patched["vec_dot"] < stock["vec_dot"]
-
     assert {row["verdict"] for row in real.table("levels")} == {"dispatched"}
-    assert real.row("reach")["status"] == "ran"
+    portable = real.table("reach", file="ggml/src/ggml-cpu/ggml-cpu.c")
+    assert [row["status"] for row in portable] == ["ran", "ran"]
     assert real.table("operations", op="MUL_MAT")
     assert "Nothing to be done" in real.call(*SNAKEMAKE, "-n")
 
 
-def test_the_second_build_compiled_the_patched_file_alone(real):
+def test_the_second_build_compiled_the_patched_files_alone(real):
     real.run_file(ROOT / "config" / "config.yaml")
     logs = [(ROOT / row["log"]).read_text() for row in real.table("artifacts", stage="build")]
     # Either may have gone first, and stock has programs of its own to compile.
     one, other = (set(re.findall(r"Building \w+ object (\S+)\.o", log)) for log in logs)
-    assert [name.rpartition("/")[2] for name in one & other] == ["sgemm.cpp"]
+    assert {name.rpartition("/")[2] for name in one & other} - {"repack.cpp"} == {"ggml-cpu.c"}
+
+
+@pytest.mark.skipif("avx2" not in FEATURES, reason="AVX2's paths")
+def test_a_patch_that_moves_work_to_another_kernel_shows_in_the_counts(real):
+    builds = {"stock": {}, "mine": {"patches": [str(PATCH)]}}
+    experiment = {"model": "smol-q4_0", "workloads": {"decode": {"generate": 4}}, "timed": False}
+    experiment |= {"arms": {b: {"build": b} for b in builds}, "output": False, "reach": False}
+    real.run_study(builds=builds, experiments={"e": experiment})
+    stock, patched = (families(real, arm=arm) for arm in builds)
+    assert stock["tinyBLAS"] == 0 < patched["tinyBLAS"]
+    assert patched["vec_dot"] < stock["vec_dot"]
 
 
 @pytest.mark.skipif(

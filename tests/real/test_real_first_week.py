@@ -125,6 +125,8 @@ def test_kill_9_in_every_stage(lab):
     served = {"driver": "server", "build": "stock", "model": "q", "rounds": 2, "warmup": 0}
     served |= {"workloads": {"w": {"requests": 2, "prompt": 8, "generate": 4}}}
     served |= {"arms": {"a": {"expect": {"log": "listening"}}, "b": {"threads": 1}}}
+    patched = {"model": "q", "workloads": {"decode": {"generate": 4}}, "rounds": 2}
+    patched |= {"arms": {name: {"build": name} for name in ("stock", "mine")}, "dispatch": False}
     small = {"chunks": 1, "context": 64}
     lab.write("mine.txt", (ROOT / "README.md").read_text())
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
@@ -132,7 +134,7 @@ def test_kill_9_in_every_stage(lab):
         url = f"http://127.0.0.1:{server.server_port}/LICENSE"
         lab.study(
             sources=BASE["sources"],
-            builds={"stock": {}},
+            builds={"stock": {}, "mine": {"patches": [str(PATCH)]}},
             corpora={
                 "far": {"url": url, "sha256": sha256_file(ROOT / "LICENSE")},
                 "near": {"path": "mine.txt"},
@@ -145,11 +147,12 @@ def test_kill_9_in_every_stage(lab):
             scan={"models": ["q"]},
             audit={"models": ["absent.gguf"]},
             quality={"q": small | {"reference": "smol", "models": ["q"], "corpus": "near"}},
-            experiments={"e": served},
+            experiments={"e": served, "patched": patched},
         )
         killed = lab.run_killing_every_stage()
         server.shutdown()
     assert killed == {ref.stage for ref in lab.refs()} | {"tables"}
-    assert lab.row("comparisons", metric="throughput")["output"] == "same"
+    assert [row["output"] for row in lab.table("comparisons", metric="throughput")] == ["same"] * 2
+    assert lab.row("reach")["status"] == "ran"
     assert float(lab.row("quality", model="q")["kl_divergence"]) > 0
     lab.assay("check")

@@ -94,7 +94,11 @@ def _comparisons(page: Page, view: ExperimentView, tables: Tables, *, brief: boo
     ]
     if brief:
         leading = {m.name for m in view.metrics if m.primary}
-        shown = [row for row in shown if row.note or row.metric not in leading]
+        shown = [
+            row
+            for row in shown
+            if row.metric not in leading or (row.note and row.verdict not in ("better", "worse"))
+        ]
     if isinstance(view, TimedView):
         figures.write_forest(page, view, shown)
     page.records(
