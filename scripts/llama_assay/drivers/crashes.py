@@ -1,7 +1,6 @@
 """The store's records of arms that crashed or hung. No new label or rerun wipes it."""
 
 import re
-import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +12,7 @@ from llama_assay.plan.launch import Launch, Run, Setup
 from llama_assay.records import Versioned
 from llama_assay.store.keys import digest, keyed
 from llama_assay.store.results import Results
-from llama_assay.system import pauses, process
+from llama_assay.system import disk, pauses, process
 from llama_assay.system.process import Finished
 from llama_assay.text import redact
 
@@ -21,10 +20,9 @@ _FROM_OUTSIDE = re.compile(
     rf"SIG(INT|TERM|HUP|KILL)\b|status (129|130|137|143)\b|{process.SUSPENDED}"
 )
 _OF_THE_HOST = re.compile(
-    f"{process.DISK_FULL}|Network is unreachable|No route to host"
+    f"{disk.SIGNS}|Network is unreachable|No route to host"
     "|Could not resolve host|Temporary failure in name resolution|Stale file handle"
 )
-_FULL_BYTES = 2**20
 
 
 class Crash(Versioned):
@@ -57,11 +55,7 @@ def is_of_a_pause(problem: str) -> bool:
 def record(finished: Finished, problem: str, start: Start, setup: Setup, results: Results) -> None:
     """Unless a signal from the user, the disk or the network was the cause."""
     fault = finished.fault or ""
-    if (
-        is_from_outside(finished)
-        or is_of_a_pause(fault)
-        or shutil.disk_usage(results.shared).free < _FULL_BYTES
-    ):
+    if is_from_outside(finished) or is_of_a_pause(fault) or disk.why_full(results.shared):
         return
     crash = Crash(
         when=time.strftime("%Y-%m-%d %H:%M"),

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from llama_assay.errors import StageError
-from llama_assay.system import process
+from llama_assay.system import disk, process
 from llama_assay.system.process import Command, Finished
 from llama_assay.system.progress import Progress, Step, counted_in
 from llama_assay.text import redact
@@ -72,8 +72,8 @@ class JobLog:
             finished = child.finish()
         self.result(finished)
         # Or the caller might store it as a fact about the source, or blame a commit.
-        if finished.fault and (full := re.search(process.DISK_FULL, finished.output)):
-            raise StageError(f"{Path(command.argv[0]).name}: {full[0]}; make room and run again")
+        if finished.fault and (full := disk.why_full(self.path, finished.output)):
+            raise StageError(f"{Path(command.argv[0]).name}: {full}; make room and run again")
         return finished
 
     def run(

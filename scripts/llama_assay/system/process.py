@@ -17,7 +17,6 @@ from llama_assay.system.native import os_side
 from llama_assay.text import one_line
 
 OUTPUT_LIMIT = 64 * 2**20
-DISK_FULL = "No space left on device|Disk quota exceeded"
 KILLED, TIMED_OUT = "was killed by", "was ended after its timeout"
 ILLEGAL = f"{KILLED} SIGILL"
 SUSPENDED = "while llama-assay was suspended"

@@ -95,7 +95,7 @@ class History:
 
     def on(self, places: Sequence[int], experiment: Content, **settings: object) -> Content:
         """No check runs but those in `settings`. A setting of None is the study's default."""
-        arms = {self.short(place): {"build": self.commits[place]} for place in places}
+        arms = {self.short(place): {"build": self.short(place)} for place in places}
         unchecked = {"dispatch": False, "output": False, "reach": False}
         return experiment | unchecked | {"build": None, "budget": None, "arms": arms} | settings
 
@@ -111,11 +111,13 @@ class History:
             if name in for_models
         }
         template = content["builds"][experiment.build] or {}
-        sources = {source: self._source(self.commits[0])} | {c: self._source(c) for c in wanted}
+        by_name = {self.short(place): commit for place, commit in enumerate(self.commits)}
+        sources = {source: self._source(self.commits[0])}
+        sources |= {name: self._source(by_name[name]) for name in wanted}
         kept = {key: content[key] for key in ("corpora", "models") if key in content}
         return self.document.with_content(
             {"sources": content["sources"] | sources}
-            | {"builds": builds | {commit: template | {"source": commit} for commit in wanted}}
+            | {"builds": builds | {name: template | {"source": name} for name in wanted}}
             | kept
             | {"experiments": dict(experiments)}
         )
