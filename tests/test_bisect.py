@@ -164,3 +164,16 @@ def test_a_merged_branch_is_one_step(lab, engine):
     dry = ("--study", "study.yaml", "--dry-run")
     assert "commits to search: 1\n" in lab.assay("bisect", "v1", "main", *dry)
     assert "not among the first parents" in lab.assay("bisect", "side", "main", *dry, code=2)
+
+
+def test_an_unmet_expectation_is_held_against_the_commit_that_misses_it(lab, repository, searched):
+    write_study(lab, repository, expect={"log": "speed=90"})
+    words = ("bisect", "b1", "b2", "--study", "study.yaml", "--store", searched.results)
+    good = git(repository, "rev-parse", "b1")[:9]
+    assert f"{good} fails in measure" in lab.assay(*words, code=3)
+
+
+def test_a_signal_from_outside_is_held_against_no_commit(lab, repository, searched):
+    write_study(lab, repository, command=["sh", "-c", "kill -TERM $$"])
+    words = ("bisect", "b1", "b2", "--study", "study.yaml", "--store", searched.results)
+    assert "SIGTERM" in lab.assay(*words, code=4)

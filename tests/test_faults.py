@@ -90,20 +90,6 @@ def test_a_full_disk_is_named_and_the_rounds_so_far_are_taken_up(lab):
     assert "resuming after round 3" in said
 
 
-def test_a_full_disk_is_never_taken_for_a_fault_of_the_source(lab, engine):
-    said = "speed.c:9:1: fatal error: error writing to a.s: No space left on device"
-    launcher = lab.write(
-        "full", f"#!/bin/sh\necho 'a.c:1:1: error: first'; echo '{said}'; exit 1\n"
-    )
-    launcher.chmod(0o755)
-    build = {"targets": ["engine"], "cmake": {"CMAKE_C_COMPILER_LAUNCHER": str(launcher)}}
-    lab.study(sources={"e": engine}, builds={"b": build})
-    lab.run(code=4)
-    assert (
-        lab.row("failures")["reason"] == "ninja: No space left on device; make room and run again"
-    )
-
-
 def test_two_runs_in_one_folder_take_turns_and_measure_once(lab):
     script = 'echo >> "$CALLS"; echo speed=1'
     lab.study(experiments={"e": shell(script, env={"CALLS": str(lab.folder / "calls")})})

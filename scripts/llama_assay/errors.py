@@ -23,15 +23,19 @@ class StageError(AssayError):
     """A stage could not make its artifact."""
 
 
+class Mishap(StageError):
+    """The machine is at fault, and not the code that was built or run."""
+
+
 class ArmFailed(StageError):
-    """One arm's program crashed, hung or gave no result while it was being timed."""
+    """One arm's program crashed, hung or gave no result. `arm` is its name, where that is known."""
 
-    def __init__(self, arm: str, problem: str) -> None:
+    def __init__(self, problem: str, arm: str = "", *, by_mishap: bool = False) -> None:
         super().__init__(problem)
-        self.arm = arm
+        self.arm, self.by_mishap = arm, by_mishap
 
 
-class UnmetExpectation(StageError):
+class UnmetExpectation(ArmFailed):
     """An arm did not behave as the study says it must, so nothing was timed."""
 
 

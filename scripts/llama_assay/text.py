@@ -109,3 +109,8 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 hide_tokens_of(os.environ)
+
+
+def some_of(names: Iterable[str], most: int = 3) -> str:
+    listed = list(names)
+    return ", ".join(listed[:most]) + f" and {len(listed) - most} more" * (len(listed) > most)

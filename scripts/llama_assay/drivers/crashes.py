@@ -1,6 +1,5 @@
 """The store's records of arms that crashed or hung. No new label or rerun wipes it."""
 
-import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,17 +11,9 @@ from llama_assay.plan.launch import Launch, Run, Setup
 from llama_assay.records import Versioned
 from llama_assay.store.keys import digest, keyed
 from llama_assay.store.results import Results
-from llama_assay.system import disk, pauses, process
+from llama_assay.system import pauses, process
 from llama_assay.system.process import Finished
 from llama_assay.text import redact
-
-_FROM_OUTSIDE = re.compile(
-    rf"SIG(INT|TERM|HUP|KILL)\b|status (129|130|137|143)\b|{process.SUSPENDED}"
-)
-_OF_THE_HOST = re.compile(
-    f"{disk.SIGNS}|Network is unreachable|No route to host"
-    "|Could not resolve host|Temporary failure in name resolution|Stale file handle"
-)
 
 
 class Crash(Versioned):
@@ -37,25 +28,14 @@ class Crash(Versioned):
     """Those of the metrics, if it ended well and gave no number. They may have been mistyped."""
 
 
-def is_from_outside(finished: Finished) -> bool:
-    fault = finished.fault or ""
-    return bool(_FROM_OUTSIDE.search(fault) or _OF_THE_HOST.search(finished.last_words()))
-
-
-def is_the_hosts(reason: str) -> bool:
-    """Whether a job's failure says nothing about the code that it built or ran."""
-    return bool(_OF_THE_HOST.search(reason) or _FROM_OUTSIDE.search(reason) or "Killed" in reason)
-
-
 def is_of_a_pause(problem: str) -> bool:
     """A pause can make a timeout pass or a request fail. It kills nothing."""
     return pauses.noticed() and process.KILLED not in problem
 
 
 def record(finished: Finished, problem: str, start: Start, setup: Setup, results: Results) -> None:
-    """Unless a signal from the user, the disk or the network was the cause."""
     fault = finished.fault or ""
-    if is_from_outside(finished) or is_of_a_pause(fault) or disk.why_full(results.shared):
+    if is_of_a_pause(fault):
         return
     crash = Crash(
         when=time.strftime("%Y-%m-%d %H:%M"),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from llama_assay.drivers import crashes, driver_of
 from llama_assay.drivers.base import Purpose, Reading, Start
-from llama_assay.errors import StageError
+from llama_assay.errors import ArmFailed, StageError
 from llama_assay.llamacpp import bench, spelling
 from llama_assay.plan import outside
 from llama_assay.plan.context import Context
@@ -17,7 +17,7 @@ from llama_assay.plan.inputs import UserFile
 from llama_assay.plan.launch import Launch, Run, Setup
 from llama_assay.plan.metrics import PEAK_MEMORY, counter_slot, metric_slot
 from llama_assay.store.keys import find
-from llama_assay.system import environment, process
+from llama_assay.system import environment, mishaps
 from llama_assay.system.process import Command, Finished
 from llama_assay.text import redact
 
@@ -45,20 +45,21 @@ class Runner:
     def help(self, start: Start) -> str:
         """Flags move between commits, so we ask the program."""
         if (asked := self._ask(start.program, start.launch, start.run)).fault:
-            raise StageError(asked.describe(f"{self.setup.program} --help"))
+            raise ArmFailed(asked.describe(f"{self.setup.program} --help"))
         return asked.output
 
     def spelled(self, argv: Sequence[str], launch: Launch, run: Run) -> list[str]:
         """A command of llama.cpp's, with the flags that its program knows them by."""
+        offered = self._ask(argv[0], launch, run).output
         try:
-            return [argv[0], *spelling.spelled(argv[1:], self._ask(argv[0], launch, run).output)]
+            return [argv[0], *spelling.spelled(argv[1:], offered)]
         except StageError as error:
-            raise StageError(f"the {Path(argv[0]).name} of one build {error}") from None
+            raise ArmFailed(f"the {Path(argv[0]).name} of one build {error}") from None
 
     def _ask(self, program: str, launch: Launch, run: Run) -> Finished:
         if program not in self._help:
             with self.placed([program, "--help"], launch, run) as command:
-                self._help[program] = process.run(command)
+                self._help[program] = self.context.ask(command)
         return self._help[program]
 
     @contextlib.contextmanager
@@ -99,10 +100,12 @@ class Runner:
             *self.fill(launch.args, launch, run),
         ]
 
-    def crashed(self, finished: Finished, start: Start, problem: str) -> StageError:
+    def crashed(self, finished: Finished, start: Start, problem: str) -> ArmFailed:
         """The error to raise for an arm that failed, once that is on record."""
-        crashes.record(finished, problem, start, self.setup, self.context.results)
-        return StageError(problem)
+        results = self.context.results
+        if not (mishap := mishaps.cause(finished, "it", results.shared)):
+            crashes.record(finished, problem, start, self.setup, results)
+        return ArmFailed(problem, by_mishap=bool(mishap))
 
     def read(self, finished: Finished, start: Start, who: str) -> Reading:
         if finished.fault:

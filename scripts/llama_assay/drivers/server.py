@@ -9,7 +9,7 @@ from pathlib import Path
 from llama_assay.drivers.base import Driver, Reading, Start
 from llama_assay.drivers.serving import client, lifetime, replies
 from llama_assay.drivers.serving.lifetime import Served
-from llama_assay.errors import StageError
+from llama_assay.errors import ArmFailed, StageError
 from llama_assay.llamacpp import bench, building, graphs, prose, server
 from llama_assay.plan.context import Context
 from llama_assay.plan.launch import Launch, Run, Shape
@@ -151,9 +151,9 @@ def _require_uncached(served: Served, launch: Launch) -> None:
         r for r in served.replies if r.tokens and not r.error and not launch.prompt_cache
     ):
         if reply.cached is None:
-            raise StageError("a reply does not say whether its prompt came from a cache")
+            raise ArmFailed("a reply does not say whether its prompt came from a cache")
         if reply.cached:
-            raise StageError(
+            raise ArmFailed(
                 f"a server took {reply.cached} prompt tokens from its cache, although that is "
                 "off; set prompt_cache: true if it is the subject"
             )

@@ -3,15 +3,18 @@
 import itertools
 import math
 import re
+import struct
+from pathlib import Path
 
 import tenacity
 from pydantic import ConfigDict
 
-from llama_assay.errors import StageError
+from llama_assay.errors import Mishap, StageError
 from llama_assay.records import Record
 
 PLAIN_KERNELS = "--no-repack"
 
+_HEAD = struct.Struct("=8s3i")
 _NUMBER = r"(-?(?:[\d.]+|nan|inf))"
 _WITH_ERROR = rf" +{_NUMBER} ± +{_NUMBER}"
 _RUNNING = re.compile(rf"\[\d+\]{_NUMBER},")
@@ -50,6 +53,17 @@ def record_arguments(text_file: str, chunks: int, logits_file: str) -> list[str]
         "--kl-divergence-base",
         logits_file,
     ]
+
+
+def require_whole(logits: Path) -> None:
+    """llama-perplexity does not notice when it cannot write, and exits 0."""
+    with logits.open("rb") as file:
+        head = file.read(_HEAD.size)
+    mark, context, words, chunks = _HEAD.unpack(head.ljust(_HEAD.size, b"\0"))
+    # The tokens, and 16 bits a word and two floats for each token of a chunk's second half.
+    needed = _HEAD.size + chunks * (4 * context + (context - 1 - context // 2) * (2 * words + 8))
+    if (not head or mark == b"_logits_") and logits.stat().st_size < needed:
+        raise Mishap("llama-perplexity wrote only a part of its logits; is the disk full?")
 
 
 def compare_arguments(logits_file: str) -> list[str]:

@@ -6,12 +6,12 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from llama_assay.errors import StageError
+from llama_assay.errors import Mishap
 from llama_assay.plan.inputs import BuildUse, Fetched, UserFile
 from llama_assay.store.keys import Ref
 from llama_assay.store.manifest import Draft
-from llama_assay.store.results import Results
-from llama_assay.system import environment
+from llama_assay.store.results import PROVISIONAL, Results
+from llama_assay.system import environment, mishaps, process
 from llama_assay.system.log import JobLog
 from llama_assay.system.process import Command, Finished
 
@@ -20,7 +20,7 @@ PROGRAMS = "bin"
 
 def require_content(path: Path, sha256: str, results: Results) -> Path:
     if not path.exists() or results.digests.of(path) != sha256:
-        raise StageError(f"{path} changed while the study was running; run it again")
+        raise Mishap(f"{path} changed while the study was running; run it again")
     return path
 
 
@@ -66,10 +66,15 @@ class Context:
         """Run one of a build's programs, which has to succeed."""
         folder = cwd or self.empty_folder()
         argv = (str(self.programs(build) / program), *map(str, args))
-        finished = self.log.attempt(Command(argv, environment.for_arm(folder), folder))
-        if finished.fault:
-            raise StageError(finished.describe(program))
-        return finished
+        return self.log.run(argv, environment.for_arm(folder), folder)
+
+    def ask(self, command: Command) -> Finished:
+        """Run a command without logging it. It may fail, but not by mishap."""
+        return mishaps.check(process.run(command), Path(command.argv[0]).name, self.draft.folder)
+
+    def only_for_now(self, reason: str) -> None:
+        """The artifact says what this machine lacks today, so the next run makes it again."""
+        (self.draft.folder / PROVISIONAL).write_text(f"{reason}\n", encoding="utf-8")
 
     def run_pip(self, command: str, *args: str | Path, cwd: Path | None = None) -> None:
         pip = [sys.executable, "-m", "pip", command, "--no-input", "--progress-bar=off"]

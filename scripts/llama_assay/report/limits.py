@@ -17,6 +17,7 @@ from llama_assay.stages.quality import QualityPart, QualityRow
 from llama_assay.stages.scan import FastPathsRow
 from llama_assay.stages.stored import OK
 from llama_assay.stages.tables import ExperimentRow, Tables, WarningRow
+from llama_assay.text import some_of
 
 _MOST_NAMES = 8
 
@@ -38,9 +39,7 @@ def write(page: Page, findings: Findings) -> None:
 
 
 def _listed(names: Iterable[str]) -> str:
-    distinct = list(dict.fromkeys(names))
-    more = len(distinct) - _MOST_NAMES
-    return ", ".join(distinct[:_MOST_NAMES]) + f" and {more} more" * (more > 0)
+    return some_of(dict.fromkeys(names), _MOST_NAMES)
 
 
 def _of_hosts(findings: Findings) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """The answer, ready to paste into a pull request. Every form of the report has it."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -48,7 +49,9 @@ def write(page: Page, findings: Findings) -> None:
 def conditions(findings: Findings) -> list[str]:
     """What every summary has to tell: failures, warnings and the machine."""
     tables, views = findings.tables, findings.plan.timed
-    warnings = dict.fromkeys(row.warning for row in tables[WarningRow])
+    # Of those that differ only in a figure, one will do.
+    alike = grouped((re.sub(r"\d+\.\d+", "", r.warning), r.warning) for r in tables[WarningRow])
+    warnings = map(max, alike.values())
     notes = [
         *(f"{row.stage} {row.name} failed: {row.reason}" for row in tables[FailureRow]),
         *(f"Warning: {text}" for text in warnings if text not in findings.details),

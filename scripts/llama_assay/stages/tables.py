@@ -126,6 +126,10 @@ class FailureRow(Row, table="failures"):
     reason: str
     log: str
     arm: str = ""
+    mishap: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.stage} {self.name}: {self.reason} (log: {self.log})"
 
 
 class CulpritRow(Row, table="culprits"):

@@ -10,13 +10,15 @@ from typing import Final
 
 from pydantic import ValidationError
 
-from llama_assay.errors import NewerFormat, StageError
+from llama_assay.errors import Mishap, NewerFormat, StageError
 from llama_assay.records import Record
 from llama_assay.store.digests import Digests, sha256_file
 from llama_assay.store.keys import KEY, Recipe, Ref
 from llama_assay.store.manifest import MANIFEST, Draft, Manifest, files_of, seal
 
 MEASURE = "measure"
+PROVISIONAL = "provisional.txt"
+"""An artifact with this file serves only the run that made it."""
 # A stray file matters only where a program might load it.
 _LOADED_FROM = ("build", "environment", "hub")
 
@@ -28,6 +30,7 @@ class Failure(Record):
     unmet: bool = False
     bad_patch: bool = False
     arm: str = ""
+    by_mishap: bool = False
 
 
 class Results:
@@ -85,7 +88,7 @@ class Results:
     def damaged(self, ref: Ref, name: str) -> StageError:
         folder = self.artifact(ref)
         advice = "run llama-assay check --repair, and then the study"
-        return StageError(f"{folder / name} is missing or damaged; {advice}")
+        return Mishap(f"{folder / name} is missing or damaged; {advice}")
 
     def log(self, ref: Ref) -> Path:
         return self.logs / ref.stage / f"{ref.key}.log"

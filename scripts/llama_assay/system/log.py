@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from llama_assay.errors import StageError
-from llama_assay.system import disk, process
+from llama_assay.system import mishaps, process
 from llama_assay.system.process import Command, Finished
 from llama_assay.system.progress import Progress, Step, counted_in
 from llama_assay.text import redact
@@ -58,7 +58,7 @@ class JobLog:
         self.note(f"{finished.fault or 'ended'} after {finished.seconds:.2f} s")
 
     def attempt(self, command: Command, describe: Callable[[str], Step] = counted_in) -> Finished:
-        """Run a command, showing how far it is now and then. Its failure is the caller's."""
+        """Run a command, showing how far it is now and then. It may fail, but not by mishap."""
         self.command(command)
         with process.Child(command) as child:
             try:
@@ -71,10 +71,7 @@ class JobLog:
                 raise
             finished = child.finish()
         self.result(finished)
-        # Or the caller might store it as a fact about the source, or blame a commit.
-        if finished.fault and (full := disk.why_full(self.path, finished.output)):
-            raise StageError(f"{Path(command.argv[0]).name}: {full}; make room and run again")
-        return finished
+        return mishaps.check(finished, Path(command.argv[0]).name, self.path)
 
     def run(
         self, argv: Sequence[str | Path], env: Mapping[str, str], cwd: Path | None = None

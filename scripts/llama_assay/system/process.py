@@ -1,6 +1,7 @@
 """Starting, timing, limiting and ending a child process."""
 
 import contextlib
+import errno
 import os
 import select
 import signal
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from llama_assay.errors import StageError
+from llama_assay.errors import Mishap, StageError
 from llama_assay.system import pauses, warden
 from llama_assay.system.native import os_side
 from llama_assay.text import one_line
@@ -101,7 +102,10 @@ class Child:
             )
         except (OSError, ValueError, subprocess.SubprocessError) as error:
             cause = getattr(error, "strerror", None) or error
-            raise StageError(f"cannot start {command.argv[0]}: {cause}") from None
+            scarce = getattr(error, "errno", None) in (errno.ENOMEM, errno.EAGAIN, errno.EMFILE)
+            raise (Mishap if scarce else StageError)(
+                f"cannot start {command.argv[0]}: {cause}"
+            ) from None
 
     def __enter__(self) -> Self:
         return self

@@ -75,5 +75,6 @@ def _add_artifacts(findings: Findings) -> None:
                     reason=reason,
                     log=str(state.log),
                     arm=failure.arm if failure else "",
+                    mishap=not failure or failure.by_mishap,
                 )
             )

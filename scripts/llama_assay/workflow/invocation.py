@@ -15,7 +15,7 @@ from llama_assay.plan.views import Plan
 from llama_assay.report import published
 from llama_assay.stages.findings import Findings, Summary
 from llama_assay.store import conditions, register, sharing
-from llama_assay.store.results import Results
+from llama_assay.store.results import PROVISIONAL, Results
 from llama_assay.study.document import Document
 from llama_assay.system import environment, locks, progress, variables, warden
 from llama_assay.workflow import forecast
@@ -83,6 +83,9 @@ class Invocation:
         try:
             results.work.mkdir(parents=True, exist_ok=True)
             self.held.enter_context(locks.hold(results.lock, progress.tell))
+            for ref in (job.ref for job in self.plan.jobs):
+                if (results.artifact(ref) / PROVISIONAL).exists():
+                    results.delete(ref)
             conditions.claim(self.plan.conditions, results)
             self.plan.write(results.plan)
             register.remember(Path(study.file), study.label, uses, results)

@@ -11,7 +11,7 @@ from llama_assay.errors import (
     ArmFailed,
     AssayError,
     BadPatch,
-    StageError,
+    Mishap,
     UnmetExpectation,
 )
 from llama_assay.plan.context import Context
@@ -58,10 +58,14 @@ def _fail(error: Exception, job: Job, results: Results, log: JobLog | None) -> N
     # The terminal first, since the cause may be that nothing can be written.
     progress.Progress(job.title).say(f"failed: {cause}\n  log: {Results().log(job.ref)}")
     with contextlib.suppress(OSError):
-        unmet, bad_patch = isinstance(error, UnmetExpectation), isinstance(error, BadPatch)
-        arm = error.arm if isinstance(error, ArmFailed) else ""
-        failure = Failure(cause=cause, unmet=unmet, bad_patch=bad_patch, arm=arm)
-        failure.write(results.failure_file(job.ref))
+        of_an_arm = error if isinstance(error, ArmFailed) else ArmFailed("")
+        Failure(
+            cause=cause,
+            unmet=isinstance(error, UnmetExpectation),
+            bad_patch=isinstance(error, BadPatch),
+            arm=of_an_arm.arm,
+            by_mishap=of_an_arm.by_mishap or isinstance(error, Mishap | OSError | MemoryError),
+        ).write(results.failure_file(job.ref))
         if log:
             log.write("" if isinstance(error, AssayError) else traceback.format_exc())
             log.note(f"failed: {cause}")
@@ -95,7 +99,7 @@ def _planned_devices(job: Job) -> Iterator[str]:
         seen = [devices.visible(backend, dict(launch.env)) for backend in backends]
         if (here := tuple(d for each in seen for d in each.values())) != launch.devices:
             found, planned = ("; ".join(map(devices.describe, d)) for d in (here, launch.devices))
-            raise StageError(f"this job sees {found}, and the study was planned for {planned}")
+            raise Mishap(f"this job sees {found}, and the study was planned for {planned}")
         yield from (name for each in seen for name in each)
 
 
@@ -109,7 +113,7 @@ def _require_planned_host(job: Job, planned: HostFacts) -> None:
         problem = f"gives us {here.usable_cpus} CPUs, not the {cpus}"
     else:
         return
-    raise StageError(
+    raise Mishap(
         f"{here.name} {problem} that the study was planned for; on a cluster, use the slurm "
         "profile, with a partition or constraint whose nodes are alike"
     )

@@ -12,6 +12,7 @@ from llama_assay.stages.dispatch import DispatchRow
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.measure import OperationRow
 from llama_assay.stages.tables import CommitRow, CulpritRow
+from llama_assay.text import some_of
 
 OUTPUT = "output"
 _MOST_NAMED, _MOST_LISTED = 3, 12
@@ -111,7 +112,7 @@ def _details(findings: Findings, experiment: str, workload: str, arm: str) -> It
         for old, new in [(before.get(symbol, 0), after.get(symbol, 0))]
         if max(old, new) > _OTHER_COUNT * min(old, new)
     ]
-    yield f"Kernels that changed: {_some(changed)}." if changed else "The same kernels ran."
+    yield f"Kernels that changed: {some_of(changed)}." if changed else "The same kernels ran."
 
 
 def _commits(searched: Searched) -> Iterator[CommitRow]:
@@ -263,8 +264,3 @@ def _plot(page: Page, rows: Sequence[CommitRow]) -> None:
         "Each commit that was tried, over the good one. The ratios and their intervals come "
         "through a chain of comparisons. Nothing between two marks was measured.",
     )
-
-
-def _some(texts: Sequence[str]) -> str:
-    more = len(texts) - _MOST_NAMED
-    return ", ".join(texts[:_MOST_NAMED]) + f" and {more} more" * (more > 0)

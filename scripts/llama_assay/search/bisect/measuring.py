@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from llama_assay.drivers import crashes
 from llama_assay.errors import StageError
 from llama_assay.plan.metrics import MetricView
 from llama_assay.plan.views import Plan
@@ -16,7 +15,6 @@ from llama_assay.stages.findings import Findings
 from llama_assay.stages.measure import ComparisonRow, RequestRow
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
 from llama_assay.stages.output import SAME, WRONG, OutputRow
-from llama_assay.stages.stored import FAILED, UNMET
 from llama_assay.stages.tables import FailureRow
 from llama_assay.store.results import Results
 from llama_assay.study.document import Document
@@ -26,8 +24,8 @@ from llama_assay.workflow.run import plan, run
 
 _FIRST_ROUNDS, _GROWTH, _EFFORTS, _MOST_ROUNDS = 8, 3, 4, 1000
 _SET_SECONDS = 300.0
-_OF_A_COMMIT = ("patch", "check", "build")
-_OF_RUNNING = ("measure", "probe", "output", "shapes")
+# The stages whose failure counts against a commit: if it names one, and in any case.
+_OF_ONE, _OF_CHECKING = ("patch", "check", "build", "measure"), ("probe", "output", "shapes")
 
 
 @dataclass(frozen=True)
@@ -59,11 +57,10 @@ class Commits:
         """Raises Broken for the commit that a failure names, or else for the suspect."""
         findings = self.run({self.history.name: experiment})
         for row in findings.tables[FailureRow]:
-            who = row.arm or row.name
+            who = row.arm if row.stage == "measure" else row.name
             named = [p for p in places if re.search(rf"\b{self.history.short(p)}", who)]
-            its_own = row.stage in _OF_RUNNING or (row.stage in _OF_A_COMMIT and named)
-            if row.status not in (FAILED, UNMET) or not its_own or crashes.is_the_hosts(row.reason):
-                raise StageError(f"{row.stage} {row.name}: {row.reason} (log: {row.log})")
+            if row.mishap or not (row.stage in _OF_CHECKING or (row.stage in _OF_ONE and named)):
+                raise StageError(str(row))
             raise Broken((*named, suspect)[0], f"{row.stage}: {row.reason}")
         for request in (row for row in findings.tables[RequestRow] if row.fault):
             place = next(p for p in places if self.history.short(p) == request.arm)
@@ -142,9 +139,7 @@ class WorkloadTrials:
         findings = self.commits.attempt(trial.places, self.content(trial), trial.places[1])
         if not self._process_seconds:
             file = findings.stored.file(findings.plan.timed[0].measurement, SAMPLES)
-            results = Measurement.read(file).all_results()
-            rounds = self._rounds(trial.effort) * len(trial.places)
-            self._process_seconds = sum(result.load.seconds for result in results) / rounds
+            self._process_seconds = Measurement.read(file).seconds_per_arm_and_round
         rows = {(row.arm, row.baseline): row for row in self.rows(findings, history.name)}
         pairs = itertools.pairwise(map(history.short, trial.places))
         found = [rows.get((newer, older)) for older, newer in pairs]

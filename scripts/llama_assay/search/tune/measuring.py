@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from llama_assay.drivers import crashes
 from llama_assay.errors import StageError
 from llama_assay.plan.metrics import PEAK_MEMORY, PREFILL, THROUGHPUT
 from llama_assay.search.tune.request import PLAIN_BUILD, TEXT, Content, Goal, Materials
@@ -12,7 +11,6 @@ from llama_assay.search.tune.space import Choice
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
 from llama_assay.stages.quality import QualityRow
-from llama_assay.stages.stored import FAILED
 from llama_assay.stages.tables import FailureRow
 from llama_assay.store.keys import Ref
 from llama_assay.study.document import Document
@@ -122,10 +120,7 @@ class Trials:
             return {}
         failures = self.run(self.study({})).tables[FailureRow]
         unmade = {
-            row.name: row.reason
-            for row in failures
-            if (row.stage, row.status) == ("quantize", FAILED)
-            and not crashes.is_the_hosts(row.reason)
+            row.name: row.reason for row in failures if row.stage == "quantize" and not row.mishap
         }
         for name in unmade:
             del models[name]
@@ -136,7 +131,7 @@ class Trials:
         findings = self.run(self.study({f"searching {phase}": experiment}))
         require_sound(findings, choices)
         file = findings.stored.file(findings.plan.timed[0].measurement, SAMPLES)
-        results = (measurement := Measurement.read(file)).all_results()
+        measurement = Measurement.read(file)
 
         def values(slot: str, arm: int) -> Sequence[float]:
             return measurement.values(0, slot, arm) or [0]
@@ -145,14 +140,14 @@ class Trials:
         return Timed(
             {c: [tokens / speed for speed in values(THROUGHPUT, n)] for n, c in enumerate(choices)},
             {c: max(values(PEAK_MEMORY, n)) for n, c in enumerate(choices)},
-            results[0].readings[0].settings,
-            sum(result.load.seconds for result in results) / rounds / len(choices),
+            measurement.all_results()[0].readings[0].settings,
+            measurement.seconds_per_arm_and_round,
         )
 
     def score(self, choice: Choice) -> QualityRow:
         findings = self.run(self.study({}, [choice]))
         for row in findings.tables[FailureRow]:
-            if row.stage == "quality" and not crashes.is_the_hosts(row.reason):
+            if row.stage == "quality" and not row.mishap:
                 raise Failed(choice, row.reason)
         require_sound(findings, ())
         return findings.tables[QualityRow][-1]
@@ -161,6 +156,7 @@ class Trials:
 def require_sound(findings: Findings, choices: Sequence[Choice]) -> None:
     for row in findings.tables[FailureRow]:
         choice = next((each for each in choices if str(each) == row.arm), None)
-        if choice and ("SIGKILL" in row.reason or not crashes.is_the_hosts(row.reason)):
+        # That is how the kernel ends a choice that does not fit.
+        if choice and ("SIGKILL" in row.reason or not row.mishap):
             raise Failed(choice, row.reason.replace(f"arm {choice}", "it", 1))
-        raise StageError(f"{row.stage} {row.name}: {row.reason} (log: {row.log})")
+        raise StageError(str(row))

@@ -131,7 +131,8 @@ class Tuner:
         if values["repack"] or "repack" not in self._defaults:
             return dict(values)
         scan = {"build": PLAIN_BUILD, "verify": False}
-        rows = self._trials.run(self._trials.study({}, scan=scan)).tables[FastPathsRow]
+        require_sound(findings := self._trials.run(self._trials.study({}, scan=scan)), ())
+        rows = findings.tables[FastPathsRow]
         rows = rows if self._goal.max_kl else rows[:1]
         return {**values, "repack": [True, False] * any(row.neither != 1 for row in rows)}
 

@@ -12,6 +12,7 @@ from llama_assay.llamacpp import backends, kernels
 from llama_assay.plan.context import Context
 from llama_assay.stages.dispatch import DispatchRecipe, qemu
 from llama_assay.stages.dispatch.counts import TRACE, Counts, Request, Timeline, Trace, log_name
+from llama_assay.stages.dispatch.symbols import BY_FRIDA, NO_NAMES
 from llama_assay.system.process import Command, Finished
 from llama_assay.text import redact
 
@@ -27,8 +28,11 @@ def make(recipe: DispatchRecipe, context: Context) -> None:
         said = redact(finished.stderr)
         (context.draft.folder / log_name(number)).write_text(said, encoding="utf-8")
         runs.append(_counts(timeline, finished, start).model_copy(update={"nodes": _nodes(start)}))
-        if runs[-1].untraceable:
-            context.log.say(f"could not trace: {runs[-1].untraceable}")
+        if why := runs[-1].untraceable:
+            context.log.say(f"could not trace: {why}")
+            # A permission may be granted, and a busy machine makes Frida time out.
+            if why.startswith((BY_FRIDA, NO_NAMES)):
+                context.only_for_now(why)
     runner.check_files([recipe.launch])
     Trace(runs=tuple(runs)).write(context.draft.folder / TRACE)
 

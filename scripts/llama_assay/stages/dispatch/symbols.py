@@ -8,6 +8,8 @@ from llama_assay.system.native import os_side
 MAX_NATIVE = 20_000
 # Their addresses have to fit in one argument.
 MAX_EMULATED = 10_000
+BY_FRIDA = "Frida could not trace it"
+NO_NAMES = "C++ names cannot be read without a working c++filt"
 NO_MATCH = "no function's symbol matches"
 STARTS_ANOTHER = "it starts another program, whose entries would be missed"
 

@@ -82,9 +82,7 @@ class _Tracing:
                     payload["module"], payload["functions"], stripped=payload["stripped"]
                 )
             except (OSError, ValueError, subprocess.CalledProcessError) as error:
-                self._problems.append(
-                    f"C++ names cannot be read without a working c++filt: {error}"
-                )
+                self._problems.append(f"{symbols.NO_NAMES}: {error}")
             finally:
                 marks = {
                     at: name for name, at in payload["functions"] if name in self._request.marks
@@ -139,7 +137,7 @@ def main(request_file: str, answer_file: str) -> None:
         timeline = _Tracing(Request.read(Path(request_file))).run()
     except Exception as error:
         # Frida's errors share no base class.
-        timeline = Timeline(untraceable=f"Frida could not trace it: {error}")
+        timeline = Timeline(untraceable=f"{symbols.BY_FRIDA}: {error}")
     timeline.write(Path(answer_file))
 
 

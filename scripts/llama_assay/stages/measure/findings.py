@@ -62,7 +62,7 @@ def _state(view: TimedView, stored: Stored) -> State:
     state = stored[view.measurement]
     expectations = (part for arm in view.arms for part in arm.parts_of(LogExpectation))
     problem = first_unmet([e for e in expectations if stored[e.probe].ok], stored.results)
-    return State(UNMET, problem, state.log) if problem else state
+    return State(UNMET, str(problem), state.log) if problem else state
 
 
 def _add_timings(found: ExperimentFindings, timings: Timings) -> None:

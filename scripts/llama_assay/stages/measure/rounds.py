@@ -158,12 +158,14 @@ class Rounds:
     def _blaming(self, arm: int) -> Iterator[None]:
         try:
             yield
-        except StageError as error:
-            raise ArmFailed(self._recipe.arm_names[arm], str(error)) from None
+        except ArmFailed as error:
+            error.arm = error.arm or self._recipe.arm_names[arm]
+            raise
 
     @contextlib.contextmanager
     def _command(self, run: int, arm: int, *, hooked: bool, repeats: int = 1) -> Iterator[Command]:
-        with self.runner.command(replace(self._start(run, arm), repeats=repeats)) as command:
+        start = replace(self._start(run, arm), repeats=repeats)
+        with self._blaming(arm), self.runner.command(start) as command:
             if hooked:
                 work = self._recipe.setup.runs[run]
                 depth = str(self._depths / digest(keyed([arm, work.model, work.args, work.files])))

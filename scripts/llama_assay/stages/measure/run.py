@@ -36,8 +36,8 @@ def _log_of(path: Path) -> str:
 
 
 def _make(recipe: MeasureRecipe, runs: Sequence[int], ref: Ref, context: Context) -> None:
-    if problem := first_unmet(recipe.expectations, context.results):
-        raise UnmetExpectation(f"{problem}; nothing was timed")
+    if unmet := first_unmet(recipe.expectations, context.results):
+        raise UnmetExpectation(f"{unmet}; nothing was timed", unmet.arm)
     journal, rounds = Journal(context.results.journal(ref)), Rounds(recipe, context)
     try:
         rounds.runner.check_files(recipe.launches)

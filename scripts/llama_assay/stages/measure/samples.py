@@ -80,6 +80,12 @@ class Measurement(Versioned):
     def of_run(self, run: int) -> list[RunResult]:
         return [result for each in self.rounds if (result := each.runs[run])]
 
+    @property
+    def seconds_per_arm_and_round(self) -> float:
+        """By the clock, with starting and loading."""
+        results = self.all_results()
+        return sum(each.load.seconds / len(each.readings) for each in results) / len(self.rounds)
+
     def all_results(self) -> list[RunResult]:
         return [result for each in self.rounds for result in each.runs if result]
 

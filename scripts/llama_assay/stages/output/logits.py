@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from llama_assay.drivers.runner import Runner
 from llama_assay.errors import StageError
@@ -49,6 +50,7 @@ class Logits:
                 raise Uncheckable("the model gives embeddings, and no logits")
             raise StageError(theirs.describe(f"the baseline's {PERPLEXITY}"))
         perplexity.read_recorded(theirs.stdout, theirs.output)
+        perplexity.require_whole(Path(logits))
         ours = self._run(self.launch, run, size, [*flags, *perplexity.compare_arguments(logits)])
         if ours.fault == process.ILLEGAL and self.launch.emulator:
             raise Illegal

@@ -10,19 +10,20 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from llama_assay.drivers import crashes
 from llama_assay.drivers.base import Start
-from llama_assay.errors import StageError
+from llama_assay.errors import Mishap, StageError
 from llama_assay.llamacpp import prose
 from llama_assay.plan.context import Context
 from llama_assay.stages.hook.preload import NotAttached, preloaded
 from llama_assay.stages.output import AGAIN
 from llama_assay.stages.output.script import ScriptLine
+from llama_assay.system import mishaps
 from llama_assay.system.process import Child, Command, Finished
 from llama_assay.text import redact
 from llama_assay.verdicts.precision import Difference
 
 _OTHER_SIDE_ENDED = "exited with status 3"
+_SIDES = ("the baseline", "the arm")
 _AGAIN = """\
 #!/bin/sh
 # Runs the same comparison again. To debug the arm, put gdb --args before its program.
@@ -80,15 +81,22 @@ def run_pair(
         while all(child.alive for child in children):
             for child in children:
                 child.watch(seconds=0.02)
-        for child in children:
-            # One that waits for a side which never attached would wait for ever.
-            if not all(any(_events(pair, side)) for side in ("baseline", "arm")):
-                child.end()
-        theirs, ours = finished = [child.finish() for child in children]
+        # One that waits for a side which never attached would wait for ever.
+        attached = all(any(_events(pair, side)) for side in ("baseline", "arm"))
+        waiting = [child for child in children if child.alive and not attached]
+        for child in waiting:
+            child.end()
+        finished = [
+            replace(c.finish(), fault=None) if c in waiting else c.finish() for c in children
+        ]
     for command, each in zip(commands, finished, strict=True):
         log.command(command)
         log.result(each)
-    return _read(pair, theirs, ours)
+    for who, each in zip(_SIDES, finished, strict=True):
+        mishaps.check(each, who, folder)
+        if each.fault and mishaps.lacked_memory(each):
+            raise Mishap(f"the output check runs both sides at once, and {each.describe(who)}")
+    return _read(pair, *finished)
 
 
 def _hooked(command: Command, hook: Path, side: str, env: dict[str, str]) -> Command:
@@ -132,8 +140,8 @@ def _read(pair: Path, theirs: Finished, ours: Finished) -> Events:
         else:
             own |= event
     if not (said and own):
-        for who, each in (("the baseline", theirs), ("the arm", ours)):
-            if each.fault and "SIGKILL" not in each.fault:
+        for who, each in zip(_SIDES, (theirs, ours), strict=True):
+            if each.fault:
                 raise StageError(each.describe(f"before its first batch, {who}"))
         raise NotAttached("the hook cannot attach, as with a static build")
     if own.get("refused") == "unshared":
@@ -147,9 +155,6 @@ def _read(pair: Path, theirs: Finished, ours: Finished) -> Events:
         if not (found.differences or found.blind):
             found.blind = "the hook saw no operation, as when they run on a GPU"
         return found
-    for who, each in (("the baseline", theirs), ("the arm", ours)):
-        if crashes.is_from_outside(each):
-            raise StageError(each.describe(who))
     if "done" not in said and ("refused" in said or theirs.fault != _OTHER_SIDE_ENDED):
         found.unchecked = f"the baseline fails: {said.get('refused') or theirs.describe('it')}"
     elif own.get("paired"):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from llama_assay.drivers.runner import Runner
+from llama_assay.errors import UnmetExpectation
 from llama_assay.plan.context import Context
 from llama_assay.records import Record
 from llama_assay.stages.probe import LogExpectation, ProbeRecipe
@@ -59,11 +60,14 @@ def check_log(expectation: LogExpectation, results: Results) -> Iterator[tuple[s
             yield f"{name} {wanted}", counts == {str(wanted)}, ", ".join(sorted(counts))
 
 
-def first_unmet(expectations: Iterable[LogExpectation], results: Results) -> str | None:
+def first_unmet(
+    expectations: Iterable[LogExpectation], results: Results
+) -> UnmetExpectation | None:
     for expectation in expectations:
         for expected, met, found in check_log(expectation, results):
             if not met:
-                return f"arm {expectation.arm}: expected {expected}, found {found}"
+                problem = f"arm {expectation.arm}: expected {expected}, found {found}"
+                return UnmetExpectation(problem, expectation.arm)
     return None
 
 

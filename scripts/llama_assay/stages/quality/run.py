@@ -20,6 +20,7 @@ def make_reference(recipe: ReferenceRecipe, context: Context) -> None:
     mode = perplexity.record_arguments(str(corpus), recipe.chunks, str(logits))
     finished = _score(recipe, mode, context)
     score = perplexity.read_recorded(finished.stdout, finished.output)
+    perplexity.require_whole(logits)
     if not math.isfinite(score.perplexity):
         raise StageError(f"the reference's perplexity is {score.perplexity}")
     if (chunks := len(score.chunk_losses)) < recipe.chunks:

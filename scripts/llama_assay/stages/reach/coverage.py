@@ -10,13 +10,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from llama_assay.drivers import crashes
-from llama_assay.errors import StageError
 from llama_assay.plan.context import PROGRAMS, Context
 from llama_assay.stages.build import cmake
 from llama_assay.stages.build.build_tree import BuildTree
 from llama_assay.stages.build.run import compile_targets, copy_out, environment_of
-from llama_assay.system import process
 from llama_assay.system.process import Command
 
 # Counters that threads share have to be atomic: gcov works out most counts from a few.
@@ -125,7 +122,8 @@ class CountingBuild:
         ):
             if found := shutil.which(place):
                 return [found, *["gcov"] * is_clang]
-        raise NoCoverage(f"{name} {major} is not installed")
+        self._context.only_for_now(problem := f"{name} {major} is not installed")
+        raise NoCoverage(problem)
 
     def _in_source(self, path: str) -> str:
         """A compiler's name for a file, as git has it; empty for a file from elsewhere."""
@@ -137,7 +135,7 @@ class CountingBuild:
         return self._ask(cmake.tool("ninja"), "-t", *tool)
 
     def _ask(self, *argv: str) -> str:
-        if (asked := process.run(Command(argv, self._env, self._tree.build))).fault:
+        if (asked := self._context.ask(Command(argv, self._env, self._tree.build))).fault:
             raise NoCoverage(asked.describe(Path(argv[0]).name))
         return asked.stdout
 
@@ -151,8 +149,6 @@ class CountingBuild:
         )
         argv = (cmake.tool("ninja"), f"-j{self._context.threads}", "-f", str(file))
         done = self._context.log.attempt(Command(argv, self._env, self._tree.build))
-        if done.fault and crashes.is_from_outside(done):
-            raise StageError(done.describe("ninja"))
         if done.fault:
             raise NoCoverage(f"the build with counters fails: {done.last_words()}")
 

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from llama_assay.stages.findings import ExperimentFindings
@@ -17,10 +17,10 @@ from llama_assay.stages.reach import (
     ReachPart,
     ReachRow,
 )
+from llama_assay.text import some_of
 from llama_assay.verdicts.evidence import Check
 from llama_assay.verdicts.gate import Outcome
 
-_MOST_NAMED = 3
 _TO_TIME = ". To time that: "
 
 
@@ -94,19 +94,13 @@ def _check(rows: Sequence[ReachRow], reach: Reach) -> Check:
     )
     texts = [f"{opening}: {len(ran)} of {total} hunk{'s' * (total > 1)}"]
     if missed:
-        texts.append(f"Never ran: {_some(f'{row.file}:{row.line}' for row in missed)}")
+        texts.append(f"Never ran: {some_of(f'{row.file}:{row.line}' for row in missed)}")
     if absent:
-        texts.append(f"Not compiled here: {_some(f'{row.file}:{row.line}' for row in absent)}")
+        texts.append(f"Not compiled here: {some_of(f'{row.file}:{row.line}' for row in absent)}")
     if uncounted:
-        places = _some(f"{row.file}:{row.line}" for row in uncounted)
+        places = some_of(f"{row.file}:{row.line}" for row in uncounted)
         texts.append(f"Compiled for the GPU, where lines cannot be counted: {places}")
     if detour := next((row for row in missed if row.command), None):
         texts.append(f"It does run with {detour.reached_by}{_TO_TIME}{detour.command}")
     outcome: Outcome = "pass" if ran and not (missed or uncounted) else "undetermined"
     return Check(step, outcome, ". ".join(texts), only_to_keep=bool(ran or uncounted))
-
-
-def _some(names: Iterable[str]) -> str:
-    listed = list(names)
-    more = len(listed) - _MOST_NAMED
-    return ", ".join(listed[:_MOST_NAMED]) + f" and {more} more" * (more > 0)

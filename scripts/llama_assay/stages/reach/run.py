@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from llama_assay.drivers.runner import Runner
-from llama_assay.errors import StageError
+from llama_assay.errors import ArmFailed
 from llama_assay.llamacpp import backends, building
 from llama_assay.plan.context import PROGRAMS, Context
 from llama_assay.plan.inputs import Fetched, UserFile
@@ -177,7 +177,7 @@ class _Search:
         for run in runs:
             start = self._runner.start(self._with_model(self._launch, model.path), run, "probe")
             # A failure here says nothing until it is held against the baseline.
-            with contextlib.suppress(StageError), self._runner.command(start) as command:
+            with contextlib.suppress(ArmFailed), self._runner.command(start) as command:
                 self._runner.driver.execute(command, start)
         return [hunk for hunk, (status, _) in self._statuses(missed).items() if status == RAN]
 

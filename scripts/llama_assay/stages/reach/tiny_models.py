@@ -7,7 +7,7 @@ from pathlib import Path
 from llama_assay.llamacpp import building
 from llama_assay.plan.context import Context
 from llama_assay.stages.model.random_llama import write_flat_imatrix, write_model
-from llama_assay.system import environment, process
+from llama_assay.system import environment
 from llama_assay.system.process import Command
 
 _EXPERTS = 4
@@ -25,7 +25,7 @@ def tiny_models(quantizer: Path, change: str, context: Context) -> Iterator[Tiny
     """Dense and with experts. The types that the text of the change names come first."""
     folder = context.empty_folder()
     env = environment.for_arm(folder)
-    offered = building.quantization_types(process.run(Command((str(quantizer),), env)).output)
+    offered = building.quantization_types(context.ask(Command((str(quantizer),), env)).output)
     words = change.lower()
     hints = [kind for kind in offered if kind.lower().removesuffix("_moe") in words] or offered[:1]
     rest = [kind for kind in offered if kind not in hints]
@@ -37,7 +37,7 @@ def tiny_models(quantizer: Path, change: str, context: Context) -> Iterator[Tiny
             path = folder / f"{kind}{'-experts' * bool(experts)}.gguf"
             options = ("--pure", "--imatrix", f"{experts}.imatrix.gguf", f"{experts}.gguf")
             argv = (str(quantizer), *options, path.name, kind, str(context.threads))
-            if (made := process.run(Command(argv, env, folder))).fault:
+            if (made := context.ask(Command(argv, env, folder))).fault:
                 context.log.note(made.describe(f"for {path.name}, {quantizer.name}"))
                 continue
             yield TinyModel(

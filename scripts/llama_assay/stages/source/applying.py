@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from llama_assay.errors import BadPatch, StageError
+from llama_assay.errors import BadPatch
 from llama_assay.stages.source import Patch, landing
 from llama_assay.stages.source.git import Git
 from llama_assay.study.patches import touched_files
@@ -59,8 +59,6 @@ def apply(patch: Patch, git: Git, scratch: Path, target: str) -> list[str]:
     if fits(reading):
         notes += _check_landings(patch.name, diff, reading, git, scratch)
     applied = git.attempt("apply", "--verbose", *options, *reading.options, file)
-    if applied.fault and "No space left on device" in applied.stderr:
-        raise StageError(applied.describe("git"))
     if applied.fault:
         undoable = fits(reading, "--reverse")
         hint = "its changes are already there" if undoable else "rebase it onto the pinned commit"

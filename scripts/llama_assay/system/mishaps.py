@@ -1,0 +1,45 @@
+"""Failures that say nothing about the code that ran: a signal, a full disk, a lost network.
+
+None of them may be stored as a fact, or held against an arm, a commit or a setting.
+"""
+
+import re
+import shutil
+from pathlib import Path
+
+from llama_assay.errors import Mishap
+from llama_assay.system import process
+from llama_assay.system.process import Finished
+
+_SIGNAL = rf"SIG(INT|TERM|HUP|KILL)\b|status (129|130|137|143)\b|{process.SUSPENDED}"
+_NETWORK = (
+    "Network is unreachable|No route to host|Could not resolve host"
+    "|Temporary failure in name resolution|Stale file handle"
+)
+_NO_SPACE, _FULL_BYTES = "No space left on device", 2**20
+_DISK = f"{_NO_SPACE}|Disk quota exceeded"
+_COMPILER_KILLED = "Killed signal terminated program|unable to execute command: Killed"
+_MEMORY = "out of memory|bad_alloc|Cannot allocate memory|failed to allocate"
+
+
+def cause(finished: Finished, who: str, folder: Path) -> str | None:
+    """`folder` is on the disk that it wrote to. git, for one, does not say when that is full."""
+    if full := re.search(_DISK, finished.output):
+        return f"{who}: {full[0]}; make room and run again"
+    if shutil.disk_usage(folder).free < _FULL_BYTES:
+        return f"{who}: {_NO_SPACE}; make room and run again"
+    if re.search(_COMPILER_KILLED, finished.output):
+        return "the compiler was killed, perhaps for want of memory; run again with fewer cores"
+    outside = re.search(_SIGNAL, finished.fault or "") or re.search(_NETWORK, finished.last_words())
+    return finished.describe(who) if outside else None
+
+
+def check(finished: Finished, who: str, folder: Path) -> Finished:
+    """If it has failed and this returns, that was its own doing."""
+    if finished.fault and (found := cause(finished, who, folder)):
+        raise Mishap(found)
+    return finished
+
+
+def lacked_memory(finished: Finished) -> bool:
+    return bool(re.search(_MEMORY, finished.stderr[-4000:], re.I))
