@@ -9,6 +9,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 FAULT = os.environ.get("FAULT")
+WORD = "a"
 NUMBERS = itertools.count(1)
 
 
@@ -47,7 +48,7 @@ class Handler(BaseHTTPRequestHandler):
         count = min(asked["n_predict"] - (fault == "short"), room)
         for number in range(1, count + 1):
             time.sleep(self.next_token * (number > 1))
-            self.send(f"data: {json.dumps({'content': 'a', 'tokens_predicted': number})}")
+            self.send(f"data: {json.dumps({'content': WORD, 'tokens_predicted': number})}")
             if fault == "dies":
                 os.abort()
             while fault == "stalls":

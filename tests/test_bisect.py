@@ -177,3 +177,11 @@ def test_a_signal_from_outside_is_held_against_no_commit(lab, repository, search
     write_study(lab, repository, command=["sh", "-c", "kill -TERM $$"])
     words = ("bisect", "b1", "b2", "--study", "study.yaml", "--store", searched.results)
     assert "SIGTERM" in lab.assay(*words, code=4)
+
+
+def test_gc_keeps_every_step_of_a_search(lab, repository):
+    write_study(lab, repository)
+    lab.assay("bisect", "v1", "b3", "--study", "study.yaml")
+    stored = set(lab.results.glob("store/*/*"))
+    lab.assay("gc", "--delete", "--measurements")
+    assert set(lab.results.glob("store/*/*")) == stored

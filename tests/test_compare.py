@@ -257,3 +257,18 @@ def test_another_command_in_the_folder_changes_neither_the_question_nor_the_answ
         said = clone.assay("compare", *QUICK, *gate, code=1)
     assert "uncommitted is slower than HEAD" in said
     assert (clone.folder / "page.md").read_text().startswith("uncommitted is slower than HEAD")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (("compare", "--margin", "0.5"), "--margin: a percentage needs its %: write 0.5%"),
+        (("compare", "--rounds", "8", "--budget", "1m"), "give --rounds or --budget"),
+        (("compare", "HEAD", "HEAD", "-m", "owner/repo"), "write hf:owner/repo"),
+        (("run", "--rounds", "9"), "unrecognized arguments: --rounds"),
+    ],
+)
+def test_a_mistake_in_a_flag_is_told_in_one_line_and_writes_no_study(clone, words, message):
+    (line,) = clone.assay(*words, code=2).splitlines()
+    assert message in line
+    assert not (clone.folder / "compare.yaml").exists()

@@ -19,6 +19,13 @@ CHANGES = {
     "branch": [
         ("speed.c", "100;\n", "100;\n    if (base == BONUS - 1) {\n        base = 7;\n    }\n")
     ],
+    "half": [
+        (
+            "speed.c",
+            "100;\n",
+            "100;\n    base *= 2;\n    if (base == 7) {\n        base = 8;\n    }\n",
+        )
+    ],
     "dead": [("speed.c", "100;\n", "100;\n    if (0) {\n        base = 7;\n    }\n")],
     "flag": [
         (
@@ -98,6 +105,7 @@ def test_each_hunk_has_its_status(ran, arm, statuses, kept):
     ("arm", "more", "code", "words"),
     [
         ("hot", {}, 0, "your change ran: 1 of 1 hunk"),
+        ("half", {}, 0, "these changed lines did not run, and are unchecked: speed.c:9"),
         ("cold", {}, 3, "your change never ran: 0 of 1 hunk. Never ran: kernels.c:10"),
         ("cold", {"allow_unreached": True}, 0, "(the study allows that)"),
         ("both", {}, 0, "your change ran: 1 of 2 hunks"),
@@ -123,3 +131,9 @@ def test_a_macro_is_found_through_those_that_use_it():
         "#define A 4\n#define B(x) \\\n  (x * A)\n#define C B(2)\n#define D 1\n"
     )
     assert hunks.aliases("A", code) == {"A", "B", "C"}
+
+
+def test_a_hunk_is_in_the_function_that_starts_in_its_context():
+    diff = "diff --git a/a.c b/a.c\n+++ b/a.c\n@@ -9,3 +9,3 @@ int before(void) {\n }\n"
+    (hunk,) = hunks.read_hunks(diff + " int ours(int x) {\n-    return 1;\n+    return 2;\n")
+    assert hunk.function == "int ours(int x) {"

@@ -1,10 +1,12 @@
 """The client and the campaign, on a stand-in for llama-server."""
 
 import json
+import shutil
 import statistics
 import sys
 import threading
 from http.server import ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,6 +14,7 @@ import fake_server
 import stand_ins
 from lab import ROOT, QuickLab, shell, speeds, wait_until
 from llama_assay.drivers.serving import client, replies
+from llama_assay.stages.output.replies import agreement
 from llama_assay.stages.traffic import Spread, TrafficRecipe
 from llama_assay.stages.traffic import run as traffic
 from llama_assay.study.traces import Request
@@ -170,3 +173,43 @@ def test_no_absolute_limit_is_met_by_the_requests_that_happened_to_fit(lab):
     assert {(row["outcome"], "did not fit" in row["reason"]) for row in gates} == {
         ("undetermined", True)
     }
+
+
+@pytest.mark.parametrize(
+    ("word", "output", "code", "words"),
+    [
+        ("a", True, 0, "of the server's own code, we know only that all 4 replies are the same"),
+        ("b", True, 3, "the same results, and yet 4 of 4 replies differ in every round"),
+        ("b", {"tolerance": 0.01}, 0, "we know only that 4 of 4 replies differ"),
+    ],
+)
+def test_a_server_that_garbles_its_replies_is_not_the_same(lab, word, output, code, words):
+    sections = stand_ins.install(lab, m="100 0")
+    theirs = shutil.copytree(lab.folder / "bin", lab.folder / "mine") / "llama-server"
+    theirs.write_text(theirs.read_text().replace('WORD = "a"', f'WORD = "{word}"  # mine'))
+    sections["builds"]["mine"] = {"path": "mine"}
+    experiment = served({"stock": {}, "mine": {"build": "mine"}}, output=output, rounds=2)
+    lab.study(**sections, experiments={"e": experiment})
+    assert words in lab.run(code=code)
+    assert words in (lab.results / "summary.md").read_text()
+    assert lab.row("comparisons", metric="throughput")["output"] == (
+        "unchecked" if code else "same"
+    )
+
+
+@pytest.mark.parametrize(
+    ("texts", "sent", "doubted"),
+    [("abcd", 1, False), ("Xbcd", 1, True), ("XYcd", 0, False), ("XYZd", 0, True)],
+)
+def test_a_few_replies_may_differ_where_requests_share_a_batch(texts, sent, doubted):
+    def reading(texts):
+        return SimpleNamespace(
+            replies=[
+                replies.Reply(planned=0, sent=n * sent, ended=n * sent + 1, asked=0, text_hash=text)
+                for n, text in enumerate(texts)
+            ]
+        )
+
+    result = SimpleNamespace(readings=[reading("abcd"), reading(texts)])
+    measurement = SimpleNamespace(rounds=[SimpleNamespace(runs=[0])], of_run=lambda _: [result])
+    assert agreement(measurement, 1, 0).is_beyond_batching == doubted

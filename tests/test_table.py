@@ -132,3 +132,11 @@ def test_the_summary_says_why_there_is_no_verdict(lab):
     said = summary(1, output={"pattern": r"answer=(\d)"})
     assert said.startswith("The output is wrong, so the speed of b against a does not count.")
     assert "no clear result" not in said
+
+
+def test_the_summary_says_how_strict_the_gate_was_and_where_it_was_missed(lab):
+    gate = [{"metric": "speed", "min_ratio": 0.5}, {"metric": "speed", "uplift": "3%"}]
+    lab.study(experiments={"e": shell("echo speed=$SPEED", speeds(a=10, b=9), gate=gate)})
+    lab.run(code=1)
+    summary = (lab.results / "summary.md").read_text()
+    assert "- Limits missed: speed uplift 3% in default.\n- Limits met: speed min" in summary

@@ -1,10 +1,12 @@
 """A short campaign on the real llama-server. Nothing here asserts a speed."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from lab import ROOT
+from real_lab import BASE
 
 pytestmark = pytest.mark.real
 
@@ -80,3 +82,14 @@ def test_a_public_trace_with_a_key_and_requests_that_do_not_fit(real):
     samples = json.loads((real.artifact("measure", "e") / "samples.json").read_text())
     settings = samples["rounds"][0]["heats"][0]["readings"][0]["settings"]
     assert {"n_threads", "n_slots", "n_ubatch"} <= settings.keys()
+
+
+@pytest.mark.slow
+def test_a_patch_that_garbles_the_replies_is_not_the_same(away):
+    patch = Path(__file__).with_name("garbled-replies.patch")
+    builds = {"stock": {}, "mine": {"patches": [str(patch)]}}
+    chat = {"requests": 3, "prompt": 16, "generate": 8, "concurrency": 1}
+    experiment = {"driver": "server", "model": "smol-q4_0", "workloads": {"chat": chat}}
+    experiment |= {"arms": {name: {"build": name} for name in builds}, "rounds": 2}
+    away.study(**BASE, builds=builds, experiments={"e": experiment | {"dispatch": False}})
+    assert "3 of 3 replies differ in every round" in away.run(code=3)

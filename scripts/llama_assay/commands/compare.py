@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from llama_assay.commands import flags, options
+from llama_assay.errors import InputError
 
 
 def compare(
@@ -60,9 +61,13 @@ def compare(
 ) -> None:
     """Time a change to llama.cpp, and check its output. Flags take lists, as in llama-bench."""
     from llama_assay.study.drafts.compare import save_comparison
+    from llama_assay.system.progress import tell
+    from llama_assay.workflow import forecast
     from llama_assay.workflow.planner import plan_file
 
     limits = {k: v for k, v in {"uplift": uplift, "min_ratio": min_ratio}.items() if v is not None}
+    if rounds and budget:
+        raise InputError("give --rounds or --budget: either says when to stop")
     settings: dict[str, object] = {
         "gate": limits and [{"metric": "throughput", **limits}],
         "rounds": rounds,
@@ -72,7 +77,8 @@ def compare(
     results = flags.begin(label, store)
     study = save_comparison(words or [], baseline or [], request, flags.for_others(context), save)
     if dry_run:
-        plan_file(study, results)
+        for line in forecast.lines(plan_file(study, results), results):
+            tell(line)
         return
     from llama_assay.commands.outcome import show_and_exit
     from llama_assay.workflow.run import run

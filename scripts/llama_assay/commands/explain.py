@@ -43,7 +43,7 @@ def explain(
         last = None
     if not rerun:
         if last is None:
-            raise InputError(f"{results.root} shows no run; run the study, which redoes nothing")
+            raise InputError(f"{results.root} has no record of a run to explain; run a study here")
         try:
             plan = Plan.read(results.plan)
         except ValueError:

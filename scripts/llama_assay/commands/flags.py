@@ -2,7 +2,7 @@
 
 import contextlib
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -20,10 +20,11 @@ def listed(*flags: str, help: str, default: str | bool = False, metavar: str = "
     return typer.Option(*flags, help=help, show_default=default, metavar=metavar)
 
 
+EXAMPLE_MODEL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
 Texts = list[str] | None
 _MODELS = "A GGUF's path, hf:owner/repo/file.gguf, or hf:owner/repo to convert."
 Models = Annotated[
-    Texts, listed("--model", "-m", help=_MODELS, default="SmolLM2-135M", metavar="MODEL,...")
+    Texts, listed("--model", "-m", help=_MODELS, default=EXAMPLE_MODEL, metavar="MODEL,...")
 ]
 Types = Annotated[
     Texts, listed(help="Quantize first.", default="Q4_0 if converted", metavar="TYPE,...")
@@ -84,8 +85,12 @@ _LOCAL = (
 
 def request(given: Mapping[str, Any], settings: Mapping[str, object]) -> "Request":
     from llama_assay.commands import lists
+    from llama_assay.study import values
     from llama_assay.study.drafts.compare import Request
 
+    readers = {"margin": values.margin, "uplift": values.percentage, "budget": values.seconds}
+    for name in (name for name in readers if given.get(name) is not None):
+        read(readers[name], given[name], f"--{name}")
     return Request(
         repo=given["repo"],
         models=lists.names(given["model"], "--model"),
@@ -100,6 +105,13 @@ def request(given: Mapping[str, Any], settings: Mapping[str, object]) -> "Reques
         },
         settings={"args": words(given["args"]), **settings},
     )
+
+
+def read(reader: Callable[[str], float], text: str, flag: str) -> float:
+    try:
+        return reader(text)
+    except ValueError as error:
+        raise InputError(f"{flag}: {error}") from None
 
 
 def words(texts: Sequence[str] | None, flag: str = "--args") -> list[str]:

@@ -2,7 +2,7 @@
 
 import enum
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -29,7 +29,10 @@ def _axis(*names: str, help: str, default: str, metavar: str = "N,...") -> Any:
 def tune(
     models: Annotated[
         list[str],
-        typer.Argument(metavar="MODEL...", help="GGUFs of one model, or hf:owner/repo to convert."),
+        typer.Argument(
+            metavar="MODEL...",
+            help=f"GGUFs of one model, or a repository to convert, as {flags.EXAMPLE_MODEL}.",
+        ),
     ],
     purpose: Annotated[Purpose, typer.Option("--for", help="What is to be fast.")] = Purpose.chat,
     max_kl: Annotated[
@@ -112,8 +115,8 @@ def tune(
 
     if max_kl is not None and not 0 < max_kl < math.inf:
         raise InputError("--max-kl has to be above 0; leave it out to accept no loss")
-    mebibytes = _read(values.mebibytes, max_memory, "--max-memory") if max_memory else None
-    seconds = _read(values.seconds, budget, "--budget")
+    mebibytes = flags.read(values.mebibytes, max_memory, "--max-memory") if max_memory else None
+    seconds = flags.read(values.seconds, budget, "--budget")
     goal = request.Goal(str(purpose), prompt, generate, depth, max_kl, mebibytes, seconds)
     counts = lists.numbers(threads, "--threads", 1)
     counts = counts or thread_counts(probe_record(), psutil.cpu_count(logical=False))
@@ -147,13 +150,6 @@ def tune(
     tuned.findings.tables.add(*advice.rows)
     show_answer(tuned.findings, advice.summary())
     raise typer.Exit(advice.exit_code)
-
-
-def _read(read: Callable[[str], float], text: str, flag: str) -> float:
-    try:
-        return read(text)
-    except ValueError as error:
-        raise InputError(f"{flag}: {error}") from None
 
 
 def _bench_flags(texts: Sequence[str] | None) -> list[str]:

@@ -56,7 +56,7 @@ def for_browser(findings: Findings, answer: Page) -> Page:
     page.extend(answer)
     figures.write_depths(page, findings)
     verdicts.write(page, findings)
-    operations.write(page, findings)
+    operations.write(page, findings, every=True)
     figures.write_rounds(page, findings)
     cells.write(page.fold("Each arm's own numbers"), findings)
     figures.write_threads(page, findings)

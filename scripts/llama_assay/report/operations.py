@@ -1,5 +1,7 @@
 """Where the time went."""
 
+import itertools
+
 from llama_assay.report.charts import Bar, Bars
 from llama_assay.report.markup import Page, grouped, interval, judged, number
 from llama_assay.stages.findings import Findings
@@ -8,7 +10,7 @@ from llama_assay.stages.measure import OperationRow
 _MOST_ROWS = 8
 
 
-def write(page: Page, findings: Findings) -> None:
+def write(page: Page, findings: Findings, *, every: bool = False) -> None:
     if findings.tables[OperationRow]:
         page.heading(2, "Operations")
     for view in findings.plan.timed:
@@ -26,7 +28,7 @@ def write(page: Page, findings: Findings) -> None:
             if rows[0].baseline
             else "Each operation's share of the whole time.",
         )
-        page.fold("The leading operations").records(
+        page.fold("Every operation" if every else "The leading operations").records(
             {
                 "workload": row.workload,
                 "arm": row.arm,
@@ -37,8 +39,7 @@ def write(page: Page, findings: Findings) -> None:
                 "95% interval of the ratio": interval(row.low, row.high, ".3f"),
                 "verdict": judged(row.verdict),
             }
-            for top in tops
-            for row in top
+            for row in (rows if every else itertools.chain(*tops))
         )
 
 

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from llama_assay.errors import BROKEN, REJECTED, UNDETERMINED
@@ -17,6 +17,7 @@ from llama_assay.stages.output import WRONG
 from llama_assay.stages.tables import DecisionRow, ExperimentRow, FailureRow, WarningRow
 from llama_assay.study.drafts.saving import command_for_others
 from llama_assay.system.devices import describe
+from llama_assay.text import some_of
 
 _ENDINGS = {
     BROKEN: "This run is incomplete: a job or a timed program failed. The report has its log.",
@@ -24,7 +25,8 @@ _ENDINGS = {
     UNDETERMINED: "A required limit (gate) or a check has no clear answer. The report says why.",
 }
 _TELLING = ("worse", "better", "inconclusive", "tie")
-_MOST_NAMED, _MOST_ROWS, _MOST_NOTES = 2, 64, 3
+_OF_LIMITS = {"fail": "Limits missed", "undetermined": "Limits in doubt", "pass": "Limits met"}
+_MOST_NAMED, _MOST_ROWS, _MOST_NOTES, _MOST_LIMITS = 2, 64, 3, 4
 
 
 def write(page: Page, findings: Findings) -> None:
@@ -39,11 +41,26 @@ def write(page: Page, findings: Findings) -> None:
     decisions = tables[DecisionRow][:_MOST_ROWS]
     page.bullets(
         [
+            *_limits(tables[GateRow]),
             *((f"Decision on {row.candidate}:", judged(row.decision)) for row in decisions),
             *conditions(findings),
         ]
     )
     _command(page, findings.plan.study)
+
+
+def _limits(rows: Sequence[GateRow]) -> Iterator[str]:
+    """A gate that is met says little until the reader knows how strict it was."""
+    several = len({row.arm for row in rows}) > 1
+    missed = {(row.metric, row.limit) for row in rows if row.outcome != "pass"}
+
+    def name(row: GateRow) -> str:
+        where = f" in {row.workload}" + f" of {row.arm}" * several
+        return f"{row.metric} {row.limit}" + where * ((row.metric, row.limit) in missed)
+
+    for outcome, title in _OF_LIMITS.items():
+        if names := dict.fromkeys(name(row) for row in rows if row.outcome == outcome):
+            yield f"{title}: {some_of(names, _MOST_LIMITS)}."
 
 
 def conditions(findings: Findings) -> list[str]:
@@ -56,7 +73,7 @@ def conditions(findings: Findings) -> list[str]:
         *(f"{row.stage} {row.name} failed: {row.reason}" for row in tables[FailureRow]),
         *(f"Warning: {text}" for text in warnings if text not in findings.details),
     ]
-    more = [f"{len(notes) - _MOST_NOTES} more are in the report."] if notes[_MOST_NOTES:] else []
+    more = [f"The report has {len(notes) - _MOST_NOTES} more."] if notes[_MOST_NOTES:] else []
     hosts = dict.fromkeys(map(describe_host, findings.hosts.values()))
     gpus = dict.fromkeys(gpu for view in views for arm in view.arms for gpu in arm.launch.devices)
     return [

@@ -133,7 +133,9 @@ def _gates(page: Page, view: ExperimentView, tables: Tables) -> None:
             + (f" against {row.baseline}" if row.baseline else ""),
             "value": number(row.value),
             "95% interval": interval(row.low, row.high),
-            "headroom": "" if row.headroom is None else f"{row.headroom:+.1f} noise floors",
+            "headroom": ""
+            if row.headroom is None or row.outcome == "undetermined"
+            else f"{row.headroom:+.1f} noise floors",
             "outcome": judged(row.outcome),
             "reason": row.reason.partition("; but ")[0],
         }

@@ -27,15 +27,15 @@ def _amount(text: object) -> Amount:
     return Amount(value=float(found[1]), unit=found[2] or "")
 
 
-def _percentage(text: object) -> float:
+def percentage(text: object) -> float:
     amount = _amount(text)
     if amount.unit != "%":
-        raise ValueError(f"a percentage needs its %: write '{text}' like 2%")
+        raise ValueError(f"a percentage needs its %: write {amount.value:g}%")
     return amount.value / 100
 
 
-def _margin(text: object) -> float:
-    if not 0 <= (share := _percentage(text)) < 1:
+def margin(text: object) -> float:
+    if not 0 <= (share := percentage(text)) < 1:
         raise ValueError("a margin must be at least 0% and below 100%")
     return share
 
@@ -153,8 +153,8 @@ Capture = Annotated[str, AfterValidator(_capture)]
 Count = Annotated[int, Field(ge=1, le=10**7)]
 Ratio = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Quantity = Annotated[Amount, BeforeValidator(_amount), WithJsonSchema(_SCALAR)]
-Percentage = Annotated[float, BeforeValidator(_percentage), WithJsonSchema({"type": "string"})]
-Margin = Annotated[float, BeforeValidator(_margin), WithJsonSchema({"type": "string"})]
+Percentage = Annotated[float, BeforeValidator(percentage), WithJsonSchema({"type": "string"})]
+Margin = Annotated[float, BeforeValidator(margin), WithJsonSchema({"type": "string"})]
 Seconds = Annotated[float, BeforeValidator(seconds), WithJsonSchema(_SCALAR)]
 Offset = Annotated[float, BeforeValidator(_offset), WithJsonSchema(_SCALAR)]
 Factor = Annotated[float, BeforeValidator(_factor), WithJsonSchema(_SCALAR)]

@@ -64,6 +64,10 @@ class Progress:
         self._began = self._spoke = time.monotonic()
         self._first: tuple[float, float] | None = None
 
+    def start_clock(self) -> None:
+        """Once the job has its locks."""
+        self._began = time.monotonic()
+
     def say(self, text: str) -> None:
         erase()
         self._spoke = time.monotonic()

@@ -7,6 +7,7 @@ import shutil
 import signal
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import llama_assay
@@ -25,13 +26,26 @@ from llama_assay.workflow.site import Site
 _PACKAGE = Path(llama_assay.__file__).parent
 
 
+@dataclass
+class Search:
+    """What the steps of one bisection or tuning have in common."""
+
+    uses: list[register.Use] = field(default_factory=list)
+    """Of all its steps so far, which `gc` has to keep."""
+
+
 class Invocation:
     def __init__(
-        self, study: Path | Document | None, site: Site, *, running: bool, of_a_search: bool = False
+        self,
+        study: Path | Document | None,
+        site: Site,
+        *,
+        running: bool,
+        search: Search | None = None,
     ) -> None:
         """Without a study, this is a cluster job, which reads the plan of the run that sent it."""
         self.site = site
-        self.of_a_search = of_a_search
+        self.search = search
         self.began = self.interrupted = False
         self.held = contextlib.ExitStack()
         """Closing it lets go of the store and of the signals."""
@@ -79,7 +93,8 @@ class Invocation:
     def _take_results(self) -> None:
         """One run at a time. Snakemake's own lock would outlive a kill -9; this one cannot."""
         study, results = self.plan.study, self.results
-        uses = (register.Use(ref=job.ref, name=n) for job in self.plan.jobs for n in job.names)
+        uses = self.search.uses if self.search else []
+        uses += (register.Use(ref=job.ref, name=n) for job in self.plan.jobs for n in job.names)
         try:
             results.work.mkdir(parents=True, exist_ok=True)
             self.held.enter_context(locks.hold(results.lock, progress.tell))
@@ -115,7 +130,7 @@ class Invocation:
         if self.site.conda:
             self._package_alone.mkdir()
             (self._package_alone / _PACKAGE.name).symlink_to(_PACKAGE)
-        if self.of_a_search:
+        if self.search:
             return
         for experiment in self.plan.experiments:
             for warning in experiment.warnings:
@@ -131,7 +146,7 @@ class Invocation:
         self.drop_finished_journals()
         with self.withdrawing_on_failure():
             findings = analyse(self.plan, self.results)
-            if self.of_a_search:
+            if self.search:
                 return findings
             try:
                 current = self.stamp.exists()

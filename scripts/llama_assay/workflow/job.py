@@ -78,6 +78,7 @@ def _make(job: Job, plan: Plan, results: Results, log: JobLog, threads: int) -> 
         locks.hold_machine(log.say, alone=job.recipe.is_timed),
         locks.hold_devices(_planned_devices(job), log.say),
     ):
+        log.progress.start_clock()
         if not job.recipe.any_host:
             _require_planned_host(job, plan.host)
         for need in job.needs:

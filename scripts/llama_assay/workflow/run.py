@@ -21,7 +21,7 @@ from llama_assay.report import published
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.stored import Stored
 from llama_assay.study.document import Document
-from llama_assay.workflow.invocation import Invocation
+from llama_assay.workflow.invocation import Invocation, Search
 from llama_assay.workflow.rules import Rules
 from llama_assay.workflow.site import Site
 
@@ -34,23 +34,23 @@ def run(
     *,
     slurm: bool = False,
     verbose: bool = False,
-    of_a_search: bool = False,
+    search: Search | None = None,
 ) -> Findings:
     """Make what the store lacks, and publish the tables and the report into ./results.
 
     A step of a search publishes nothing: the search does that once, at its end.
     Snakemake talks only to those who ask for that, or who give it arguments.
     """
-    talks = verbose or (bool(snakemake_args) and not of_a_search)
+    talks = verbose or (bool(snakemake_args) and not search)
     parser, args, site = _parsed(snakemake_args, slurm=slurm, talks=talks)
     if args.directory and isinstance(study, Path):
         study = study.absolute()
         (folder := Path(args.directory).absolute()).mkdir(parents=True, exist_ok=True)
         os.chdir(folder)
         args.directory = None
-    invocation = Invocation(study, site, running=not args.dryrun, of_a_search=of_a_search)
+    invocation = Invocation(study, site, running=not args.dryrun, search=search)
     with invocation.held:
-        if of_a_search and all(invocation.results.has(j.ref) for j in invocation.plan.jobs):
+        if search and all(invocation.results.has(j.ref) for j in invocation.plan.jobs):
             return invocation.end()
         Rules.prepared, Rules.with_tables = invocation, bool(args.dryrun or args.report)
         if not talks:
@@ -80,8 +80,17 @@ def _parsed(snakemake_args: Sequence[str], *, slurm: bool, talks: bool) -> tuple
     if not any(word.startswith("--workflow-profile") for word in snakemake_args):
         profile = workflow_files.PROFILES / ("slurm" if slurm else "default")
         ours += ["--workflow-profile", str(profile)]
-    with contextlib.redirect_stderr(sys.stderr if talks or snakemake_args else io.StringIO()):
-        parser, args = parse_args([*ours, *snakemake_args])
+    try:
+        with contextlib.redirect_stderr(said := io.StringIO()):
+            parser, args = parse_args([*ours, *snakemake_args])
+    except SystemExit as ending:
+        if not ending.code:
+            raise
+        problem = said.getvalue().strip().rpartition("error: ")[2]
+        advice = "other settings go into the study; see llama-assay run --help"
+        raise InputError(f"in the arguments for Snakemake: {problem}; {advice}") from None
+    if talks or snakemake_args:
+        sys.stderr.write(said.getvalue())
     if args.configfile:
         raise InputError("name the study before the --, and give no --configfile")
     site = Site.of(

@@ -20,6 +20,7 @@ from llama_assay.store.results import Results
 from llama_assay.study.document import Document
 from llama_assay.system.progress import tell
 from llama_assay.verdicts.totals import FEWEST_ROUNDS
+from llama_assay.workflow.invocation import Search
 from llama_assay.workflow.run import plan, run
 
 _FIRST_ROUNDS, _GROWTH, _EFFORTS, _MOST_ROUNDS = 8, 3, 4, 1000
@@ -45,12 +46,13 @@ class Commits:
 
     def __init__(self, history: History, how: RunOptions) -> None:
         self.history, self._how = history, how
+        self._search = Search()
         self._builds: dict[int, BuildRecipe | Broken] = {}
 
     def run(self, experiments: dict[str, Content]) -> Findings:
         study, how = self.history.with_experiments(experiments), self._how
         return run(
-            study, how.snakemake_args, slurm=how.slurm, verbose=how.verbose, of_a_search=True
+            study, how.snakemake_args, slurm=how.slurm, verbose=how.verbose, search=self._search
         )
 
     def attempt(self, places: Sequence[int], experiment: Content, suspect: int) -> Findings:

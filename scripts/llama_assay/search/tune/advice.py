@@ -9,7 +9,7 @@ from llama_assay.llamacpp import bench, building, spelling
 from llama_assay.plan.context import PROGRAMS
 from llama_assay.plan.metrics import DECODE, PEAK_MEMORY, PREFILL, THROUGHPUT
 from llama_assay.report.charts import SERIES, Point, Scatter
-from llama_assay.report.markup import Page, counted, interval, number
+from llama_assay.report.markup import Page, counted, interval, judged, number
 from llama_assay.report.summary import conditions
 from llama_assay.search.tune.request import PLAIN_BUILD, Content
 from llama_assay.search.tune.run import (
@@ -160,6 +160,7 @@ class Advice:
                 and ("the defaults" if row.against == str(DEFAULTS) else "the winner"),
                 "Speedup": number(row.ratio, ".3f"),
                 "95% interval": interval(row.low, row.high, ".3f"),
+                "Verdict": judged(_verdict_of(row)),
                 "KL divergence": number(row.kl_divergence, ".3g"),
                 "Same top token": number(row.top_token_agreement, ".1%"),
                 "MiB": number(row.peak_memory, ",.0f"),
@@ -175,7 +176,7 @@ class Advice:
                 *out[:_MOST_NAMED],
                 *[f"{len(out) - _MOST_NAMED} more were ruled out."] * (len(out) > _MOST_NAMED),
                 f"Method: among {counted(tuned.combinations, 'combination')}, the search timed "
-                f"{counted(tuned.timed, 'choice')}, until {ending}. Every speed here was measured "
+                f"{counted(tuned.timed, 'choice')}, until {ending}. Every figure here was measured "
                 "again after the search.",
                 f"Time: {spent} of a budget of {clock(goal.seconds)}. Builds and models took "
                 f"{preparing} more, now or earlier.",
@@ -183,7 +184,7 @@ class Advice:
                 *conditions(self._findings),
             ]
         )
-        if self.choice:
+        if self.choice and self.choice != DEFAULTS:
             page.line("To check this again after an upgrade, put the new commit into this file:")
             page.code("sh", shlex.join(["llama-assay", "run", str(tuned.trials.file)]))
         self._plot(page, shown)
@@ -296,3 +297,9 @@ class Advice:
             "its bar leaves out the winner's own interval.",
             (f"{row.model} {row.flags}" for row in rows),
         )
+
+
+def _verdict_of(row: TuningRow) -> str:
+    if row.ratio is None:
+        return ""
+    return verdict(Estimate(0, row.ratio, row.low, row.high), _MARGIN, "higher")

@@ -14,6 +14,7 @@ from llama_assay.stages.quality import QualityRow
 from llama_assay.stages.tables import FailureRow
 from llama_assay.store.keys import Ref
 from llama_assay.study.document import Document
+from llama_assay.workflow.invocation import Search
 from llama_assay.workflow.run import run
 
 _IN_THE_BUDGET = ("measure", "reference", "quality", "output", "shapes")
@@ -49,6 +50,7 @@ class Trials:
     """By the store's records and not the clock, so that a resumed search takes the same steps."""
     preparing: float = 0
     """The seconds of builds, downloads and quantizing."""
+    _search: Search = field(default_factory=Search)
     _counted: set[Ref] = field(default_factory=set)
 
     def study(self, experiments: Content, scored: Iterable[Choice] = (), **more: object) -> Content:
@@ -101,7 +103,7 @@ class Trials:
 
     def run(self, study: Content) -> Findings:
         document = Document(self.file).with_content(study)
-        findings = run(document, verbose=self.verbose, of_a_search=True)
+        findings = run(document, verbose=self.verbose, search=self._search)
         self.spent += _STEP_SECONDS
         for job in findings.plan.jobs:
             if findings.stored[job.ref].ok and job.ref not in self._counted:

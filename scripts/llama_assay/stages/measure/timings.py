@@ -1,6 +1,7 @@
 """A measurement set as samples, cells, requests and comparisons."""
 
 import itertools
+import math
 import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,7 +17,6 @@ from llama_assay.stages.measure import ComparisonRow, RequestRow
 from llama_assay.stages.measure.samples import Measurement, RunResult
 from llama_assay.stages.output import WRONG
 from llama_assay.stages.output.findings import Outputs
-from llama_assay.system.progress import clock
 from llama_assay.verdicts.interval import Estimate, estimate, fewest_rounds
 from llama_assay.verdicts.stopping import Question, Samples
 from llama_assay.verdicts.verdict import Verdict, corrected, rounds_needed, verdict
@@ -198,6 +198,7 @@ def _notes(ratio: Estimate | None, margin: float, needed: int | None, pace: floa
     elif ratio.noise_floor > margin:
         yield f"the noise, ±{ratio.noise_floor:.1%}, is more than the margin of {margin * 100:g}%"
     if needed and needed <= 1000:
-        yield f"about {needed} rounds would settle it, in {clock(needed * pace)} (see --rounds)"
+        minutes = math.ceil(needed * pace / 60)
+        yield f"about {needed} rounds would settle it, or a budget of {minutes}min"
     elif needed:
         yield "1,000 rounds would not settle it"

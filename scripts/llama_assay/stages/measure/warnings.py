@@ -57,13 +57,14 @@ def of_requests(timings: Timings) -> Iterator[str]:
         timings.view,
         [timings.measurement.of_run(n)[0] for n in range(len(timings.view.setup.runs))],
     )
+    counts = (len(run.readings[0].replies) for run in runs)
+    if few := [count for count in counts if 0 < count < FEWEST_FOR_P99]:
+        yield (
+            f"{min(few)} requests a round are too few for a p99: ttft_p99 and e2e_p99 are the "
+            f"slowest request. It takes {FEWEST_FOR_P99}"
+        )
     for workload, metric in view.workloads.items():
-        if 0 < (count := len(runs[metric.run].readings[0].replies)) < FEWEST_FOR_P99:
-            yield (
-                f"{workload} has {count} requests a round, too few for a p99: its ttft_p99 and "
-                f"e2e_p99 are the slowest request. It takes {FEWEST_FOR_P99}"
-            )
-        reading = runs[metric.run].readings[0]
+        count = len((reading := runs[metric.run].readings[0]).replies)
         if full := [r for r in reading.replies if r.full and r.tokens < r.asked]:
             refused, room = sum(not r.tokens for r in full), reading.settings.get("n_ctx_slot")
             yield (

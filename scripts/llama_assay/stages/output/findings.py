@@ -9,8 +9,9 @@ from dataclasses import replace
 
 from llama_assay.drivers import driver_of
 from llama_assay.drivers.runner import matches
-from llama_assay.plan.views import ExperimentView
+from llama_assay.plan.views import ExperimentView, TimedView
 from llama_assay.stages.findings import ExperimentFindings
+from llama_assay.stages.measure.samples import SAMPLES, Measurement
 from llama_assay.stages.output import (
     AGAIN,
     BASELINE,
@@ -26,6 +27,7 @@ from llama_assay.stages.output import (
     OutputRow,
     ShapesCheck,
 )
+from llama_assay.stages.output.replies import Agreement, agreement
 from llama_assay.stages.output.run import CHECK, OutputCheck
 from llama_assay.stages.probe.run import read_probe
 from llama_assay.stages.stored import Stored
@@ -35,6 +37,8 @@ from llama_assay.verdicts.gate import Outcome
 from llama_assay.verdicts.precision import loosest
 
 _USUAL_TOKENS = 64
+# llama-perplexity stores the baseline's logits in 16 bits.
+_KL_OF_EQUAL_LOGITS = 1e-4
 _TO_ACCEPT = "allow a KL divergence with --tolerance, or with 'tolerance' in the study"
 
 
@@ -48,7 +52,12 @@ def add_experiment(found: ExperimentFindings) -> None:
             found.checks[number].append(check := _check(rows, arm.part(ByLogits), word))
             # It may end in a command with the sender's paths, and the remark stands for it.
             found.warn_in_the_report(*[f"arm {arm.name}: {check.text}"] * bool(check.text))
-            found.remark(f"Output of {arm.name}: {_in_brief(rows, number in outputs.fallbacks)}.")
+            brief = _in_brief(rows, number in outputs.fallbacks)
+            if word and outputs.of_arm(number) == SAME:
+                replies = outputs.replies.get(number)
+                brief += ". That is the kernels; of the server's own code, "
+                brief += f"we know only that {replies}" if replies else "nothing is checked"
+            found.remark(f"Output of {arm.name}: {brief}.")
         if why := outputs.fallbacks.get(number):
             text = f"only its logits were checked, and a small loss can hide there: {why}"
             part = arm.part(ByLogits)
@@ -76,6 +85,12 @@ def _in_brief(rows: Sequence[OutputRow], logits_alone: bool) -> str:
         return same + ", by its logits" * (rows[0].kl_divergence is not None)
     how = "bit for bit" if found == "identical" else "but for rounding"
     return f"{same} in every operation, {how}"
+
+
+def _is_exact(rows: Sequence[OutputRow]) -> bool:
+    if precisions := {row.precision for row in rows} - {""}:
+        return precisions == {"identical"}
+    return all((row.kl_divergence or 0) <= _KL_OF_EQUAL_LOGITS for row in rows)
 
 
 def _first(rows: Sequence[OutputRow], wanted: Callable[..., bool]) -> OutputRow | None:
@@ -119,6 +134,27 @@ class Outputs:
         self.hidden: set[int] = set()
         """The arms that are themselves the cause of that."""
         self.rows = [self._rows(n, part) if part else [] for n, part in enumerate(self._parts)]
+        self.replies: dict[int, Agreement] = {}
+        if isinstance(view, TimedView) and driver_of(view.setup).sends_requests:
+            self._compare_replies(view.measurement)
+
+    def _compare_replies(self, ref: Ref) -> None:
+        if not self._stored[ref].ok:
+            return
+        measurement = Measurement.read(self._stored.file(ref, SAMPLES))
+        for arm, part in enumerate(self._parts):
+            if not isinstance(part, ByLogits) or part.baseline is None:
+                continue
+            if (found := agreement(measurement, arm, part.baseline)).requests:
+                self.replies[arm] = found
+            doubted = part.other_build and not part.granted and found.is_beyond_batching
+            # After a difference in rounding, greedy replies soon part ways, and tell nothing.
+            if doubted and self.of_arm(arm) == SAME and _is_exact(self.rows[arm]):
+                reason = (
+                    f"its kernels give the same results, and yet {found} in every round. Look for "
+                    f"a fault in the server's own code. If it only batches otherwise, {_TO_ACCEPT}"
+                )
+                self.rows[arm].append(replace(self._row(arm, UNCHECKED, reason), phase="replies"))
 
     def of_arm(self, arm: int) -> str:
         found = {row.output for row in self.rows[arm]}

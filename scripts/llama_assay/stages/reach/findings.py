@@ -36,7 +36,7 @@ def add_experiment(found: ExperimentFindings) -> None:
             check = Check(part.step, "pass", f"{check.text} (the study allows that)", "waived")
         found.remark(f"Reach of {arm.name}: {check.text.partition(_TO_TIME)[0]}.")
         found.warn_in_the_report(*[f"arm {arm.name}: {check.text}"] * (_TO_TIME in check.text))
-        said = check.outcome != "pass" or check.word
+        said = check.outcome != "pass" or check.word or any(row.lines_not_run for row in rows)
         found.checks[number].append(check if said else replace(check, text=""))
 
 
@@ -93,6 +93,8 @@ def _check(rows: Sequence[ReachRow], reach: Reach) -> Check:
         else f"your change was {NOT_COMPILED}"
     )
     texts = [f"{opening}: {len(ran)} of {total} hunk{'s' * (total > 1)}"]
+    if partly := [f"{row.file}:{span}" for row in ran for span in _spans(row.lines_not_run)]:
+        texts.append(f"But these changed lines did not run, and are unchecked: {some_of(partly)}")
     if missed:
         texts.append(f"Never ran: {some_of(f'{row.file}:{row.line}' for row in missed)}")
     if absent:
@@ -104,3 +106,14 @@ def _check(rows: Sequence[ReachRow], reach: Reach) -> Check:
         texts.append(f"It does run with {detour.reached_by}{_TO_TIME}{detour.command}")
     outcome: Outcome = "pass" if ran and not (missed or uncounted) else "undetermined"
     return Check(step, outcome, ". ".join(texts), only_to_keep=bool(ran or uncounted))
+
+
+def _spans(listed: str) -> Iterator[str]:
+    """Lines are those where a statement starts, so a small gap is no gap."""
+    spans: list[list[int]] = []
+    for line in sorted(map(int, listed.replace(",", " ").split())):
+        if spans and line - spans[-1][-1] <= 2:
+            spans[-1].append(line)
+        else:
+            spans.append([line])
+    yield from ("-".join(map(str, dict.fromkeys((span[0], span[-1])))) for span in spans)

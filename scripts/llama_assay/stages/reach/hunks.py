@@ -64,7 +64,10 @@ def _hunk(file: str, text: str) -> Hunk:
             removed[number] += f"{line[1:]}\n"
         added += [number] * line.startswith("+")
         number += line.startswith(("+", " "))
-    return Hunk(file, header[2], int(header[1]), number - 1, tuple(added), removed)
+    # git names the function that starts before the context, and another may start within it.
+    context = itertools.takewhile(lambda line: line.startswith(" "), lines)
+    function = [header[2], *(line[1:] for line in context if re.match(r" \w.*\(", line))][-1]
+    return Hunk(file, function, int(header[1]), number - 1, tuple(added), removed)
 
 
 def code_lines(text: str) -> list[str]:

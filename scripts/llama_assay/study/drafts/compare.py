@@ -58,7 +58,8 @@ def save_profile(words: Sequence[str], request: Request, path: Path) -> Document
 
 def save_bisect(good: Side, request: Request, path: Path) -> Document:
     saving.require_replaceable(path)
-    return saving.save_study(_study("bisect", [good], request, path), path)
+    study = _study("bisect", [good], request, path)
+    return saving.save_study(study, path, runner="bisect GOOD BAD --study")
 
 
 def _study(name: str, sides: Sequence[Side], request: Request, path: Path) -> dict[str, object]:

@@ -19,7 +19,7 @@ _FOR_OTHERS = "# For others"
 
 
 def save_study(
-    study: dict[str, object], path: Path, needs: str = "", command: str = ""
+    study: dict[str, object], path: Path, needs: str = "", command: str = "", runner: str = "run"
 ) -> Document:
     """Run what this returns, since another command in this folder may replace the file at once.
 
@@ -29,7 +29,7 @@ def save_study(
     text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
     if command and f"{needs}{command}".isprintable():
         text = f"{_FOR_OTHERS}{needs}:\n#   {command}\n{text}"
-    saved = save(f"# Run it again with: llama-assay run THIS_FILE\n{text}".encode(), path)
+    saved = save(f"# Run it again with: llama-assay {runner} THIS_FILE\n{text}".encode(), path)
     tell(f"wrote {path}, the study: it says what to build and time")
     return parse_document(path, saved.decode())
 
@@ -91,7 +91,11 @@ def model_entry(text: str, study: Path) -> dict[str, str]:
     reference = parse_reference(text)
     if isinstance(reference, LocalFile):
         if not Path(reference.path).is_file():
-            raise InputError(f"there is no model file {reference.path}")
+            hint = f"; for a repository on Hugging Face, write hf:{text}"
+            raise InputError(
+                f"there is no model file {reference.path}"
+                + hint * bool(re.fullmatch(r"[\w-]+/[\w.-]+(?<!\.gguf)", text))
+            )
         return {"path": path_entry(Path(reference.path), study)}
     if not isinstance(reference, HubPath):
         raise InputError(f"{reference} has no pin; download it and give its path")
