@@ -39,7 +39,7 @@ def test_a_compiler_that_was_stopped_is_no_fault_of_the_source(lab, engine, said
 
 
 def test_a_killed_git_does_not_leave_a_source_without_the_hook(lab, engine):
-    script = f'case "$*" in *" checkout "*) {ONCE.format(lab.folder)} kill -9 $$;; esac'
+    script = f'case "$*" in *ggml/include) {ONCE.format(lab.folder)} kill -9 $$;; esac'
     lab.write("bin/git", f'#!/bin/sh\n{script}\nexec {shutil.which("git")} "$@"').chmod(0o755)
     lab.env["PATH"] = f"{lab.folder}/bin{os.pathsep}{lab.env['PATH']}"
     lab.write("m.gguf", "weights")

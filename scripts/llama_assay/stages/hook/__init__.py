@@ -11,6 +11,7 @@ LIBRARY, UNAVAILABLE = "libllama-assay-hook.so", "unavailable.txt"
 
 
 class HookRecipe(Recipe):
+    bulky = True
     stage: Literal["hook"] = "hook"
     checkout: Checkout
     patched: Ref

@@ -25,6 +25,7 @@ def library_name(padding: int) -> str:
 
 
 class LayoutRecipe(Recipe):
+    bulky = True
     stage: Literal["layout"] = "layout"
     use: BuildUse
     build: Unkeyed[BuildRecipe]
