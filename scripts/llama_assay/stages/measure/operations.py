@@ -2,11 +2,12 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from llama_assay.plan.metrics import THROUGHPUT
 from llama_assay.stages.findings import ExperimentFindings
-from llama_assay.stages.measure import OperationRow
+from llama_assay.stages.measure import ComparisonRow, OperationRow
 from llama_assay.stages.measure.samples import RunResult
 from llama_assay.stages.measure.steps import BETWEEN_GRAPHS
 from llama_assay.stages.measure.timings import Timings
@@ -54,11 +55,19 @@ def add_operations(found: ExperimentFindings, timings: Timings) -> None:
         for each in sorted(rows, key=_weight, reverse=True):
             found.tables.add(replace(each, verdict="inconclusive") if wrong else each)
     rows_of = found.tables.of(OperationRow, view.name)
+    differ = {
+        (row.workload, row.arm, row.baseline)
+        for row in found.tables.of(ComparisonRow, view.name)
+        if row.metric == THROUGHPUT and row.verdict in ("better", "worse")
+    }
     for name in dict.fromkeys(row.arm for row in rows_of):
-        found.remark(f"Time of {name}: {_in_brief([row for row in rows_of if row.arm == name])}.")
+        own = [row for row in rows_of if row.arm == name]
+        found.remark(f"Time of {name}: {in_brief(own, differ)}.")
 
 
-def _in_brief(rows: Sequence[OperationRow]) -> str:
+def in_brief(rows: Sequence[OperationRow], differ: Container[tuple[str, str, str]]) -> str:
+    """`differ` has the workloads, arms and baselines in which the whole is better or worse."""
+
     def named(row: OperationRow) -> str:
         return " ".join(filter(None, (row.op, row.type, row.shape))) + f" in {row.workload}"
 
@@ -73,7 +82,23 @@ def _in_brief(rows: Sequence[OperationRow]) -> str:
         for row in sorted(proven, key=_weight, reverse=True)[:_MOST_NAMED]
     ]
     more = [f"{len(proven) - _MOST_NAMED} more differ"] if proven[_MOST_NAMED:] else []
-    return "; ".join(texts + more) or "no operation is clearly faster or slower"
+    return "; ".join(texts + more) or "no operation is clearly faster or slower" + _spread(
+        row for row in rows if (row.workload, row.arm, row.baseline) in differ
+    )
+
+
+def _spread(rows: Iterable[OperationRow]) -> str:
+    """A change can be proven for the whole, and be too thin to prove in any one shape."""
+    changes: defaultdict[tuple[str, str, str], float] = defaultdict(float)
+    for row in rows:
+        changes[row.op, row.workload, row.baseline] += row.change or 0
+    if not changes:
+        return ""
+    (op, workload, _), change = max(changes.items(), key=lambda each: abs(each[1]))
+    return (
+        f" on its own. The largest estimate, which is no proof, is that {op} in {workload} "
+        f"{'costs an extra' if change > 0 else 'saves'} {abs(change):.1%} of the total time"
+    )
 
 
 def _weight(row: OperationRow) -> tuple[bool, float]:
