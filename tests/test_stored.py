@@ -1,6 +1,7 @@
-"""A real result of format 1 still opens, and is still reused. Never edit stored/ to pass these.
+"""Real results of format 1 still open, and are still reused. Never edit stored/ to pass these.
 
-Of its programs, models, logits and other bulk, only the manifests are kept.
+Of their programs, models, logits and other bulk, only the manifests are kept.
+That of the converter's environment is kept without its list of files.
 """
 
 import json
@@ -21,6 +22,7 @@ from llama_assay.workflow.analysis import analyse
 from llama_assay.workflow.planner import plan_study
 
 STORED = Lab(ROOT / "tests" / "stored" / "v1")
+LATER = Lab(ROOT / "tests" / "stored" / "v1-steps")
 FORMAT_1_STAGES = {
     *("source", "patch", "check", "build", "local", "download", "hub", "environment", "convert"),
     *("random", "corpus", "imatrix", "quantize", "traffic", "probe", "measure", "dispatch"),
@@ -30,7 +32,7 @@ FORMAT_1_STAGES = {
 
 class ThatHostsDigests(Digests):
     def of(self, path):
-        compilers = json.loads((STORED.folder / "compilers.json").read_text())
+        compilers = json.loads(Path("compilers.json").read_text())
         return compilers.get(str(path)) or super().of(path)
 
 
@@ -39,7 +41,7 @@ class ThatHostsResults(Results):
 
 
 def plan(name):
-    host = HostFacts.read(STORED.folder / "host.json")
+    host = HostFacts.read(Path("host.json"))
     return plan_study(*load_study(Path(name)), host, ThatHostsResults(), "")
 
 
@@ -85,3 +87,31 @@ def test_a_later_format_is_refused_and_left_alone(copy):
     copy.write("study.yaml", "version: 2\nnovelty: 1\n")
     with pytest.raises(InputError, match="upgrade llama-assay"):
         plan("study.yaml")
+
+
+@pytest.fixture
+def later(lab, monkeypatch):
+    """A result with turns by steps, reach, the check of shapes, and a crash on record."""
+    shutil.copytree(LATER.folder, lab.folder, dirs_exist_ok=True)
+    monkeypatch.chdir(lab.folder)
+    return lab
+
+
+def test_a_result_by_steps_has_its_keys_and_says_what_it_said(later, monkeypatch):
+    hook = json.loads(next(LATER.results.glob("store/hook/*/manifest.json")).read_text())
+    monkeypatch.setattr("llama_assay.stages.hook.plan._code", lambda: hook["recipe"]["code"])
+    planned = plan("study.yaml")
+    assert {job.ref for job in planned.jobs} == set(Results().stored())
+    publish(analyse(planned, Results()))
+    warnings = later.table("warnings", experiment="crashed")
+    assert any("has failed before" in row["warning"] for row in warnings)
+    for table in (path.stem for path in LATER.results.glob("tables/*.tsv")):
+        for now, then in zip(later.table(table), LATER.table(table), strict=True):
+            free = ("sha256",) if then.get("stage") == "environment" else ("reason", "note")
+            assert {k: v for k, v in then.items() if k not in free}.items() <= now.items(), table
+
+
+def test_another_hook_checks_again_and_measures_nothing_again(later, monkeypatch):
+    monkeypatch.setattr("llama_assay.stages.hook.plan._code", lambda: "another")
+    missing = {job.ref.stage for job in plan("study.yaml").jobs if not Results().has(job.ref)}
+    assert missing == {"hook", "shapes", "reach"}
