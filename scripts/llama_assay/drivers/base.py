@@ -77,6 +77,7 @@ class Driver(ABC):
     keys: tuple[str, ...] = ("emulate",)
     """Those of a study's keys that it takes and that some other driver does not."""
     required_keys: tuple[str, ...] = ()
+    """Those that the experiment itself must have. An arm's keys do not count."""
     reserved_flags: Mapping[str, tuple[str, ...]] = {}
     """By what in the study sets them instead."""
     settings: Mapping[str, tuple[str, ...]] = {}

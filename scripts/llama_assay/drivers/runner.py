@@ -132,7 +132,8 @@ class Runner:
             self.context.user_file(file)
 
     def model(self, launch: Launch) -> str:
-        assert launch.model
+        if not launch.model:
+            raise StageError("this driver reads a model, and an arm has none: set 'model'")
         if (key := launch.model.artifact.key) not in self._models:
             self._models[key] = self.context.file(launch.model)
         return str(self._models[key])

@@ -88,10 +88,11 @@ class Rules:
         return self.all_cpus if self._job(wildcards).recipe.is_timed else 1
 
     def arm_threads(self, wildcards: Any) -> int:
-        """For an arm's untimed run: its own, or all where the program chooses."""
+        """For an arm's untimed run: its own, or all where the program chooses. Otherwise one."""
         recipe = self._job(wildcards).recipe
         started = (launch.on(run) for launch in find(Launch, recipe) for run in find(Run, recipe))
-        return min(max(launch.threads or self.all_cpus for launch in started), self.all_cpus)
+        most = max((launch.threads or self.all_cpus for launch in started), default=1)
+        return min(most, self.all_cpus)
 
     def memory(self, wildcards: Any, threads: int) -> int:
         return memory_mib(self._job(wildcards), threads, self.plan, self.results)
