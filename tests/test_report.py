@@ -299,6 +299,10 @@ def test_a_name_stays_text_on_github(name):
         assert not re.search(r"@|#\d|:smile:|://|www\.|GH-\d", part.content)
 
 
+def test_a_colon_after_a_hash_is_no_part_of_it():
+    assert markdown.escape("arm 20851490e: :smile:") == "arm `20851490e`: `:smile:`"
+
+
 def test_a_huge_study_fits_a_pull_request_and_says_what_it_left_out(findings):
     findings.tables[ComparisonRow][:] *= 400
     study = findings.plan.study.model_copy(update={"text": "# é\n" * 30_000})

@@ -20,8 +20,10 @@ def escape(text: str) -> str:
     done, pending = [], ""
     for place, piece in enumerate(_WORD.split(text)):
         if place % 2 and _LIVE.search(piece):
-            done += [_escaped(pending), f"`{piece}`"]
-            pending = ""
+            # One colon at the end is the sentence's. Two may be an emoji's.
+            code = piece.removesuffix(":") if piece.count(":") == 1 else piece
+            done += [_escaped(pending), f"`{code}`"]
+            pending = piece.removeprefix(code)
         else:
             pending += piece
     return "".join([*done, _escaped(pending)])
