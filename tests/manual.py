@@ -13,7 +13,7 @@ PATCH = ROOT / "config" / "patches" / "tinyblas-single-token.patch"
 
 def blocks(language):
     return {
-        f"{page.stem} {number}": text
+        f"{page.stem} {number} in {page.parent.relative_to(ROOT)}": text
         for page in PAGES
         for number, text in enumerate(
             re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)

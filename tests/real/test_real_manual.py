@@ -56,5 +56,6 @@ def test_the_commands(away):
     lines = dict.fromkeys(line.partition("  #")[0] for text in texts for line in text.split("\n"))
     lines = [line for line in lines if re.match("llama-assay (?!run)", line)]
     assert len(lines) > 10
-    for line in lines:
+    # `explain` asks about the last run, which its example takes to be a comparison.
+    for line in sorted(lines, key=lambda line: line.split()[1] == "bisect"):
         print(line, away.shell(line + SHORTER.get(line.split()[1], ""), ANY_DECISION), sep="\n")
