@@ -106,6 +106,14 @@ def test_each_workload_has_its_own_culprit(lab, repository, searched):
     assert found == {"early": "The first loss", "late": "The second loss"}
 
 
+@pytest.mark.parametrize(("margin", "better"), [("2%", True), ("20%", False)])
+def test_the_newer_end_is_better_only_beyond_the_margin(lab, repository, searched, margin, better):
+    metrics = {"speed": METRICS["speed"] | {"better": "lower"}}
+    write_study(lab, repository, metrics=metrics, margin=margin)
+    said = lab.assay("bisect", "b1", "b2", "--study", "study.yaml", "--store", searched.results)
+    assert ("the newer commit is better" in said) == better
+
+
 def test_it_resumes_after_a_kill(lab, repository):
     write_study(lab, repository)
     words = ("bisect", "b1", "b3", "--study", "study.yaml")

@@ -154,15 +154,16 @@ def summary(searched: Searched, findings: Findings, commands: Commands, again: s
     )
     skipped = {p: why for cell in searched.cells for p, why in cell.bisection.skipped.items()}
     skipped |= searched.output.skipped if searched.output else {}
+    margin = history.experiment.margin
     page.bullets(
         [
-            *dict.fromkeys(text for cell in searched.cells for text in _of_the_ends(cell)),
+            *dict.fromkeys(text for cell in searched.cells for text in _of_the_ends(cell, margin)),
             *_of_the_output(searched),
             *(f"Skipped {history.short(p)}: {skipped[p]}" for p in sorted(skipped)[:_MOST_NAMED]),
             *[f"{len(skipped)} commits were skipped in all."] * (len(skipped) > _MOST_NAMED),
             f"Method: a search of {counted(last, 'commit')}, along first parents. Each culprit was "
             "measured again, against its parent. A loss under "
-            f"{history.experiment.margin * 100:g}% counts as none.",
+            f"{margin * 100:g}% counts as none.",
             *conditions(findings),
         ]
     )
@@ -223,7 +224,7 @@ def _row(
     }
 
 
-def _of_the_ends(cell: Cell) -> Iterator[str]:
+def _of_the_ends(cell: Cell, margin: float) -> Iterator[str]:
     name = f"{cell.trials.metric.workload} {cell.trials.metric.name}"
     if not cell.ends:
         yield f"Not searched: {cell.problem}"
@@ -234,7 +235,7 @@ def _of_the_ends(cell: Cell) -> Iterator[str]:
             f"{name}: too noisy to tell whether the good and the bad commit differ. "
             "Give a larger --budget or --margin."
         )
-    elif cell.ends.loss.high < 1:
+    elif cell.ends.loss.high < 1 and cell.ends.loss.value < 1 / (1 + margin):
         yield f"{name}: the newer commit is better. Bisect looks only for what made it worse."
 
 
