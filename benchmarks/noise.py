@@ -9,7 +9,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 import bed
@@ -27,8 +26,27 @@ COSTS = {
 SHOWN = ["experiment", "workload", "arm", "rounds", "ratio", "low", "high", "noise_floor"]
 
 
-def _planted(kind, place, share):
-    return {"env": {"PLANTED": kind, "PLANTED_AT": place, "PLANTED_SHARE": share}}
+def _planted(kind, place, seconds):
+    return {"env": {"PLANTED": kind, "PLANTED_AT": place, "PLANTED_SECONDS": seconds}}
+
+
+def _token_seconds(tables):
+    """The baseline's, in each experiment."""
+    samples = tables["samples"].query("arm == 'a'")
+    return (1 / samples.value).groupby(samples.experiment).mean()
+
+
+def _cost_of(share):
+    pilot = {"arms": SAME, "workloads": DECODE, "rounds": 6}
+    return share * _token_seconds(bed.measure({"pilot": pilot})).item()
+
+
+def _against_truth(tables, cost):
+    """The machine's speed drifts, and with it the share that a fixed cost has."""
+    found = tables["comparisons"]
+    token = found.experiment.map(_token_seconds(tables))
+    truth = (token / (token + cost)).where(found.arm != "none", 1)
+    return found.assign(truth=truth, inside=(found.low <= truth) & (truth <= found.high))
 
 
 def _floors(seconds, cases, neighbour=contextlib.nullcontext):
@@ -57,38 +75,36 @@ def bursty(seconds=60):
 
 def planted(tries=20):
     """A cost of 1% in one operation, with 30 s to find it."""
-    arms = {"a": {}, "b": _planted("steady", "operation", 0.01 * 32 / 31)}
+    cost = _cost_of(0.01)
+    arms = {"a": {}, "b": _planted("steady", "operation", cost)}
     experiment = {"build": "planted", "arms": arms, "workloads": DECODE}
     tables = bed.measure(
         {f"try {n}": experiment | {"budget": 30, "margin": "0.3%"} for n in range(tries)}
     )
     leaders = tables["operations"].groupby("experiment").first()[["op", "verdict"]]
-    found = tables["comparisons"].set_index("experiment")[[*SHOWN[3:], "verdict"]]
+    found = _against_truth(tables, cost).set_index("experiment")
+    found = found[[*SHOWN[3:], "truth", "inside", "verdict"]]
     return found.join(leaders, rsuffix=" of the first operation").reset_index()
 
 
 def costs(tries=20):
     """Whether the interval holds a cost of 5%, however it comes, and 1 for identical arms."""
-    # The first token has no cost, and it is never the eighth.
-    arms = {"a": {}, "none": {}} | {
-        name: _planted(kind, place, 0.05 if kind == "periodic" else 0.05 * 32 / 31)
-        for name, (kind, place) in COSTS.items()
-    }
+    cost = _cost_of(0.05)
+    arms = {"a": {}, "none": {}} | {name: _planted(*how, cost) for name, how in COSTS.items()}
     experiment = {"build": "planted", "arms": arms, "workloads": DECODE, "rounds": 6, "warmup": 0}
-    found = bed.measure({f"try {n}": experiment for n in range(tries)})["comparisons"]
-    truth = np.where(found.arm == "none", 1, 1 / 1.05)
-    found = found.assign(truth=truth, inside=(found.low <= truth) & (truth <= found.high))
-    wanted = {"truth": "first", "ratio": "mean", "noise_floor": "median", "inside": "sum"}
+    found = _against_truth(bed.measure({f"try {n}": experiment for n in range(tries)}), cost)
+    wanted = {"truth": "mean", "ratio": "mean", "noise_floor": "median", "inside": "sum"}
     return found.groupby("arm", sort=False).agg(wanted).assign(tries=tries).reset_index()
 
 
-def false_verdicts(tries=25):
+def false_verdicts(tries=25, turns="steps"):
     """Four comparisons in each try, with no margin to hide behind."""
     experiment = {
         "arms": {name: {} for name in "abcde"},
         "workloads": DECODE,
         "rounds": 6,
         "margin": "0%",
+        "turns": turns,
     }
     found = bed.measure({f"try {n}": experiment for n in range(tries)})["comparisons"]
     missed = (found.low > 1) | (found.high < 1)
@@ -96,6 +112,12 @@ def false_verdicts(tries=25):
     return pd.DataFrame(
         [{"comparisons": len(found), "1 is outside": missed.sum(), "verdicts": verdicts.sum()}]
     )
+
+
+def disturbed(tries=15):
+    """False verdicts where they are likeliest: turns by time, beside the neighbour."""
+    with bed.bursty_neighbour():
+        return false_verdicts(tries, "time")
 
 
 def layout(seconds=150):
@@ -153,7 +175,7 @@ def advice(tries=6):
 
 
 if __name__ == "__main__":
-    every = (idle, bursty, planted, costs, false_verdicts, layout, bias, advice)
+    every = (idle, bursty, planted, costs, false_verdicts, disturbed, layout, bias, advice)
     parts = {part.__name__: part for part in every}
     if len(sys.argv) < 2 or sys.argv[1] not in parts:
         sys.exit(f"{__doc__}\nThe parts: {', '.join(parts)}")

@@ -10,29 +10,27 @@ from llama_assay.llamacpp.commits import PIN
 pytestmark = [pytest.mark.real, pytest.mark.slow]
 FILE, CULPRIT = "ggml/src/ggml-cpu/ggml-cpu.c", 19
 AFTER_A_NODE = "        if (state->ith == 0 && cplan->abort_callback &&\n"
-# Once a token, 3% of the CPU time since the last token, but for the time of loading.
 COST = """\
         if (!state->ith && node->op == GGML_OP_GLU && node->ne[1] == 1 &&
             !strcmp(node->name, "ffn_swiglu-0")) {
-            static double last;
-            struct timespec at;
-            #define READ_CLOCK clock_gettime(CLOCK_THREAD_CPUTIME_ID, &at)
-            #define CPU_SECONDS (READ_CLOCK, at.tv_sec + 1e-9 * at.tv_nsec)
-            double now = CPU_SECONDS;
-            while (last && now - last < 0.1 && CPU_SECONDS < now + 0.03 * (now - last)) {}
-            last = CPU_SECONDS;
+            for (int64_t end = ggml_time_us() + MICROSECONDS; ggml_time_us() < end;) {}
         }
 """
 
 
 def test_a_cost_of_three_percent_is_named_with_its_operation(real, away):
-    real.run_study(builds={"stock": {}})
+    pilot = {"build": "stock", "model": "smol-q4_0", "workloads": {"decode": {"generate": 32}}}
+    pilot |= {"arms": {"a": {}, "b": {}}, "rounds": 6, "dispatch": False, "label": str(time.time())}
+    real.run_study(builds={"stock": {}}, experiments={"pilot": pilot})
+    speed = float(real.row("cells", arm="a", metric="throughput")["median"])
+    cost = COST.replace("MICROSECONDS", f"{0.03e6 / speed:.0f}")
+    print(f"At {speed:.0f} tokens/s, we plant:\n{cost}")
     git(away.folder, "clone", real.artifact("source", "llama") / "repository.git", ".")
     for number in range(1, 31):
         name = "README.md" if number % 3 == 0 else FILE
         text = (away.folder / name).read_text()
         if number == CULPRIT:
-            text = text.replace(AFTER_A_NODE, COST + AFTER_A_NODE)
+            text = text.replace(AFTER_A_NODE, cost + AFTER_A_NODE)
         else:
             code = f"int harmless_{number}(void);\nint harmless_{number}(void) {{ return 0; }}"
             text += f"{code if number % 3 == 1 else '// A comment.'}\n"
