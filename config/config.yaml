@@ -22,7 +22,7 @@ models:
   smol-q4_0: {from: smol, quantize: Q4_0}
 
 experiments:
-  # Is decode faster when the weights are asked for a page ahead?
+  # Is decode faster when the weights are asked for before they are needed?
   prefetching:
     driver: bench
     model: smol-q4_0
