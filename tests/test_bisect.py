@@ -72,7 +72,7 @@ def test_each_culprit_is_named_with_its_parent(searched, repository):
 
 def test_the_summary_is_a_bug_report_and_the_page_has_the_plot(searched):
     assert "(The first loss) made the speed of default 10.0% worse." in searched.summary
-    assert "(The second loss) made the output wrong. printed 0, not 1." in searched.summary
+    assert "loss) made the output wrong. The check found: printed 0, not 1." in searched.summary
     assert "build: compiling failed:" in searched.summary
     assert "commits after the good one" in searched.page
     ratios = [float(row["ratio"]) for row in searched.commits if row["ratio"]]

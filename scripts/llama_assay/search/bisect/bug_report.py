@@ -140,7 +140,8 @@ def summary(searched: Searched, findings: Findings, commands: Commands, again: s
     last = len(history.commits) - 1
     ends = f"{history.short(0)} and {history.short(last)}"
     for row in culprits[:_MOST_LISTED]:
-        page.line(_sentence(row, history), row.reason)
+        reason = f"The check found: {row.reason}" if row.metric == OUTPUT else row.reason
+        page.line(_sentence(row, history), reason)
     if not culprits:
         found = f"No change for the worse between {ends}."
         if searched.output and searched.output.reason:
@@ -245,7 +246,7 @@ def _of_the_output(searched: Searched) -> Iterator[str]:
     elif not output.finding:
         yield f"Output: not known, since {output.reason}"
     elif output.finding.status == "no change" and output.reason:
-        yield f"Output: not wrong, but the commits differ by more than rounding. {output.reason}."
+        yield f"Output: not wrong, but the commits differ by more than rounding: {output.reason}."
     elif output.finding.status == "no change":
         yield "Output: the newer commit passes the check against the older one."
 
