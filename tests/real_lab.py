@@ -2,10 +2,17 @@
 
 import os
 
+import pytest
 import yaml
 
 from lab import ASSAY, ROOT, Lab
+from llama_assay.system.native import os_side
 
+_FEATURES = os_side.cpu().features
+HAS_AMX = "amx_int8" in _FEATURES
+on_avx2_kernels = pytest.mark.skipif(
+    "avx2" not in _FEATURES or HAS_AMX, reason="the weights go to other kernels on this CPU"
+)
 DEFAULT = yaml.safe_load((ROOT / "config" / "config.yaml").read_text())
 BASE = {
     "sources": DEFAULT["sources"],

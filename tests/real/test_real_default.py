@@ -7,11 +7,10 @@ from collections import Counter
 import pytest
 
 from lab import ASSAY, ROOT, SNAKEMAKE
-from llama_assay.system.native import os_side
 from manual import PATCH
+from real_lab import HAS_AMX, on_avx2_kernels
 
 pytestmark = pytest.mark.real
-FEATURES = set(os_side.cpu().features)
 
 
 def families(real, **where):
@@ -42,8 +41,9 @@ def test_the_default_study(real):
 
     assert {row["status"] for row in real.table("dispatch")} == {"ok"}
     assert {row["verdict"] for row in real.table("levels")} == {"dispatched"}
-    portable = real.table("reach", file="ggml/src/ggml-cpu/ggml-cpu.c")
-    assert [row["status"] for row in portable] == ["ran", "ran"]
+    file = "amx/mmq.cpp" if HAS_AMX else "ggml-cpu.c"
+    hunks = real.table("reach", file=f"ggml/src/ggml-cpu/{file}")
+    assert [row["status"] for row in hunks] == ["ran", "ran"]
     assert real.table("operations", op="MUL_MAT")
     assert "Nothing to be done" in real.call(*SNAKEMAKE, "-n")
 
@@ -53,10 +53,11 @@ def test_the_second_build_compiled_the_patched_files_alone(real):
     logs = [(ROOT / row["log"]).read_text() for row in real.table("artifacts", stage="build")]
     # Either may have gone first, and stock has programs of its own to compile.
     one, other = (set(re.findall(r"Building \w+ object (\S+)\.o", log)) for log in logs)
-    assert {name.rpartition("/")[2] for name in one & other} - {"repack.cpp"} == {"ggml-cpu.c"}
+    both = {name.rpartition("/")[2] for name in one & other}
+    assert both - {"repack.cpp", "mmq.cpp"} == {"ggml-cpu.c"}
 
 
-@pytest.mark.skipif("avx2" not in FEATURES, reason="AVX2's paths")
+@on_avx2_kernels
 def test_a_patch_that_moves_work_to_another_kernel_shows_in_the_counts(real):
     builds = {"stock": {}, "mine": {"patches": [str(PATCH)]}}
     experiment = {"model": "smol-q4_0", "workloads": {"decode": {"generate": 4}}, "timed": False}
@@ -67,9 +68,7 @@ def test_a_patch_that_moves_work_to_another_kernel_shows_in_the_counts(real):
     assert patched["vec_dot"] < stock["vec_dot"]
 
 
-@pytest.mark.skipif(
-    "avx2" not in FEATURES or "amx_int8" in FEATURES, reason="the counts are AVX2's"
-)
+@on_avx2_kernels
 def test_the_closed_form_counts(real):
     arms = {"stock": {}, "plain": {"args": ["--repack", "0"]}, "two": {"threads": 2}}
     experiment = {"build": "stock", "model": "smol-q4_0", "threads": 1, "rounds": 1, "arms": arms}
@@ -90,7 +89,7 @@ def test_the_closed_form_counts(real):
     assert ("plain", "ggml_gemv_q4_0_8x8_q8_0") not in hits
 
 
-@pytest.mark.skipif("avx2" not in FEATURES or "amx_int8" in FEATURES, reason="AVX2's counts")
+@on_avx2_kernels
 def test_phases_are_told_apart_and_loading_and_depth_are_neither(real):
     common = {"build": "stock", "model": "smol-q4_0", "threads": 1, "timed": False}
     common |= {"workloads": {"decode": {"generate": 8}, "prefill": {"prompt": 32}}}
@@ -117,7 +116,7 @@ def test_phases_are_told_apart_and_loading_and_depth_are_neither(real):
     assert not real.table("samples")
 
 
-@pytest.mark.skipif("avx2" not in FEATURES or "amx_int8" in FEATURES, reason="AVX2's paths")
+@on_avx2_kernels
 def test_verify_on_programs_from_elsewhere(real):
     real.run_study(builds={"stock": {"targets": ["llama-bench"]}})
     programs = shutil.copytree(

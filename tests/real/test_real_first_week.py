@@ -15,7 +15,7 @@ from lab import ROOT, Lab, git, wait_until
 from llama_assay.llamacpp.commits import MIRRORS, PIN
 from llama_assay.store.digests import sha256_file
 from manual import PATCH, example
-from real_lab import BASE
+from real_lab import BASE, on_avx2_kernels
 
 pytestmark = pytest.mark.real
 SHORT = ("-p", "0", "-n", "16", "--rounds", "6")
@@ -49,6 +49,7 @@ def test_a_commit_against_itself_and_the_report_that_reproduces_it(away):
 
 
 @pytest.mark.slow
+@on_avx2_kernels
 def test_a_series_of_two_and_an_edit_of_one_line(away):
     def compare():
         away.assay("compare", PATCH, "second.patch", *SHORT)
@@ -102,6 +103,7 @@ def test_the_recipe_for_ci_in_a_checkout(real, away):
 
 
 @pytest.mark.slow
+@on_avx2_kernels
 def test_moving_the_pin_of_the_starter_to_an_older_commit(away):
     away.assay("init")
     study = yaml.safe_load((away.folder / "study.yaml").read_text())
@@ -127,6 +129,7 @@ def test_kill_9_in_every_stage(lab):
     served |= {"arms": {"a": {"expect": {"log": "listening"}}, "b": {"threads": 1}}}
     patched = {"model": "q", "workloads": {"decode": {"generate": 4}}, "rounds": 2}
     patched |= {"arms": {name: {"build": name} for name in ("stock", "mine")}, "dispatch": False}
+    patched |= {"args": ["--repack", 0]}  # or AMX would take all products from tinyBLAS
     small = {"chunks": 1, "context": 64}
     lab.write("mine.txt", (ROOT / "README.md").read_text())
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:

@@ -8,19 +8,15 @@ import pytest
 
 from lab import git
 from llama_assay.llamacpp.commits import PIN
-from llama_assay.system.native import os_side
 from manual import PATCH
-from real_lab import BASE
+from real_lab import BASE, on_avx2_kernels
 
 HERE = Path(__file__).parent
-FEATURES = os_side.cpu().features
-pytestmark = [
-    pytest.mark.real,
-    pytest.mark.skipif("avx2" not in FEATURES or "amx_int8" in FEATURES, reason="AVX2's kernels"),
-]
+pytestmark = pytest.mark.real
 BRIEF = ("-p", "0", "-n", "8", "--rounds", "6", "--min-ratio", "0.1")
 
 
+@on_avx2_kernels
 def test_a_fault_in_leftover_rows_is_named_and_can_be_seen_again(away):
     away.assay("compare", HERE / "leftover-rows.patch", *BRIEF, code=1)
     reason = away.row("decisions", decision="ROLLBACK_TO_BASELINE")["reason"]
@@ -88,6 +84,7 @@ def test_faults_at_depth_and_with_several_sequences(away):
     assert flawed == {("depth", "decode of 2 at depth 2100"), ("sequences", "several sequences")}
 
 
+@on_avx2_kernels
 def test_the_table_from_a_checkout(real, away):
     real.run_study(builds={"stock": {}})
     source = real.artifact("source", "llama") / "repository.git"
@@ -127,6 +124,7 @@ def test_a_profile(away):
     assert sum(float(row["share"]) for row in rows) == pytest.approx(1)
 
 
+@on_avx2_kernels
 def test_an_embedding_model_is_checked_too(away):
     weights = "hf:sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
     words = ("-m", weights, "-p", "16", "-n", "0", "--rounds", "1", "--args=-embd 1")
