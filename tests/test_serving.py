@@ -101,7 +101,7 @@ def test_a_microbenchmark_win_that_fails_in_serving_is_not_kept(ran):
     assert row["decision"] == "ROLLBACK_TO_BASELINE"
     assert row["reason"].startswith("slower: w throughput, uplift 0%: the median misses")
     assert {row["decision"] for row in ran.table("gates", arm="mine")} == {"ROLLBACK_TO_BASELINE"}
-    assert "mine and stock are the same artifact, but for settings" in ran.report()
+    assert "run the same server and model, byte for byte, with different settings" in ran.report()
     assert "too few for a p99" in ran.report()
 
 

@@ -115,7 +115,8 @@ def _experiment(page: Page, view: TimedView, findings: Findings, ending: str) ->
         lines.insert(0, "Output: not checked.")
     unclear = (r for r in rows if r.verdict == "inconclusive" and r.note and r.output != WRONG)
     if first := next(unclear, None):
-        lines.insert(0, f"{first.workload} is inconclusive: {first.note}.")
+        whose = f" for {first.arm}" * (len(pairs) > 1)
+        lines.insert(0, f"{first.workload} is inconclusive{whose}: {first.note}.")
     if rows[_MOST_ROWS:]:
         lines.insert(
             0, f"{len(rows) - _MOST_ROWS} more rows are in the tables. Ties are left out first."

@@ -58,6 +58,21 @@ def rounds_needed(ratio: Estimate, margin: float) -> int | None:
         room = effect
     else:
         room = margin - effect * differs(ratio)
+    return _rounds_to_fit(ratio.rounds, reach, room)
+
+
+def rounds_to_confirm(joint: Estimate | None) -> int | None:
+    """The same for a difference that shows by itself, but not yet among all cells.
+
+    Only the end of the interval that faces 1 has to move. The other may be one stalled round.
+    """
+    if joint is None or joint.low is None or joint.high is None:
+        return None
+    near = joint.low if joint.median > 1 else joint.high
+    return _rounds_to_fit(joint.rounds, abs(near - joint.median), abs(joint.median - 1))
+
+
+def _rounds_to_fit(rounds: int, reach: float, room: float) -> int | None:
     if room <= 0:
         return None
-    return max(ratio.rounds + 2, math.ceil(ratio.rounds * (_HEADROOM * reach / room) ** 2))
+    return max(rounds + 2, math.ceil(rounds * (_HEADROOM * reach / room) ** 2))

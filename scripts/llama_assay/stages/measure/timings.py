@@ -19,7 +19,13 @@ from llama_assay.stages.output import WRONG
 from llama_assay.stages.output.findings import Outputs
 from llama_assay.verdicts.interval import Estimate, estimate, fewest_rounds
 from llama_assay.verdicts.stopping import Question, Samples
-from llama_assay.verdicts.verdict import Verdict, corrected, rounds_needed, verdict
+from llama_assay.verdicts.verdict import (
+    Verdict,
+    corrected,
+    rounds_needed,
+    rounds_to_confirm,
+    verdict,
+)
 
 
 @dataclass(frozen=True)
@@ -146,7 +152,7 @@ class Timings:
                 f"{found} by itself, but among {self.cell_count} comparisons that can be chance"
             ]
             fewest = fewest_rounds(self.cell_count, planned=self.planned)
-            found, needed = "inconclusive", (joint and rounds_needed(joint, margin)) or fewest
+            found, needed = "inconclusive", rounds_to_confirm(joint) or fewest
         pace = statistics.fmean(result.load.seconds for result in results)
         notes = [*doubts, *_notes(ratio, margin, needed, pace)]
         winner = {"better": arm, "worse": baseline}.get(found)

@@ -77,8 +77,11 @@ def of_requests(timings: Timings) -> Iterator[str]:
         if reading.hashes and reading.hashes == first[1].hashes:
             alike = {"build": None}
             settings = [keyed(a.launch.model_copy(update=alike)) for a in (arm, first[0])]
-            rest = "with the same settings" if settings[0] == settings[1] else "but for settings"
-            yield f"{arm.name} and {first[0].name} are the same artifact, {rest}"
+            rest = "the same" if settings[0] == settings[1] else "different"
+            yield (
+                f"{arm.name} and {first[0].name} run the same server and model, byte for byte, "
+                f"with {rest} settings"
+            )
     replies = (reply for number in range(len(view.arms)) for reply in timings.replies(number))
     if (late := max((r.sent - r.planned for r in replies), default=0)) > LATE_SECONDS:
         yield f"the client sent a request {late:.2f} s late, which counts as the server's latency"

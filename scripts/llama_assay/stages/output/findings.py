@@ -75,9 +75,10 @@ def add_experiment(found: ExperimentFindings) -> None:
 
 
 def _in_brief(rows: Sequence[OutputRow], logits_alone: bool) -> str:
-    for word in (WRONG, UNCHECKED):
-        if row := _first(rows, lambda row, word=word: row.output == word):
-            return f"{word}. {row.reason}"
+    if row := _first(rows, lambda row: row.output == WRONG):
+        return f"{WRONG}. {row.reason}"
+    if row := _first(rows, lambda row: row.output == UNCHECKED):
+        return f"{UNCHECKED} ({row.reason})"
     if row := _first(rows, lambda row: row.precision == "approximate"):
         return f"approximate, within the tolerance for logits. {row.reason}"
     same = f"the same as that of {rows[0].baseline}"
