@@ -121,6 +121,13 @@ def test_the_terminal_is_calm_and_may_be_closed(lab):
     assert lab.row("experiments")["label"] == "2"
 
 
+def test_the_forecast_says_that_it_does_not_know_a_new_model(lab):
+    lab.write("m.gguf", "weights")
+    lab.study(models={"m": {"path": "m.gguf"}}, experiments={"e": shell("echo speed=1")})
+    assert "or longer with a large model" in lab.run_with_snakemake()
+    assert "or longer" not in lab.run_with_snakemake("--label", "again")
+
+
 def test_the_summary_says_why_there_is_no_verdict(lab):
     def summary(code, **more):
         script = "echo speed=$SPEED; echo answer=$SPEED"
@@ -132,6 +139,21 @@ def test_the_summary_says_why_there_is_no_verdict(lab):
     said = summary(1, output={"pattern": r"answer=(\d)"})
     assert said.startswith("The output is wrong, so the speed of b against a does not count.")
     assert "no clear result" not in said
+
+
+def test_a_run_with_nothing_to_do_repeats_the_answer_and_its_exit_code(lab, monkeypatch):
+    gate = [{"metric": "speed", "uplift": "3%"}]
+    lab.study(experiments={"e": shell("echo speed=$SPEED", speeds(a=10, b=9), gate=gate)})
+    first = lab.run(code=1)
+    monkeypatch.delattr("llama_assay.workflow.analysis.analyse")
+    again = lab.run(code=1)
+    assert "b is worse than a" in again
+    assert first.endswith(again[again.index("b is worse than a") :])
+
+
+def test_the_summary_names_the_arm_that_is_inconclusive(lab):
+    lab.study(experiments={"e": shell("echo speed=$SPEED", speeds(a=1, b=2, c=3), rounds=2)})
+    assert "default is inconclusive for b: too few rounds" in lab.run()
 
 
 def test_the_summary_says_how_strict_the_gate_was_and_where_it_was_missed(lab):

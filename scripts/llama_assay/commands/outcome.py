@@ -17,7 +17,7 @@ def show_and_exit(findings: Findings, *last_lines: str, append_to: Path | None =
     _show(findings.summary, append_to)
     for line in last_lines:
         typer.echo(line)
-    raise typer.Exit(findings.exit_code)
+    raise typer.Exit(findings.summary.exit_code)
 
 
 def show_answer(findings: Findings, answer: Page, append_to: Path | None = None) -> None:

@@ -37,4 +37,5 @@ def run(
     options.use_label(label)
     options.use_store(store)
     study = Path(words[0]) if has_study else workflow_files.DEFAULT_STUDY
-    show_and_exit(run_study(study, words[has_study:], slurm=slurm, verbose=verbose))
+    args = words[has_study:]
+    show_and_exit(run_study(study, args, slurm=slurm, verbose=verbose, summary_only=True))

@@ -19,6 +19,8 @@ _USUAL = {"environment": 120.0, "hub": 20.0, "download": 60.0, "convert": 25.0, 
 _OTHER, _ROUND, _USUAL_ROUNDS = 2.0, 0.4, 20
 _FULL_BUILD_CPU_SECONDS, _PATCHED_BUILD = 800, 15.0
 _RECENT = 5
+# What these bring may be a model of any size, and the paces are those of other models.
+_NEW_FILES = ("hub", "download", "local")
 
 
 def lines(plan: Plan, results: Results) -> Iterator[str]:
@@ -45,6 +47,8 @@ def lines(plan: Plan, results: Results) -> Iterator[str]:
         if seconds >= 90
         else f"{max(round(seconds, -1), 10):.0f} s"
     )
+    if not stages.keys().isdisjoint(_NEW_FILES):
+        time += ", or longer with a large model"
     yield f"{len(missing)} job{'s' * (len(missing) > 1)} in all; roughly {time}"
 
 

@@ -18,7 +18,7 @@ from llama_assay import workflow_files
 from llama_assay.errors import InputError, StageError
 from llama_assay.plan.views import Plan
 from llama_assay.report import published
-from llama_assay.stages.findings import Findings
+from llama_assay.stages.findings import Findings, Summary
 from llama_assay.stages.stored import Stored
 from llama_assay.study.document import Document
 from llama_assay.workflow.invocation import Invocation, Search
@@ -35,11 +35,13 @@ def run(
     slurm: bool = False,
     verbose: bool = False,
     search: Search | None = None,
+    summary_only: bool = False,
 ) -> Findings:
     """Make what the store lacks, and publish the tables and the report into ./results.
 
     A step of a search publishes nothing: the search does that once, at its end.
     Snakemake talks only to those who ask for that, or who give it arguments.
+    With `summary_only`, findings that are published already come without their tables.
     """
     talks = verbose or (bool(snakemake_args) and not search)
     parser, args, site = _parsed(snakemake_args, slurm=slurm, talks=talks)
@@ -50,8 +52,13 @@ def run(
         args.directory = None
     invocation = Invocation(study, site, running=not args.dryrun, search=search)
     with invocation.held:
-        if search and all(invocation.results.has(j.ref) for j in invocation.plan.jobs):
-            return invocation.end()
+        if all(invocation.results.has(job.ref) for job in invocation.plan.jobs):
+            if search:
+                return invocation.end()
+            if summary_only and not talks and invocation.stamp.exists():
+                invocation.drop_finished_journals()
+                stored = Stored(invocation.plan, invocation.results)
+                return Findings(invocation.plan, stored, summary=Summary.read(invocation.stamp))
         Rules.prepared, Rules.with_tables = invocation, bool(args.dryrun or args.report)
         if not talks:
             logging.getLogger("snakemake.logging").addFilter(_is_news)
