@@ -23,13 +23,15 @@ def compare(real, arms, code, patch=None, **more):
 
 
 def test_identical_arms_exit_0_and_each_operation_has_its_back_end(real):
-    said = compare(real, {"a": {}, "b": {}, "half": {"args": "-ngl 1 -sm none -mg 0"}}, code=0)
+    arms = {"a": {}, "b": {}, "half": {"args": "-ngl 1 -sm none -mg 0"}}
+    # Mesa 22.3 crashes in flash attention with several sequences.
+    said = compare(real, arms, code=0, args=["-fa", "off"])
     assert "GPU: Vulkan on llvmpipe" in said
     assert real.row("experiments")["mode"] == "process"
     verdicts = {(row["arm"], row["verdict"]) for row in real.table("levels")}
     assert verdicts == {("a", "dispatched"), ("b", "dispatched"), ("half", "hybrid")}
     products = real.row("backends", arm="a", workload="decode", op="MUL_MAT")
-    assert (products["backend"], products["nodes"]) == ("Vulkan0", str(2 * 7 + 1))
+    assert (products["backend"], products["nodes"]) == ("Vulkan0", str(2 * 9 + 1))
     assert {(row["output"], row["precision"]) for row in real.table("outputs")} == {("same", "")}
 
 

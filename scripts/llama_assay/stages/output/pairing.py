@@ -23,6 +23,7 @@ from llama_assay.text import redact
 from llama_assay.verdicts.precision import Difference
 
 _OTHER_SIDE_ENDED = "exited with status 3"
+_BASELINE_FAILS = "the baseline fails"
 _SIDES = ("the baseline", "the arm")
 _AGAIN = """\
 #!/bin/sh
@@ -56,6 +57,14 @@ class Events:
     failure: str = ""
     """How the arm ended, if not at the script's end."""
     unchecked: str = ""
+
+    def blamed(self, control: "Events") -> "Events":
+        """A crash is not the arm's if the baseline, run against itself, can have one too."""
+        if control.failure:
+            return replace(self, failure="", unchecked=f"{_BASELINE_FAILS}: {control.failure}")
+        if control.unchecked.startswith(_BASELINE_FAILS):
+            return replace(self, failure="", unchecked=control.unchecked)
+        return self
 
 
 def run_pair(
@@ -156,7 +165,7 @@ def _read(pair: Path, theirs: Finished, ours: Finished) -> Events:
             found.blind = "the hook saw no operation, as when they run on a GPU"
         return found
     if "done" not in said and ("refused" in said or theirs.fault != _OTHER_SIDE_ENDED):
-        found.unchecked = f"the baseline fails: {said.get('refused') or theirs.describe('it')}"
+        found.unchecked = f"{_BASELINE_FAILS}: {said.get('refused') or theirs.describe('it')}"
     elif own.get("paired"):
         # It has just run the same batches without the hook's handling its results.
         found.unchecked = f"only while its operations were compared, {ours.describe('it')}"

@@ -51,8 +51,16 @@ def _under_the_hook(
     hooks = [library(hook, runner.context) for hook in recipe.hooks]
     starts = [runner.start(launch, run, "time") for launch in (recipe.baseline, recipe.launch)]
 
+    def against_itself(lines: Sequence[ScriptLine]) -> Events:
+        runner.context.log.note("the baseline against itself, to see whether it fails too")
+        twins = [runner.start(recipe.baseline, run, "time") for _ in starts]
+        return run_pair(twins, [hooks[0]] * 2, lines, runner.context.empty_folder())
+
     def attempt(*, shared: bool) -> ShapesCheck:
         events = run_pair(starts, hooks, lines := script(shapes, shared=shared), folder)
+        if events.failure:
+            alike = recipe.baseline == recipe.launch
+            events = events.blamed(events if alike else against_itself(lines))
         if events.failure:
             problem = f"with {lines[events.line].what or 'a new context'}, {events.failure}"
             runner.crashed(Finished("", "", 0, None, events.failure), starts[1], problem)
