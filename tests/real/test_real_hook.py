@@ -47,6 +47,14 @@ def test_a_kernel_that_never_ran_is_checked_on_a_model_that_reaches_it(away):
     assert away.row("reach")["status"] == "ran"
 
 
+@pytest.mark.slow
+def test_a_crash_that_the_baseline_does_not_have_is_the_arms(away):
+    patch = (HERE / "wrong-decode.patch").read_text()
+    away.write("crash.patch", patch.replace("> 1) ggml", "== 7) abort(); ggml"))
+    said = away.assay("compare", "crash.patch", "-p", "0", "-n", "8", "--rounds", "1", code=1)
+    assert "wrong. small and odd batches: with a batch of 7 tokens, it was killed by" in said
+
+
 def test_faults_at_depth_and_with_several_sequences(away):
     file = "ggml/src/ggml-cpu/ggml-cpu.c"
     line = "        if (state->ith == 0 && cplan->abort_callback &&\n"
