@@ -14,7 +14,7 @@ from pathlib import Path
 import bed
 from llama_assay.llamacpp import bench, graphs, kernels
 from llama_assay.stages.dispatch.counts import Request, Timeline
-from llama_assay.system import locks, process
+from llama_assay.system import environment, locks, process
 from llama_assay.system.process import Command
 
 
@@ -23,7 +23,8 @@ def with_frida(argv, folder):
     request.write(asked := Path(folder, "request.json"))
     answer = Path(folder, "answer.json")
     tracer = (sys.executable, "-m", "llama_assay.stages.dispatch.tracer", str(asked), str(answer))
-    seconds = process.run(Command(tracer, {"PATH": "/usr/bin:/bin"})).seconds
+    with environment.for_frida() as env:
+        seconds = process.run(Command(tracer, env)).seconds
     return sum((Counter(each.hits) for each in Timeline.read(answer).stretches), Counter()), seconds
 
 

@@ -1,10 +1,12 @@
 """Frida on a program whose counts are known in closed form."""
 
 import re
+import tempfile
+from pathlib import Path
 
 import pytest
 
-from lab import ENGINE_COUNTS, SPEED, QuickLab
+from lab import ASSAY, ENGINE_COUNTS, SPEED, QuickLab
 from llama_assay.llamacpp.kernels import KERNELS, counted_once, family
 from llama_assay.stages.dispatch.symbols import choose
 
@@ -67,6 +69,18 @@ def test_what_cannot_be_traced_is_never_zero(traced):
         row = traced.row("dispatch", arm=arm)
         assert (row["status"], row["hits"]) == ("untraceable", "")
         assert reason in row["reason"]
+
+
+def test_tracing_leaves_nothing_in_the_temporary_folder(lab, engine):
+    experiment = {"driver": "command", "command": ["{build}/engine"], "metrics": SPEED, "rounds": 1}
+    experiment |= {"arms": {"a": {"build": "b"}}, "dispatch": {"symbols": ["^kernel_block$"]}}
+    lab.study(sources={"e": engine}, builds={"b": {}}, experiments={"e": experiment})
+    with tempfile.TemporaryDirectory() as folder:
+        lab.env["TMPDIR"] = folder
+        lab.run_with_snakemake()
+        assert "kernels can be traced" in lab.call(*ASSAY, "doctor")
+        assert list(Path(folder).iterdir()) == []
+    assert lab.row("dispatch")["hits"] == "7"
 
 
 def test_aliases_count_once_and_cold_parts_not_at_all():

@@ -1,8 +1,11 @@
 """The environments that our children get."""
 
+import contextlib
 import getpass
 import os
 import re
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from llama_assay.system.native import os_side
@@ -73,6 +76,13 @@ def for_build() -> dict[str, str]:
 def for_fetching() -> dict[str, str]:
     """All of the user's: proxies, certificates, credential helpers and package indexes."""
     return dict(os.environ)
+
+
+@contextlib.contextmanager
+def for_frida() -> Iterator[dict[str, str]]:
+    """It leaves a helper of 10 MB in TMPDIR, with a socket whose path has to be short."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield os.environ | {"TMPDIR": folder}
 
 
 def for_git() -> dict[str, str]:

@@ -106,7 +106,8 @@ def _compiler() -> Iterator[Finding]:
 
 
 def _tracing() -> Finding:
-    tried = process.run(Command((sys.executable, "-c", _TRY_TRACING), dict(os.environ), timeout=60))
+    with environment.for_frida() as env:
+        tried = process.run(Command((sys.executable, "-c", _TRY_TRACING), env, timeout=60))
     if not tried.fault:
         return Finding(OK, "kernels can be traced")
     remedy = f"{os_side.tracing_remedy}. Timing works: --timing-only, or dispatch: false in a study"

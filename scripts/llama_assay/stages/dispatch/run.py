@@ -1,6 +1,5 @@
 """The dispatch stage: an arm's verbose log and its entry counts, for each run."""
 
-import os
 import sys
 from collections import Counter
 from dataclasses import replace
@@ -13,6 +12,7 @@ from llama_assay.plan.context import Context
 from llama_assay.stages.dispatch import DispatchRecipe, qemu
 from llama_assay.stages.dispatch.counts import TRACE, Counts, Request, Timeline, Trace, log_name
 from llama_assay.stages.dispatch.symbols import BY_FRIDA, NO_NAMES
+from llama_assay.system import environment
 from llama_assay.system.process import Command, Finished
 from llama_assay.text import redact
 
@@ -62,8 +62,8 @@ def _with_frida(
     context.log.command(command)
     files = (str(folder / "request.json"), str(folder / "answer.json"))
     argv = (sys.executable, "-m", "llama_assay.stages.dispatch.tracer", *files)
-    tracer = replace(command, argv=argv, env=dict(os.environ))
-    finished = driver.execute(tracer, start)
+    with environment.for_frida() as env:
+        finished = driver.execute(replace(command, argv=argv, env=env), start)
     # The tracer answers even where it could not start the program.
     if not (folder / "answer.json").is_file():
         raise StageError(finished.describe("the traced arm"))
