@@ -156,6 +156,9 @@ class Lab:
     def report(self):
         return (self.results / "report.md").read_text(encoding="utf-8")
 
+    def warnings(self):
+        return "\n".join(row["warning"] for row in self.table("warnings"))
+
     def jobs_during(self, action):
         """The titles of the jobs that ran, from the logs that they wrote."""
 

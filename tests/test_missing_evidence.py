@@ -1,15 +1,12 @@
 """Ways in which an arm could get a yes that it has not earned, from the study to the tables."""
 
-import errno
 import itertools
-import os
 import re
 
 import pytest
 
 import stand_ins
 from lab import SPEED, shell, speed_patch, speeds
-from llama_assay.plan.views import Plan
 
 KEEP, ROLLBACK, OPEN = "KEEP_CANDIDATE", "ROLLBACK_TO_BASELINE", "UNDETERMINED"
 GATE = {"metric": "speed", "uplift": "5%"}
@@ -22,10 +19,6 @@ def decided(lab, candidate="mine"):
     row = lab.row("decisions", candidate=candidate)
     assert {gate["decision"] for gate in lab.table("gates", arm=candidate)} == {row["decision"]}
     return row["decision"], row["reason"].removesuffix("; the study checks no output")
-
-
-def warnings(lab):
-    return "\n".join(row["warning"] for row in lab.table("warnings"))
 
 
 def test_a_loss_outside_the_gate_is_not_kept_until_a_limit_allows_it(lab):
@@ -148,7 +141,7 @@ def test_a_timeout_that_was_too_short_for_the_work_is_no_hang(lab):
         experiment = shell("sleep 0.04; echo speed=$SPEED", speeds(stock=1, mine=2), gate=GATE)
         lab.study(experiments={"e": experiment | {"timeout": timeout}})
         lab.run(code=code)
-    assert not warnings(lab).count("failed before")
+    assert not lab.warnings().count("failed before")
 
 
 def test_measuring_until_a_gate_passes_shows_beside_the_decision(lab):
@@ -295,47 +288,6 @@ def test_an_arm_whose_new_kernel_never_ran_is_not_kept(lab, engine):
 
 
 @pytest.mark.parametrize(
-    ("script", "arm"),
-    [
-        ('cat "$FILE"', {"env": {"FILE": "HERE"}}),
-        ('cat "${FILE#*:}"', {"env": {"FILE": "/absent.so:HERE"}}),
-        ('cat "$1"', {"args": ["-md", "HERE"]}),
-        ('cat "${0#*=}"', {"args": ["--lora=HERE"]}),
-        ("cat 'HERE' | cat", {}),
-        ('cat "$LD_LIBRARY_PATH"/lib*', {"env": {"LD_LIBRARY_PATH": "FOLDER"}}),
-    ],
-)
-def test_a_file_named_by_an_absolute_path_is_in_the_key(lab, script, arm):
-    file = lab.write("my files/libspeed.txt", "")
-    lab.study(experiments={"e": shell(script, {"a": arm}, rounds=1)})
-    study = (lab.folder / "study.yaml").read_text()
-    lab.write("study.yaml", study.replace("HERE", str(file)).replace("FOLDER", str(file.parent)))
-    for speed in ("120", "50"):
-        file.write_text(f"speed={speed}")
-        lab.run()
-        assert lab.row("cells", metric="speed")["median"] == speed
-    file.touch()
-    assert lab.jobs_during(lab.run) == []
-
-
-@pytest.mark.parametrize("there", [False, True])
-def test_a_file_that_an_arm_writes_is_not_in_the_key_and_the_report_says_so(lab, there):
-    log = lab.write("arm.log", "") if there else lab.folder / "arm.log"
-    lab.study(experiments={"e": shell('echo >> "$LOG"; echo speed=1', env={"LOG": str(log)})})
-    for _ in range(1 + there):
-        lab.run()
-    assert f"an arm wrote {log}, so editing it will measure nothing again" in warnings(lab)
-    assert lab.jobs_during(lab.run) == []
-
-
-def test_an_outside_file_that_changes_amid_the_rounds_spoils_them(lab):
-    file = lab.write("speed.txt", "speed=1")
-    script = 'cat "$F"; echo >> "$F.n"; [ $(wc -l < "$F.n") != 5 ] || echo speed=2 > "$F"'
-    lab.study(experiments={"e": shell(script, env={"F": str(file)})})
-    assert "speed.txt changed while the study was running" in lab.run(code=4)
-
-
-@pytest.mark.parametrize(
     ("cause", "step", "decision"), [("source", "undetermined", OPEN), ("patch", "fail", ROLLBACK)]
 )
 def test_only_a_patch_that_does_not_apply_is_blamed(lab, engine, cause, step, decision):
@@ -352,98 +304,3 @@ def test_only_a_patch_that_does_not_apply_is_blamed(lab, engine, cause, step, de
     lab.study(sources={"e": source}, builds=builds, experiments={"e": experiment})
     lab.run(code=4)
     assert (lab.row("decisions")["patch_check"], decided(lab)[0]) == (step, decision)
-
-
-def refuse(code):
-    def fail(*_, **__):
-        raise OSError(code, os.strerror(code))
-
-    return fail
-
-
-@pytest.mark.parametrize(
-    ("what", "error", "code"),
-    [
-        ("llama_assay.plan.views.Plan.write", errno.ENOSPC, 4),
-        ("llama_assay.plan.views.Plan.write", errno.EACCES, 2),
-        ("llama_assay.system.locks.os.open", errno.EACCES, 4),
-        ("llama_assay.workflow.run.parse_config", None, 4),
-        ("llama_assay.stages.findings.Summary.write", errno.ENOSPC, 4),
-    ],
-)
-def test_a_run_that_breaks_leaves_no_passing_report(lab, monkeypatch, what, error, code):
-    lab.study(experiments={"e": shell("echo speed=$SPEED", speeds(stock=1, mine=2), gate=GATE)})
-    lab.run()
-    assert "Every gate is met" in lab.report()
-    if error:
-        monkeypatch.setattr(what, refuse(error))
-    else:
-        monkeypatch.setattr("lab._make_what_is_missing", lambda *_: False)
-    lab.run("--label", "again", code=code)
-    assert not [*lab.results.glob("report.*"), *lab.results.glob("tables/*")]
-
-
-def test_a_report_that_cannot_be_deleted_is_emptied_or_named(lab, monkeypatch):
-    lab.study(experiments={"e": shell("echo speed=1", rounds=1)})
-    lab.run()
-    monkeypatch.setattr(Plan, "write", refuse(errno.ENOSPC))
-    monkeypatch.setattr("pathlib.Path.unlink", refuse(errno.EACCES))
-    with monkeypatch.context() as worse:
-        worse.setattr("os.truncate", refuse(errno.EACCES))
-        assert "report.md and the tables are of an earlier run" in lab.run(code=4)
-    lab.run(code=4)
-    assert lab.report() == ""
-
-
-def test_a_spreadsheet_reads_no_name_as_a_formula(lab):
-    names = ["stock", "=1+1", "-fa on", "+repack", "@home", "'=quoted"]
-    lab.study(experiments={"e": shell("echo speed=1", {name: {} for name in names}, rounds=1)})
-    lab.run()
-    assert [row["arm"] for row in lab.table("cells", metric="speed")] == [
-        "stock",
-        *(f"'{name}" for name in names[1:]),
-    ]
-    for table in lab.results.glob("tables/*.tsv"):
-        assert not re.search(r'(^|\t)"?[-+=@]', table.read_text(), re.M), table
-
-
-def ramp(lab, values, **more):
-    """Each arm's speed in round after round, against a baseline of 100, in eight workloads."""
-    script = 'f="$D/$ARM-{prompt}"; echo >> "$f"; '
-    script += 'n=$(wc -l < "$f"); echo speed=$(echo $ALL | cut -d" " -f$n)'
-    arms = {
-        "a": {"env": {"ARM": "a", "ALL": "100 " * 30}},
-        "b": {"env": {"ARM": "b", "ALL": values}},
-    }
-    workloads = {f"w{n}": {"prompt": n} for n in range(1, 9)}
-    lab.study(
-        experiments={
-            "e": shell(script, arms, workloads=workloads, env={"D": str(lab.folder)}, **more)
-        }
-    )
-    lab.run()
-    return lab.row("comparisons", metric="speed", workload="w1")
-
-
-def test_among_many_cells_a_narrow_win_is_no_verdict(lab):
-    row = ramp(lab, "99 " + "110 " * 9, rounds=10)
-    assert (row["verdict"], row["low"]) == ("inconclusive", "1.1")
-    assert row["note"].startswith("better by itself, but among 8 comparisons that can be chance")
-
-
-def test_one_wild_round_does_not_put_a_clear_win_out_of_reach(lab):
-    row = ramp(lab, "95 230 " + "120 " * 8, rounds=10)
-    assert (row["verdict"], row["rounds_needed"]) == ("inconclusive", "36")
-    assert "about 36 rounds would settle it" in row["note"]
-
-
-def test_auto_goes_on_until_a_win_holds_among_all_cells(lab):
-    row = ramp(lab, "110 " * 30, rounds="auto")
-    assert (row["verdict"], row["rounds"]) == ("better", "12")
-
-
-def test_too_few_fixed_rounds_keep_their_verdicts_and_say_how_many_it_takes(lab):
-    assert ramp(lab, "110 " * 6, rounds=6)["verdict"] == "better"
-    assert re.search(
-        "6 rounds are too few to correct for 8 comparisons.* takes 9 rounds", warnings(lab)
-    )

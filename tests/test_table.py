@@ -162,3 +162,15 @@ def test_the_summary_says_how_strict_the_gate_was_and_where_it_was_missed(lab):
     lab.run(code=1)
     summary = (lab.results / "summary.md").read_text()
     assert "- Limits missed: speed uplift 3% in default.\n- Limits met: speed min" in summary
+
+
+def test_a_spreadsheet_reads_no_name_as_a_formula(lab):
+    names = ["stock", "=1+1", "-fa on", "+repack", "@home", "'=quoted"]
+    lab.study(experiments={"e": shell("echo speed=1", {name: {} for name in names}, rounds=1)})
+    lab.run()
+    assert [row["arm"] for row in lab.table("cells", metric="speed")] == [
+        "stock",
+        *(f"'{name}" for name in names[1:]),
+    ]
+    for table in lab.results.glob("tables/*.tsv"):
+        assert not re.search(r'(^|\t)"?[-+=@]', table.read_text(), re.M), table
