@@ -8,6 +8,8 @@ import pytest
 
 import stand_ins
 from lab import QuickLab
+from llama_assay.stages.measure.samples import Measurement
+from llama_assay.store.results import Results
 
 # A model's speed and loss follow from its name. A small micro-batch helps only without attention.
 ARGUMENTS = """
@@ -106,11 +108,19 @@ def test_a_ruined_model_never_wins_and_the_saved_study_checks_the_choice(machine
     assert machine.row("decisions")["decision"] == "KEEP_CANDIDATE"
 
 
-def test_a_flat_landscape_keeps_the_defaults_and_the_budget(lab):
+def test_a_flat_landscape_keeps_the_defaults_and_the_budget(lab, monkeypatch):
+    read = Results.manifest
+
+    def as_if_a_process_took_a_tenth(results, ref):
+        log = results.log(ref).read_text()
+        return read(results, ref).model_copy(update={"seconds": log.count("\n$ ") / 10})
+
+    monkeypatch.setattr(Results, "manifest", as_if_a_process_took_a_tenth)
+    monkeypatch.setattr(Measurement, "seconds_per_arm_and_round", 1 / 10)
     said = tune(install(lab, NOISE), "--for", "prefill", "--budget", "40s")
     assert not lab.table("tuning", role="winner")
     assert "best.gguf'\nllama-cli -m" in said
-    assert int(said.split("Time: 0:")[1][:2]) <= 40
+    assert 20 <= int(said.split("Time: 0:")[1][:2]) <= 40
 
 
 def test_what_does_not_fit_is_ruled_out(lab):
