@@ -19,6 +19,7 @@ from llama_assay.stages.output import AGAIN
 from llama_assay.stages.output.script import ScriptLine
 from llama_assay.system import mishaps
 from llama_assay.system.process import Child, Command, Finished
+from llama_assay.system.progress import Step
 from llama_assay.text import redact
 from llama_assay.verdicts.precision import Difference
 
@@ -90,6 +91,7 @@ def run_pair(
         while all(child.alive for child in children):
             for child in children:
                 child.watch(seconds=0.02)
+            log.progress.show(progress_of(pair, lines))
         # One that waits for a side which never attached would wait for ever.
         attached = all(any(_events(pair, side)) for side in ("baseline", "arm"))
         waiting = [child for child in children if child.alive and not attached]
@@ -106,6 +108,12 @@ def run_pair(
         if each.fault and mishaps.lacked_memory(each):
             raise Mishap(f"the output check runs both sides at once, and {each.describe(who)}")
     return _read(pair, *finished)
+
+
+def progress_of(pair: Path, lines: Sequence[ScriptLine]) -> Step:
+    """Without a total, since the lines are too unlike to tell the time that is left."""
+    number = max((event.get("line", 0) for event in _events(pair, "baseline")), default=0)
+    return Step(f"step {number + 1} of {len(lines)}: {lines[number].section}")
 
 
 def _hooked(command: Command, hook: Path, side: str, env: dict[str, str]) -> Command:
