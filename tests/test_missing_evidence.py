@@ -152,7 +152,8 @@ def test_measuring_until_a_gate_passes_shows_beside_the_decision(lab):
         lab.write("luck", luck)
         lab.study(experiments={name: experiment})
         said = lab.run("--label", luck, code=code)
-    trace = "it has been measured 3 times; by speed alone the others gave 2 x " + ROLLBACK
+    trace = "it has been measured 3 times; by speed alone, the other results were: "
+    trace += f"{ROLLBACK} (2 times)"
     assert decided(lab) == (KEEP, f"every limit is met; {trace}")
     assert trace in said
     assert trace in lab.report().replace("\\", "").split("## Verdicts")[0]

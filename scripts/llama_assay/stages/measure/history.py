@@ -56,9 +56,12 @@ def add_earlier_sets(found: ExperimentFindings, view: TimedView, outputs: Output
     for folder in sorted(results.unfinished.glob(f"{view.measurement.key}-replaced-*")):
         verdicts(folder, planned=view.planned_looks)
     for arm, texts in said.items():
-        tally = ", ".join(f"{count} x {text}" for text, count in Counter(texts).most_common())
+        tally = ", ".join(
+            f"{text} ({f'{count} times' if count > 1 else 'once'})"
+            for text, count in Counter(texts).most_common()
+        )
         text = f"it has been measured {len(texts) + 1} times; "
-        text += f"by speed alone the others gave {tally}"
+        text += f"by speed alone, the other results were: {tally}"
         found.checks[arm].append(Check("note", "pass", text))
         found.warn(f"arm {view.arms[arm].name}: {text}")
 
