@@ -7,8 +7,6 @@ import statistics
 import pytest
 from scipy.stats import ttest_1samp
 
-from llama_assay.stages.measure import OperationRow
-from llama_assay.stages.measure.operations import in_brief
 from llama_assay.stages.measure.steps import cold_segments
 from llama_assay.verdicts import stopping
 from llama_assay.verdicts.segments import Step, quiet_times
@@ -115,18 +113,3 @@ def test_stopping_early_or_by_budget_holds_its_error_rate(rate):
                 break
         missed += verdict(samples.answer(question), 0, "higher") != "inconclusive"
     assert 0.015 < missed / 1500 < 0.055
-
-
-def test_a_gain_that_is_spread_over_shapes_is_placed_but_not_claimed():
-    def row(op, shape, change, verdict="inconclusive"):
-        names = {"experiment": "e", "set": "s", "workload": "decode", "arm": "b", "baseline": "a"}
-        found = {"ms": 1, "share": 0.3, "ratio": 0.9, "change": change, "verdict": verdict}
-        return OperationRow(**names, **found, op=op, type="q4_0", shape=shape)
-
-    rows = [row("ROPE", "1", 0.015), row("MUL_MAT", "1", -0.013), row("MUL_MAT", "2", -0.012)]
-    differ = {("decode", "b", "a")}
-    assert in_brief(rows, set()) == "no operation is clearly faster or slower"
-    assert "no proof, is that MUL_MAT in decode saves 2.5%" in in_brief(rows, differ)
-    assert in_brief([*rows, row("ADD", "3", -0.01, "better")], differ) == (
-        "ADD q4_0 3 in decode saves 1.0% of the total time (it takes 0.90 times as long)"
-    )

@@ -20,7 +20,7 @@ BRIEF = ("-p", "0", "-n", "8", "--rounds", "6", "--min-ratio", "0.1")
 def test_a_fault_in_leftover_rows_is_named_and_can_be_seen_again(away):
     away.assay("compare", HERE / "leftover-rows.patch", *BRIEF, code=1)
     reason = away.row("decisions", decision="ROLLBACK_TO_BASELINE")["reason"]
-    assert "MUL_MAT (Qcur-0 in layer 0, q4_0, 576x3x1) is off by" in reason
+    assert "MUL_MAT (Qcur-0 in layer 0, q4_0, 576x3x1) has a relative squared error" in reason
     again, script = re.search(r"again: (\S+ (\S+\.sh))", reason).groups()
     assert '"name": "Qcur-0"' in away.shell(again)
 
@@ -123,6 +123,16 @@ def test_the_table_from_a_checkout(real, away):
     (command,) = re.findall(r"```sh\n(.*?)```", (away.results / "summary.md").read_text(), re.S)
     git(away.folder, "checkout", ".")
     assert away.jobs_during(lambda: away.shell(command)) == []
+
+
+def test_a_fusion_is_held_against_what_it_replaces(away):
+    arms = {"apart": {"env": {"GGML_CPU_DISABLE_FUSION": 1}}, "fused": {}}
+    experiment = {"build": "stock", "model": "smol-q4_0", "arms": arms, "rounds": 6}
+    experiment |= {"workloads": {"decode": {"generate": 8}}, "dispatch": False, "output": False}
+    away.study(**BASE, builds={"stock": {}}, experiments={"e": experiment})
+    away.run()
+    assert away.row("operations", op="RMS_NORM+MUL instead of MUL/RMS_NORM")
+    assert all(row["low"] for row in away.table("operations"))
 
 
 def test_a_profile(away):

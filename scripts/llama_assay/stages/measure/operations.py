@@ -2,7 +2,7 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from llama_assay.plan.metrics import THROUGHPUT
@@ -21,6 +21,8 @@ _Kind = tuple[str, str, str]
 """An operation, its type and its shape."""
 _Times = dict[_Kind, list[float]]
 """Milliseconds, by round."""
+_Names = Iterator[tuple[_Kind, _Kind]]
+"""Kinds, each with the kind that it becomes a part of."""
 
 
 def add_operations(found: ExperimentFindings, timings: Timings) -> None:
@@ -50,7 +52,7 @@ def add_operations(found: ExperimentFindings, timings: Timings) -> None:
         rate = timings.sampled.error_rate(metric.run, len(results))
         launches = (view.arms[arm].launch, view.arms[baseline].launch)
         bias = timings.measurement.bias(view.setup.runs[metric.run], *launches, of_whole=False)
-        rows = _compared(row, *_matched(ours, theirs), (view.margin, rate, bias, len(cells)))
+        rows = _compared(row, *matched(ours, theirs), (view.margin, rate, bias, len(cells)))
         wrong = timings.outputs.of_pair(arm, baseline) == WRONG
         for each in sorted(rows, key=_weight, reverse=True):
             found.tables.add(replace(each, verdict="inconclusive") if wrong else each)
@@ -75,16 +77,21 @@ def in_brief(rows: Sequence[OperationRow], differ: Container[tuple[str, str, str
         leading = sorted(rows, key=lambda row: -row.share)[:_MOST_NAMED]
         return "; ".join(f"{named(row)} takes {row.share:.0%}" for row in leading)
     proven = [r for r in rows if r.verdict in ("better", "worse") and abs(r.change or 0) > _TRIFLE]
-    texts = [
-        f"{named(row)} {'costs an extra' if row.verdict == 'worse' else 'saves'} "
-        f"{abs(row.change or 0):.{1 if abs(row.change or 0) > 0.001 else 2}%} of the total time"
-        + (f" (it takes {row.ratio:.2f} times as long)" if row.ratio else "")
-        for row in sorted(proven, key=_weight, reverse=True)[:_MOST_NAMED]
-    ]
+    leading = sorted(proven, key=_weight, reverse=True)[:_MOST_NAMED]
+    texts = [f"{named(row)} {_its_change(row)}" for row in leading]
     more = [f"{len(proven) - _MOST_NAMED} more differ"] if proven[_MOST_NAMED:] else []
     return "; ".join(texts + more) or "no operation is clearly faster or slower" + _spread(
         row for row in rows if (row.workload, row.arm, row.baseline) in differ
     )
+
+
+def _its_change(row: OperationRow) -> str:
+    size, worse = abs(row.change or 0), row.verdict == "worse"
+    share = f"{size:.{1 if size > 0.001 else 2}%} of the total time"
+    if not row.ratio:
+        return f"is new, and takes {share}" if worse else f"is gone; it took {share}"
+    verb = "costs an extra" if worse else "saves"
+    return f"{verb} {share} (it takes {row.ratio:.2f} times as long)"
 
 
 def _spread(rows: Iterable[OperationRow]) -> str:
@@ -121,21 +128,53 @@ def _kind(name: str) -> _Kind:
     return op, kind, shape
 
 
-def _matched(ours: _Times, theirs: _Times) -> tuple[_Times, _Times]:
-    """Where the arms do the same work in other types, as two quantizations do, it is one kind."""
+def matched(ours: _Times, theirs: _Times) -> tuple[_Times, _Times]:
+    """The same work in another form becomes one kind, and so gets an interval.
 
-    def types(side: _Times, op: str, shape: str) -> str:
-        return "/".join(sorted(kind for o, kind, s in side if (o, s) == (op, shape)))
+    Or a fusion that gains nothing would seem to save all the time of what it replaces.
+    """
+    for names_of in (_in_other_types, _in_other_shapes, _by_other_operations):
+        names = dict(names_of(ours, theirs))
+        ours, theirs = _renamed(ours, names), _renamed(theirs, names)
+    return ours, theirs
 
-    def merged(side: _Times) -> _Times:
-        found: defaultdict[_Kind, list[list[float]]] = defaultdict(list)
-        for (op, kind, shape), times in side.items():
-            before, after = types(theirs, op, shape), types(ours, op, shape)
-            other = before and after and before != after
-            found[op, f"{before} to {after}" if other else kind, shape].append(times)
-        return {kind: list(map(sum, zip(*each, strict=True))) for kind, each in found.items()}
 
-    return merged(ours), merged(theirs)
+def _in_other_types(ours: _Times, theirs: _Times) -> _Names:
+    for op, kind, shape in ours | theirs:
+        before, after = (
+            _listed(t for o, t, s in side if (o, s) == (op, shape)) for side in (theirs, ours)
+        )
+        if before and after and before != after:
+            yield (op, kind, shape), (op, f"{before} to {after}", shape)
+
+
+def _in_other_shapes(ours: _Times, theirs: _Times) -> _Names:
+    gone, new = _operations_apart(theirs, ours), _operations_apart(ours, theirs)
+    for kind in ours.keys() ^ theirs.keys():
+        if kind[0] in gone & new:
+            yield kind, (kind[0], "", "with other shapes")
+
+
+def _by_other_operations(ours: _Times, theirs: _Times) -> _Names:
+    gone, new = _operations_apart(theirs, ours), _operations_apart(ours, theirs)
+    if gone and new:
+        for kind in ours.keys() ^ theirs.keys():
+            yield kind, (f"{_listed(new)} instead of {_listed(gone)}", "", "")
+
+
+def _operations_apart(side: _Times, other: _Times) -> set[str]:
+    return {op for op, _, _ in side.keys() - other.keys()}
+
+
+def _listed(names: Iterable[str]) -> str:
+    return "/".join(sorted(names))
+
+
+def _renamed(side: _Times, names: Mapping[_Kind, _Kind]) -> _Times:
+    found: defaultdict[_Kind, list[list[float]]] = defaultdict(list)
+    for kind, times in side.items():
+        found[names.get(kind, kind)].append(times)
+    return {kind: list(map(sum, zip(*each, strict=True))) for kind, each in found.items()}
 
 
 def _profile(row: OperationRow, ours: _Times) -> Iterator[OperationRow]:
