@@ -2,7 +2,9 @@
 
 import io
 import json
+import re
 import sys
+from unittest import mock
 
 import jsonschema
 import pytest
@@ -46,7 +48,9 @@ def test_an_editor_finds_no_fault_in_our_studies(study):
 
 
 def test_doctor_names_what_is_missing_and_the_command_that_mends_it(lab):
-    assert "ok       kernels can be traced" in lab.assay("doctor")
+    assert re.search("ok +(gcov|llvm-cov) .*ok +kernels can be traced", lab.assay("doctor"), re.S)
+    with mock.patch("llama_assay.workflow.doctor.gcov_of", return_value=("llvm-cov 14", [])):
+        assert re.search("no llvm-cov 14, which shows.* llvm\n", lab.assay("doctor"), re.S)
     lab.write("bin/apt-get", "").chmod(0o755)
     lab.env["PATH"] = str(lab.folder / "bin")
     said = lab.assay("doctor", code=4)

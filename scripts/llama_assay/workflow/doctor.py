@@ -19,6 +19,7 @@ from llama_assay.stages.measure.warnings import BUSY_CPUS, STOLEN_CPUS
 from llama_assay.store.results import Results
 from llama_assay.system import devices, environment, process, warden
 from llama_assay.system.facts import HostRecord
+from llama_assay.system.gcov import gcov_of
 from llama_assay.system.host import probe_facts, probe_record
 from llama_assay.system.load import LoadMeter
 from llama_assay.system.native import os_side
@@ -103,6 +104,12 @@ def _compiler() -> Iterator[Finding]:
         tried = process.run(Command(argv, environment.for_build(), Path(folder), timeout=60))
     broken = Finding(MISSING, tried.describe(f"on C++17, {found.path}"), _install(None))
     yield broken if tried.fault else Finding(OK, f"compiler: {found.identity.version}")
+    name, command = gcov_of(
+        Path(found.path), lambda *argv: process.run(Command(argv, environment.for_build())).stdout
+    )
+    remedy = _install("llvm" if name.startswith("llvm") else "gcc")
+    without = Finding(ADVICE, f"no {name}, which shows whether your change ran", remedy)
+    yield Finding(OK, name) if command else without
 
 
 def _tracing() -> Finding:

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shlex
-import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -14,6 +13,7 @@ from llama_assay.plan.context import PROGRAMS, Context
 from llama_assay.stages.build import cmake
 from llama_assay.stages.build.build_tree import BuildTree
 from llama_assay.stages.build.run import compile_targets, copy_out, environment_of
+from llama_assay.system.gcov import gcov_of
 from llama_assay.system.process import Command
 
 # Counters that threads share have to be atomic: gcov works out most counts from a few.
@@ -109,21 +109,11 @@ class CountingBuild:
 
     @cached_property
     def _gcov(self) -> list[str]:
-        """It has to be that of the compiler's own version."""
-        compiler, version = self._compiler.resolve(), self._ask(str(self._compiler), "-dumpversion")
-        major = version.strip().partition(".")[0]
-        is_clang = "clang" in self._ask(str(self._compiler), "--version")
-        name = "llvm-cov" if is_clang else "gcov"
-        for place in (
-            compiler.with_name(f"{name}-{major}"),
-            f"{name}-{major}",
-            compiler.with_name(name),
-            name,
-        ):
-            if found := shutil.which(place):
-                return [found, *["gcov"] * is_clang]
-        self._context.only_for_now(problem := f"{name} {major} is not installed")
-        raise NoCoverage(problem)
+        name, command = gcov_of(self._compiler, self._ask)
+        if not command:
+            self._context.only_for_now(problem := f"{name} is not installed")
+            raise NoCoverage(problem)
+        return command
 
     def _in_source(self, path: str) -> str:
         """A compiler's name for a file, as git has it; empty for a file from elsewhere."""
