@@ -32,7 +32,7 @@ def test_among_many_cells_a_narrow_win_is_no_verdict(lab):
 def test_one_wild_round_does_not_put_a_clear_win_out_of_reach(lab):
     row = ramp(lab, "95 230 " + "120 " * 8, rounds=10)
     assert (row["verdict"], row["rounds_needed"]) == ("inconclusive", "36")
-    assert "about 36 rounds would settle it" in row["note"]
+    assert "about 36 rounds may settle it" in row["note"]
 
 
 def test_auto_goes_on_until_a_win_holds_among_all_cells(lab):

@@ -32,6 +32,7 @@ def test_a_loss_outside_the_gate_is_not_kept_until_a_limit_allows_it(lab):
         OPEN,
         "prefill speed is worse (0.500 times the baseline's), and no limit of the gate allows that",
     )
+    assert "In doubt for mine: prefill speed is worse" in (lab.results / "summary.md").read_text()
     gate.append({"metric": "speed", "workload": "prefill", "min_ratio": 0.4})
     lab.study(experiments={"e": experiment | {"gate": gate}})
     assert lab.jobs_during(lab.run) == []
@@ -153,7 +154,7 @@ def test_measuring_until_a_gate_passes_shows_beside_the_decision(lab):
         lab.study(experiments={name: experiment})
         said = lab.run("--label", luck, code=code)
     trace = "it has been measured 3 times; by speed alone, the other results were: "
-    trace += f"{ROLLBACK} (2 times)"
+    trace += f"{ROLLBACK} 2 times"
     assert decided(lab) == (KEEP, f"every limit is met; {trace}")
     assert trace in said
     assert trace in lab.report().replace("\\", "").split("## Verdicts")[0]
@@ -286,6 +287,10 @@ def test_an_arm_whose_new_kernel_never_ran_is_not_kept(lab, engine):
     assert decided(lab, "used")[0] == KEEP
     assert decided(lab, "idle")[0] == OPEN
     assert "its change adds ggml_gemv_new, which no workload called" in decided(lab, "idle")[1]
+    experiment |= {"reach": True, "allow_unreached": True}
+    lab.study(sources={"e": engine}, builds=builds, experiments={"e": experiment})
+    lab.run()
+    assert "which no workload called (the study allows that)" in decided(lab, "idle")[1]
 
 
 @pytest.mark.parametrize(

@@ -107,9 +107,10 @@ def test_each_hunk_has_its_status(ran, arm, statuses, kept):
         ("hot", {}, 0, "your change ran: 1 of 1 hunk"),
         ("half", {}, 0, "these changed lines did not run, and are unchecked: speed.c:9"),
         ("cold", {}, 3, "your change never ran: 0 of 1 hunk. Never ran: kernels.c:10"),
+        ("cold", {}, 3, "To accept that, give --allow-unreached"),
         ("cold", {"allow_unreached": True}, 0, "(the study allows that)"),
         ("both", {}, 0, "your change ran: 1 of 2 hunks"),
-        ("another back end", {}, 3, "your change was not compiled here"),
+        ("another back end", {}, 3, "your change was not compiled here: 0 of 1 hunk ran"),
         ("comment", {}, 0, "your change has no code to run"),
     ],
 )

@@ -26,7 +26,7 @@ def bisect(
         ),
     ] = None,
     metric: Annotated[
-        flags.Texts, flags.listed(help="What got worse.", default="speed", metavar="NAME,...")
+        flags.Texts, flags.listed(help="What got worse.", default="throughput", metavar="NAME,...")
     ] = None,
     model: flags.Models = None,
     quantize: flags.Types = None,

@@ -38,7 +38,8 @@ def tune(
     max_kl: Annotated[
         float | None,
         typer.Option(
-            help="Accept this KL divergence from the largest model given.", show_default="no loss"
+            help="Accept this KL divergence from the largest model given.",
+            show_default="keep that model, and an f16 cache",
         ),
     ] = None,
     max_memory: Annotated[
@@ -114,7 +115,7 @@ def tune(
     from llama_assay.system.host import probe_record
 
     if max_kl is not None and not 0 < max_kl < math.inf:
-        raise InputError("--max-kl has to be above 0; leave it out to accept no loss")
+        raise InputError("--max-kl has to be above 0; leave it out to keep the largest model")
     mebibytes = flags.read(values.mebibytes, max_memory, "--max-memory") if max_memory else None
     seconds = flags.read(values.seconds, budget, "--budget")
     goal = request.Goal(str(purpose), prompt, generate, depth, max_kl, mebibytes, seconds)

@@ -18,6 +18,7 @@ from llama_assay.stages.tables import DecisionRow, ExperimentRow, FailureRow, Wa
 from llama_assay.study.drafts.saving import command_for_others
 from llama_assay.system.devices import describe
 from llama_assay.text import some_of
+from llama_assay.verdicts.evidence import MICROBENCHMARK, SERVING
 
 _ENDINGS = {
     BROKEN: "This run is incomplete: a job or a timed program failed. The report has its log.",
@@ -42,6 +43,7 @@ def write(page: Page, findings: Findings) -> None:
     page.bullets(
         [
             *_limits(tables[GateRow]),
+            *list(_doubts_beyond_limits(findings))[:_MOST_NOTES],
             *((f"Decision on {row.candidate}:", judged(row.decision)) for row in decisions),
             *conditions(findings),
         ]
@@ -61,6 +63,15 @@ def _limits(rows: Sequence[GateRow]) -> Iterator[str]:
     for outcome, title in _OF_LIMITS.items():
         if names := dict.fromkeys(name(row) for row in rows if row.outcome == outcome):
             yield f"{title}: {some_of(names, _MOST_LIMITS)}."
+
+
+def _doubts_beyond_limits(findings: Findings) -> Iterator[str]:
+    """Or a gate whose limits are all met would be undetermined for no reason given."""
+    for arm, judgement in findings.judgements.items():
+        checks = (reason.check for reason in judgement.reasons if judgement.gated)
+        doubts = (c.text for c in checks if c.only_to_keep and c.step in (MICROBENCHMARK, SERVING))
+        if listed := some_of(dict.fromkeys(doubts), _MOST_NAMED):
+            yield f"In doubt for {arm}: {listed}."
 
 
 def conditions(findings: Findings) -> list[str]:

@@ -22,6 +22,7 @@ from llama_assay.search.tune.run import (
 )
 from llama_assay.search.tune.space import Choice
 from llama_assay.stages.measure import CellRow, ComparisonRow
+from llama_assay.stages.output import DEFAULT_TOLERANCE
 from llama_assay.stages.tables import TuningRow
 from llama_assay.system import environment, process
 from llama_assay.system.process import Command
@@ -227,7 +228,8 @@ class Advice:
         if limit:
             return f"Quality: the KL divergence from {best} may be at most {limit:g}."
         return (
-            "Quality: only settings with the same output may win. "
+            f"Quality: only {best} with the usual cache may win, and other settings may move "
+            f"its logits by a KL divergence of {DEFAULT_TOLERANCE} at most. "
             "To trade quality for speed, give --max-kl."
         )
 

@@ -10,6 +10,7 @@ from llama_assay.stages.dispatch.traces import DIED, Traced, new_kernels, read_t
 from llama_assay.stages.findings import ExperimentFindings
 from llama_assay.stages.output import SAME, WRONG
 from llama_assay.stages.output.findings import Outputs
+from llama_assay.stages.reach import ReachPart
 from llama_assay.stages.source import Patch
 from llama_assay.stages.stored import FAILED, NOT_RUN, OK
 from llama_assay.store.keys import Ref, find
@@ -47,7 +48,10 @@ def _add_verdicts(found: ExperimentFindings, number: int, traces: list[list[Trac
     if idle:
         text = f"its change adds {idle}, which no workload called"
         found.warn(f"arm {found.view.arms[number].name}: {text}")
-        checks.append(Check(DISPATCH, "undetermined", text, only_to_keep=True))
+        if (reach := found.view.arms[number].part(ReachPart)) and reach.waived:
+            checks.append(Check(DISPATCH, "pass", f"{text} (the study allows that)"))
+        else:
+            checks.append(Check(DISPATCH, "undetermined", text, only_to_keep=True))
     by_family = driver_of(found.view.setup).program and not part.own_symbols and not part.must_die
     for traced in traces[number]:
         doubts = [row.reason for row in traced.rows() if row.status not in (OK, DIED)]
@@ -69,7 +73,8 @@ def _add_verdicts(found: ExperimentFindings, number: int, traces: list[list[Trac
             found.tables.add(row)
             doubts, word = doubts + [row.reason] * (row.verdict == levels.UNDETERMINED), row.verdict
         if doubts:
-            checks.append(Check(DISPATCH, "undetermined", f"its kernels are unknown: {doubts[0]}"))
+            text = f"it is not known which kernels it ran: {doubts[0]}"
+            checks.append(Check(DISPATCH, "undetermined", text))
         else:
             checks.append(Check(DISPATCH, "pass", word=word))
 

@@ -58,7 +58,7 @@ def _limit(check: MetricQuestion, timings: Timings | None, absence: str) -> Limi
     if timings is None:
         return LimitResult(name, limit, unusable=absence)
     slowed = limit.absolute and check.metric.primary and timings.measurement.mode == "lockstep"
-    unusable = "turns lower absolute speed a little; set mode: process" * slowed
+    unusable = "arms that take turns on the CPU run a little slower; set mode: process" * slowed
     if limit.absolute and timings.overflowed(check.metric.run, check.question.arm):
         unusable = "some requests did not fit in a slot's context; raise -c, or lower -np"
     other = check.question.baseline

@@ -57,7 +57,7 @@ def add_earlier_sets(found: ExperimentFindings, view: TimedView, outputs: Output
         verdicts(folder, planned=view.planned_looks)
     for arm, texts in said.items():
         tally = ", ".join(
-            f"{text} ({f'{count} times' if count > 1 else 'once'})"
+            f"{text} {count} times" if count > 1 else f"{text} once"
             for text, count in Counter(texts).most_common()
         )
         text = f"it has been measured {len(texts) + 1} times; "

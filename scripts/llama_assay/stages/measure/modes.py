@@ -67,7 +67,7 @@ def _obstacle(
     together = max(sum(reading.values.get(PEAK_MEMORY, 0) for reading in run) for run in pilots)
     obstacles = {
         "there is only one arm": len(recipe.launches) == 1 and not by_steps,
-        "a gate limits absolute speed, which turns lower a little": recipe.absolute,
+        "a gate limits absolute speed, and taking turns costs a little": recipe.absolute,
         "the arms have different thread counts": any(
             len({reading.settings.get("n_threads") for reading in run}) > 1 for run in pilots
         ),

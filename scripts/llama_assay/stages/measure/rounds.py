@@ -96,7 +96,7 @@ class Rounds:
             reading = self._read(run, arm, finished)
             self._step_counts[run, arm] = len(own)
             if not own:
-                self.why_not_steps = "the hook cannot attach, as with a static build"
+                self.why_not_steps = "single operations cannot be watched, as in a static build"
                 yield arm, reading
                 continue
             if (seconds := sum(step.seconds for step in own)) < _SHORTEST_STEP_SECONDS * len(own):

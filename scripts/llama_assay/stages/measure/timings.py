@@ -153,7 +153,10 @@ class Timings:
             ]
             fewest = fewest_rounds(self.cell_count, planned=self.planned)
             found, needed = "inconclusive", rounds_to_confirm(joint) or fewest
-        pace = statistics.fmean(result.load.seconds for result in results)
+        # The workloads that went on as long as this one would share a budget with it.
+        runs = map(self.measurement.of_run, range(len(self.view.setup.runs)))
+        sharing = (each for each in runs if len(each) >= len(results))
+        pace = sum(statistics.fmean(result.load.seconds for result in each) for each in sharing)
         notes = [*doubts, *_notes(ratio, margin, needed, pace)]
         winner = {"better": arm, "worse": baseline}.get(found)
         if winner is not None and self.outputs.of_arm(winner) == WRONG:
@@ -200,11 +203,11 @@ def _notes(ratio: Estimate | None, margin: float, needed: int | None, pace: floa
     if ratio is None:
         yield "a value is zero or negative, so there is no ratio"
     elif ratio.noise_floor is None:
-        yield "too few rounds for an interval; one comparison needs 6"
+        yield "too few rounds for an interval; give at least 6, or a larger budget"
     elif ratio.noise_floor > margin:
         yield f"the noise, ±{ratio.noise_floor:.1%}, is more than the margin of {margin * 100:g}%"
     if needed and needed <= 1000:
         minutes = math.ceil(needed * pace / 60)
-        yield f"about {needed} rounds would settle it, or a budget of {minutes}min"
+        yield f"about {needed} rounds may settle it, or a budget of {minutes}min"
     elif needed:
         yield "1,000 rounds would not settle it"

@@ -15,6 +15,7 @@ from llama_assay.stages.measure.samples import SAMPLES, Measurement
 from llama_assay.stages.output import (
     AGAIN,
     BASELINE,
+    DEFAULT_TOLERANCE,
     SAME,
     SHAPES,
     UNCHECKED,
@@ -39,7 +40,10 @@ from llama_assay.verdicts.precision import loosest
 _USUAL_TOKENS = 64
 # llama-perplexity stores the baseline's logits in 16 bits.
 _KL_OF_EQUAL_LOGITS = 1e-4
-_TO_ACCEPT = "allow a KL divergence with --tolerance, or with 'tolerance' in the study"
+_TO_ACCEPT = (
+    f"give the most KL divergence of the logits that you accept, such as {DEFAULT_TOLERANCE}, "
+    "to --tolerance or to 'tolerance' in the study"
+)
 
 
 def add_experiment(found: ExperimentFindings) -> None:
@@ -153,7 +157,8 @@ class Outputs:
             if doubted and self.of_arm(arm) == SAME and _is_exact(self.rows[arm]):
                 reason = (
                     f"its kernels give the same results, and yet {found} in every round. Look for "
-                    f"a fault in the server's own code. If it only batches otherwise, {_TO_ACCEPT}"
+                    "a fault in the server's own code. If you only changed how requests are "
+                    f"batched, {_TO_ACCEPT}"
                 )
                 self.rows[arm].append(replace(self._row(arm, UNCHECKED, reason), phase="replies"))
 
@@ -251,7 +256,9 @@ class Outputs:
 
     def _of_batches(self, arm: int, part: ByLogits, batches: Batches) -> OutputRow:
         node, divergence = batches.node, batches.kl_divergence
-        off = f"{node} is off by {node.error:.1e} with {batches.batch}" if node else ""
+        off = ""
+        if node:
+            off = f"{node} has a relative squared error of {node.error:.1e} with {batches.batch}"
         # The mean of a few tokens scatters more than that of the usual number.
         few = 0 < batches.tokens < _USUAL_TOKENS and batches.precision is not None
         tolerance = part.tolerance * (math.sqrt(_USUAL_TOKENS / batches.tokens) if few else 1)

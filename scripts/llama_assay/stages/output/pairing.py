@@ -160,11 +160,11 @@ def _read(pair: Path, theirs: Finished, ours: Finished) -> Events:
         for who, each in zip(_SIDES, (theirs, ours), strict=True):
             if each.fault:
                 raise StageError(each.describe(f"before its first batch, {who}"))
-        raise NotAttached("the hook cannot attach, as with a static build")
+        raise NotAttached("single operations cannot be watched, as in a static build")
     if own.get("refused") == "unshared":
         raise Unshared
     if "line" not in said and "refused" in said:
-        raise NotAttached(f"the hook cannot serve, since {said['refused']}")
+        raise NotAttached(f"single operations cannot be watched, since {said['refused']}")
     found.arm_alone_is_blind = "blind" in own and not found.blind
     found.blind = found.blind or own.get("blind", "")
     found.recut, found.line = "recut" in own, own.get("line", 0)

@@ -22,6 +22,7 @@ from llama_assay.verdicts.evidence import Check
 from llama_assay.verdicts.gate import Outcome
 
 _TO_TIME = ". To time that: "
+_TO_WAIVE = ". To accept that, give --allow-unreached, or set allow_unreached: true in the study"
 
 
 def add_experiment(found: ExperimentFindings) -> None:
@@ -34,7 +35,8 @@ def add_experiment(found: ExperimentFindings) -> None:
         check = _check(rows, reach)
         if part.waived and check.outcome != "pass":
             check = Check(part.step, "pass", f"{check.text} (the study allows that)", "waived")
-        found.remark(f"Reach of {arm.name}: {check.text.partition(_TO_TIME)[0]}.")
+        waiver = _TO_WAIVE * (check.outcome != "pass")
+        found.remark(f"Reach of {arm.name}: {check.text.partition(_TO_TIME)[0]}{waiver}.")
         found.warn_in_the_report(*[f"arm {arm.name}: {check.text}"] * (_TO_TIME in check.text))
         said = check.outcome != "pass" or check.word or any(row.lines_not_run for row in rows)
         found.checks[number].append(check if said else replace(check, text=""))
@@ -93,6 +95,7 @@ def _check(rows: Sequence[ReachRow], reach: Reach) -> Check:
         else f"your change was {NOT_COMPILED}"
     )
     texts = [f"{opening}: {len(ran)} of {total} hunk{'s' * (total > 1)}"]
+    texts[0] += " ran" * (len(absent) == total)
     if partly := [f"{row.file}:{span}" for row in ran for span in _spans(row.lines_not_run)]:
         texts.append(f"But these changed lines did not run, and are unchecked: {some_of(partly)}")
     if missed:
