@@ -4,8 +4,9 @@ import math
 import random
 import statistics
 
+import numpy as np
 import pytest
-from scipy.stats import ttest_1samp
+from scipy.stats import ttest_1samp, ttest_rel
 
 from llama_assay.stages.measure.steps import cold_segments
 from llama_assay.verdicts import stopping
@@ -94,6 +95,31 @@ def test_against_a_steady_baseline_the_interval_is_students():
     assert (found.low, found.high) == pytest.approx(tuple(expected), abs=1e-4)
     assert ratio_of_totals(ours, [1] * 7, 0.05, bias=0.01).low < found.low - 0.005
     assert ratio_of_totals(ours[:5], [1] * 5, 0.05).low is None
+
+
+def test_a_paired_t_test_just_rules_out_each_end_of_the_interval():
+    ours, theirs = np.random.default_rng(4).lognormal(0, 0.3, (2, 9))
+    found = ratio_of_totals(ours, theirs, 0.03)
+    for end in (found.low, found.high):
+        assert ttest_rel(ours, end * theirs).pvalue == pytest.approx(0.03)
+
+
+def test_two_rounds_in_which_both_arms_stall_give_no_verdict():
+    """Milliseconds of the same operation, beside a busy process."""
+    theirs = [1.5, 1.2, 1.24, 8.07, 9.13, 0.96, 0.79, 1.43, 0.66, 1.0]
+    ours = [1.14, 1.16, 1.22, 33.35, 35.88, 0.88, 0.92, 1.21, 0.64, 1.1]
+    assert verdict(ratio_of_totals(ours, theirs, 0.05), 0.02, "lower") == "inconclusive"
+    assert ratio_of_totals([1e6, *ours], [1, *theirs], 0.05).low == 0.01
+
+
+@pytest.mark.parametrize("rounds", [6, 10, 30])
+def test_stalls_that_hit_equal_arms_in_the_same_rounds_keep_the_error_rate(rounds):
+    chance, false = np.random.default_rng(5), 0
+    for _ in range(1000):
+        stalls = (chance.random(rounds) < 0.15) * chance.lognormal(2.5, 1, (2, rounds))
+        found = ratio_of_totals(*(chance.normal(1, 0.03, (2, rounds)) + stalls), 0.05)
+        false += verdict(found, 0, "lower") != "inconclusive"
+    assert false <= 50
 
 
 @pytest.mark.parametrize("rate", ["speed", None])

@@ -1,6 +1,8 @@
-"""The ratio of two arms' total times, with a t interval over rounds.
+"""The ratio of two arms' total times, with Fieller's interval over rounds.
 
 A mean, since a median of the rounds would hide a cost that comes in fewer than half of them.
+An interval from the ratio's own standard error would be narrow where a few stalled rounds make
+up most of both totals. Fieller's holds each ratio that a paired t test cannot rule out.
 """
 
 import math
@@ -10,6 +12,8 @@ from collections.abc import Sequence
 from llama_assay.verdicts.interval import Estimate
 
 FEWEST_ROUNDS = 6
+# A side that has no bound ends this many times beyond both the ratio and 1.
+_OPEN_END = 100
 
 
 def ratio_of_totals(
@@ -24,8 +28,25 @@ def ratio_of_totals(
     ratio = our_mean / their_mean
     if count < FEWEST_ROUNDS:
         return Estimate(count, ratio)
-    shares = [a / our_mean - b / their_mean for a, b in zip(ours, theirs, strict=True)]
-    error = math.sqrt(math.fsum(share**2 for share in shares) / (count - 1) / count)
     level = 1 - error_rate / 2
-    reach = math.exp(math.hypot(stdtrit(count - 1, level) * error, ndtri(level) * bias))
-    return Estimate(count, ratio, ratio / reach, ratio * reach)
+    a, b = [each / our_mean - 1 for each in ours], [each / their_mean - 1 for each in theirs]
+    down, up = (
+        math.exp(math.hypot(_reach(*sides, stdtrit(count - 1, level)), ndtri(level) * bias))
+        for sides in ((b, a), (a, b))
+    )
+    low = max(ratio / down, min(ratio, 1) / _OPEN_END)
+    return Estimate(count, ratio, low, min(ratio * up, max(ratio, 1) * _OPEN_END))
+
+
+def _reach(above: Sequence[float], below: Sequence[float], critical: float) -> float:
+    """The logarithm of the most that the ratio can be larger. Values are deviations from 1."""
+
+    def scaled(first: Sequence[float], second: Sequence[float]) -> float:
+        products = math.fsum(x * y for x, y in zip(first, second, strict=True))
+        return critical**2 * products / (len(first) - 1) / len(first)
+
+    if (room := 1 - scaled(below, below)) <= 0:
+        return math.inf
+    apart = [x - y for x, y in zip(above, below, strict=True)]
+    lean = scaled(apart, below)
+    return math.log1p((math.sqrt(lean**2 + room * scaled(apart, apart)) - lean) / room)
