@@ -11,7 +11,6 @@ set-resources:
   quantize: {runtime: 60}
   probe: {runtime: 60}
   measure: {runtime: 240}
-  cell: {runtime: 240}
   dispatch: {runtime: 120}
   load: {runtime: 30}
   reference: {runtime: 240}

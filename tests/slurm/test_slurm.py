@@ -110,8 +110,10 @@ def test_cells_spread_over_the_nodes_with_a_modules_compiler(lab, cluster, engin
     experiment["workloads"] = {name: {"args": [name]} for name in ("x", "y")}
     lab.study(sources={"engine": engine}, builds={"b": {}}, experiments={"e": experiment})
     words = ["run", "study.yaml", "--slurm", "--", *BENCH, *POLLING]
+    words += ["--set-resources", "measure:runtime=600"]
     said = lab.call(*cluster, "env", "-C", lab.folder, *ASSAY, *words)
     assert "Nodes: the tests ran on one, two" in said
+    assert submitted(lab, cluster)["cell"]["TimeLimit"] == "10:00:00"
     nodes = {(row["workload"], row["value"]) for row in lab.table("samples", metric="node")}
     assert len(nodes) == len({node for _, node in nodes}) == 2
     assert [row["verdict"] for row in lab.table("comparisons", metric="speed")] == ["tie", "tie"]

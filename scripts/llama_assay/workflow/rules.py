@@ -49,6 +49,9 @@ class Rules:
         self.tables = tables if self.with_tables or not self.prepared else []
         if not site.slurm:
             workflow.register_resource("machine", WHOLE_MACHINE)
+        # A cell is a part of a measurement, and has to get the same kind of node and as much time.
+        if "measure" in (given := workflow.resource_settings.overwrite_resources):
+            workflow.resource_settings.overwrite_resources = {"cell": given["measure"], **given}
         executing = workflow.is_main_process and not workflow.output_settings.dryrun
         if (
             executing
