@@ -272,3 +272,9 @@ def test_a_mistake_in_a_flag_is_told_in_one_line_and_writes_no_study(clone, word
     (line,) = clone.assay(*words, code=2).splitlines()
     assert message in line
     assert not (clone.folder / "compare.yaml").exists()
+
+
+def test_an_empty_quantize_is_none(clone):
+    clone.assay("compare", "HEAD", "HEAD", *QUICK, "--quantize", "", "--dry-run")
+    models = yaml.safe_load((clone.folder / "compare.yaml").read_text())["models"]
+    assert list(models.values()) == [{"path": "model.gguf"}]

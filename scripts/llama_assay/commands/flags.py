@@ -94,7 +94,8 @@ def request(given: Mapping[str, Any], settings: Mapping[str, object]) -> "Reques
     return Request(
         repo=given["repo"],
         models=lists.names(given["model"], "--model"),
-        types=lists.names(given["quantize"], "--quantize"),
+        # A script may pass a variable that is not set.
+        types=lists.names([text for text in given["quantize"] or () if text], "--quantize"),
         cmake=options.assignments(given["cmake"], "--cmake"),
         axes={
             "threads": lists.numbers(given["threads"], "--threads", 1),
