@@ -6,6 +6,7 @@ That of the converter's environment is kept without its list of files.
 
 import json
 import shutil
+from operator import itemgetter
 from pathlib import Path
 
 import pytest
@@ -106,8 +107,18 @@ def test_a_result_by_steps_has_its_keys_and_says_what_it_said(later, monkeypatch
     warnings = later.table("warnings", experiment="crashed")
     assert any("has failed before" in row["warning"] for row in warnings)
     for table in (path.stem for path in LATER.results.glob("tables/*.tsv")):
-        for now, then in zip(later.table(table), LATER.table(table), strict=True):
+        sides = [lab.table(table) for lab in (later, LATER)]
+        # Its tables have intervals from the ratio's standard error, which Fieller's correct.
+        # For the whole they agree. Operations have stalls, and are in the order of their intervals.
+        if table == "operations":
+            kind = itemgetter("experiment", "workload", "arm", "op", "type", "shape")
+            sides = [sorted(rows, key=kind) for rows in sides]
+        for now, then in zip(*sides, strict=True):
             free = ("sha256",) if then.get("stage") == "environment" else ("reason", "note")
+            if table in ("comparisons", "gates", "operations"):
+                free += (ends := ("low", "high", "noise_floor", "headroom"))
+                for end in (end for end in ends if then.get(end) and table != "operations"):
+                    assert float(now[end]) == pytest.approx(float(then[end]), rel=1e-4)
             assert {k: v for k, v in then.items() if k not in free}.items() <= now.items(), table
 
 

@@ -29,9 +29,10 @@ def ratio_of_totals(
     if count < FEWEST_ROUNDS:
         return Estimate(count, ratio)
     level = 1 - error_rate / 2
+    critical = float(stdtrit(count - 1, level))
     a, b = [each / our_mean - 1 for each in ours], [each / their_mean - 1 for each in theirs]
     down, up = (
-        math.exp(math.hypot(_reach(*sides, stdtrit(count - 1, level)), ndtri(level) * bias))
+        math.exp(math.hypot(_reach(*sides, critical), ndtri(level) * bias))
         for sides in ((b, a), (a, b))
     )
     low = max(ratio / down, min(ratio, 1) / _OPEN_END)
