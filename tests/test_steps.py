@@ -97,6 +97,13 @@ def test_against_a_steady_baseline_the_interval_is_students():
     assert ratio_of_totals(ours[:5], [1] * 5, 0.05).low is None
 
 
+def test_no_rounds_are_advised_where_the_allowance_for_bias_leaves_no_room():
+    def advice(bias):
+        return rounds_needed(ratio_of_totals([0.97, 1.03] * 3, [1] * 6, 0.05, bias), 0.02)
+
+    assert (advice(0.001), advice(0.012)) == (41, None)
+
+
 def test_a_paired_t_test_just_rules_out_each_end_of_the_interval():
     ours, theirs = np.random.default_rng(4).lognormal(0, 0.3, (2, 9))
     found = ratio_of_totals(ours, theirs, 0.03)

@@ -135,6 +135,21 @@ def test_a_fusion_is_held_against_what_it_replaces(away):
     assert all(row["low"] for row in away.table("operations"))
 
 
+def test_only_decode_with_other_weights_in_memory_has_an_allowance_for_that(away):
+    arms = {"stock": {}, "same": {}, "mapped": {"args": ["--repack", "0"]}}
+    arms["other model"] = {"model": "smol"}
+    experiment = {"build": "stock", "model": "smol-q4_0", "arms": arms, "rounds": 6}
+    experiment |= {"workloads": {"decode": {"generate": 8}, "prefill": {"prompt": 16}}}
+    experiment |= {"dispatch": False, "output": False, "margin": "0.1%"}
+    away.study(**BASE, builds={"stock": {}}, experiments={"e": experiment})
+    away.run()
+    widened = (row for row in away.table("comparisons") if "any number of rounds" in row["note"])
+    assert {(row["workload"], row["arm"]) for row in widened} == {
+        ("decode", "mapped"),
+        ("decode", "other model"),
+    }
+
+
 def test_a_profile(away):
     assert "Operations: profile, decode" in away.assay("profile", "-p", "0", "-n", "8")
     rows = away.table("operations")

@@ -19,6 +19,8 @@ class Estimate:
     median: float
     low: float | None = None
     high: float | None = None
+    allowance: float = 0
+    """The half-width that it would keep with any number of rounds."""
 
     @property
     def noise_floor(self) -> float | None:

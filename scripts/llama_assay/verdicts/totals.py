@@ -29,14 +29,14 @@ def ratio_of_totals(
     if count < FEWEST_ROUNDS:
         return Estimate(count, ratio)
     level = 1 - error_rate / 2
-    critical = float(stdtrit(count - 1, level))
+    critical, allowance = float(stdtrit(count - 1, level)), float(ndtri(level)) * bias
     a, b = [each / our_mean - 1 for each in ours], [each / their_mean - 1 for each in theirs]
     down, up = (
-        math.exp(math.hypot(_reach(*sides, critical), ndtri(level) * bias))
-        for sides in ((b, a), (a, b))
+        math.exp(math.hypot(_reach(*sides, critical), allowance)) for sides in ((b, a), (a, b))
     )
     low = max(ratio / down, min(ratio, 1) / _OPEN_END)
-    return Estimate(count, ratio, low, min(ratio * up, max(ratio, 1) * _OPEN_END))
+    high = min(ratio * up, max(ratio, 1) * _OPEN_END)
+    return Estimate(count, ratio, low, high, ratio * allowance)
 
 
 def _reach(above: Sequence[float], below: Sequence[float], critical: float) -> float:

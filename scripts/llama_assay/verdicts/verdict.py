@@ -58,7 +58,7 @@ def rounds_needed(ratio: Estimate, margin: float) -> int | None:
         room = effect
     else:
         room = margin - effect * differs(ratio)
-    return _rounds_to_fit(ratio.rounds, reach, room)
+    return _rounds_to_fit(ratio, reach, room)
 
 
 def rounds_to_confirm(joint: Estimate | None) -> int | None:
@@ -69,10 +69,10 @@ def rounds_to_confirm(joint: Estimate | None) -> int | None:
     if joint is None or joint.low is None or joint.high is None:
         return None
     near = joint.low if joint.median > 1 else joint.high
-    return _rounds_to_fit(joint.rounds, abs(near - joint.median), abs(joint.median - 1))
+    return _rounds_to_fit(joint, abs(near - joint.median), abs(joint.median - 1))
 
 
-def _rounds_to_fit(rounds: int, reach: float, room: float) -> int | None:
-    if room <= 0:
+def _rounds_to_fit(found: Estimate, reach: float, room: float) -> int | None:
+    if room <= found.allowance:
         return None
-    return max(rounds + 2, math.ceil(rounds * (_HEADROOM * reach / room) ** 2))
+    return max(found.rounds + 2, math.ceil(found.rounds * (_HEADROOM * reach / room) ** 2))

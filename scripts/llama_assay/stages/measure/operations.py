@@ -50,8 +50,8 @@ def add_operations(found: ExperimentFindings, timings: Timings) -> None:
             continue
         row, theirs = replace(row, baseline=view.arms[baseline].name), _times(results, baseline)
         rate = timings.sampled.error_rate(metric.run, len(results))
-        launches = (view.arms[arm].launch, view.arms[baseline].launch)
-        bias = timings.measurement.bias(view.setup.runs[metric.run], *launches, of_whole=False)
+        place = (view.setup.runs, [each.launch for each in view.arms], metric.run)
+        bias = timings.measurement.bias(*place, arm, baseline, of_whole=False)
         rows = _compared(row, *matched(ours, theirs), (view.margin, rate, bias, len(cells)))
         wrong = timings.outputs.of_pair(arm, baseline) == WRONG
         for each in sorted(rows, key=_weight, reverse=True):

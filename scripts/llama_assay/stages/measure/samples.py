@@ -11,7 +11,7 @@ from pydantic import Field, ValidationError
 from llama_assay.drivers.base import Reading
 from llama_assay.llamacpp import bench
 from llama_assay.plan.launch import Launch, Run
-from llama_assay.plan.metrics import THROUGHPUT
+from llama_assay.plan.metrics import PEAK_MEMORY, THROUGHPUT
 from llama_assay.records import Record, Versioned
 from llama_assay.stages.measure import Method, Mode, Turns
 from llama_assay.system.facts import HostRecord
@@ -25,6 +25,8 @@ _OF_THE_WHOLE = {True: 0.001, False: 0.005}
 _OF_AN_OPERATION = {True: 0.015, False: 0.08}
 # In decode at depth, attention can differ between identical arms for a whole set.
 _AT_DEPTH_OF_THE_WHOLE, _AT_DEPTH_OF_AN_OPERATION = 0.006, 0.02
+# Arms that hold other weights in memory can decode at another ratio in turns than alone.
+_OF_OTHER_WEIGHTS, _OTHER_MEMORY = 0.012, 1.1
 
 
 class RunResult(Record):
@@ -66,12 +68,26 @@ class Measurement(Versioned):
     nodes: tuple[str, ...] = ()
     """Where each run was timed, if they were spread over a cluster."""
 
-    def bias(self, run: Run, one: Launch, other: Launch, *, of_whole: bool = True) -> float:
-        """The error of a ratio that is the same in every round, and so shows in none."""
+    def bias(
+        self,
+        runs: Sequence[Run],
+        launches: Sequence[Launch],
+        run: int,
+        *pair: int,
+        of_whole: bool = True,
+    ) -> float:
+        """The error of two arms' ratio that is the same in every round, and so shows in none."""
+        work = runs[run]
+        one, other = (launches[arm].on(work) for arm in pair)
         layout = (_OF_THE_WHOLE if of_whole else _OF_AN_OPERATION)[self.layout_varied]
         deep = _AT_DEPTH_OF_THE_WHOLE if of_whole else _AT_DEPTH_OF_AN_OPERATION
-        is_deep = bool(run.generate and bench.depth((*run.args, *one.args)))
-        return math.hypot(layout * (one.build != other.build), deep * is_deep)
+        less, more = sorted(min(self.values(run, PEAK_MEMORY, arm) or [0]) for arm in pair)
+        other_weights = one.model != other.model or more > _OTHER_MEMORY * less
+        return math.hypot(
+            layout * (one.build != other.build),
+            deep * bool(work.generate and bench.depth((*work.args, *one.args))),
+            _OF_OTHER_WEIGHTS * bool(work.generate and other_weights),
+        )
 
     @property
     def method(self) -> Method:
@@ -90,9 +106,7 @@ class Measurement(Versioned):
         return [result for each in self.rounds for result in each.runs if result]
 
     def samples(self, runs: Sequence[Run], launches: Sequence[Launch], *, planned: bool) -> Samples:
-        def bias(run: int, arm: int, baseline: int) -> float:
-            return self.bias(runs[run], launches[arm], launches[baseline])
-
+        bias = functools.partial(self.bias, runs, launches)
         schedule: Schedule = "budget" if self.by_budget else "looks" if planned else "fixed"
         rate = THROUGHPUT if self.method == "steps" else None
         return Samples(functools.cache(self.values), schedule, self.early, rate, bias)

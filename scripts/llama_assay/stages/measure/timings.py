@@ -206,6 +206,8 @@ def _notes(ratio: Estimate | None, margin: float, needed: int | None, pace: floa
         yield "too few rounds for an interval; give at least 6, or a larger budget"
     elif ratio.noise_floor > margin:
         yield f"the noise, ±{ratio.noise_floor:.1%}, is more than the margin of {margin * 100:g}%"
+        if ratio.allowance > margin:
+            yield f"±{ratio.allowance:.1%} of it would stay with any number of rounds"
     if needed and needed <= 1000:
         minutes = math.ceil(needed * pace / 60)
         yield f"about {needed} rounds may settle it, or a budget of {minutes}min"
