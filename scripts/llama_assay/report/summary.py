@@ -68,10 +68,11 @@ def _limits(rows: Sequence[GateRow]) -> Iterator[str]:
 def _doubts_beyond_limits(findings: Findings) -> Iterator[str]:
     """Or a gate whose limits are all met would be undetermined for no reason given."""
     for arm, judgement in findings.judgements.items():
-        checks = (reason.check for reason in judgement.reasons if judgement.gated)
-        doubts = (c.text for c in checks if c.only_to_keep and c.step in (MICROBENCHMARK, SERVING))
-        if listed := some_of(dict.fromkeys(doubts), _MOST_NAMED):
-            yield f"In doubt for {arm}: {listed}."
+        checks = (reason.check for reason in judgement.reasons)
+        doubts = [c.text for c in checks if c.only_to_keep and c.step in (MICROBENCHMARK, SERVING)]
+        if doubts and judgement.decision == "UNDETERMINED":
+            more = f" The report has {len(doubts) - 1} more." * bool(doubts[1:])
+            yield f"In doubt for {arm}: {doubts[0]}.{more}"
 
 
 def conditions(findings: Findings) -> list[str]:
