@@ -57,8 +57,7 @@ def add_earlier_sets(found: ExperimentFindings, view: TimedView, outputs: Output
         verdicts(folder, planned=view.planned_looks)
     for arm, texts in said.items():
         tally = ", ".join(
-            f"{text} {count} times" if count > 1 else f"{text} once"
-            for text, count in Counter(texts).most_common()
+            text + f" {count} times" * (count > 1) for text, count in Counter(texts).most_common()
         )
         text = f"it has been measured {len(texts) + 1} times; "
         text += f"by speed alone, the other results were: {tally}"
