@@ -24,6 +24,7 @@ from llama_assay.workflow.planner import plan_study
 
 STORED = Lab(ROOT / "tests" / "stored" / "v1")
 LATER = Lab(ROOT / "tests" / "stored" / "v1-steps")
+CORRECTED = Lab(ROOT / "tests" / "stored" / "v1-steps-intervals")
 FORMAT_1_STAGES = {
     *("source", "patch", "check", "build", "local", "download", "hub", "environment", "convert"),
     *("random", "corpus", "imatrix", "quantize", "traffic", "probe", "measure", "dispatch"),
@@ -120,6 +121,9 @@ def test_a_result_by_steps_has_its_keys_and_says_what_it_said(later, monkeypatch
                 for end in (end for end in ends if then.get(end) and table != "operations"):
                     assert float(now[end]) == pytest.approx(float(then[end]), rel=1e-4)
             assert {k: v for k, v in then.items() if k not in free}.items() <= now.items(), table
+    for table in ("comparisons", "gates", "operations"):
+        for now, corrected in zip(later.table(table), CORRECTED.table(table), strict=True):
+            assert corrected.items() <= now.items(), table
 
 
 def test_another_hook_checks_again_and_measures_nothing_again(later, monkeypatch):
