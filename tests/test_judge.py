@@ -7,14 +7,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from llama_assay.report.reasons import explanation
 from llama_assay.verdicts.evidence import Check, Evidence, LimitResult, Speed, UngatedRatio
 from llama_assay.verdicts.gate import Limit
 from llama_assay.verdicts.interval import Estimate
-from llama_assay.verdicts.judge import exit_code, judge
+from llama_assay.verdicts.judge import answer, judge
 
 KEEP, ROLLBACK, OPEN = "KEEP_CANDIDATE", "ROLLBACK_TO_BASELINE", "UNDETERMINED"
 UPLIFT = Limit(kind="uplift", value=0.05)
 STEPS = ("patch_check", "expectations", "dispatch", "output", "quality", "stability", "novel")
+DECIDING = ("wrong_output", "unchecked_output", "unscored_model")
 
 
 def around(ratio, width=0.01):
@@ -23,7 +25,7 @@ def around(ratio, width=0.01):
 
 def sound(ratio=1.2, experiment="e", **changes):
     speed = Speed("microbenchmark", (LimitResult("decode", UPLIFT, around(ratio)),))
-    evidence = Evidence(experiment, speed, (Check("output", "pass"),), frozenset({"output"}))
+    evidence = Evidence(experiment, speed, (Check("output"),), frozenset({"output"}))
     return replace(evidence, **changes)
 
 
@@ -35,7 +37,7 @@ def ungated(found):
     return with_speed(ungated=(UngatedRatio("prefill", "higher", 0.02, found),))
 
 
-WRONG = (Check("output", "fail", "its output is wrong"),)
+WRONG = (Check("output", "wrong_output", "its output is wrong"),)
 
 
 @pytest.mark.parametrize(
@@ -51,7 +53,7 @@ WRONG = (Check("output", "fail", "its output is wrong"),)
         (ungated(around(0.5)), OPEN, "prefill is worse (0.500 times"),
         (ungated(around(1, 0.1)), KEEP, "every limit is met"),
         (ungated(Estimate(3, 1)), OPEN, "prefill has no interval"),
-        (ungated(Estimate(8, 0.1, 0.1, 1.01)), OPEN, "its median is 10 times as bad"),
+        (ungated(Estimate(8, 0.1, 0.1, 1.01)), OPEN, "it came out 10 times as bad"),
         (ungated(None), OPEN, "prefill has no interval"),
         (sound(0.5, baselines=(sound(checks=WRONG),)), OPEN, "its baseline has wrong output"),
         (sound(baselines=(sound(checks=()),)), OPEN, "its baseline has unchecked output"),
@@ -61,13 +63,30 @@ WRONG = (Check("output", "fail", "its output is wrong"),)
 def test_decisions(evidence, decision, reason):
     judgement = judge([evidence])
     assert judgement.decision == decision
-    assert reason in judgement.explanation()
-    assert exit_code([judgement.outcome], broken=False) == {KEEP: 0, ROLLBACK: 1, OPEN: 3}[decision]
+    assert reason in explanation(judgement)
+    assert answer({"mine": judgement}, ()).exit_code == {KEEP: 0, ROLLBACK: 1, OPEN: 3}[decision]
+
+
+@pytest.mark.parametrize(
+    ("flaw", "waiver", "decision"),
+    [
+        ("approximate_build", "tolerance", KEEP),
+        ("approximate_build", "allow_unreached", OPEN),
+        ("unchecked_output", "tolerance", OPEN),
+        ("partly_unreached", "tolerance", OPEN),
+        ("partly_unreached", "allow_unreached", KEEP),
+        ("unequal_work", "allow_unreached", OPEN),
+        ("wrong_output", "tolerance", ROLLBACK),
+    ],
+)
+def test_a_waiver_accepts_its_own_kind_of_flaw_alone(flaw, waiver, decision):
+    evidence = sound(checks=(Check("output", flaw),), waivers=frozenset({waiver}))
+    assert judge([evidence]).decision == decision
 
 
 def test_every_reason_is_given_and_failures_come_first():
-    crash = Check("stability", "undetermined", "it crashed", only_to_keep=True)
-    said = judge([sound(1, "a", checks=(crash,)), sound(2, "b", checks=WRONG)]).explanation()
+    crash = Check("stability", "crashed", "it crashed")
+    said = explanation(judge([sound(1, "a", checks=(crash,)), sound(2, "b", checks=WRONG)]))
     assert [part.partition(":")[0] for part in said.split("; ")] == list("abaa")
     assert all(text in said for text in ("misses", "is wrong", "it crashed", "gave no answer"))
 
@@ -101,14 +120,9 @@ def draw_evidence(chance, name, *, nested=False):
         rarely("broke", ""),
         rarely(1, 0),
     )
-    checks = [
-        Check(
-            s, rarely(chance.choice(["fail", "undetermined"]), "pass"), only_to_keep=s == "quality"
-        )
-        for s in steps
-    ]
+    checks = [Check(step, rarely(chance.choice(DECIDING), "")) for step in steps]
     baselines = () if nested else (draw_evidence(chance, name, nested=True),)
-    return Evidence(name, speed, tuple(checks), frozenset(steps), baselines)
+    return Evidence(name, speed, tuple(checks), frozenset(steps), baselines=baselines)
 
 
 def spoilt(evidence):
@@ -123,15 +137,15 @@ def spoilt(evidence):
     def estimates(item):
         yield [replace(item, found=None)]
         if (found := item.found) is not None:
-            yield [replace(item, found=Estimate(1, found.median))]
+            yield [replace(item, found=Estimate(1, found.value))]
             low, high = (bound and bound * 0.9 for bound in (found.low, found.high))
-            yield [replace(item, found=Estimate(8, found.median * 0.9, low, high))]
+            yield [replace(item, found=Estimate(8, found.value * 0.9, low, high))]
 
     def checks(check):
-        return [[], [replace(check, outcome="fail")], [replace(check, outcome="undetermined")]]
+        return [[], *([replace(check, flaw=flaw)] for flaw in DECIDING)]
 
     yield from (replace(evidence, checks=made) for made in each(evidence.checks, checks))
-    yield replace(evidence, checks=(*evidence.checks, Check("stability", "undetermined")))
+    yield replace(evidence, checks=(*evidence.checks, Check("stability", "crashed")))
     for field in ("limits", "ungated"):
         for made in each(getattr(speed, field), estimates):
             yield replace(evidence, speed=replace(speed, **{field: made}))

@@ -2,11 +2,7 @@
 
 import pytest
 
-from llama_assay.stages.output import OutputRow
-from llama_assay.stages.output.findings import _located
-from llama_assay.stages.output.pairing import _read
-from llama_assay.system.process import Finished
-from llama_assay.verdicts.precision import Difference, loosest, precision
+from llama_assay.verdicts.precision import Difference, EqualNodes, loosest, precision
 
 
 def nodes(op, kind, errors, typical=None, **more):
@@ -38,6 +34,8 @@ def nodes(op, kind, errors, typical=None, **more):
         (nodes("FLASH_ATTN_EXT", "f16", [0] * 28 + [3e-5], 0), "approximate", 28),
         (nodes("FLASH_ATTN_EXT", "f16", [1e-6] * 30), "approximate", 0),
         (nodes("FLASH_ATTN_EXT", "f16", [1e-6] * 30, halves=True), "rounding", 0),
+        (nodes("ADD+MUL_MAT", "q4_0", [1e-6] * 30), "rounding", 0),
+        (nodes("ADD+MUL_MAT", "q4_0", [1e-6] * 30, after_unpaired=True), "approximate", 0),
         (nodes("ROPE", "f32", [1e-8] * 30), "approximate", 0),
         (nodes("ROPE", "f32", [1e-8] * 30, position=4096), "rounding", 0),
     ],
@@ -53,17 +51,7 @@ def test_what_is_not_known_hides_no_loss_and_claims_no_match():
     assert loosest(["", "approximate"]) == "approximate"
 
 
-def test_a_run_in_which_no_operation_was_seen_is_not_identical(tmp_path):
-    for side in ("baseline", "arm"):
-        (tmp_path / f"{side}.jsonl").write_text('{"line": 0}\n{"done": true}\n')
-    ended = Finished("", "", 1, None, None)
-    assert "saw no operation" in _read(tmp_path, ended, ended).blind
-
-
-def test_wrong_logits_are_told_with_the_operation_that_is_off():
-    names = {"experiment": "e", "arm": "b", "baseline": "a", "cpu": ""}
-    logits = OutputRow(**names, output="wrong", reason="KL divergence 0.03")
-    off = OutputRow(**names, output="same", reason="decode: ADD is off", operation="ADD")
-    located = _located(logits, off)
-    assert (located.output, located.operation) == ("wrong", "ADD")
-    assert located.reason == "KL divergence 0.03; in decode: ADD is off"
+def test_a_few_tipped_nodes_are_held_against_all_of_their_kind():
+    tipped = nodes("MUL_MAT", "q4_0", [1e-6] * 5)
+    equal = EqualNodes(line=1, op="MUL_MAT", type="q4_0", shape="576x3x1", count=25)
+    assert (precision(tipped)[0], precision(tipped, [equal])[0]) == ("approximate", "rounding")

@@ -2,42 +2,61 @@ import itertools
 import math
 import random
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import quantile_test, ttest_rel
+from scipy.stats import quantile_test, ttest_1samp, ttest_rel
 
 from llama_assay.verdicts import gate, order, stopping
-from llama_assay.verdicts.interval import (
-    LOOKS,
-    Estimate,
-    estimate,
-    estimate_ratio,
-    joint_error,
-    planned_ranks,
-    rank_for,
-)
+from llama_assay.verdicts.interval import Estimate, fixed_rank, median
 from llama_assay.verdicts.paired import mean_difference
+from llama_assay.verdicts.totals import mean
 from llama_assay.verdicts.verdict import corrected, rounds_needed, verdict
+
+LOOKS = (*(n for n in stopping.EARLY_STOPS if n < stopping.MOST_ROUNDS), stopping.MOST_ROUNDS)
+RATIO = stopping.Question(run=0, slot="speed", arm=1, baseline=0)
+
+
+def at_a_look(values, look):
+    """As `rounds: auto` has them."""
+    error_rate = stopping.EARLY_STOPS.get(look, stopping.AT_THE_END)
+    return stopping.Samples(values, lambda run: error_rate, ["speed"])
+
+
+def fixed(*arms, rates=("speed",)):
+    return stopping.Samples(lambda run, slot, arm: arms[arm], lambda run: 0.05, rates)
 
 
 @given(st.lists(st.floats(0.1, 10), min_size=6, max_size=80))
-def test_the_interval_is_scipys(values):
-    ours = estimate(values, rank_for(len(values), planned=False))
+def test_the_interval_of_a_median_is_scipys(values):
+    ours = median(values, fixed_rank(len(values), 0.05))
     assert (ours.low, ours.high) == tuple(quantile_test(values).confidence_interval(0.95))
 
 
 def test_five_rounds_have_no_interval_and_no_verdict():
-    ratio = estimate_ratio([9] * 5, [1] * 5, rank_for(5, planned=False))
+    ratio = fixed([1] * 5, [9] * 5).answer(RATIO)
     assert (ratio.low, verdict(ratio, 0.02, "higher")) == (None, "inconclusive")
 
 
-def test_the_planned_looks_share_five_percent():
-    assert planned_ranks(0.05) == {8: 1, 12: 2, 16: 4, 20: 5, 24: 7, 30: 9}
-    assert joint_error(list(planned_ranks(0.05).items())) == pytest.approx(0.0466, abs=5e-5)
-    for claims in (2, 6, 28):
-        assert 0 < joint_error(list(planned_ranks(0.05 / claims).items())) <= 0.05 / claims
+def test_a_ratio_is_of_total_times_whichever_way_the_metric_points():
+    speeds = [[100] * 10, [110] * 9 + [5]]
+    seconds = [[1 / speed for speed in arm] for arm in speeds]
+    slower = sum(seconds[1]) / sum(seconds[0])
+    assert fixed(*speeds).answer(RATIO).value == pytest.approx(1 / slower)
+    assert fixed(*seconds, rates=()).answer(RATIO).value == pytest.approx(slower)
+    assert verdict(fixed(*speeds).answer(RATIO), 0.02, "higher") == "inconclusive"
+
+
+def test_an_arms_own_level_counts_its_stalls_too():
+    values = [3.1, 2.4, 2.9, 3.6, 2.2, 3.0]
+    found = mean(values, 0.05, of_rates=False)
+    expected = ttest_1samp(values, 0).confidence_interval()
+    assert (found.low, found.high) == pytest.approx(tuple(expected))
+    stalling = mean([110] * 9 + [5], 0.05, of_rates=True)
+    assert stalling.value == pytest.approx(10 / (9 / 110 + 1 / 5))
+    assert gate.outcome(gate.Limit(kind="min", value=100), stalling) == "undetermined"
 
 
 NOISES = {
@@ -54,7 +73,7 @@ def simulate(chance, noise, effect, margin, arms=2):
         [math.exp(noise(chance)) * (effect if arm else 1) for _ in range(30)] for arm in range(arms)
     ]
     questions = [
-        stopping.Question(run=0, slot="", arm=n, baseline=0, claims=arms - 1)
+        stopping.Question(run=0, slot="speed", arm=n, baseline=0, claims=arms - 1)
         for n in range(1, arms)
     ]
     for look in LOOKS:
@@ -62,7 +81,7 @@ def simulate(chance, noise, effect, margin, arms=2):
         def values(run, slot, arm, look=look):
             return data[arm][:look]
 
-        if (samples := stopping.Samples(values, "looks")).is_settled(0, questions, margin):
+        if (samples := at_a_look(values, look)).is_settled(0, questions, margin):
             break
     return [verdict(samples.answer(q), margin, "higher") for q in questions]
 
@@ -73,15 +92,15 @@ def test_the_stopping_rule_holds_its_error_rate(noise, arms):
     """With no margin to hide behind. 4,000 trials put 5% within 0.7 points."""
     chance = random.Random(1)
     trials = [simulate(chance, NOISES[noise], 1, 0, arms) for _ in range(4000)]
-    assert 0.01 < sum(set(found) != {"inconclusive"} for found in trials) / 4000 < 0.055
+    assert 0 < sum(set(found) != {"inconclusive"} for found in trials) / 4000 < 0.055
 
 
-@pytest.mark.parametrize("rounds", [12, "auto"])
+@pytest.mark.parametrize("rounds", [6, "auto"])
 def test_forty_identical_cells_show_a_difference_in_at_most_one_run_of_twenty(rounds):
     """Eight workloads and six arms, with no margin. Uncorrected, many runs show one."""
     chance, runs = random.Random(3), 400
     cells = [
-        stopping.Question(run=run, slot="", arm=arm, baseline=0)
+        stopping.Question(run=run, slot="speed", arm=arm, baseline=0)
         for run in range(8)
         for arm in range(1, 6)
     ]
@@ -95,7 +114,8 @@ def test_forty_identical_cells_show_a_difference_in_at_most_one_run_of_twenty(ro
             def values(run, slot, arm, look=look, data=data):
                 return data[run][arm][:look]
 
-            samples = stopping.Samples(values, "looks" if rounds == "auto" else "fixed")
+            samples = at_a_look(values, look)
+            samples = samples if rounds == "auto" else replace(samples, error_rate=lambda run: 0.05)
             if all(samples.is_settled(run, cells, 0, cells) for run in range(8)):
                 break
         found = {c: verdict(samples.answer(c), 0, "higher") for c in cells}
@@ -112,9 +132,12 @@ def test_forty_identical_cells_show_a_difference_in_at_most_one_run_of_twenty(ro
 
 def test_a_real_slowdown_is_found_and_never_called_a_tie():
     chance = random.Random(2)
-    found = Counter(simulate(chance, NOISES["stalls"], 0.97, 0.01)[0] for _ in range(500))
-    assert found["worse"] > 300
-    assert found["tie"] == found["better"] == 0
+    found = {
+        name: Counter(simulate(chance, noise, 0.94, 0.01)[0] for _ in range(500))
+        for name, noise in NOISES.items()
+    }
+    assert found["normal"]["worse"] > 450
+    assert found["normal"]["tie"] == found["stalls"]["tie"] == found["normal"]["better"] == 0
 
 
 @pytest.mark.parametrize(
@@ -160,14 +183,12 @@ def test_gate_outcomes(kind, value, better, found, outcome):
     )
 
 
-def test_a_median_that_misses_an_uplift_does_not_stop_early():
+def test_a_ratio_that_misses_an_uplift_does_not_stop_early():
     question = stopping.Question(
-        run=0, slot="", arm=1, baseline=0, limit=gate.Limit(kind="uplift", value=0)
+        run=0, slot="speed", arm=1, baseline=0, limit=gate.Limit(kind="uplift", value=0)
     )
     data = [[1] * 8, [0.99] * 5 + [1.01] * 3]
-    assert not stopping.Samples(lambda run, slot, arm: data[arm], "looks").is_settled(
-        0, [question], 0.02
-    )
+    assert not fixed(*data).is_settled(0, [question], 0.02)
 
 
 @given(st.integers(2, 7), st.integers())

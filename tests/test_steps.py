@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 from scipy.stats import ttest_1samp, ttest_rel
 
+from llama_assay.stages.measure.step_log import StepLog
 from llama_assay.stages.measure.steps import cold_segments
 from llama_assay.verdicts import stopping
 from llama_assay.verdicts.segments import Step, quiet_times
-from llama_assay.verdicts.totals import ratio_of_totals
+from llama_assay.verdicts.totals import error_of_layouts, ratio_of_totals
 from llama_assay.verdicts.verdict import rounds_needed, verdict
 
 COSTS = {
@@ -37,15 +38,15 @@ def test_what_others_took_is_left_out_and_a_stall_of_its_own_is_not():
         return [[Step({"work": seconds}, lost, lost)] for seconds, lost in times]
 
     steady = steps(*[(1, 0)] * 4)
-    for other, expected, kept in (
-        (steps((1, 0), (9, 8), (1, 0), (1, 0)), 4, 0.75),
-        (steps((1, 0), (9, 0), (1, 0), (1, 0)), 12, 1),
-        (steps((1, 0), (10, 1), (1, 0), (1, 0)), 12, 1),
-        # Where hardly a step is quiet, nothing is forgiven.
-        (steps(*[(2, 1)] * 4), 8, 1),
+    for other, expected, spoilt in (
+        (steps((1, 0), (9, 8), (1, 0), (1, 0)), 4, False),
+        (steps((1, 0), (9, 0), (1, 0), (1, 0)), 12, False),
+        (steps((1, 0), (10, 1), (1, 0), (1, 0)), 12, False),
+        # Where hardly a step is quiet, nothing is forgiven, and the round is run again.
+        (steps(*[(2, 1)] * 4), 8, True),
     ):
-        times, share = quiet_times([steady, other])
-        assert ([each["work"] for each in times], share) == (pytest.approx([4, expected]), kept)
+        times, found = quiet_times([steady, other])
+        assert ([each["work"] for each in times], found) == (pytest.approx([4, expected]), spoilt)
 
 
 @pytest.mark.parametrize("cost", COSTS)
@@ -59,7 +60,7 @@ def test_a_cost_lies_inside_the_interval_however_it_comes(cost):
         theirs, ours = ([times[n]["work"] for times in rounds] for n in (0, 1))
         found.append(ratio_of_totals(ours, theirs, 0.05))
     assert sum(each.low <= 1.05 <= each.high for each in found) >= 53
-    assert statistics.fmean(each.median for each in found) == pytest.approx(1.05, abs=0.004)
+    assert statistics.fmean(each.value for each in found) == pytest.approx(1.05, abs=0.004)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -116,7 +117,35 @@ def test_two_rounds_in_which_both_arms_stall_give_no_verdict():
     theirs = [1.5, 1.2, 1.24, 8.07, 9.13, 0.96, 0.79, 1.43, 0.66, 1.0]
     ours = [1.14, 1.16, 1.22, 33.35, 35.88, 0.88, 0.92, 1.21, 0.64, 1.1]
     assert verdict(ratio_of_totals(ours, theirs, 0.05), 0.02, "lower") == "inconclusive"
-    assert ratio_of_totals([1e6, *ours], [1, *theirs], 0.05).low == 0.01
+    unbounded = ratio_of_totals([1e6, *ours], [1, *theirs], 0.05)
+    assert (unbounded.low, unbounded.high, unbounded.stalled) == (None, None, True)
+
+
+def test_a_profile_leaves_out_what_others_took():
+    quiet = [Step({"norm": 0.01, "product": 0.99}, 0, 0)]
+    preempted = [Step({"norm": 4.01, "product": 0.99}, 4, 4)]
+    (times,), spoilt = quiet_times([[quiet] * 7 + [preempted]])
+    assert (times, spoilt) == (pytest.approx({"norm": 0.08, "product": 7.92}), False)
+
+
+def test_stored_steps_come_back_as_they_were():
+    arms = [
+        [[Step({"a": 0.5}, 0, 0), Step({"a": 0.25, "b": 2}, 1, 1.5)], [Step({"b": 1}, 0, 0)]],
+        [[Step({"c": 4}, 0, 0)], []],
+    ]
+    log = StepLog.of(arms, tokens=2, repeats=1, cold=(), alone=False)
+    assert StepLog.model_validate_json(log.model_dump_json()).segments() == arms
+
+
+def test_the_error_of_a_layout_is_measured_by_how_much_the_layouts_differ():
+    chance, layouts = random.Random(6), [n % 4 for n in range(24)]
+
+    def error(*effects):
+        ours = [chance.gauss(effects[layout], 0.002) for layout in layouts]
+        return error_of_layouts(ours, [1] * 24, layouts)
+
+    assert error(0.95, 1.05, 0.95, 1.05) == pytest.approx(0.029, abs=0.002)
+    assert statistics.median(error(1, 1, 1, 1) for _ in range(21)) == 0
 
 
 @pytest.mark.parametrize("rounds", [6, 10, 30])
@@ -129,8 +158,7 @@ def test_stalls_that_hit_equal_arms_in_the_same_rounds_keep_the_error_rate(round
     assert false <= 50
 
 
-@pytest.mark.parametrize("rate", ["speed", None])
-def test_stopping_early_or_by_budget_holds_its_error_rate(rate):
+def test_stopping_early_or_by_budget_holds_its_error_rate():
     """Up to 100 rounds, with no margin. 1,500 trials put 5% within 1.1 points."""
     chance, missed = random.Random(2), 0
     question = stopping.Question(run=0, slot="speed", arm=1, baseline=0)
@@ -141,7 +169,8 @@ def test_stopping_early_or_by_budget_holds_its_error_rate(rate):
             def values(run, slot, arm, rounds=rounds, data=data):
                 return data[arm][:rounds]
 
-            samples = stopping.Samples(values, "budget", [0] * (rounds < 100), rate)
+            error_rate = stopping.EARLY_STOPS.get(rounds, stopping.AT_THE_END)
+            samples = stopping.Samples(values, lambda run, rate=error_rate: rate, ["speed"])
             if samples.is_settled(0, [question], 0):
                 break
         missed += verdict(samples.answer(question), 0, "higher") != "inconclusive"

@@ -19,6 +19,7 @@ set-resources:
   layout: {runtime: 60}
   output: {runtime: 120}
   shapes: {runtime: 120}
+  text: {runtime: 120}
   reach: {runtime: 120}
 
 # As in the default profile, which gives the reasons.

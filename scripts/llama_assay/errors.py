@@ -30,9 +30,11 @@ class Mishap(StageError):
 class ArmFailed(StageError):
     """One arm's program crashed, hung or gave no result. `arm` is its name, where that is known."""
 
-    def __init__(self, problem: str, arm: str = "", *, by_mishap: bool = False) -> None:
+    def __init__(
+        self, problem: str, arm: str = "", *, by_mishap: bool = False, by_signal: bool = False
+    ) -> None:
         super().__init__(problem)
-        self.arm, self.by_mishap = arm, by_mishap
+        self.arm, self.by_mishap, self.by_signal = arm, by_mishap, by_signal
 
 
 class UnmetExpectation(ArmFailed):

@@ -1,5 +1,6 @@
 """The base of every typed record that is written to a file."""
 
+import gzip
 import importlib
 import os
 from pathlib import Path
@@ -35,6 +36,17 @@ class Versioned(Record):
         if (version := Versioned.model_validate_json(data).format_version) > FORMAT_VERSION:
             raise NewerFormat(f"{path} has format version {version}; upgrade llama-assay")
         return cls.model_validate_json(data)
+
+
+class Packed(Record):
+    """A record with many like parts, which is stored compressed."""
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls.model_validate_json(gzip.decompress(path.read_bytes()))
+
+    def write(self, path: Path) -> None:
+        write_whole(path, gzip.compress(self.model_dump_json().encode(), 6, mtime=0))
 
 
 def _tag(record: Record) -> list[object]:

@@ -20,9 +20,23 @@ from llama_assay.verdicts.evidence import MICROBENCHMARK
 if TYPE_CHECKING:
     from llama_assay.drivers.runner import Runner
 
-Purpose = Literal["time", "probe", "trace"]
+Purpose = Literal["time", "probe", "trace", "text", "count", "load"]
+"""With `text` it generates what is to be compared. `count` is the timed work without a warm-up, and
+`load` only what comes before that."""
 
-_VERBOSE = {"time": [], "probe": ["-v"], "trace": ["--no-warmup", "-v"]}
+_FLAGS = {"probe": ["-v"], "trace": ["--no-warmup", "-v"]}
+_FLAGS |= {"count": ["--no-warmup"], "load": ["--no-warmup"]}
+
+
+class Work(Record):
+    """What the hook has counted in one process."""
+
+    stretches: tuple[int, ...]
+    """The tokens that were computed, from each emptying of the context to the next."""
+    last_seconds: float
+    """Of the last graphs, as many as hold the workload's tokens."""
+    in_steps: int | None = None
+    """The tokens of all steps that were timed."""
 
 
 class Reading(Record):
@@ -39,6 +53,11 @@ class Reading(Record):
     """Of a server's program, libraries and model, the same before it ran and after."""
     operations: dict[str, float] = {}  # noqa: RUF012
     """The seconds of one workload, by OP TYPE SHAPE."""
+    work: Work | None = None
+    libraries: dict[str, str] = {}  # noqa: RUF012
+    """The SHA-256 of each library of llama.cpp's that it had mapped, where we looked."""
+    printed: tuple[str, ...] | None = None
+    """What it generated, or what the pattern of the output check matches; see `shortened`."""
 
 
 @dataclass
@@ -65,9 +84,9 @@ class Start:
 
     @property
     def usual_flags(self) -> list[str]:
-        """The thread count, and a verbose log where the run is not timed."""
+        """The thread count, and what its purpose needs."""
         threads = ["-t", str(self.launch.threads)] if self.launch.threads else []
-        return [*threads, *_VERBOSE[self.purpose]]
+        return [*threads, *_FLAGS.get(self.purpose, ())]
 
 
 class Driver(ABC):
@@ -88,6 +107,8 @@ class Driver(ABC):
     }
     sends_requests = False
     """Whether a workload is traffic for a server, and not a number of tokens."""
+    generates_text = False
+    """Whether it samples tokens, so that `texts` has something to compare."""
     step = MICROBENCHMARK
     """Where its timings stand in the decisions table."""
     why_not_lockstep = "its time would include the other arms' turns"
@@ -135,6 +156,10 @@ class Driver(ABC):
         log.command(command)
         log.result(finished := process.run(command))
         return finished
+
+    def texts(self, finished: Finished) -> list[str]:
+        """What it has generated, or the hash of each."""
+        return []
 
     def phases(self, marks: Sequence[str], run: Run, reading: Reading) -> dict[str, Sequence[int]]:
         """Which stretches of a traced run, given the mark that opens each, are of which phase."""

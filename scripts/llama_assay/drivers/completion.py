@@ -21,6 +21,7 @@ class CompletionDriver(Driver):
     reserved_flags = completion.RESERVED
     settings = completion.SETTING_FLAGS
     marks = graphs.MARKS
+    generates_text = True
 
     def metrics(self, name: str, workload: Workload, run: int) -> list[MetricView]:
         sizes = {PREFILL: workload.prompt, DECODE: workload.generate}
@@ -53,6 +54,9 @@ class CompletionDriver(Driver):
             values[DECODE] = timings.decode_rate
         settings = completion.read_settings(finished.output)
         return Reading(values=values, settings=settings, seconds=finished.seconds)
+
+    def texts(self, finished: Finished) -> list[str]:
+        return [completion.read_text(finished.stdout)]
 
     def workload_problem(self, workload: Workload) -> str | None:
         if workload.generate == 1:

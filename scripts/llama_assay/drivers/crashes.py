@@ -1,4 +1,4 @@
-"""The store's records of arms that crashed or hung. No new label or rerun wipes it."""
+"""The store's records of arms that crashed, hung or were killed. No new label or rerun wipes it."""
 
 import time
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from llama_assay.plan.launch import Launch, Run, Setup
 from llama_assay.records import Versioned
 from llama_assay.store.keys import digest, keyed
 from llama_assay.store.results import Results
-from llama_assay.system import pauses, process
+from llama_assay.system import pauses
 from llama_assay.system.process import Finished
 from llama_assay.text import redact
 
@@ -28,22 +28,21 @@ class Crash(Versioned):
     """Those of the metrics, if it ended well and gave no number. They may have been mistyped."""
 
 
-def is_of_a_pause(problem: str) -> bool:
-    """A pause can make a timeout pass or a request fail. It kills nothing."""
-    return pauses.noticed() and process.KILLED not in problem
+def by_signal(finished: Finished) -> bool:
+    return bool(finished.fault) and (finished.status or 0) < 0
 
 
 def record(finished: Finished, problem: str, start: Start, setup: Setup, results: Results) -> None:
-    fault = finished.fault or ""
-    if is_of_a_pause(fault):
+    # A pause can make a timeout pass or a request fail. It kills nothing.
+    if pauses.noticed() and not by_signal(finished):
         return
     crash = Crash(
         when=time.strftime("%Y-%m-%d %H:%M"),
         problem=redact(problem),
-        timeout=setup.timeout if process.TIMED_OUT in fault else None,
+        timeout=setup.timeout if finished.timed_out else None,
         timed=start.purpose == "time",
         outside=frozenset(file.sha256 for file in start.launch.outside),
-        patterns=None if fault else setup.metrics,
+        patterns=None if finished.fault else setup.metrics,
     )
     crash.write(_folder(setup, start.launch, start.run, results) / f"{time.time_ns()}.json")
 

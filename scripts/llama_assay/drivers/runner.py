@@ -16,7 +16,7 @@ from llama_assay.plan.context import Context
 from llama_assay.plan.inputs import UserFile
 from llama_assay.plan.launch import Launch, Run, Setup
 from llama_assay.plan.metrics import PEAK_MEMORY, counter_slot, metric_slot
-from llama_assay.store.keys import find
+from llama_assay.store.keys import digest, find
 from llama_assay.system import environment, mishaps
 from llama_assay.system.process import Command, Finished
 from llama_assay.text import redact
@@ -105,7 +105,7 @@ class Runner:
         results = self.context.results
         if not (mishap := mishaps.cause(finished, "it", results.shared)):
             crashes.record(finished, problem, start, self.setup, results)
-        return ArmFailed(problem, by_mishap=bool(mishap))
+        return ArmFailed(problem, by_mishap=bool(mishap), by_signal=crashes.by_signal(finished))
 
     def read(self, finished: Finished, start: Start, who: str) -> Reading:
         if finished.fault:
@@ -124,7 +124,11 @@ class Runner:
         if finished.peak_bytes:
             values[PEAK_MEMORY] = finished.peak_bytes / 2**20
         said = (finished.stderr[-_KEPT_CHARACTERS:], finished.stdout[-_KEPT_CHARACTERS:])
-        return reading.model_copy(update={"values": values, "said": redact("".join(said))})
+        mapped = filter(Path.is_file, map(Path, finished.libraries))
+        libraries = {str(file): self.context.results.digests.of(file) for file in mapped}
+        return reading.model_copy(
+            update={"values": values, "said": redact("".join(said)), "libraries": libraries}
+        )
 
     def check_files(self, launches: Sequence[Launch]) -> None:
         """A result is filed under the content of the user's files, so they must still have it."""
@@ -168,6 +172,13 @@ def _require_attention(args: Sequence[str], reading: Reading) -> None:
 
 def matches(pattern: str, output: str) -> list[str]:
     return re.findall(pattern, output.replace("\r\n", "\n"), re.M)
+
+
+def shortened(texts: Sequence[str]) -> tuple[str, ...]:
+    """In a form that is small enough to store for every round, and still tells two apart."""
+    if sum(map(len, texts)) + len(texts) > _KEPT_CHARACTERS:
+        return (f"a text with the hash {digest([redact(text) for text in texts])}",)
+    return tuple(map(redact, texts))
 
 
 def _last_number(pattern: str, finished: Finished) -> float | None:

@@ -20,7 +20,7 @@ from llama_assay.study.traces import REQUESTS, read_requests
 from llama_assay.system.process import Command, Finished
 from llama_assay.verdicts.evidence import SERVING
 
-_UNTIMED_TOKENS = 16
+_UNTIMED_TOKENS, _COMPARED_TOKENS = 16, 32
 _LATENCIES = ("ttft_p50", "ttft_p99", "e2e_p50", "e2e_p99", "itl_p50", "itl_p99", "startup")
 _COUNTERS = (ERRORS, CUT_OFF, "cached_tokens", "drafted_tokens", "accepted_tokens", "client_cpu")
 _CHAT = Workload(prompt=Lengths(min=32, max=256), generate=Lengths(min=16, max=128))
@@ -32,7 +32,7 @@ class ServerDriver(Driver):
     reserved_flags = server.RESERVED
     settings = server.SETTING_FLAGS
     default_workloads = {"chat": _CHAT}  # noqa: RUF012
-    sends_requests = True
+    sends_requests = generates_text = True
     step = SERVING
     why_not_lockstep = "each arm's server is started afresh, and has the machine to itself"
     marks = graphs.MARKS
@@ -79,6 +79,10 @@ class ServerDriver(Driver):
             hashes=finished.hashes,
         )
 
+    def texts(self, finished: Finished) -> list[str]:
+        assert isinstance(finished, Served)
+        return [reply.text_hash for reply in finished.replies]
+
     def phases(self, marks: Sequence[str], run: Run, reading: Reading) -> dict[str, Sequence[int]]:
         """A server's batches mix prefill and decode."""
         return {"": graphs.of_the_workload(marks)}
@@ -107,18 +111,26 @@ DRIVER = ServerDriver()
 
 
 def _schedule(start: Start) -> client.Schedule:
-    traffic, timed = start.run.traffic, start.purpose == "time"
+    traffic, timed = start.run.traffic, start.purpose in ("time", "count")
     assert traffic
     trace = read_requests(start.runner.context.folder(traffic.requests) / REQUESTS)
     concurrency, cache = traffic.concurrency, start.launch.prompt_cache
+    warm = start.purpose == "time"
+    if start.purpose == "load":
+        return client.Schedule(start.port, (), 1, traffic.deadline, cache, warm=False)
     if not timed:
+        most = _COMPARED_TOKENS if start.purpose == "text" else _UNTIMED_TOKENS
         # Kernels are chosen by a batch's size: one wave, and then the extremes of the prompts.
         concurrency, by_length = concurrency or 4, sorted(trace, key=lambda r: len(r.prompt))
         trace = [
-            request.model_copy(update={"generate": min(request.generate, _UNTIMED_TOKENS)})
+            request.model_copy(update={"generate": min(request.generate, most)})
             for request in dict.fromkeys((*trace[:concurrency], by_length[0], by_length[-1]))
         ]
-    return client.Schedule(start.port, trace, concurrency, traffic.deadline, cache, warm=timed)
+    if start.purpose == "text":
+        # One at a time, since which requests share a batch is luck.
+        sampled, deadline = range(len(trace), 2 * len(trace)), traffic.deadline
+        return client.Schedule(start.port, 2 * trace, 1, deadline, cache, False, sampled=sampled)
+    return client.Schedule(start.port, trace, concurrency, traffic.deadline, cache, warm)
 
 
 def _api_key(start: Start) -> str | None:

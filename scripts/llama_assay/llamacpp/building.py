@@ -20,6 +20,13 @@ LIBRARIES = tuple(
     for folder in ("", "../lib/", "../lib64/", "../lib/*-linux-gnu/", "../libexec/")
     for name in ("ggml", "llama", "mtmd")
 )
+OWN_LIBRARY = re.compile("lib(ggml|llama(?!-assay)|mtmd)")
+# The source of each program that reports its own time and work, at any commit.
+MEASURING_FOLDERS = {
+    BENCH: ("tools/llama-bench/", "examples/llama-bench/"),
+    COMPLETION: ("tools/completion/", "tools/main/", "examples/main/"),
+    CLI: ("tools/cli/", "tools/main/", "examples/main/"),
+}
 
 CONVERTER = "convert_hf_to_gguf.py"
 CONVERTER_REQUIREMENTS = "requirements/requirements-convert_hf_to_gguf.txt"

@@ -35,6 +35,7 @@ ABOUT_GENERATING = (
 
 _THREADS = re.compile(r"system_info: n_threads = (\d+)(?: \(n_threads_batch = (\d+)\))?")
 _SIZES = re.compile(r"generate: n_ctx = (\d+), n_batch = (\d+)")
+_CHAT = re.compile(r"^available commands:.*?^> (.*?)(?:^\[ Prompt: |^Exiting\.\.\.)", re.S | re.M)
 _PREFILL = re.compile(r"prompt eval time = +([\d.]+) ms / +(\d+) tokens")
 _DECODE = re.compile(r"(?<!prompt) eval time = +([\d.]+) ms / +(\d+) (runs|tokens)")
 
@@ -47,6 +48,12 @@ def arguments(program: str, help_text: str, model: str, text_file: str, generate
     known = offered(help_text)
     chosen = [word for words in wanted if words[0] in known for word in words]
     return ["-m", model, "-f", text_file, "-n", str(generate), *chosen]
+
+
+def read_text(stdout: str) -> str:
+    """What it generated. llama-cli puts that between its banner, with the build, and its speeds."""
+    turn = _CHAT.search(stdout)
+    return turn[1] if turn else stdout
 
 
 @dataclass(frozen=True)

@@ -81,14 +81,16 @@ def is_its_own(flag: str) -> bool:
     return shapes_output(flag) or any(each.fullmatch(flag) for each in (_HARMLESS, _REUSING_SLOTS))
 
 
-def request(prompt: str | tuple[int, ...], generate: int, *, cache: bool) -> dict[str, JsonValue]:
-    """Greedy and of a fixed length, so that every arm has the same work."""
+def request(
+    prompt: str | tuple[int, ...], generate: int, *, cache: bool, greedy: bool = True
+) -> dict[str, JsonValue]:
+    """Of a fixed length, so that every arm has the same work."""
     return {
         "prompt": prompt if isinstance(prompt, str) else list(prompt),
         "n_predict": generate,
         "stream": True,
         "ignore_eos": True,
-        "temperature": 0,
+        **({"temperature": 0} if greedy else {"seed": 1}),
         "cache_prompt": cache,
     }
 

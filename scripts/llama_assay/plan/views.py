@@ -101,6 +101,11 @@ class ExperimentView(Record):
         return self.arms[0].launch.emulator is not None
 
     @property
+    def rates(self) -> tuple[str, ...]:
+        """The slots of which more is better."""
+        return tuple(dict.fromkeys(m.slot for m in self.metrics if m.better == "higher"))
+
+    @property
     def workloads(self) -> dict[str, MetricView]:
         """Each with its first metric, which says where a trace holds it."""
         primary = [metric for metric in self.metrics if metric.primary]

@@ -9,7 +9,7 @@ from llama_assay.report import terminal
 from llama_assay.report.markup import Page, interval, number
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.measure import ComparisonRow, SampleRow
-from llama_assay.stages.measure.rounds import heading
+from llama_assay.stages.measure.starts import heading
 from llama_assay.stages.tables import ExperimentRow
 from llama_assay.store.keys import Ref, find
 from llama_assay.store.results import Results

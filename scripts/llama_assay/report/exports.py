@@ -33,10 +33,11 @@ def llama_bench(findings: Findings) -> str:
 
 
 def _samples(view: TimedView, findings: Findings) -> Iterator[tuple[str, dict[str, Any]]]:
-    measurement = Measurement.read(findings.stored.file(view.measurement, SAMPLES))
+    measurement = findings.stored.read(Measurement, findings.stored.file(view.measurement, SAMPLES))
     wrong = {cell.arm for cell in findings.tables.of(CellRow, view.name) if cell.output == WRONG}
+    wrong |= _with_other_work(findings)
     for number, run in enumerate(view.setup.runs):
-        for result in measurement.of_run(number):
+        for result in measurement.counted(number).values():
             for arm, reading in zip(view.arms, result.readings, strict=True):
                 with contextlib.suppress(ValueError, KeyError):
                     speed, time = reading.values[THROUGHPUT], round(reading.seconds * 1e9)
@@ -45,6 +46,11 @@ def _samples(view: TimedView, findings: Findings) -> Iterator[tuple[str, dict[st
                     model = {"model_filename": run.model_name or arm.model}
                     if arm.name not in wrong:
                         yield arm.name, bench.result_fields(reading.said) | ours | model
+
+
+def _with_other_work(findings: Findings) -> set[str]:
+    judged = findings.judgements.items()
+    return {arm for arm, each in judged if each.has("unequal_work", "foreign_library")}
 
 
 def bencher(findings: Findings) -> str:
@@ -70,11 +76,12 @@ def _figures(
     findings: Findings, *directions: str
 ) -> Iterator[tuple[str, str, str, float, float | None, float | None]]:
     """Of the primary metrics. These formats cannot mark a wrong output, so it is left out."""
+    void = _with_other_work(findings)
     for view in findings.plan.timed:
         wanted = directions or ("higher", "lower")
         metrics = {m.name for m in view.metrics if m.primary and m.better in wanted}
         for c in findings.tables.of(CellRow, view.name):
-            if c.metric in metrics and c.output != WRONG:
+            if c.metric in metrics and c.output != WRONG and c.arm not in void:
                 yield f"{view.name}/{c.workload}/{c.arm}", c.metric, c.unit, c.median, c.low, c.high
         for r in findings.tables.of(ComparisonRow, view.name):
             if r.metric in metrics and r.output != WRONG and r.ratio is not None:

@@ -16,7 +16,7 @@ from llama_assay.stages.output import UNCHECKED, WRONG, OutputRow
 from llama_assay.stages.quality import QualityPart, QualityRow
 from llama_assay.stages.scan import FastPathsRow
 from llama_assay.stages.stored import OK
-from llama_assay.stages.tables import ExperimentRow, Tables, WarningRow
+from llama_assay.stages.tables import ExperimentRow, Tables
 from llama_assay.text import some_of
 
 _MOST_NAMES = 8
@@ -59,7 +59,7 @@ def _of_experiment(view: ExperimentView, state: ExperimentRow, findings: Finding
             yield f"Not measured ({state.status}), so nothing is known of its speed."
             return
         yield from _scope(view, findings)
-        yield from _precision(view, state, tables)
+        yield from _precision(view, state, findings)
         yield from _load(tables.of(SampleRow, view.name))
     elif view.emulated:
         cpus = _listed(each.cpu for each in findings.plan.untimed if each.name == view.name)
@@ -100,8 +100,8 @@ def _work(name: str, run: Run) -> str:
     return f"{name} ({', '.join(sizes)})" if sizes else name
 
 
-def _precision(view: TimedView, state: ExperimentRow, tables: Tables) -> Iterator[str]:
-    leading = primary_comparisons(view, tables)
+def _precision(view: TimedView, state: ExperimentRow, findings: Findings) -> Iterator[str]:
+    leading = primary_comparisons(view, findings.tables)
     floors = [row.noise_floor for row in leading if row.noise_floor is not None]
     rounds = counted(state.rounds or 0, "round")
     if noisy := sum(floor > view.margin for floor in floors):
@@ -126,7 +126,7 @@ def _precision(view: TimedView, state: ExperimentRow, tables: Tables) -> Iterato
         )
     elif leading:
         yield "The arms ran one after another, so a drift within a round is in the ratios."
-    if any(row.warning.startswith("drift:") for row in tables.of(WarningRow, view.name)):
+    if view.name in findings.drifted:
         yield "The baseline drifted over the rounds, which blurs every absolute value."
     if (state.holds or 0) > 1:
         yield f"It was interrupted and resumed, and its rounds come from {state.holds} runs."
@@ -162,8 +162,7 @@ def _of_study(findings: Findings) -> Iterator[str]:
     if (made := sum(row.low is not None for row in tables[ComparisonRow])) > 1:
         yield (
             f"{made} ratios have an interval, minor metrics included, and each may miss the truth "
-            "one time in 20. Better and worse are corrected for their number within an experiment, "
-            "unless a warning says otherwise."
+            "one time in 20. Better and worse are corrected for their number within an experiment."
         )
     for view in findings.plan.parts_of(QualityPart):
         if chunks := next((r.chunks for r in tables[QualityRow] if r.quality == view.name), None):

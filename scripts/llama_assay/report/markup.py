@@ -16,7 +16,14 @@ _WORDS: dict[Tone, tuple[str, ...]] = {
     "good": ("better", "KEEP_CANDIDATE", "pass", "runs right"),
     "bad": ("worse", "ROLLBACK_TO_BASELINE", "fail", "wrong", "broken", "runs wrong", "dies"),
     "even": ("tie",),
-    "open": ("inconclusive", "UNDETERMINED", "undetermined", "not resolved", "not measured"),
+    "open": (
+        "approximate",
+        "inconclusive",
+        "UNDETERMINED",
+        "undetermined",
+        "not resolved",
+        "not measured",
+    ),
 }
 
 

@@ -40,7 +40,8 @@ def publish(findings: Findings, of_a_search: Page | None = None) -> Summary:
             f"What follows is in {results.summary}, ready to paste."
         )
         text = f"{terminal.render(said)}\n{terminal.render(answer)}"
-        summary = Summary(text=text, markdown=to_paste, shows=shows, exit_code=findings.exit_code)
+        code = findings.answer.exit_code
+        summary = Summary(text=text, markdown=to_paste, shows=shows, exit_code=code)
         if not of_a_search:
             summary.write(published.stamp(results, plan))
     except OSError:

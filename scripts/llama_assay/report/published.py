@@ -10,7 +10,7 @@ from llama_assay.stages.findings import Summary
 from llama_assay.stages.tables import kinds
 from llama_assay.store.keys import digest
 from llama_assay.store.manifest import MANIFEST
-from llama_assay.store.results import Results
+from llama_assay.store.results import EVIDENCE, Results
 from llama_assay.system.progress import tell
 
 EXPORTS = ("llama-bench.jsonl", "bencher.json", "github-action-benchmark.json")
@@ -26,12 +26,13 @@ def stamp(results: Results, plan: Plan) -> Path:
 
 
 def state(results: Results, plan: Plan) -> str:
-    """Another folder that shares the store may make an artifact, make it again, or crash."""
+    """Another folder that shares the store may make an artifact, make it again, or find a fault."""
     manifests = (results.artifact(job.ref) / MANIFEST for job in plan.jobs)
     arms = ((view.setup, arm.launch) for view in plan.experiments for arm in view.arms)
     crashed = (path for arm in arms for path in crashes.records(*arm, results))
     digests = results.digests
-    return digest([digests.of(path) if path.is_file() else None for path in (*manifests, *crashed)])
+    held = [digests.of(path) if path.is_file() else None for path in (*manifests, *crashed)]
+    return digest([*held, *(ref.key for stage in EVIDENCE for ref in results.stored(stage))])
 
 
 def are_current(results: Results, plan: Plan) -> bool:

@@ -2,53 +2,73 @@
 
 import re
 import shlex
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from llama_assay.errors import BROKEN, REJECTED, UNDETERMINED
+from llama_assay.errors import PASSED
 from llama_assay.llamacpp import bench
 from llama_assay.plan.views import StudyView, TimedView
+from llama_assay.report import reasons
 from llama_assay.report.markup import Entry, Page, counted, grouped, interval, judged, number
 from llama_assay.report.provenance import describe_host
 from llama_assay.report.verdicts import primary_comparisons
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.measure import CellRow, ComparisonRow, GateRow
-from llama_assay.stages.output import WRONG
-from llama_assay.stages.tables import DecisionRow, ExperimentRow, FailureRow, WarningRow
+from llama_assay.stages.output import APPROXIMATE, WRONG
+from llama_assay.stages.tables import DecisionRow, ExperimentRow, WarningRow
 from llama_assay.study.drafts.saving import command_for_others
 from llama_assay.system.devices import describe
 from llama_assay.text import some_of
-from llama_assay.verdicts.evidence import MICROBENCHMARK, SERVING
+from llama_assay.verdicts.evidence import NOTE, STABILITY, WORK
+from llama_assay.verdicts.verdict import Verdict
 
-_ENDINGS = {
-    BROKEN: "This run is incomplete: a job or a timed program failed. The report has its log.",
-    REJECTED: "A required limit (gate), an expectation or a check failed. The report says which.",
-    UNDETERMINED: "A required limit (gate) or a check has no clear answer. The report says why.",
-}
-_TELLING = ("worse", "better", "inconclusive", "tie")
+_TELLING: tuple[Verdict, ...] = ("worse", "better", "inconclusive", "tie")
 _OF_LIMITS = {"fail": "Limits missed", "undetermined": "Limits in doubt", "pass": "Limits met"}
-_MOST_NAMED, _MOST_ROWS, _MOST_NOTES, _MOST_LIMITS = 2, 64, 3, 4
+_MOST_NAMED, _MOST_ROWS, _MOST_WARNINGS, _MOST_LIMITS, _MOST_CLAIMS = 2, 64, 12, 4, 3
 
 
 def write(page: Page, findings: Findings) -> None:
-    tables, views = findings.tables, findings.plan.timed
-    ending = _ENDINGS.get(findings.exit_code, "Every gate is met." * bool(tables[GateRow]))
+    """What is wrong or in doubt comes first, where no cut for length can reach it."""
+    tables, views, answer = findings.tables, findings.plan.timed, findings.answer
+    claims = [claim for view in views for claim in _claims(view, findings)]
+    leading = answer.exit_code == PASSED and len(claims) <= _MOST_CLAIMS
+    opening = claims if leading and claims else [_tally(findings)]
+    page.line(reasons.first_line(answer, opening))
+    page.bullets(reasons.particulars(answer))
     for view in views:
         if len(views) > 1:
             page.heading(3, view.name)
-        _experiment(page, view, findings, ending * (len(views) == 1))
-    if ending and len(views) != 1:
-        page.line(ending)
+        if not leading:
+            alone = "" if answer.exit_code == PASSED else "By speed alone: "
+            page.bullets(alone + claim for claim in _claims(view, findings)[:_MOST_ROWS])
+        _experiment(page, view, findings)
     decisions = tables[DecisionRow][:_MOST_ROWS]
     page.bullets(
         [
             *_limits(tables[GateRow]),
-            *list(_doubts_beyond_limits(findings))[:_MOST_NOTES],
             *((f"Decision on {row.candidate}:", judged(row.decision)) for row in decisions),
-            *conditions(findings),
+            *_circumstances(findings),
         ]
     )
     _command(page, findings.plan.study)
+
+
+def _claims(view: TimedView, findings: Findings) -> list[str]:
+    """A sentence for each pair of arms that has a ratio."""
+    rows = primary_comparisons(view, findings.tables)
+    pairs = grouped(((row.arm, row.baseline), row) for row in rows if row.output != WRONG)
+    return [_claim(view, each) for each in pairs.values()]
+
+
+def _tally(findings: Findings) -> str:
+    """For a first line that has no room for every claim, or no claim to make."""
+    views, tables = findings.plan.timed, findings.tables
+    verdicts = Counter(row.verdict for view in views for row in primary_comparisons(view, tables))
+    if not verdicts:
+        return "No speeds were compared." if findings.hosts else "Nothing was timed."
+    counts = ", ".join(f"{verdicts[each]} {each}" for each in _TELLING if verdicts[each])
+    return f"Of {counted(verdicts.total(), 'comparison')}: {counts}."
 
 
 def _limits(rows: Sequence[GateRow]) -> Iterator[str]:
@@ -65,51 +85,33 @@ def _limits(rows: Sequence[GateRow]) -> Iterator[str]:
             yield f"{title}: {some_of(names, _MOST_LIMITS)}."
 
 
-def _doubts_beyond_limits(findings: Findings) -> Iterator[str]:
-    """Or a gate whose limits are all met would be undetermined for no reason given."""
-    for arm, judgement in findings.judgements.items():
-        checks = (reason.check for reason in judgement.reasons)
-        doubts = [c.text for c in checks if c.only_to_keep and c.step in (MICROBENCHMARK, SERVING)]
-        if doubts and judgement.decision == "UNDETERMINED":
-            more = f" The report has {len(doubts) - 1} more." * bool(doubts[1:])
-            yield f"In doubt for {arm}: {doubts[0]}.{more}"
-
-
 def conditions(findings: Findings) -> list[str]:
-    """What every summary has to tell: failures, warnings and the machine."""
+    """What a search's answer has to tell of its last study: failures, warnings and the machine."""
+    return [*reasons.particulars(findings.answer, NOTE, STABILITY, WORK), *_circumstances(findings)]
+
+
+def _circumstances(findings: Findings) -> list[str]:
     tables, views = findings.tables, findings.plan.timed
     # Of those that differ only in a figure, one will do.
     alike = grouped((re.sub(r"\d+\.\d+", "", r.warning), r.warning) for r in tables[WarningRow])
     warnings = map(max, alike.values())
-    notes = [
-        *(f"{row.stage} {row.name} failed: {row.reason}" for row in tables[FailureRow]),
-        *(f"Warning: {text}" for text in warnings if text not in findings.details),
-    ]
-    more = [f"The report has {len(notes) - _MOST_NOTES} more."] if notes[_MOST_NOTES:] else []
+    notes = [f"Warning: {text}" for text in warnings if text not in findings.details]
+    left = len(notes[_MOST_WARNINGS:])
+    more = [f"The report has {counted(left, 'more warning')}."] if left else []
     hosts = dict.fromkeys(map(describe_host, findings.hosts.values()))
     gpus = dict.fromkeys(gpu for view in views for arm in view.arms for gpu in arm.launch.devices)
     return [
-        *notes[:_MOST_NOTES],
+        *notes[:_MOST_WARNINGS],
         *more,
         *(f"Host: {host}." for host in hosts),
         *(f"GPU: {describe(gpu)}." for gpu in gpus),
     ]
 
 
-def _experiment(page: Page, view: TimedView, findings: Findings, ending: str) -> None:
+def _experiment(page: Page, view: TimedView, findings: Findings) -> None:
     tables, rows = findings.tables, primary_comparisons(view, findings.tables)
     (state,) = tables.of(ExperimentRow, view.name)
     pairs = grouped(((row.arm, row.baseline), row) for row in rows)
-    if len(pairs) == 1:
-        page.line(_answer(view, rows), ending)
-    elif pairs:
-        page.bullets(_answer(view, each) for each in list(pairs.values())[:_MOST_ROWS])
-        page.bullets(filter(None, [ending]))
-    else:
-        page.line(
-            "One setup was timed, with no baseline." if state.rounds else "Nothing was timed.",
-            ending,
-        )
     page.records(_row(view, row, alone=len(pairs) == 1) for row in _most_telling(rows))
     if not rows:
         primary = {metric.name for metric in view.metrics if metric.primary}
@@ -122,8 +124,9 @@ def _experiment(page: Page, view: TimedView, findings: Findings, ending: str) ->
             }
             for c in cells
         )
-    lines = sorted(findings.remarks[view.name])[:_MOST_ROWS]
-    if rows and not any(line.startswith("Output") for line in lines):
+    remarks = findings.remarks[view.name]
+    lines = sorted(remarks)[:_MOST_ROWS]
+    if rows and "output" not in remarks.values():
         lines.insert(0, "Output: not checked.")
     unclear = (r for r in rows if r.verdict == "inconclusive" and r.note and r.output != WRONG)
     if first := next(unclear, None):
@@ -150,10 +153,8 @@ def _most_telling(rows: Sequence[ComparisonRow]) -> list[ComparisonRow]:
     return [row for row in rows if id(row) in kept]
 
 
-def _answer(view: TimedView, rows: Sequence[ComparisonRow]) -> str:
+def _claim(view: TimedView, rows: Sequence[ComparisonRow]) -> str:
     arm, baseline = rows[0].arm, rows[0].baseline
-    if any(row.output == WRONG for row in rows):
-        return f"The output is wrong, so the speed of {arm} against {baseline} does not count."
     of_speed = all(row.metric == "throughput" for row in rows)
     better, worse = ("faster", "slower") if of_speed else ("better", "worse")
     words = {
@@ -198,6 +199,7 @@ def _row(view: TimedView, row: ComparisonRow, *, alone: bool) -> dict[str, str |
         if alone
         else (f"{unit} before", f"{unit} after")
     )
+    flawed = f" ({row.output} output)" if row.output in (WRONG, APPROXIMATE) else ""
     return {
         "Arm": "" if alone else f"{row.arm} against {row.baseline}",
         "Model": row.model,
@@ -208,7 +210,7 @@ def _row(view: TimedView, row: ComparisonRow, *, alone: bool) -> dict[str, str |
         f"{sides[1].strip()} ": number(row.value, ".2f" if unit == "t/s" else ""),
         "Speedup" if units == {("throughput", "tokens/s")} else "Ratio": number(row.ratio, ".3f"),
         "95% interval": interval(row.low, row.high, ".3f"),
-        "Verdict": judged(row.verdict, row.verdict + " (wrong output)" * (row.output == WRONG)),
+        "Verdict": judged(row.verdict, f"{row.verdict}{flawed}"),
     }
 
 

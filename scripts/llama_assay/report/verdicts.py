@@ -137,7 +137,7 @@ def _gates(page: Page, view: ExperimentView, tables: Tables) -> None:
             if row.headroom is None or row.outcome == "undetermined"
             else f"{row.headroom:+.1f} noise floors",
             "outcome": judged(row.outcome),
-            "reason": row.reason.partition("; but ")[0],
+            "reason": row.limit_reason,
         }
         for row in tables.of(GateRow, view.name)
     )

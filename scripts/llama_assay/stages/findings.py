@@ -3,15 +3,24 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
 
 from llama_assay.plan.views import ExperimentView, Plan
 from llama_assay.records import Record
-from llama_assay.stages.stored import UNMET, Stored
-from llama_assay.stages.tables import ExpectationRow, FailureRow, Tables, WarningRow
+from llama_assay.stages.stored import Stored
+from llama_assay.stages.tables import ExpectationRow, Tables, WarningRow
 from llama_assay.system.facts import HostRecord
-from llama_assay.verdicts.evidence import EXPECTATIONS, Check, Evidence, Speed
+from llama_assay.verdicts.evidence import EXPECTATIONS, Check, Evidence, Flaw, Speed, Waiver
 from llama_assay.verdicts.gate import Outcome
-from llama_assay.verdicts.judge import Judgement, exit_code
+from llama_assay.verdicts.judge import Answer, Judgement, answer
+
+Topic = Literal["output", "reach", "time", "nodes"]
+_T = TypeVar("_T")
+_OF_EXPECTATIONS: dict[Outcome, Flaw] = {
+    "pass": "",
+    "fail": "missed_expectation",
+    "undetermined": "open_expectation",
+}
 
 
 class Summary(Record):
@@ -34,23 +43,22 @@ class Findings:
     tables: Tables = field(default_factory=Tables)
     hosts: dict[str, HostRecord] = field(default_factory=dict)
     """Where each experiment was measured."""
-    outcomes: list[Outcome] = field(default_factory=list)
-    """Of the checks that are about no arm."""
+    checks: list[tuple[str, Check]] = field(default_factory=list)
+    """Those that are about no arm, each with its experiment if it has one."""
     judgements: dict[str, Judgement] = field(default_factory=dict)
     """By the name of an arm."""
-    remarks: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    remarks: defaultdict[str, dict[str, Topic]] = field(default_factory=lambda: defaultdict(dict))
     """The lines of each experiment's summary on output, reach and where the time went."""
+    drifted: set[str] = field(default_factory=set)
+    """The experiments whose baseline has drifted."""
     details: set[str] = field(default_factory=set)
     """The warnings that a summary leaves to the report."""
     summary: Summary | None = None
     """None for a step of a search, and where Snakemake was only asked, as with -n."""
 
     @property
-    def exit_code(self) -> int:
-        outcomes = (*self.outcomes, *(each.outcome for each in self.judgements.values()))
-        return exit_code(
-            outcomes, broken=any(row.status != UNMET for row in self.tables[FailureRow])
-        )
+    def answer(self) -> Answer:
+        return answer(self.judgements, self.checks)
 
     def warn(self, experiment: str, *texts: str) -> None:
         for row in (WarningRow(experiment=experiment, warning=text) for text in texts):
@@ -67,11 +75,28 @@ class ExperimentFindings:
         self.stored = study.stored
         self.tables = study.tables
         self.checks: list[list[Check]] = [[] for _ in view.arms]
+        self.waivers: list[set[Waiver]] = [set() for _ in view.arms]
         self.speeds: dict[int, Speed] = {}
         self.longest_seconds = 0.0
         """Of an arm's timed processes."""
         self.once_judged: list[Callable[[], None]] = []
         """What adds the rows that show the judge's answer."""
+        self._made: dict[object, Any] = {}
+
+    def once(self, make: Callable[[ExperimentView, Stored], _T]) -> _T:
+        """What several stages need, made for the first that asks."""
+        if make not in self._made:
+            self._made[make] = make(self.view, self.stored)
+        made: _T = self._made[make]
+        return made
+
+    def add_check(self, arm: int, *checks: Check) -> None:
+        """A flaw is among the warnings too. A summary takes it from the judge."""
+        self.checks[arm] += checks
+        name = self.view.arms[arm].name
+        for check in (check for check in checks if check.flaw and check.text):
+            command = f". Its command: {check.command}" if check.command else ""
+            self.warn_in_the_report(f"arm {name}: {check.text}{command}")
 
     def warn(self, *texts: str) -> None:
         self.study.warn(self.view.name, *texts)
@@ -80,9 +105,8 @@ class ExperimentFindings:
         self.warn(*texts)
         self.study.details.update(texts)
 
-    def remark(self, text: str) -> None:
-        if text not in (remarks := self.study.remarks[self.view.name]):
-            remarks.append(text)
+    def remark(self, topic: Topic, text: str) -> None:
+        self.study.remarks[self.view.name][text] = topic
 
     def expect(self, arm: int, expected: str, outcome: Outcome, found: str) -> None:
         """An expectation is a row, and a check."""
@@ -98,7 +122,7 @@ class ExperimentFindings:
             )
         )
         text = "" if outcome == "pass" else f"expected {expected}, found {found}"
-        self.checks[arm].append(Check(EXPECTATIONS, outcome, text))
+        self.checks[arm].append(Check(EXPECTATIONS, _OF_EXPECTATIONS[outcome], text, expected))
 
     def evidence(self, arm: int, *, with_baselines: bool = True) -> Evidence:
         view = self.view.arms[arm]
@@ -108,5 +132,6 @@ class ExperimentFindings:
             speed=self.speeds.get(arm),
             checks=tuple(self.checks[arm]),
             required=frozenset(part.step for part in view.parts if part.step),
+            waivers=frozenset(self.waivers[arm]),
             baselines=tuple(self.evidence(other, with_baselines=False) for other in baselines),
         )

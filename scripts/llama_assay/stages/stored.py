@@ -3,14 +3,17 @@
 import contextlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 from llama_assay.errors import StageError
 from llama_assay.plan.views import Plan
+from llama_assay.records import Record
 from llama_assay.store.keys import Ref, keyed
 from llama_assay.store.manifest import Manifest, without_tokens
 from llama_assay.store.results import Results
 
 OK, FAILED, UNMET, NOT_RUN = "ok", "failed", "unmet", "not run"
+_R = TypeVar("_R", bound=Record)
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Stored:
         self.results = results
         self._states: dict[Ref, State] = {}
         self._manifests: dict[str, list[Manifest]] = {}
+        self._records: dict[Path, Record] = {}
         for job in plan.jobs:
             self._states[job.ref] = self._look(job.ref)
 
@@ -52,18 +56,31 @@ class Stored:
         inherited = [text for need in job.needs for text in self.warnings(need)]
         return list(dict.fromkeys([*inherited, *(f"{job.title}: {text}" for text in own)]))
 
+    def read(self, kind: type[_R], path: Path) -> _R:
+        """Several stages may ask for one file."""
+        if path not in self._records:
+            self._records[path] = kind.read(path)
+        return cast(_R, self._records[path])
+
+    def manifests(self, stage: str) -> list[Manifest]:
+        """Of all the stage's artifacts, whichever study has made them."""
+        if stage not in self._manifests:
+            self._manifests[stage] = []
+            for other in self.results.stored(stage):
+                with contextlib.suppress(StageError):
+                    self._manifests[stage].append(self.results.manifest(other))
+        return self._manifests[stage]
+
+    def as_stored(self, ref: Ref) -> dict[str, Any]:
+        """A job's recipe, as its manifest has it."""
+        return cast(dict[str, Any], without_tokens(keyed(self.plan.by_ref[ref].recipe)))
+
     def repeats(self, ref: Ref, *same: str) -> list[Manifest]:
         """The stage's artifacts outside this plan whose recipes have these fields as this one."""
-        if ref.stage not in self._manifests:
-            self._manifests[ref.stage] = []
-            for other in self.results.stored(ref.stage):
-                with contextlib.suppress(StageError):
-                    self._manifests[ref.stage].append(self.results.manifest(other))
-        ours = without_tokens(keyed(self.plan.by_ref[ref].recipe))
-        assert isinstance(ours, dict)
+        ours = self.as_stored(ref)
         return [
             manifest
-            for manifest in self._manifests[ref.stage]
+            for manifest in self.manifests(ref.stage)
             if manifest.ref not in self.plan.by_ref
             and all(manifest.recipe.get(name) == ours.get(name) for name in same)
         ]

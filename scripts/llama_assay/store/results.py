@@ -17,6 +17,8 @@ from llama_assay.store.keys import KEY, Recipe, Ref
 from llama_assay.store.manifest import MANIFEST, Draft, Manifest, files_of, seal
 
 MEASURE = "measure"
+EVIDENCE = (MEASURE, "output", "shapes", "text", "probe", "reach")
+"""The stages whose artifacts may hold a wrong output, which counts until the arm changes."""
 PROVISIONAL = "provisional.txt"
 """An artifact with this file serves only the run that made it."""
 # A stray file matters only where a program might load it.
@@ -113,7 +115,8 @@ class Results:
         return self.shared_work / "locks" / draft.name
 
     def draft(self, ref: Ref) -> Path:
-        return self.drafts / f"{ref.stage}-{ref.key}"
+        """Without the stage's name: an arm's HOME lies there, and must not give that away."""
+        return self.drafts / ref.key
 
     def stored(self, stage: str = "*") -> list[Ref]:
         """Every artifact's folder, whole or not. What we did not name is not ours to delete."""

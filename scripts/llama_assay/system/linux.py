@@ -122,6 +122,16 @@ class Linux:
             "LD_LIBRARY_PATH": ":".join(str(file.parent) for file in libraries),
         }
 
+    def mapped_files(self, pid: int) -> set[str]:
+        """Of a process and its descendants."""
+        lines = (line.split(None, 5) for line in _read(Path(f"/proc/{pid}/maps")).splitlines())
+        children = map(int, _read(Path(f"/proc/{pid}/task/{pid}/children")).split())
+        return {line[5] for line in lines if line[5:]}.union(*map(self.mapped_files, children))
+
+    def others_running(self) -> int:
+        """The threads that want a CPU at this moment, but for the one that asks."""
+        return int(_read(Path("/proc/loadavg")).split()[3].partition("/")[0]) - 1
+
     def demangled(self, names: Sequence[str]) -> list[str]:
         """Without their parameters."""
         return cxx_names.demangled(names, "--no-params")

@@ -2,6 +2,7 @@
 
 import resource
 import time
+from collections import Counter
 
 import psutil
 
@@ -9,11 +10,21 @@ from llama_assay.records import Record
 from llama_assay.system.native import os_side
 
 
+class CpuShares(Record):
+    """Of the CPUs that we may use: how many there are, and the seconds that each party had."""
+
+    cpus: int
+    ours: float
+    others: float
+    hypervisor: float
+
+
 class Load(Record):
     seconds: float
     other_cpus: float
     steal_cpus: float | None
     throttled_seconds: float | None
+    shares: CpuShares | None = None
 
 
 class LoadMeter:
@@ -21,22 +32,34 @@ class LoadMeter:
 
     def __init__(self) -> None:
         self._began = time.monotonic()
-        self._times = psutil.cpu_times()
+        self._times = psutil.cpu_times(percpu=True)
         self._ours = _our_seconds()
         self._throttled = os_side.throttled_seconds()
 
     def read(self) -> Load:
         seconds = time.monotonic() - self._began
-        before = self._times._asdict()
-        spent = {name: now - before[name] for name, now in psutil.cpu_times()._asdict().items()}
-        busy = sum(spent.get(name, 0.0) for name in ("user", "nice", "system", "irq", "softirq"))
+        pairs = zip(self._times, psutil.cpu_times(percpu=True), strict=False)
+        spent = [Counter(now._asdict()) - Counter(before._asdict()) for before, now in pairs]
+        usable = os_side.usable_cpus()
+        on_ours = sum((each for cpu, each in enumerate(spent) if cpu in usable), Counter[str]())
+        on_all, ours = sum(spent, Counter[str]()), _our_seconds() - self._ours
         throttled = os_side.throttled_seconds()
         return Load(
             seconds=seconds,
-            other_cpus=max(0.0, busy - (_our_seconds() - self._ours)) / seconds,
-            steal_cpus=spent["steal"] / seconds if "steal" in spent else None,
+            other_cpus=max(0.0, _busy(on_all) - ours) / seconds,
+            steal_cpus=on_all["steal"] / seconds if hasattr(self._times[0], "steal") else None,
             throttled_seconds=None if throttled is None else throttled - (self._throttled or 0.0),
+            shares=CpuShares(
+                cpus=len(usable),
+                ours=ours,
+                others=max(0.0, _busy(on_ours) - ours),
+                hypervisor=on_ours["steal"],
+            ),
         )
+
+
+def _busy(spent: Counter[str]) -> float:
+    return sum(spent[name] for name in ("user", "nice", "system", "irq", "softirq"))
 
 
 def _our_seconds() -> float:

@@ -95,6 +95,14 @@ class MacOS:
     def preloading(self, libraries: Sequence[Path]) -> dict[str, str]:
         return {"DYLD_INSERT_LIBRARIES": ":".join(map(str, libraries))}
 
+    def mapped_files(self, pid: int) -> set[str]:
+        """macOS shows another process's memory only to a debugger."""
+        return set()
+
+    def others_running(self) -> int:
+        """macOS has only averages, which are too slow to wait for."""
+        return 0
+
     def demangled(self, names: Sequence[str]) -> list[str]:
         """Without their parameters. Before LLVM 18, c++filt has no option for that."""
         return list(map(cxx_names.without_parameters, cxx_names.demangled(names)))

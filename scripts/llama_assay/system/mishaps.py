@@ -1,17 +1,18 @@
 """Failures that say nothing about the code that ran: a signal, a full disk, a lost network.
 
-None of them may be stored as a fact, or held against an arm, a commit or a setting.
+None of them may be stored as a fact, or held against an arm, a commit or a setting. SIGKILL
+is one only for a tool. For an arm, it is how the kernel ends one that takes too much memory.
 """
 
 import re
 import shutil
+import signal
 from pathlib import Path
 
 from llama_assay.errors import Mishap
-from llama_assay.system import process
 from llama_assay.system.process import Finished
 
-_SIGNAL = rf"SIG(INT|TERM|HUP|KILL)\b|status (129|130|137|143)\b|{process.SUSPENDED}"
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _NETWORK = (
     "Network is unreachable|No route to host|Could not resolve host"
     "|Temporary failure in name resolution|Stale file handle"
@@ -30,14 +31,16 @@ def cause(finished: Finished, who: str, folder: Path) -> str | None:
         return f"{who}: {_NO_SPACE}; make room and run again"
     if re.search(_COMPILER_KILLED, finished.output):
         return "the compiler was killed, perhaps for want of memory; run again with fewer cores"
-    outside = re.search(_SIGNAL, finished.fault or "") or re.search(_NETWORK, finished.last_words())
-    return finished.describe(who) if outside else None
+    stopped = finished.suspended or finished.ended_by(*_SIGNALS)
+    return finished.describe(who) if stopped or re.search(_NETWORK, finished.last_words()) else None
 
 
 def check(finished: Finished, who: str, folder: Path) -> Finished:
     """If it has failed and this returns, that was its own doing."""
     if finished.fault and (found := cause(finished, who, folder)):
         raise Mishap(found)
+    if finished.fault and finished.ended_by(signal.SIGKILL):
+        raise Mishap(finished.describe(who))
     return finished
 
 

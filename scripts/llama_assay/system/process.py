@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import re
 import select
 import signal
 import subprocess
@@ -18,10 +19,9 @@ from llama_assay.system.native import os_side
 from llama_assay.text import one_line
 
 OUTPUT_LIMIT = 64 * 2**20
-KILLED, TIMED_OUT = "was killed by", "was ended after its timeout"
-ILLEGAL = f"{KILLED} SIGILL"
-SUSPENDED = "while llama-assay was suspended"
-_SUSPENDED_SECONDS = 2.0
+_SUSPENDED_SECONDS, _LOOKING_SECONDS = 2.0, 0.005
+# How a shell tells that a signal has ended its child.
+_OF_A_SHELL = 128
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Command:
     cwd: Path | None = None
     cpus: tuple[int, ...] = ()
     timeout: float | None = None
+    libraries: re.Pattern[str] | None = None
+    """The names of the libraries to look out for while it runs. That costs it a little time."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,16 @@ class Finished:
     peak_bytes: int | None
     fault: str | None
     """How it went wrong, as the rest of a sentence; None after a clean exit."""
+    status: int | None = None
+    """Negative for a signal. None where we have ended it."""
+    timed_out: bool = False
+    suspended: bool = False
+    """Whether its time ran out while we were suspended."""
+    libraries: tuple[str, ...] = ()
+    """Those that the command looks out for, as last seen in its memory."""
+
+    def ended_by(self, *signals: signal.Signals) -> bool:
+        return any(self.status in (-number, _OF_A_SHELL + number) for number in signals)
 
     @property
     def output(self) -> str:
@@ -71,7 +83,9 @@ class Child:
         self._status: int | None = None
         self._fault: str | None = None
         self._peak = 0
-        self._slept = False
+        self._slept = self._timed_out = False
+        self._libraries: tuple[str, ...] = ()
+        self._looked = 0.0
         self._spent = 0.0
         self._process = self._start()
         self._running_since: float | None = time.perf_counter()
@@ -137,10 +151,13 @@ class Child:
             if time.perf_counter() - before > _SUSPENDED_SECONDS:
                 self._slept = True
                 pauses.note()
+            self._look_at_libraries()
             if self._reap(os.WNOHANG):
                 self.end()
             elif limit is not None and self.seconds > limit:
-                self._give_up(f"{TIMED_OUT} of {limit:g} s" + f", {SUSPENDED}" * self._slept)
+                self._timed_out = True
+                when = ", while llama-assay was suspended" if self._slept else ""
+                self._give_up(f"was ended after its timeout of {limit:g} s{when}")
             elif len(self.stdout) + len(self.stderr) > OUTPUT_LIMIT:
                 self._give_up(f"was ended after printing more than {OUTPUT_LIMIT >> 20} MiB")
         return True
@@ -186,7 +203,18 @@ class Child:
             seconds=self.seconds,
             peak_bytes=peak if peak > self._memory_floor else None,
             fault=self._fault or _fault_of(self._status),
+            status=None if self._fault else self._status,
+            timed_out=self._timed_out,
+            suspended=self._timed_out and self._slept,
+            libraries=self._libraries,
         )
+
+    def _look_at_libraries(self) -> None:
+        wanted = self._command.libraries
+        if wanted and time.monotonic() - self._looked > _LOOKING_SECONDS:
+            files = os_side.mapped_files(self.pid)
+            found = tuple(sorted(file for file in files if wanted.match(Path(file).name)))
+            self._libraries, self._looked = found or self._libraries, time.monotonic()
 
     def _collect(self, seconds: float) -> bool:
         ready = select.select(list(self._pipes), [], [], seconds)[0]
@@ -241,9 +269,9 @@ def _fault_of(status: int | None) -> str | None:
     if status > 0:
         return f"exited with status {status}"
     try:
-        return f"{KILLED} {signal.Signals(-status).name}"
+        return f"was killed by {signal.Signals(-status).name}"
     except ValueError:
-        return f"{KILLED} signal {-status}"
+        return f"was killed by signal {-status}"
 
 
 def run(command: Command) -> Finished:

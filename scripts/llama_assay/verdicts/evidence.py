@@ -1,27 +1,82 @@
 """What is known about an arm. The stages report it, and only the judge draws conclusions."""
 
 from dataclasses import dataclass
+from typing import Literal
 
-from llama_assay.verdicts.gate import Limit, Outcome
+from llama_assay.verdicts.gate import Limit
 from llama_assay.verdicts.interval import Estimate
 from llama_assay.verdicts.verdict import Better
 
 PATCH, EXPECTATIONS, DISPATCH, OUTPUT = "patch_check", "expectations", "dispatch", "output"
 QUALITY, STABILITY, MICROBENCHMARK, SERVING = "quality", "stability", "microbenchmark", "serving"
+REACH, WORK, NOTE = "reach", "work", "note"
+
+Flaw = Literal[
+    "",
+    "failed_job",
+    "no_answer",
+    "bad_patch",
+    "no_source",
+    "missed_expectation",
+    "open_expectation",
+    "wrong_output",
+    "unchecked_output",
+    "approximate_build",
+    "approximate_settings",
+    "output_not_asked",
+    "logits_alone",
+    "never_ran",
+    "ran_unchecked",
+    "unknown_reach",
+    "partly_unreached",
+    "uncounted_lines",
+    "only_loading",
+    "unknown_kernels",
+    "idle_kernel",
+    "idle_gpu",
+    "broken_model",
+    "over_max_kl",
+    "lossy_model",
+    "unscored_model",
+    "wrong_prediction",
+    "open_prediction",
+    "crashed",
+    "baseline_crashed",
+    "unequal_work",
+    "uncounted_work",
+    "foreign_library",
+    "biased_turns",
+    "edits_measurer",
+    "lost_requests",
+    "missed_limit",
+    "open_limit",
+    "not_timed",
+    "flawed_baseline",
+    "worse",
+    "worse_elsewhere",
+    "maybe_worse",
+    "no_interval",
+    "disturbed",
+    "measured_before",
+]
+"""The kind of thing that a step has found, or nothing. judge.py says what each one weighs."""
+Waiver = Literal["tolerance", "allow_unreached"]
 
 
 @dataclass(frozen=True, order=True)
 class Check:
-    """The result of one step for one arm."""
+    """What one step has found for one arm."""
 
     step: str
-    outcome: Outcome
+    flaw: Flaw = ""
     text: str = ""
-    """What is wrong or unknown. On a check that passed, something that a reader must know."""
+    """The particulars, for a reader. No code looks into it."""
+    subject: str = ""
+    """The same in a few words."""
     word: str = ""
     """Stands for `pass` in the decisions table."""
-    only_to_keep: bool = False
-    """It holds back a candidate, and is no fault in an arm that has no gate."""
+    command: str = ""
+    """It shows the flaw again, on this machine."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +99,7 @@ class UngatedRatio:
     found: Estimate | None = None
     rival: str = ""
     """The other arm, where that is no baseline here. It counts if a gate elsewhere makes it one."""
+    primary: bool = True
 
 
 @dataclass(frozen=True)
@@ -65,5 +121,6 @@ class Evidence:
     checks: tuple[Check, ...] = ()
     required: frozenset[str] = frozenset()
     """The steps that were planned for it. Each of them owes a check."""
+    waivers: frozenset[Waiver] = frozenset()
     baselines: tuple["Evidence", ...] = ()
     """The arms that its speed is compared with."""

@@ -51,11 +51,11 @@ def interval_outcome(limit: Limit, found: Estimate | None) -> Outcome:
 
 
 def outcome(limit: Limit, found: Estimate | None) -> Outcome:
-    if found is not None and limit.kind == "uplift" and not limit.met_by(found.median):
+    if found is not None and limit.kind == "uplift" and not limit.met_by(found.value):
         return "fail"
     return interval_outcome(limit, found)
 
 
 def headroom(limit: Limit, found: Estimate) -> float | None:
-    """The median's distance from the limit, in noise floors; negative on the wrong side."""
-    return limit.room(found.median) / found.noise_floor if found.noise_floor else None
+    """The value's distance from the limit, in noise floors; negative on the wrong side."""
+    return limit.room(found.value) / found.noise_floor if found.noise_floor else None

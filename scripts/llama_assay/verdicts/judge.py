@@ -1,15 +1,25 @@
-"""The judge: from all the evidence about an arm to its decision, with every reason.
+"""The judge: from all the evidence to each arm's decision, and to the run's exit code.
 
-The tables, the report, the exit code and a sweep's best arm all read this one answer.
+The tables, the summary's first line and a sweep's best arm all read this one answer.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from llama_assay.errors import BROKEN, PASSED, REJECTED, UNDETERMINED
 from llama_assay.verdicts import gate
-from llama_assay.verdicts.evidence import OUTPUT, QUALITY, STABILITY, Check, Evidence, LimitResult
+from llama_assay.verdicts.evidence import (
+    OUTPUT,
+    QUALITY,
+    STABILITY,
+    WORK,
+    Check,
+    Evidence,
+    Flaw,
+    LimitResult,
+    Waiver,
+)
 from llama_assay.verdicts.gate import Outcome
 from llama_assay.verdicts.verdict import verdict
 
@@ -22,12 +32,77 @@ _DECISIONS: dict[Outcome, Decision] = {
     "fail": "ROLLBACK_TO_BASELINE",
     "undetermined": "UNDETERMINED",
 }
+_EXIT_CODES: dict[Outcome, int] = {"pass": PASSED, "fail": REJECTED, "undetermined": UNDETERMINED}
+_OF_LIMITS: dict[Outcome, Flaw] = {"pass": "", "fail": "missed_limit", "undetermined": "open_limit"}
+
+_FAILURES: tuple[Flaw, ...] = (
+    "bad_patch",
+    "missed_expectation",
+    "wrong_output",
+    "broken_model",
+    "over_max_kl",
+    "wrong_prediction",
+    "lost_requests",
+    "missed_limit",
+)
+_NOTES: tuple[Flaw, ...] = (
+    "",
+    "approximate_settings",
+    "output_not_asked",
+    "logits_alone",
+    "only_loading",
+    "edits_measurer",
+    "disturbed",
+    "measured_before",
+)
+"""Any other flaw is a doubt."""
+_ONLY_TO_KEEP: tuple[Flaw, ...] = (
+    "partly_unreached",
+    "uncounted_lines",
+    "idle_kernel",
+    "idle_gpu",
+    "over_max_kl",
+    "lossy_model",
+    "unscored_model",
+    "baseline_crashed",
+    "biased_turns",
+    "not_timed",
+    "flawed_baseline",
+    "worse",
+    "worse_elsewhere",
+    "maybe_worse",
+    "no_interval",
+)
+"""These hold back a candidate, and set no exit code for an arm that has no gate."""
+_WAIVED: dict[Waiver, tuple[Flaw, ...]] = {
+    "tolerance": ("approximate_build",),
+    "allow_unreached": (
+        "never_ran",
+        "ran_unchecked",
+        "unknown_reach",
+        "partly_unreached",
+        "uncounted_lines",
+        "idle_kernel",
+    ),
+}
 
 
 @dataclass(frozen=True, order=True)
 class Reason:
     experiment: str
     check: Check
+    waived: bool = False
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.waived or self.check.flaw in _NOTES:
+            return "pass"
+        return "fail" if self.check.flaw in _FAILURES else "undetermined"
+
+    @property
+    def waiver(self) -> Waiver | None:
+        """That by which a study can accept it."""
+        return next((name for name, flaws in _WAIVED.items() if self.check.flaw in flaws), None)
 
 
 @dataclass(frozen=True)
@@ -35,44 +110,54 @@ class Judgement:
     reasons: tuple[Reason, ...]
     gated: bool
 
+    def weighs(self, reason: Reason) -> Outcome:
+        """What one of its reasons does to the exit code."""
+        return reason.outcome if self.gated or reason.check.flaw not in _ONLY_TO_KEEP else "pass"
+
     @property
     def outcome(self) -> Outcome:
-        checks = (reason.check for reason in self.reasons)
-        return worst(check.outcome for check in checks if self.gated or not check.only_to_keep)
+        return worst(map(self.weighs, self.reasons))
 
     @property
     def decision(self) -> Decision | None:
         """An arm that no gate judges is neither kept nor rolled back."""
         return _DECISIONS[self.outcome] if self.gated else None
 
+    def has(self, *flaws: Flaw) -> bool:
+        return any(reason.check.flaw in flaws for reason in self.reasons)
+
     def of_step(self, step: str) -> str:
-        checks = [reason.check for reason in self.reasons if reason.check.step == step]
-        if not checks:
+        reasons = [reason for reason in self.reasons if reason.check.step == step]
+        if not reasons:
             return "not asked"
-        if (outcome := worst(check.outcome for check in checks)) != "pass":
+        if (outcome := worst(reason.outcome for reason in reasons)) != "pass":
             return outcome
-        return ", ".join(sorted({check.word for check in checks} - {""})) or "pass"
+        words = {r.check.word or ("waived" if r.waived else "") for r in reasons}
+        return ", ".join(sorted(words - {""})) or "pass"
 
     def against_best(self) -> list[str]:
         """Why a sweep may not recommend this arm. A doubt about speed alone shows in its rivals."""
-        checks = (reason.check for reason in self.reasons)
         return [
-            check.text
-            for check in checks
-            if check.outcome == "fail"
-            or (check.outcome != "pass" and check.step in (OUTPUT, QUALITY, STABILITY))
+            r.check.text
+            for r in self.reasons
+            if r.outcome == "fail"
+            or (r.outcome != "pass" and r.check.step in (OUTPUT, QUALITY, STABILITY, WORK))
         ]
 
-    def explanation(self) -> str:
-        """Failures first, then doubts, then notes."""
-        several = len({reason.experiment for reason in self.reasons}) > 1
-        texts = [
-            f"{reason.experiment}: " * several + reason.check.text
-            for outcome in ("fail", "undetermined", "pass")
-            for reason in self.reasons
-            if reason.check.outcome == outcome and reason.check.text
-        ]
-        return "; ".join(["every limit is met"] * (self.outcome == "pass") + texts)
+
+@dataclass(frozen=True)
+class Answer:
+    """That of a whole run."""
+
+    arms: Mapping[str, Judgement]
+    study: Judgement
+    """Of all that is about no arm."""
+
+    @property
+    def exit_code(self) -> int:
+        if self.study.has("failed_job"):
+            return BROKEN
+        return _EXIT_CODES[worst(each.outcome for each in (self.study, *self.arms.values()))]
 
 
 def judge(evidence: Collection[Evidence]) -> Judgement:
@@ -80,11 +165,16 @@ def judge(evidence: Collection[Evidence]) -> Judgement:
     gated = {each.speed.step for each in evidence if each.speed and each.speed.limits}
     baselines = {limit.baseline for each in evidence if each.speed for limit in each.speed.limits}
     reasons = {
-        Reason(each.experiment, check)
+        _reason(each, check)
         for each in evidence
         for check in (*_checks(each), *_of_speed(each, gated, baselines))
     }
     return Judgement(tuple(sorted(reasons)), gated=bool(gated))
+
+
+def answer(arms: Mapping[str, Judgement], checks: Iterable[tuple[str, Check]]) -> Answer:
+    reasons = dict.fromkeys(Reason(experiment, check) for experiment, check in checks)
+    return Answer(arms, Judgement(tuple(reasons), gated=False))
 
 
 def judge_limit(result: LimitResult) -> tuple[Outcome, str]:
@@ -93,16 +183,14 @@ def judge_limit(result: LimitResult) -> tuple[Outcome, str]:
         return "undetermined", result.unusable or "not every round has a usable value"
     outcome = gate.outcome(limit, found)
     if outcome != gate.interval_outcome(limit, found):
-        return outcome, "the median misses the required uplift"
+        return outcome, "the ratio misses the required uplift"
+    if found.stalled:
+        return outcome, "a few slow rounds make up most of the time, so there is no interval"
     if found.low is None:
         return outcome, "too few rounds for an interval"
-    verb = {"pass": "meets", "fail": "misses"}.get(outcome)
-    return (
-        outcome,
-        f"the whole interval {verb} the limit"
-        if verb
-        else "the interval spans the limit; more rounds may decide it",
-    )
+    if outcome == "undetermined":
+        return outcome, "the interval spans the limit; more rounds may decide it"
+    return outcome, f"the whole interval {'meets' if outcome == 'pass' else 'misses'} the limit"
 
 
 def worst(outcomes: Iterable[Outcome]) -> Outcome:
@@ -110,15 +198,15 @@ def worst(outcomes: Iterable[Outcome]) -> Outcome:
     return "fail" if "fail" in seen else "undetermined" if "undetermined" in seen else "pass"
 
 
-def exit_code(outcomes: Iterable[Outcome], *, broken: bool) -> int:
-    codes = {"pass": PASSED, "fail": REJECTED, "undetermined": UNDETERMINED}
-    return BROKEN if broken else codes[worst(outcomes)]
+def _reason(evidence: Evidence, check: Check) -> Reason:
+    waived = any(check.flaw in _WAIVED[waiver] for waiver in evidence.waivers)
+    return Reason(evidence.experiment, check, waived)
 
 
 def _checks(evidence: Evidence) -> Iterator[Check]:
     yield from evidence.checks
     for step in evidence.required - {check.step for check in evidence.checks}:
-        yield Check(step, "undetermined", f"its {step} step gave no answer")
+        yield Check(step, "no_answer", f"its {step} step gave no answer", step)
 
 
 def _of_speed(
@@ -126,45 +214,48 @@ def _of_speed(
 ) -> Iterator[Check]:
     if (speed := evidence.speed) is None:
         return
-
-    def doubt(text: str) -> Check:
-        return Check(speed.step, "undetermined", text, only_to_keep=True)
-
+    step = speed.step
     if speed.lost_requests:
-        yield Check(speed.step, "fail", f"{speed.lost_requests} of its requests were lost")
+        yield Check(step, "lost_requests", f"{speed.lost_requests} of its requests were lost")
     if speed.unmeasured:
-        yield doubt(f"it was not timed: {speed.unmeasured}")
+        yield Check(step, "not_timed", f"it was not timed: {speed.unmeasured}")
         return
     flaws = [flaw for baseline in evidence.baselines for flaw in _flaws(baseline)]
-    yield from (doubt(f"its baseline {flaw}") for flaw, _ in flaws)
+    yield from (Check(step, "flawed_baseline", f"its baseline {flaw}") for flaw, _ in flaws)
     for result in speed.limits:
         outcome, why = judge_limit(result)
         # To lose against a baseline that skips its work is no failure.
         if any(proven for _, proven in flaws) and not result.limit.absolute:
             continue
-        text = "" if outcome == "pass" else f"{result.metric}, {result.limit}: {why}"
-        yield Check(speed.step, outcome, text)
+        name = f"{result.metric}, {result.limit}"
+        yield Check(step, _OF_LIMITS[outcome], "" if outcome == "pass" else f"{name}: {why}", name)
     for ratio in (each for each in speed.ungated if not each.rival or each.rival in baselines):
         # Like a limit, this goes by the cell's own interval: the correction for many cells guards
         # against false claims, and must not help a candidate past a loss.
-        found = verdict(ratio.found, ratio.margin, ratio.better)
-        if ratio.found is None or ratio.found.low is None:
-            yield doubt(f"{ratio.metric} has no interval, so it may be worse")
-        elif found == "worse":
-            yield doubt(
-                f"{ratio.metric} is worse ({ratio.found.median:.3f} times the baseline's), and no "
-                "limit of the gate allows that"
+        found, metric = verdict(ratio.found, ratio.margin, ratio.better), ratio.metric
+        size = ratio.found.value if ratio.found else 1
+        subject = f"{metric} ({size:.2f} times the baseline's)"
+        if found == "worse":
+            text = (
+                f"{metric} is worse ({size:.3f} times the baseline's), and no limit of the gate "
+                "allows that"
             )
-        elif (loss := ratio.found.median ** (-1 if ratio.better == "higher" else 1)) >= _GRAVE:
-            yield doubt(f"{ratio.metric} may be worse: its median is {loss:.3g} times as bad")
-        elif speed.step not in gated_steps:
-            yield Check(speed.step, "pass", word=found)
+            yield Check(step, "worse" if ratio.primary else "worse_elsewhere", text, subject)
+        elif (loss := 1 / size if ratio.better == "higher" else size) >= _GRAVE:
+            text = f"{metric} may be worse: it came out {loss:.3g} times as bad"
+            yield Check(step, "maybe_worse", text, subject)
+        elif ratio.found is None or ratio.found.low is None:
+            yield Check(
+                step, "no_interval", f"{metric} has no interval, so it may be worse", metric
+            )
+        elif step not in gated_steps:
+            yield Check(step, word=found)
 
 
 def _flaws(baseline: Evidence) -> Iterator[tuple[str, bool]]:
     """What makes an arm a poor yardstick, and whether that is proven."""
-    outcome = worst(check.outcome for check in _checks(baseline) if check.step == OUTPUT)
-    if outcome != "pass":
+    reasons = (_reason(baseline, check) for check in _checks(baseline) if check.step == OUTPUT)
+    if (outcome := worst(reason.outcome for reason in reasons)) != "pass":
         yield f"has {'wrong' if outcome == 'fail' else 'unchecked'} output", outcome == "fail"
     if baseline.speed and baseline.speed.lost_requests:
         yield "lost requests", True

@@ -5,7 +5,7 @@ changes and the faults that these limits lie between.
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal, get_args
 
@@ -42,6 +42,8 @@ class Difference(Record):
     """Of its median row."""
     example: str
     position: int
+    after_unpaired: bool = False
+    """Whether it stands for operations too that have no counterpart in the baseline."""
     halves: bool
     """Whether the baseline multiplies F16 matrices with F16 activations."""
 
@@ -50,24 +52,44 @@ class Difference(Record):
         return f"{self.op} ({self.name}{layer}, {self.type}, {self.shape})"
 
 
-def precision(differences: Sequence[Difference]) -> tuple[Precision, Difference | None]:
+class EqualNodes(Record):
+    """Nodes of one kind whose results had the same bits."""
+
+    line: int
+    op: str
+    type: str
+    shape: str
+    count: int
+
+
+def precision(
+    differences: Sequence[Difference], equal: Iterable[EqualNodes] = ()
+) -> tuple[Precision, Difference | None]:
     """With the node that shows it: the first that is wrong, or else the first of the worst kind."""
     if wrong := next((each for each in differences if each.error > _WRONG), None):
         # A fault's first node may be off by less, where the fault does not show in full.
         alike = (each for each in differences if (each.op, each.line) == (wrong.op, wrong.line))
         return "wrong", next(each for each in alike if each.error > _TIPPED)
     kinds: defaultdict[tuple[object, ...], list[Difference]] = defaultdict(list)
+    unharmed: Counter[tuple[object, ...]] = Counter()
     for each in differences:
-        kinds[each.op, each.type, each.shape.partition("x")[0]].append(each)
-        kinds[each.op, each.type, each.line, each.shape].append(each)
-    for members in kinds.values():
+        for kind in _kinds(each):
+            kinds[kind].append(each)
+    for nodes in equal:
+        unharmed.update(dict.fromkeys(_kinds(nodes), nodes.count))
+    for kind, members in kinds.items():
         beyond = [each for each in members if each.typical > _limit(each)]
-        if len(beyond) >= max(_FEWEST, len(members) / 3):
+        if len(beyond) >= max(_FEWEST, (len(members) + unharmed[kind]) / 3):
             return "approximate", beyond[0]
     if stray := next((each for each in differences if each.error > _limit_of_a_row(each)), None):
         return "approximate", stray
     worst = max(differences, key=lambda each: each.error, default=None)
     return ("rounding", worst) if worst and worst.error else ("identical", None)
+
+
+def _kinds(node: Difference | EqualNodes) -> list[tuple[object, ...]]:
+    width = node.shape.partition("x")[0]
+    return [(node.op, node.type, width), (node.op, node.type, node.line, node.shape)]
 
 
 def loosest(found: Iterable[str]) -> str:
@@ -81,7 +103,9 @@ def _limit(node: Difference) -> float:
         # The last bit of an angle is worth more, the larger it is.
         return _ROUNDING + (_LAST_BIT * node.position) ** 2
     in_halves = node.halves and _IN_HALVES.search(f"{node.op} {node.type}")
-    return _ROUNDING_IN_HALVES if in_halves or "+MUL_MAT" in node.op else _ROUNDING
+    # Or a loss could hide among operations that were not compared.
+    fused = "+MUL_MAT" in node.op and not node.after_unpaired
+    return _ROUNDING_IN_HALVES if in_halves or fused else _ROUNDING
 
 
 def _limit_of_a_row(node: Difference) -> float:

@@ -8,6 +8,7 @@ took is never a reason, so an arm's own stalls and sleeps count in full.
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 _DISTURBED = 0.05
 _FEWEST_QUIET = 1 / 5
@@ -22,7 +23,7 @@ class Step:
     all_lost: float
     """And from all of them."""
 
-    @property
+    @cached_property
     def seconds(self) -> float:
         return sum(self.by_kind.values())
 
@@ -36,13 +37,16 @@ def is_disturbed(step: Step) -> bool:
 
 def quiet_times(
     arms: Sequence[Sequence[Segment]], cold: Collection[int] = ()
-) -> tuple[list[dict[str, float]], float]:
-    """Each arm's seconds by kind of operation, and the share of warm segments that they rest on."""
+) -> tuple[list[dict[str, float]], bool]:
+    """Each arm's seconds by kind of operation, and whether too few segments were quiet for that.
+
+    Then the round is spoilt, and nothing is left out.
+    """
     segments = dict(enumerate(zip(*arms, strict=True)))
     warm = segments.keys() - set(cold)
     quiet = {n for n in warm if _is_quiet(segments[n])}
-    if len(arms) == 1 or len(quiet) < _FEWEST_QUIET * len(warm):
-        return [_summed((step, 1) for each in arm for step in each) for arm in arms], 1.0
+    if len(quiet) < _FEWEST_QUIET * len(warm):
+        return [_summed((step, 1) for each in arm for step in each) for arm in arms], True
     # A long step is the likeliest to be disturbed, so a stall that is surely its own always stays.
     alone = {n for n, each in segments.items() if _holds_a_stall(each)}
     # The first is never called cold, and so must not stand for others.
@@ -58,7 +62,7 @@ def quiet_times(
             for step in segments[n][arm]
         )
         for arm in range(len(arms))
-    ], len(kept.keys() & warm) / len(warm)
+    ], False
 
 
 def _is_quiet(segment: Sequence[Segment]) -> bool:

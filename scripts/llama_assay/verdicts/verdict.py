@@ -18,9 +18,9 @@ def verdict(ratio: Estimate | None, margin: float, better: Better) -> Verdict:
         return "inconclusive"
     if 1 - margin <= ratio.low and ratio.high <= 1 + margin:
         return "tie"
-    if ratio.low > 1 and ratio.median > 1 + margin:
+    if ratio.low > 1 and ratio.value > 1 + margin:
         return "better" if better == "higher" else "worse"
-    if ratio.high < 1 and ratio.median < 1 - margin:
+    if ratio.high < 1 and ratio.value < 1 - margin:
         return "worse" if better == "higher" else "better"
     return "inconclusive"
 
@@ -53,7 +53,7 @@ def rounds_needed(ratio: Estimate, margin: float) -> int | None:
     """
     if (reach := ratio.noise_floor) is None:
         return None
-    effect = abs(ratio.median - 1)
+    effect = abs(ratio.value - 1)
     if effect > max(margin, _WITHIN_NOISE * reach):
         room = effect
     else:
@@ -68,8 +68,8 @@ def rounds_to_confirm(joint: Estimate | None) -> int | None:
     """
     if joint is None or joint.low is None or joint.high is None:
         return None
-    near = joint.low if joint.median > 1 else joint.high
-    return _rounds_to_fit(joint, abs(near - joint.median), abs(joint.median - 1))
+    near = joint.low if joint.value > 1 else joint.high
+    return _rounds_to_fit(joint, abs(near - joint.value), abs(joint.value - 1))
 
 
 def _rounds_to_fit(found: Estimate, reach: float, room: float) -> int | None:

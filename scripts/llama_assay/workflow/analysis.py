@@ -2,17 +2,21 @@
 
 import functools
 import itertools
+from dataclasses import replace
 
 from llama_assay import stages
 from llama_assay.plan.views import Plan
+from llama_assay.report.reasons import explanation
 from llama_assay.stages.findings import ExperimentFindings, Findings
+from llama_assay.stages.measure import GateRow
 from llama_assay.stages.model import LocalRecipe
-from llama_assay.stages.stored import Stored
+from llama_assay.stages.stored import UNMET, Stored
 from llama_assay.stages.tables import STEPS, ArtifactRow, DecisionRow, FailureRow, WarningRow
 from llama_assay.store.keys import keyed
 from llama_assay.store.manifest import content_hash
 from llama_assay.store.results import Results
 from llama_assay.text import hide_tokens_of
+from llama_assay.verdicts.evidence import NOTE, Check
 from llama_assay.verdicts.judge import judge
 
 
@@ -28,6 +32,7 @@ def analyse(plan: Plan, results: Results, *, under_way: bool = False) -> Finding
     _judge(findings, experiments)
     for add_rows in (add_rows for found in experiments for add_rows in found.once_judged):
         add_rows()
+    _explain_gates(findings)
     for add in (*stages.functions("findings", "add_study"), _add_artifacts):
         add(findings)
     return findings
@@ -41,13 +46,20 @@ def _judge(findings: Findings, experiments: list[ExperimentFindings]) -> None:
         judgement = findings.judgements[name] = judge([found.evidence(n) for found, n, _ in places])
         if decision := judgement.decision:
             builds = {arm.launch.build for found, _, arm in places if not found.view.emulated}
-            reason = judgement.explanation() + "; this name stands for different builds" * (
-                len(builds) > 1
-            )
+            reason = explanation(judgement)
+            if len(builds) > 1:
+                reason += "; this name stands for different builds"
             steps = {step: judgement.of_step(step) for step in STEPS}
             findings.tables.add(
                 DecisionRow(candidate=name, decision=decision, reason=reason, **steps)
             )
+
+
+def _explain_gates(findings: Findings) -> None:
+    """A limit's row says why the decision is not what that limit alone would give."""
+    for number, row in enumerate(rows := findings.tables[GateRow]):
+        if row.outcome != (judgement := findings.judgements[row.arm]).outcome:
+            rows[number] = replace(row, reason=f"{row.reason}; but {explanation(judgement)}")
 
 
 def _add_artifacts(findings: Findings) -> None:
@@ -67,6 +79,9 @@ def _add_artifacts(findings: Findings) -> None:
         elif state.culprit in (ref, None):
             reason = state.reason.removeprefix(f"{job.title}: ")
             failure = stored.results.failure(ref)
+            if state.status != UNMET:
+                text = f"{job.title} failed: {reason}"
+                findings.checks.append(("", Check(NOTE, "failed_job", text, job.title)))
             tables.add(
                 FailureRow(
                     stage=ref.stage,

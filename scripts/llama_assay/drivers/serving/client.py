@@ -45,6 +45,8 @@ class Schedule:
     cache: bool
     warm: bool
     api_key: str | None = None
+    sampled: range = range(0)
+    """The requests that the server's own samplers answer, at a fixed seed. The rest are greedy."""
 
 
 class _Failed(Exception):
@@ -103,7 +105,7 @@ class Load:
         arrivals: list[tuple[float, int]] = []
         closing: dict[str, Any] = {"error": "ended without its last event"}
         try:
-            for event in self._events(request, sent + self._schedule.deadline):
+            for event in self._events(number, request, sent + self._schedule.deadline):
                 before = arrivals[-1][1] if arrivals else 0
                 if (tokens := server.tokens_so_far(event, before)) > before:
                     arrivals.append((self._now(), tokens))
@@ -135,9 +137,10 @@ class Load:
     def _stalled(self) -> str:
         return f"stalled past the deadline of {self._schedule.deadline:g} s"
 
-    def _events(self, request: Request, deadline: float) -> Iterator[dict[str, Any]]:
+    def _events(self, number: int, request: Request, deadline: float) -> Iterator[dict[str, Any]]:
         url = f"http://{server.HOST}:{self._schedule.port}{server.COMPLETION}"
-        body = server.request(request.prompt, request.generate, cache=self._schedule.cache)
+        cache, greedy = self._schedule.cache, number not in self._schedule.sampled
+        body = server.request(request.prompt, request.generate, cache=cache, greedy=greedy)
         options: dict[str, Any] = {"stream": True, "allow_redirects": False}
         if key := self._schedule.api_key:
             options["headers"] = {"Authorization": f"Bearer {key}"}

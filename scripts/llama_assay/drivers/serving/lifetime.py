@@ -55,7 +55,7 @@ def _start_load_stop(child: Child, schedule: client.Schedule) -> Served:
         trace = [_WARM_UP] * min(schedule.concurrency or 1, 4)
         _load(child, replace(schedule, trace=trace, concurrency=len(trace), cache=False))
     began, worked = time.perf_counter(), time.process_time()
-    replies = _load(child, schedule) if child.alive else ()
+    replies = _load(child, schedule) if child.alive and schedule.trace else ()
     cpu = (time.process_time() - worked) / (time.perf_counter() - began)
     # A dying server drops its connections a moment before we can hear of its death.
     child.watch(seconds=0.3 if faults(replies) else 0)
@@ -68,7 +68,7 @@ def _start_load_stop(child: Child, schedule: client.Schedule) -> Served:
     child.watch(seconds=_STOP_SECONDS)
     child.end()
     # How it takes our signal says nothing about how it served.
-    finished = replace(child.finish(), fault=None)
+    finished = replace(child.finish(), fault=None, status=None)
     return Served(**vars(finished), replies=replies, startup=startup, client_cpu=cpu)
 
 

@@ -14,7 +14,7 @@ from llama_assay.stages.build import BuildRecipe, build_recipe, programs
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.measure import ComparisonRow, RequestRow
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
-from llama_assay.stages.output import SAME, WRONG, OutputRow
+from llama_assay.stages.output import APPROXIMATE, UNCHECKED, WRONG, OutputRow
 from llama_assay.stages.tables import FailureRow
 from llama_assay.store.results import Results
 from llama_assay.study.document import Document
@@ -26,7 +26,10 @@ from llama_assay.workflow.run import plan, run
 _FIRST_ROUNDS, _GROWTH, _EFFORTS, _MOST_ROUNDS = 8, 3, 4, 1000
 _SET_SECONDS = 300.0
 # The stages whose failure counts against a commit: if it names one, and in any case.
-_OF_ONE, _OF_CHECKING = ("patch", "check", "build", "measure"), ("probe", "output", "shapes")
+_OF_ONE, _OF_CHECKING = (
+    ("patch", "check", "build", "measure"),
+    ("probe", "output", "shapes", "text"),
+)
 
 
 @dataclass(frozen=True)
@@ -107,14 +110,14 @@ class Commits:
         rows = self._outputs(older, newer, fresh=fresh)
         if wrong := [row for row in rows if row.output == WRONG]:
             return min(wrong, key=lambda row: not row.operation).reason
-        if unchecked := [row for row in rows if row.output != SAME]:
+        if unchecked := [row for row in rows if row.output == UNCHECKED]:
             raise Broken(newer, f"its output cannot be checked: {unchecked[0].reason}")
         return ""
 
     def other_precision(self, older: int, newer: int) -> str:
         """Where two commits differ by more than rounding. Either may be the less precise."""
         rows = self._outputs(older, newer, fresh=False)
-        return next((row.reason for row in rows if row.precision == "approximate"), "")
+        return next((row.reason for row in rows if row.output == APPROXIMATE), "")
 
     def _outputs(self, older: int, newer: int, *, fresh: bool) -> Sequence[OutputRow]:
         check = self.output_check(older, newer, fresh=fresh)

@@ -22,12 +22,12 @@ from llama_assay.search.tune.run import (
 )
 from llama_assay.search.tune.space import Choice
 from llama_assay.stages.measure import CellRow, ComparisonRow
-from llama_assay.stages.output import DEFAULT_TOLERANCE
 from llama_assay.stages.tables import TuningRow
 from llama_assay.system import environment, process
 from llama_assay.system.process import Command
 from llama_assay.system.progress import clock
 from llama_assay.verdicts.interval import Estimate
+from llama_assay.verdicts.outputs import DEFAULT_TOLERANCE
 from llama_assay.verdicts.verdict import Verdict, verdict
 
 _MARGIN, _MOST_NAMED = 0.02, 4
@@ -66,11 +66,11 @@ class Advice:
             speed = row.baseline_value if row else self._winners_speed(phase)
             weights.append(self._goal.tokens(phase) / speed)
             ratios.append((row.ratio or 1, row.low or 1, row.high or 1) if row else (1, 1, 1))
-        ends = (
+        value, low, high = (
             sum(weights) / sum(weight / ratio for weight, ratio in zip(weights, end, strict=True))
             for end in zip(*ratios, strict=True)
         )
-        return Estimate(0, *ends)
+        return Estimate(0, value, low, high)
 
     def _winners_speed(self, phase: str) -> float:
         cells = self._findings.tables.of(CellRow, f"{CONFIRMING} {phase}")
@@ -103,7 +103,7 @@ class Advice:
             model=choice.model or self._tuned.trials.materials.models[0],
             flags=" ".join(filter(None, (choice.build, *choice.tool_flags(self._threads)))),
             against=str(against or ""),
-            ratio=ratio.median if ratio else None,
+            ratio=ratio.value if ratio else None,
             low=ratio.low if ratio else None,
             high=ratio.high if ratio else None,
             kl_divergence=score.kl_divergence if score else None,
@@ -204,7 +204,7 @@ class Advice:
             early = " before its time ran out" * (not self._tuned.settled)
             return f"For {work}, the search found nothing faster than llama.cpp's defaults{early}."
         gain = self.gain
-        speed = f"{gain.median:.2f} times ({interval(gain.low, gain.high, '.2f')})" if gain else "?"
+        speed = f"{gain.value:.2f} times ({interval(gain.low, gain.high, '.2f')})" if gain else "?"
         if self.choice == winner:
             forced = " The defaults take too much memory." * (not self._defaults_fit)
             name = winner.in_words(self._threads)
@@ -273,7 +273,7 @@ class Advice:
 
     def _plot(self, page: Page, rows: list[TuningRow]) -> None:
         """Against the defaults, for which a variation's ratio is multiplied by the winner's."""
-        gain, rows = self.gain.median if self.gain else 1, [r for r in rows if r.role != "without"]
+        gain, rows = self.gain.value if self.gain else 1, [r for r in rows if r.role != "without"]
         rows = rows[: len(SERIES)]
         scales = [gain if row.role == "trade" else 1 for row in rows]
 

@@ -158,7 +158,6 @@ class Trials:
 def require_sound(findings: Findings, choices: Sequence[Choice]) -> None:
     for row in findings.tables[FailureRow]:
         choice = next((each for each in choices if str(each) == row.arm), None)
-        # That is how the kernel ends a choice that does not fit.
-        if choice and ("SIGKILL" in row.reason or not row.mishap):
+        if choice and not row.mishap:
             raise Failed(choice, row.reason.replace(f"arm {choice}", "it", 1))
         raise StageError(str(row))

@@ -14,12 +14,13 @@ from llama_assay.search.tune.space import AXES, Choice, Space
 from llama_assay.search.tune.strategy import Search
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.measure import CellRow
-from llama_assay.stages.output import DEFAULT_TOLERANCE, SAME, UNCHECKED, OutputRow
+from llama_assay.stages.output import APPROXIMATE, SAME, UNCHECKED, OutputRow
 from llama_assay.stages.quality import QualityRow
 from llama_assay.stages.scan import FastPathsRow
 from llama_assay.stages.tables import FailureRow
 from llama_assay.system.progress import clock, tell
-from llama_assay.verdicts.evidence import OUTPUT, STABILITY
+from llama_assay.verdicts.evidence import OUTPUT, STABILITY, WORK
+from llama_assay.verdicts.outputs import DEFAULT_TOLERANCE
 from llama_assay.verdicts.totals import FEWEST_ROUNDS
 
 DEFAULTS = Choice()
@@ -255,14 +256,15 @@ class Tuner:
     def _stands(self, winner: Choice, findings: Findings) -> bool:
         try:
             require_sound(findings, [winner])
+            # Quality is scored with the plain build, so another one has to match that.
+            allowed = (SAME,) if winner.build else (SAME, APPROXIMATE)
             for row in findings.tables[OutputRow]:
-                # Quality is scored with the plain build, so another one has to match that.
-                if row.output != SAME or (winner.build and row.precision == "approximate"):
+                if row.output not in allowed:
                     raise Failed(winner, f"its output differs: {row.reason}")
             judgement = findings.judgements.get(str(winner))
-            for check in (reason.check for reason in judgement.reasons) if judgement else ():
-                if check.step in (OUTPUT, STABILITY) and check.outcome != "pass":
-                    raise Failed(winner, check.text)
+            for reason in judgement.reasons if judgement else ():
+                if reason.check.step in (OUTPUT, STABILITY, WORK) and reason.outcome != "pass":
+                    raise Failed(winner, reason.check.text)
         except Failed as failed:
             self._rule_out(winner, str(failed), lambda choice: choice)
             return False

@@ -8,9 +8,8 @@ from llama_assay.stages.build import build_recipe
 from llama_assay.stages.dispatch import CompatibilityRow, TracePart, levels
 from llama_assay.stages.dispatch.traces import DIED, Traced, new_kernels, read_traces
 from llama_assay.stages.findings import ExperimentFindings
-from llama_assay.stages.output import SAME, WRONG
-from llama_assay.stages.output.findings import Outputs
-from llama_assay.stages.reach import ReachPart
+from llama_assay.stages.output import APPROXIMATE, SAME, WRONG
+from llama_assay.stages.output.outputs import Outputs
 from llama_assay.stages.source import Patch
 from llama_assay.stages.stored import FAILED, NOT_RUN, OK
 from llama_assay.store.keys import Ref, find
@@ -21,7 +20,7 @@ RIGHT, RUNS_WRONG, RUNS, DIES = "runs right", "runs wrong", "runs unchecked", "d
 
 
 def add_experiment(found: ExperimentFindings) -> None:
-    view, outputs = found.view, Outputs(found.view, found.stored)
+    view, outputs = found.view, found.once(Outputs)
     traces = [
         list(read_traces(view, arm, part, outputs.of_arm(number), found.stored))
         for number, arm in enumerate(view.arms)
@@ -47,11 +46,7 @@ def _add_verdicts(found: ExperimentFindings, number: int, traces: list[list[Trac
     idle = ", ".join(name for name, entered in new.items() if not entered)
     if idle:
         text = f"its change adds {idle}, which no workload called"
-        found.warn(f"arm {found.view.arms[number].name}: {text}")
-        if (reach := found.view.arms[number].part(ReachPart)) and reach.waived:
-            checks.append(Check(DISPATCH, "pass", f"{text} (the study allows that)"))
-        else:
-            checks.append(Check(DISPATCH, "undetermined", text, only_to_keep=True))
+        found.add_check(number, Check(DISPATCH, "idle_kernel", text, idle))
     by_family = driver_of(found.view.setup).program and not part.own_symbols and not part.must_die
     for traced in traces[number]:
         doubts = [row.reason for row in traced.rows() if row.status not in (OK, DIED)]
@@ -63,8 +58,7 @@ def _add_verdicts(found: ExperimentFindings, number: int, traces: list[list[Trac
             row, doubts = on_a_gpu or levels.levels(traced), [] if on_a_gpu else doubts
             if on_a_gpu and on_a_gpu.verdict == levels.FALLBACK:
                 text = f"it is built for {row.subject}, and nothing ran on a GPU"
-                found.warn(f"arm {row.arm}: {text}")
-                checks.append(Check(DISPATCH, "undetermined", text, only_to_keep=True))
+                found.add_check(number, Check(DISPATCH, "idle_gpu", text))
             if idle and by_patch and row.verdict == levels.DISPATCHED:
                 verdict = levels.HYBRID if any(new.values()) else levels.FALLBACK
                 row = replace(
@@ -74,9 +68,9 @@ def _add_verdicts(found: ExperimentFindings, number: int, traces: list[list[Trac
             doubts, word = doubts + [row.reason] * (row.verdict == levels.UNDETERMINED), row.verdict
         if doubts:
             text = f"it is not known which kernels it ran: {doubts[0]}"
-            checks.append(Check(DISPATCH, "undetermined", text))
+            checks.append(Check(DISPATCH, "unknown_kernels", text))
         else:
-            checks.append(Check(DISPATCH, "pass", word=word))
+            checks.append(Check(DISPATCH, word=word))
 
 
 def _added_kernels(
@@ -105,7 +99,7 @@ def _add_compatibility(
     broken = next((stored[ref] for ref in find(Ref, arm.parts) if not stored[ref].ok), None)
     patched = any(build.patches for build in stored.plan.builds if build.name == arm.build)
     reason = next((row.reason for row in outputs.rows[number] if row.reason), "")
-    result = {SAME: RIGHT, WRONG: RUNS_WRONG}.get(outputs.of_arm(number), RUNS)
+    result = {SAME: RIGHT, APPROXIMATE: RIGHT, WRONG: RUNS_WRONG}.get(outputs.of_arm(number), RUNS)
     if function:
         result, reason = DIES, f"of an illegal instruction in {function}"
     elif number in outputs.illegal:

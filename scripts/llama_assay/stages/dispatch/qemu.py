@@ -1,6 +1,7 @@
 """Counting entries in an emulated run, from QEMU's log of the blocks that it executes."""
 
 import re
+import signal
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -46,7 +47,7 @@ def trace(command: Command, patterns: tuple[str, ...], start: Start) -> tuple[Ti
         stretches, illegal, starts_another = _read(lines, names, marked)
     if starts_another:
         problem = symbols.STARTS_ANOTHER
-    died = finished.fault == process.ILLEGAL
+    died = finished.status == -signal.SIGILL
     timeline = Timeline(
         symbols=dict.fromkeys(sorted(names.values()), True),
         stretches=stretches,

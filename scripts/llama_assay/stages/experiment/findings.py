@@ -7,7 +7,7 @@ from llama_assay.plan.outside import is_written
 from llama_assay.stages.findings import ExperimentFindings, Findings
 from llama_assay.stages.stored import OK
 from llama_assay.stages.tables import ExperimentRow
-from llama_assay.verdicts.evidence import STABILITY, Check
+from llama_assay.verdicts.evidence import STABILITY, Check, Flaw
 
 
 def add_experiment(found: ExperimentFindings) -> None:
@@ -17,9 +17,12 @@ def add_experiment(found: ExperimentFindings) -> None:
     for number, arm in enumerate(view.arms):
         launch, longest = arm.launch, found.longest_seconds
         for text in crashes.held_against(view.setup, launch, longest, stored.results):
-            found.checks[number].append(Check(STABILITY, "undetermined", text, only_to_keep=True))
+            flaw: Flaw = "crashed" if arm.baselines else "baseline_crashed"
+            # A failure of this very run is told as the job's.
             if all(stored[ref].ok for ref in refs):
-                found.warn(f"arm {arm.name} has failed before: {text}")
+                found.add_check(number, Check(STABILITY, flaw, f"it has failed before: {text}"))
+            else:
+                found.checks[number].append(Check(STABILITY, flaw, f"it has failed: {text}"))
         for path in (*launch.written, *launch.absent, *(file.path for file in launch.outside)):
             if is_written(Path(path), stored.results) and not view.setup.inputs:
                 found.warn(

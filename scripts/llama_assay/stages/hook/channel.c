@@ -1,59 +1,106 @@
-/* Two named pipes between the baseline's process and the arm's, and each side's file of events. */
+/* Two named pipes between the baseline's process and the arm's, and each side's file of events.
+ *
+ * Only the side that holds a lock computes, and it lets go when it reads or writes a pipe. So both
+ * keep their threads' usual way of waiting, and do not spin on each other's cores.
+ */
 #define _GNU_SOURCE
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include "hook.h"
 
 enum { OTHER_SIDE_ENDED = 3, PIPE_BYTES = 1 << 20 };
 
-static FILE *incoming, *outgoing, *events;
+static FILE *events;
+static int turn = -1;
+static struct {
+    int pipe;
+    size_t start, end;
+    char bytes[PIPE_BYTES];
+} incoming, outgoing;
 
-static FILE *open_in(const char *folder, const char *name, const char *mode) {
-    char path[4096];
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-    FILE *file = fopen(path, mode);
-    if (!file) {
-        perror(path);
-        _exit(1);
-    }
-    return file;
+static void take_turn(void) {
+    while (flock(turn, LOCK_EX) && errno == EINTR) {}
+}
+
+void open_events(const char *folder, bool is_baseline) {
+    events = open_in(folder, is_baseline ? "baseline.jsonl" : "arm.jsonl", "w");
+    event("\"attached\": true");
 }
 
 void connect_pair(const char *folder, bool is_baseline) {
     signal(SIGPIPE, SIG_IGN);
-    events = open_in(folder, is_baseline ? "baseline.jsonl" : "arm.jsonl", "w");
-    event("\"attached\": true");
-    FILE *down = open_in(folder, "down", is_baseline ? "w" : "r");
-    FILE *up = open_in(folder, "up", is_baseline ? "r" : "w");
+    int down = fileno(open_in(folder, "down", is_baseline ? "w" : "r"));
+    int up = fileno(open_in(folder, "up", is_baseline ? "r" : "w"));
 #ifdef F_SETPIPE_SZ
-    fcntl(fileno(down), F_SETPIPE_SZ, PIPE_BYTES);
+    fcntl(down, F_SETPIPE_SZ, PIPE_BYTES);
 #endif
-    setvbuf(down, allocate(PIPE_BYTES / 8), _IOFBF, PIPE_BYTES / 8);
-    incoming = is_baseline ? up : down;
-    outgoing = is_baseline ? down : up;
+    incoming.pipe = is_baseline ? up : down;
+    outgoing.pipe = is_baseline ? down : up;
+    turn = fileno(open_in(folder, "turn", "w"));
+    take_turn();
 }
 
-/* No bytes mean: send what has been put so far. */
+void send_all(void) {
+    if (!outgoing.end) return;
+    flock(turn, LOCK_UN);
+    for (size_t sent = 0; sent < outgoing.end;) {
+        ssize_t bytes = write(outgoing.pipe, outgoing.bytes + sent, outgoing.end - sent);
+        if (bytes < 0 && errno != EINTR) _exit(OTHER_SIDE_ENDED);
+        sent += bytes > 0 ? bytes : 0;
+    }
+    outgoing.end = 0;
+    take_turn();
+}
+
 void put(const void *data, size_t bytes) {
-    if (bytes ? fwrite(data, 1, bytes, outgoing) != bytes : fflush(outgoing)) {
-        _exit(OTHER_SIDE_ENDED);
+    for (size_t piece; bytes && turn >= 0; bytes -= piece, data = (const char *) data + piece) {
+        if (outgoing.end == PIPE_BYTES) send_all();
+        piece = bytes < PIPE_BYTES - outgoing.end ? bytes : PIPE_BYTES - outgoing.end;
+        memcpy(outgoing.bytes + outgoing.end, data, piece);
+        outgoing.end += piece;
     }
 }
 
-void get(void *data, size_t bytes) {
-    if (fread(data, 1, bytes, incoming) != bytes) _exit(OTHER_SIDE_ENDED);
+static void receive(void) {
+    flock(turn, LOCK_UN);
+    ssize_t bytes;
+    while ((bytes = read(incoming.pipe, incoming.bytes, PIPE_BYTES)) < 0 && errno == EINTR) {}
+    if (bytes <= 0) _exit(OTHER_SIDE_ENDED);
+    incoming.start = 0;
+    incoming.end = bytes;
+    take_turn();
 }
 
-uint32_t smaller_of_both(uint32_t ours) {
-    uint32_t theirs;
+void get(void *data, size_t bytes) {
+    for (size_t piece; bytes; bytes -= piece, data = (char *) data + piece) {
+        if (incoming.start == incoming.end) receive();
+        piece = bytes < incoming.end - incoming.start ? bytes : incoming.end - incoming.start;
+        memcpy(data, incoming.bytes + incoming.start, piece);
+        incoming.start += piece;
+    }
+}
+
+uint64_t smaller_of_both(uint64_t ours) {
+    uint64_t theirs;
+    if (turn < 0) return ours;
     put(&ours, sizeof ours);
-    put(NULL, 0);
+    send_all();
     get(&theirs, sizeof theirs);
     return ours < theirs ? ours : theirs;
+}
+
+bool is_equal_in_both(uint64_t ours) { return smaller_of_both(smaller_of_both(ours) == ours); }
+
+void cannot_write(void) {
+    perror("llama-assay's hook cannot write");
+    _exit(1);
 }
 
 void event(const char *format, ...) {
@@ -64,10 +111,7 @@ void event(const char *format, ...) {
     fputs("}\n", events);
     va_end(values);
     /* A lost line might be the one that tells of a wrong operation. */
-    if (fflush(events) || ferror(events)) {
-        perror("llama-assay's hook cannot write");
-        _exit(1);
-    }
+    if (fflush(events) || ferror(events)) cannot_write();
 }
 
 void *allocate(size_t bytes) {

@@ -1,18 +1,18 @@
 /* A depth is computed once for each arm, and not in every round.
  *
  * llama-bench fills the context, saves it, and loads it again for each repetition. The first process
- * writes that state to the file LLAMA_ASSAY_DEPTH. Later ones skip the filling, and load the file.
+ * writes that state to the file that the order `depth` names. Later ones skip the filling, and load
+ * the file.
  */
 #include <stdlib.h>
 
 #include "hook.h"
 #include "llama.h"
 
-static int clearings;
 static bool skipped, saved;
 
 static FILE *open_file(const char *mode) {
-    return stepping && getenv("LLAMA_ASSAY_DEPTH") ? fopen(getenv("LLAMA_ASSAY_DEPTH"), mode) : NULL;
+    return stepping && order("depth") ? fopen(order("depth"), mode) : NULL;
 }
 
 /* The file starts with how often the context had been cleared when the filling began. */
@@ -23,15 +23,6 @@ bool depth_is_stored(int graph) {
     if (file) fclose(file);
     return skipped = before >= 0 && clearings >= before && !saved;
 }
-
-/* Before it had this, llama-bench saved no context. */
-#ifdef HAS_MEMORY
-void OURS(llama_memory_clear)(llama_memory_t memory, bool data) {
-    clearings++;
-    ORIGINAL(llama_memory_clear)(memory, data);
-}
-STAND_IN(llama_memory_clear);
-#endif
 
 size_t OURS(llama_state_seq_get_data)(struct llama_context *context, uint8_t *data, size_t room,
                                       llama_seq_id sequence) {
@@ -51,7 +42,7 @@ size_t OURS(llama_state_seq_get_data)(struct llama_context *context, uint8_t *da
     size_t bytes = real(context, data, room, sequence);
     if (file) {
         bool whole = fwrite(&clearings, sizeof(int), 1, file) && fwrite(data, bytes, 1, file);
-        if (fclose(file) || !whole) remove(getenv("LLAMA_ASSAY_DEPTH"));
+        if (fclose(file) || !whole) remove(order("depth"));
     }
     return bytes;
 }

@@ -11,6 +11,7 @@
 enum { PATIENCE_SECONDS = 30 };
 
 const struct observer *observer;
+bool skipping;
 
 static struct ggml_cgraph *graph;
 static int done;
@@ -89,13 +90,13 @@ STAND_IN(ggml_cpu_extra_compute_forward);
 enum ggml_status OURS(ggml_graph_compute)(struct ggml_cgraph *computed, struct ggml_cplan *plan) {
     static compute_t real;
     if (!real) real = ORIGINAL(ggml_graph_compute);
+    if (skipping) return GGML_STATUS_SUCCESS;
     if (stepping) return compute_in_steps(real, computed, plan);
+    static traits_t traits;
+    if (!traits && (observer || order("types"))) traits = ORIGINAL(ggml_get_type_traits_cpu);
+    if (traits && order("types")) note_types(computed, traits);
     if (!observer) return real(computed, plan);
-    static const struct ggml_type_traits_cpu *(*traits)(enum ggml_type);
-    if (!traits) {
-        traits = ORIGINAL(ggml_get_type_traits_cpu);
-        event("\"halves\": %d", traits(GGML_TYPE_F16)->vec_dot_type == GGML_TYPE_F16);
-    }
+    event("\"halves\": %d", traits(GGML_TYPE_F16)->vec_dot_type == GGML_TYPE_F16);
     graph = computed;
     done = 0;
     observer->begin(graph);

@@ -7,11 +7,12 @@
 
 #ifndef HAS_MEMORY
 #define llama_get_memory(context) (context)
+#define llama_memory_clear(context, data) CLEAR_CACHE(context)
 #ifdef HAS_KV_SELF
-#define llama_memory_clear(context, data) llama_kv_self_clear(context)
+#define CLEAR_CACHE llama_kv_self_clear
 #define llama_memory_seq_rm llama_kv_self_seq_rm
 #else
-#define llama_memory_clear(context, data) llama_kv_cache_clear(context)
+#define CLEAR_CACHE llama_kv_cache_clear
 #define llama_memory_seq_rm llama_kv_cache_seq_rm
 #endif
 #endif
@@ -21,5 +22,6 @@
 #define llama_model_get_vocab(model) (model)
 #define llama_model_n_embd llama_n_embd
 #define llama_vocab_n_tokens llama_n_vocab
+#define llama_model_free llama_free_model
 #define llama_init_from_model llama_new_context_with_model
 #endif

@@ -30,7 +30,7 @@ struct slot {
 static struct ggml_tensor **nodes;
 static struct slot *slots;
 static int count, *last_use, *partner;
-static bool *taken_over;
+static bool *taken_over, *lone;
 static uint64_t tokens;
 
 static struct entry *theirs;
@@ -41,6 +41,8 @@ static uint64_t mix(uint64_t hash, const void *data, size_t bytes) {
     for (size_t n = 0; n < bytes; n++) hash = (hash ^ ((uint8_t *) data)[n]) * 0x100000001b3;
     return hash;
 }
+
+uint64_t hash_of(const void *data, size_t bytes) { return mix(SEED, data, bytes); }
 
 static struct slot *slot_of(const struct ggml_tensor *tensor) {
     size_t size = 2 * count + 1, at = (uintptr_t) tensor / 16 % size;
@@ -84,12 +86,6 @@ static uint64_t name_of(int place) {
     return mix(SEED + nodes[place]->type, name, strlen(name));
 }
 
-/* For most of 2025 that input had no name. */
-static bool holds_tokens(const struct ggml_tensor *node, int input) {
-    bool embeds = node->op == GGML_OP_GET_ROWS && starts(node->src[0]->name, "token_embd");
-    return (embeds && input == 1) || !strcmp(node->src[input]->name, "inp_tokens");
-}
-
 static void survey(struct ggml_cgraph *graph) {
     nodes = ggml_graph_nodes(graph);
     count = ggml_graph_n_nodes(graph);
@@ -97,6 +93,7 @@ static void survey(struct ggml_cgraph *graph) {
     last_use = calloc(count, sizeof *last_use);
     partner = calloc(count, sizeof *partner);
     taken_over = calloc(count, sizeof *taken_over);
+    lone = calloc(count, sizeof *lone);
     tokens = 0;
     bool has_result = false;
     for (int place = 0; place < count; place++) {
@@ -104,11 +101,9 @@ static void survey(struct ggml_cgraph *graph) {
         *slot_of(node) = (struct slot) {node, place};
         partner[place] = place;
         has_result |= starts(node->name, "result_");
+        if (!tokens && tokens_of(node)) tokens = hash_of(node->src[1]->data, ggml_nbytes(node->src[1]));
         for (int n = 0; n < GGML_MAX_SRC && is_computed(node); n++) {
             const struct ggml_tensor *input = node->src[n];
-            if (input && !tokens && holds_tokens(node, n)) {
-                tokens = mix(SEED, input->data, ggml_nbytes(input));
-            }
             for (int at; (at = place_of(input)) != NONE; input = input->src[0]) {
                 last_use[at] = place;
                 if (is_computed(input)) break;
@@ -123,6 +118,7 @@ static void forget(void) {
     free(last_use);
     free(partner);
     free(taken_over);
+    free(lone);
 }
 
 /* The inner nodes of a fusion are never written, and others' memory may be in use again. */
@@ -212,11 +208,14 @@ static void receive_contents(struct ggml_cgraph *graph) {
 }
 
 /* The operations since the last results that were the baseline's, as in RMS_NORM+MUL. */
-static void list_stretch(int place, char *text, int *named) {
+static void list_stretch(int place, char *text, int *named, bool *has_lone) {
+    *has_lone |= lone[place];
     for (int n = 0; n < GGML_MAX_SRC && *named < MOST_NAMED; n++) {
         int input = place_of(nodes[place]->src[n]);
         /* A cast is its own second input. */
-        if (input != NONE && input < place && !taken_over[input]) list_stretch(input, text, named);
+        if (input != NONE && input < place && !taken_over[input]) {
+            list_stretch(input, text, named, has_lone);
+        }
     }
     if (is_computed(nodes[place]) && (*named)++ < 2 * MOST_NAMED) {
         strcat(strcat(text, *text ? "+" : ""), ggml_op_desc(nodes[place]));
@@ -227,7 +226,8 @@ static void report(int place, struct difference found) {
     const struct ggml_tensor *node = nodes[place];
     char ops[80 * MOST_NAMED] = "", name[GGML_MAX_NAME];
     int named = 0, layer = -1;
-    list_stretch(place, ops, &named);
+    bool has_lone = false;
+    list_stretch(place, ops, &named, &has_lone);
     for (int n = place; n >= 0 && layer < 0; n--) {
         const char *dash = strrchr(nodes[n]->name, '-');
         if (starts(nodes[n]->name, "result_")) break;
@@ -239,10 +239,11 @@ static void report(int place, struct difference found) {
     const int64_t *ne = shape_of(node)->ne;
     event("\"op\": \"%s\", \"name\": \"%s\", \"layer\": %d, \"type\": \"%s\", \"shape\": "
           "\"%lldx%lldx%lld\", \"error\": %.3e, \"typical\": %.3e, \"example\": \"row %lld, column "
-          "%lld is %g, and should be %g\", \"position\": %d",
+          "%lld is %g, and should be %g\", \"position\": %d, \"after_unpaired\": %d",
           ops, name, layer, ggml_type_name(type_of(node)),
           (long long) ne[0], (long long) ne[1], (long long) (ne[2] * ne[3]), found.error,
-          found.typical, found.row, found.column, found.found, found.expected, last_position);
+          found.typical, found.row, found.column, found.found, found.expected, last_position,
+          has_lone);
 }
 
 static int find(int start, bool by_name, uint64_t wanted, uint64_t bytes) {
@@ -281,7 +282,11 @@ static void pair(int place, bool readable) {
 }
 
 static void receive_results(int from, int to) {
-    for (int place = from; place < to; place++) pair(place, can_be_read(place, to));
+    for (int place = from; place < to; place++) {
+        pair(place, can_be_read(place, to));
+        lone[place] = partner[place] == NONE && is_computed(nodes[place]);
+        if (lone[place]) event("\"unpaired\": \"%s\"", ggml_op_desc(nodes[place]));
+    }
 }
 
 static void receive_end(void) {

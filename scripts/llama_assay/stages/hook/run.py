@@ -3,8 +3,17 @@
 import re
 
 from llama_assay.errors import StageError
+from llama_assay.llamacpp import building
 from llama_assay.plan.context import Context
-from llama_assay.stages.hook import LIBRARY, UNAVAILABLE, HookRecipe, own_files
+from llama_assay.stages.hook import (
+    LIBRARY,
+    MEASURERS,
+    UNAVAILABLE,
+    HookRecipe,
+    Measurers,
+    own_files,
+)
+from llama_assay.stages.source.git import Git
 from llama_assay.stages.source.patch import with_trees
 from llama_assay.system import environment
 from llama_assay.system.native import os_side
@@ -28,13 +37,16 @@ _FEATURES = {
 
 
 def make(recipe: HookRecipe, context: Context) -> None:
-    if problem := _compile(recipe, context):
+    git, (tree,) = with_trees(context, (recipe.checkout, recipe.patched))
+    folders = dict.fromkeys(each for some in building.MEASURING_FOLDERS.values() for each in some)
+    listed = re.findall(r"(\w+)\t(.*\.[ch](?:pp)?)$", git("ls-tree", "-r", tree, *folders), re.M)
+    Measurers(files={name: blob for blob, name in listed}).write(context.draft.folder / MEASURERS)
+    if problem := _compile(recipe, git, tree, context):
         context.log.note(problem)
         (context.draft.folder / UNAVAILABLE).write_text(problem, encoding="utf-8")
 
 
-def _compile(recipe: HookRecipe, context: Context) -> str | None:
-    git, (tree,) = with_trees(context, (recipe.checkout, recipe.patched))
+def _compile(recipe: HookRecipe, git: Git, tree: str, context: Context) -> str | None:
     assert git.files
     if git.attempt("checkout", tree, "--", *_HEADERS).fault:
         return "the source does not have llama.cpp's headers"

@@ -1,7 +1,7 @@
 /* Taking over from the program at its first batch, when it has loaded the model and has made a
  * context with all its settings. So the check needs no translation of any program's flags.
  *
- * LLAMA_ASSAY_PAIR names a folder with the script, and LLAMA_ASSAY_SIDE is baseline or arm.
+ * The order `script` names a folder with the script, and `side` is baseline, arm or alone.
  *
  *   context LENGTH SEQUENCES UNIFIED   a new one with the program's settings; -1 keeps its own
  *   threads COUNT                      0 for the program's own
@@ -11,20 +11,25 @@
  *   reload                             save the context, and load it again
  *
  * The script runs twice: with nothing between the operations, to compare logits, and then paired.
+ * A side that is alone, or has the order `logits_only`, runs it once.
+ *
+ * With the order `leave`, the program ends at its first batch after so many tokens.
  */
-#include <math.h>
+#define _GNU_SOURCE
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "hook.h"
 #include "names.h"
+#include "values.h"
 
 enum { MOST_CONTEXTS = 16, MOST_SEQUENCES = 64, MOST_DEPTHS = 64, MOST_TEXT = 1 << 16 };
 
 static struct {
     struct llama_context *context;
     struct llama_context_params settings;
+    ggml_threadpool_t pools[2];
 } made[MOST_CONTEXTS];
 static int made_count;
 
@@ -37,25 +42,28 @@ static int depth_count;
 
 int last_position;
 
-static bool running, is_baseline, embeds, ranks;
+static bool running, is_baseline, embeds, ranks, by_process;
+static ggml_threadpool_t pools[2];
 static struct llama_model *model;
 static struct llama_context *context;
 static struct llama_context_params settings;
 static llama_token text[MOST_TEXT];
 static int text_length, vocabulary, lengths[MOST_SEQUENCES], paired_size;
-static double divergence;
-static int scored, unlike, agreeing;
+static struct score of_line;
 
 static void give_up(const char *why) {
     event("\"refused\": \"%s\"", why);
     _exit(0);
 }
 
+static void give_up_sharing(void) {
+    event("\"unshared\": true");
+    give_up("it cannot load the baseline's context");
+}
+
 static void read_text(const char *folder) {
     static char words[MOST_TEXT / 2];
-    char path[4096];
-    snprintf(path, sizeof path, "%s/text.txt", folder);
-    int bytes = fread(words, 1, sizeof words, fopen(path, "r"));
+    int bytes = fread(words, 1, sizeof words, open_in(folder, "text.txt", "r"));
     const struct llama_vocab *vocab = llama_model_get_vocab(model);
     vocabulary = llama_vocab_n_tokens(vocab);
     if (llama_vocab_type(vocab) != LLAMA_VOCAB_TYPE_NONE) {
@@ -66,31 +74,12 @@ static void read_text(const char *folder) {
     }
 }
 
-static double log_sum(const float *logits) {
-    double most = -INFINITY, sum = 0;
-    for (int n = 0; n < vocabulary; n++) most = logits[n] > most ? logits[n] : most;
-    for (int n = 0; n < vocabulary; n++) sum += expf(logits[n] - most);
-    return most + log(sum);
-}
-
 static void score(const float *ours) {
     static float *theirs;
     size_t bytes = vocabulary * sizeof(float);
     if (is_baseline) return put(ours, bytes);
     get(theirs = theirs ? theirs : allocate(bytes), bytes);
-    scored++;
-    int our_top = 0, their_top = 0;
-    if (memcmp(ours, theirs, bytes)) {
-        double our_sum = log_sum(ours), their_sum = log_sum(theirs);
-        for (int n = 0; n < vocabulary; n++) {
-            double likely = expf(theirs[n] - their_sum);
-            divergence += likely ? likely * (theirs[n] - their_sum - ours[n] + our_sum) : 0;
-            our_top = ours[n] > ours[our_top] ? n : our_top;
-            their_top = theirs[n] > theirs[their_top] ? n : their_top;
-        }
-        unlike++;
-    }
-    agreeing += our_top == their_top;
+    add_score(&of_line, ours, theirs, vocabulary);
 }
 
 /* For a model that gives no logits, the squared difference over the squared size stands in. */
@@ -105,15 +94,33 @@ static void score_embedding(const float *ours) {
         apart += (double) (ours[n] - theirs[n]) * (ours[n] - theirs[n]);
         size += (double) theirs[n] * theirs[n];
     }
-    scored++;
-    agreeing++;
-    unlike += apart != 0;
-    divergence += apart / size;
+    of_line.scored++;
+    of_line.agreeing++;
+    of_line.unlike += apart != 0;
+    of_line.divergence += apart / size;
+}
+
+/* By the call that the program itself uses. */
+static int32_t compute(const struct llama_batch *batch) {
+#ifdef HAS_PROCESS
+    if (by_process) {
+        struct llama_batch_ext *same = llama_batch_ext_init(context);
+        for (int n = 0; n < batch->n_tokens; n++) {
+            int32_t place = llama_batch_ext_add_token(same, batch->seq_id[n][0], batch->token[n]);
+            llama_batch_ext_set_pos(same, place, &batch->pos[n]);
+            llama_batch_ext_set_output_logits(same, place, batch->logits[n]);
+        }
+        int32_t status = llama_process(context, LLAMA_PROCESS_TYPE_DECODE, same);
+        llama_batch_ext_free(same);
+        return status;
+    }
+#endif
+    return llama_decode(context, *batch);
 }
 
 static void decode(struct llama_batch *batch) {
     last_position = batch->pos[batch->n_tokens - 1];
-    if (llama_decode(context, *batch)) give_up("llama_decode fails");
+    if (compute(batch)) give_up("llama_decode fails");
     llama_synchronize(context);
     end_batch();
     for (int n = 0; n < batch->n_tokens && !observer; n++) {
@@ -148,7 +155,7 @@ static void feed(const int *tokens, int sequences, int outputs) {
 
 static void load_depth(int saved) {
     if (!llama_state_seq_set_data(context, depths[saved].data, depths[saved].bytes, 0)) {
-        give_up("unshared");
+        give_up_sharing();
     }
     lengths[0] = depths[saved].tokens;
 }
@@ -164,11 +171,14 @@ static void set_depth(int tokens) {
     }
     if (best >= 0) load_depth(best);
     if (lengths[0] == tokens) return;
-    if (depth_count == MOST_DEPTHS) give_up("unshared");
+    if (depth_count == MOST_DEPTHS) give_up_sharing();
     size_t bytes;
     uint8_t *data;
     if (is_baseline) {
+        /* An arm loads this depth and computes none of it, so its counters must not see it. */
+        skipping = !strcmp(order("side"), "alone");
         feed((int[]) {tokens - lengths[0]}, 1, 0);
+        skipping = false;
         bytes = llama_state_seq_get_size(context, 0);
         llama_state_seq_get_data(context, data = allocate(bytes), bytes, 0);
         put(&bytes, sizeof bytes);
@@ -181,6 +191,13 @@ static void set_depth(int tokens) {
     depths[depth_count].bytes = bytes;
     depths[depth_count++].data = data;
     set_depth(tokens);
+}
+
+/* The program's own threads are those of its own pool. */
+static void set_threads(int count) {
+    llama_set_n_threads(context, count ? count : settings.n_threads,
+                        count ? count : settings.n_threads_batch);
+    if (pools[0]) llama_attach_threadpool(context, count ? NULL : pools[0], count ? NULL : pools[1]);
 }
 
 static void new_context(int length, int sequences, int unified) {
@@ -210,13 +227,14 @@ static void new_context(int length, int sequences, int unified) {
     llama_free(context);
     if (!(context = llama_init_from_model(model, wanted))) give_up("it cannot make a context");
     memset(lengths, 0, sizeof lengths);
+    set_threads(0);
     uint32_t micro = llama_n_ubatch(context), least = smaller_of_both(micro);
     bool alike = smaller_of_both(micro == least);
     paired_size = smaller_of_both(alike ? llama_n_batch(context) : least);
     if (!smaller_of_both(paired_size == (int) llama_n_batch(context))) event("\"recut\": true");
 }
 
-static void run_line(char *line) {
+static void run_line(char *line, bool paired) {
     int numbers[MOST_SEQUENCES + 2], count = 0;
     char *word = strtok(line, " \n");
     for (char *each; count < MOST_SEQUENCES + 2 && (each = strtok(NULL, " \n"));) {
@@ -225,14 +243,15 @@ static void run_line(char *line) {
     if (!strcmp(word, "context")) {
         new_context(numbers[0], numbers[1], numbers[2]);
     } else if (!strcmp(word, "threads")) {
-        llama_set_n_threads(context, numbers[0] ? numbers[0] : settings.n_threads,
-                            numbers[0] ? numbers[0] : settings.n_threads_batch);
+        set_threads(numbers[0]);
     } else if (!strcmp(word, "depth")) {
         set_depth(numbers[0]);
     } else if (!strcmp(word, "reload")) {
         size_t bytes = llama_state_seq_get_size(context, 0);
         uint8_t *data = allocate(bytes);
         llama_state_seq_get_data(context, data, bytes, 0);
+        bool alike = is_equal_in_both(hash_of(data, bytes));
+        if (paired && !alike) event("\"other_state\": true");
         llama_memory_clear(llama_get_memory(context), true);
         if (!llama_state_seq_set_data(context, data, bytes, 0)) give_up("it cannot load its own state");
         free(data);
@@ -245,35 +264,50 @@ static void run_line(char *line) {
 }
 
 static void run_script(const char *folder, bool paired) {
-    char path[4096], line[1024];
-    snprintf(path, sizeof path, "%s/script.txt", folder);
-    FILE *script = fopen(path, "r");
+    char line[1024];
+    FILE *script = open_in(folder, "script.txt", "r");
     for (int number = 0; fgets(line, sizeof line, script); number++) {
         event("\"line\": %d, \"paired\": %s", number, paired ? "true" : "false");
         observer = !paired || strncmp(line, "batch", 5) ? NULL : is_baseline ? &sender : &receiver;
-        divergence = scored = unlike = agreeing = 0;
-        run_line(line);
-        put(NULL, 0);
-        if (scored) {
-            char number[32];
-            snprintf(number, sizeof number, "%.6e", divergence);
-            event("\"scored\": %d, \"unlike\": %d, \"agreeing\": %d, \"divergence\": %s", scored,
-                  unlike, agreeing, isfinite(divergence) ? number : "Infinity");
-        }
+        of_line = (struct score) {0};
+        run_line(line, paired);
+        send_all();
+        if (of_line.scored) report_score(of_line);
     }
     fclose(script);
 }
 
+static int place_of(const struct llama_context *wanted) {
+    int newest = made_count - 1;
+    while (newest >= 0 && made[newest % MOST_CONTEXTS].context != wanted) newest--;
+    return newest < 0 ? -1 : newest % MOST_CONTEXTS;
+}
+
+/* As the program would, so that line counters see that too, and are written. */
+static void leave(struct llama_context *last) {
+    struct llama_model *its_model = (struct llama_model *) llama_get_model(last);
+    int place = place_of(last);
+    ggml_threadpool_t pool = running || place < 0 ? pools[0] : made[place].pools[0];
+    void (*free_pool)(ggml_threadpool_t) = dlsym(RTLD_DEFAULT, "ggml_threadpool_free");
+    llama_free(last);
+    if (pool && free_pool) free_pool(pool);
+    llama_model_free(its_model);
+    exit(0);
+}
+
 static void take_over(struct llama_context *its_own) {
-    const char *folder = getenv("LLAMA_ASSAY_PAIR");
+    if (order("leave") && tokens_computed >= atoi(order("leave"))) leave(its_own);
+    const char *folder = order("script");
     if (running || !folder) return;
     running = true;
-    is_baseline = !strcmp(getenv("LLAMA_ASSAY_SIDE"), "baseline");
-    connect_pair(folder, is_baseline);
-    int newest = made_count - 1;
-    while (newest >= 0 && made[newest % MOST_CONTEXTS].context != its_own) newest--;
-    if (newest < 0) give_up("the hook did not see its context being made");
-    settings = made[newest % MOST_CONTEXTS].settings;
+    bool alone = !strcmp(order("side"), "alone");
+    is_baseline = strcmp(order("side"), "arm");
+    open_events(folder, is_baseline);
+    if (!alone) connect_pair(folder, is_baseline);
+    int place = place_of(its_own);
+    if (place < 0) give_up("the hook did not see its context being made");
+    settings = made[place].settings;
+    memcpy(pools, made[place].pools, sizeof pools);
     settings.n_threads = llama_n_threads(its_own);
     settings.n_threads_batch = llama_n_threads_batch(its_own);
     model = (struct llama_model *) llama_get_model(context = its_own);
@@ -282,8 +316,9 @@ static void take_over(struct llama_context *its_own) {
     ranks = llama_pooling_type(its_own) == LLAMA_POOLING_TYPE_RANK;
     read_text(folder);
     run_script(folder, false);
-    if (!getenv("LLAMA_ASSAY_LOGITS_ONLY")) run_script(folder, true);
+    if (!alone && !order("logits_only")) run_script(folder, true);
     event("\"done\": true");
+    if (alone) leave(context);
     _exit(0);
 }
 
@@ -292,9 +327,18 @@ struct llama_context *OURS(llama_init_from_model)(struct llama_model *from,
     __typeof__(&llama_init_from_model) real = ORIGINAL(llama_init_from_model);
     int place = made_count++ % MOST_CONTEXTS;
     made[place].settings = wanted;
+    made[place].pools[0] = NULL;
     return made[place].context = real(from, wanted);
 }
 STAND_IN(llama_init_from_model);
+
+void OURS(llama_attach_threadpool)(struct llama_context *its_own, ggml_threadpool_t pool,
+                                   ggml_threadpool_t for_batches) {
+    int place = place_of(its_own);
+    if (place >= 0) made[place].pools[0] = pool, made[place].pools[1] = for_batches;
+    ORIGINAL(llama_attach_threadpool)(its_own, pool, for_batches);
+}
+STAND_IN(llama_attach_threadpool);
 
 int32_t OURS(llama_decode)(struct llama_context *its_own, struct llama_batch batch) {
     static __typeof__(&llama_decode) real;
@@ -309,6 +353,7 @@ int32_t OURS(llama_process)(struct llama_context *its_own, enum llama_process_ty
                             struct llama_batch_ext *batch) {
     static __typeof__(&llama_process) real;
     if (!real) real = ORIGINAL(llama_process);
+    by_process |= !running;
     take_over(its_own);
     return real(its_own, type, batch);
 }

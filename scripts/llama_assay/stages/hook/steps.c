@@ -1,13 +1,14 @@
 /* Turns by steps. The arm times each node, and stops itself after a token or a few layers of a batch.
  *
- * LLAMA_ASSAY_STEPS has the id of the process that wakes it. Each stop is announced on standard error:
+ * The order `steps` has the id of the process that wakes it. Each stop is announced on standard error:
  *
- *   @step LAST PAUSED LOST ALL_LOST KIND:TIME...   in nanoseconds; kind 0 is the time between graphs
- *   @kind NUMBER OP TYPE SHAPE                     before its first use
- *   @blind                                         its threads do not meet, and it stops no more
+ *   @step LAST PAUSED LOST ALL_LOST TOKENS KIND:TIME...   in nanoseconds; kind 0 is between graphs
+ *   @kind NUMBER OP TYPE SHAPE                            before its first use
+ *   @blind                                                its threads do not meet, and it stops no more
  *
  * PAUSED is what the program's own clock has counted and the step did not take. LOST is the most time
- * that others took from one of its threads, and ALL_LOST the sum over its threads.
+ * that others took from one of its threads, and ALL_LOST the sum over its threads. TOKENS are those of
+ * the graphs that ended in the step.
  */
 #define _GNU_SOURCE
 #include <sched.h>
@@ -40,8 +41,8 @@ static struct lap {
     int first, last;
     int64_t time;
 } *laps;
-static int count, lap_count, place, stop_count, graphs;
-static int64_t since, paused, node_ended;
+static int count, lap_count, place, stop_count, graphs, working;
+static int64_t since, paused, node_ended, tokens_before;
 static ggml_abort_callback its_callback;
 static struct lost lost;
 
@@ -51,12 +52,8 @@ static __thread struct {
     int graph, stops;
 } mine __attribute__((tls_model("initial-exec")));
 
-__attribute__((constructor)) static void begin(void) {
-    const char *waker = getenv("LLAMA_ASSAY_STEPS");
-    stepping = waker && atoi(waker) == getppid();
-    /* Where a buffer falls in a cache line is luck, which can be the same in every round. */
-    static void *volatile padding;
-    if (stepping && getenv("LLAMA_ASSAY_HEAP")) padding = malloc(atoi(getenv("LLAMA_ASSAY_HEAP")));
+void begin_steps(void) {
+    stepping = order("steps") && atoi(order("steps")) == getppid();
     since = now(CLOCK_MONOTONIC);
 }
 
@@ -121,11 +118,13 @@ static void resume_clock(void) {
 }
 
 static void announce_and_stop(bool last) {
-    static char line[32 * (MOST_KINDS + 4)];
+    static char line[32 * (MOST_KINDS + 5)];
     if (nodes && mine.stops) lost = lost_since_mark();
     add_laps();
-    int length = sprintf(line, "@step %d %lld %lld %lld", last, (long long) paused,
-                         (long long) lost.most, (long long) lost.all);
+    int length = sprintf(line, "@step %d %lld %lld %lld %lld", last, (long long) paused,
+                         (long long) lost.most, (long long) lost.all,
+                         (long long) (tokens_computed - tokens_before));
+    tokens_before = tokens_computed;
     for (int kind = 0; kind < kind_count; kind++) {
         if (of_kind[kind]) length += sprintf(line + length, " %d:%lld", kind, (long long) of_kind[kind]);
         of_kind[kind] = 0;
@@ -144,6 +143,18 @@ static bool await(atomic_int *counter, int least) {
     return !blind;
 }
 
+/* The first node of a graph cannot end before the last thread has woken. Of the time between two
+ * graphs, only this wait can be put down to others. */
+static void count_the_wait(void) {
+    int64_t time = now(CLOCK_MONOTONIC), waited = time - since;
+    of_kind[BETWEEN_GRAPHS] += waited;
+    since = time;
+    if (mine.stops || graphs == 1) return;
+    struct lost waking = lost_since_mark();
+    lost.most += waking.most < waited ? waking.most : waited;
+    lost.all += waking.all < waited ? waking.all : waited;
+}
+
 /* No thread works ahead while the clock stands, and all are awake before it runs again. */
 static void stop_together(const struct thread *thread) {
     int ours = turn;
@@ -158,12 +169,13 @@ static void stop_together(const struct thread *thread) {
         return;
     }
     if (!await(&arrived, thread->count - 1)) return;
+    count_the_wait();
     arrived++;
     announce_and_stop(false);
     turn++;
     while (awake < thread->count - 1) sched_yield();
     arrived = awake = 0;
-    mark_threads(thread->count);
+    mark_threads(working = thread->count);
     resume_clock();
 }
 
@@ -220,6 +232,7 @@ enum ggml_status compute_in_steps(compute_t real, struct ggml_cgraph *graph, str
     plan->abort_callback = its_callback;
     /* Now, since what the program prints between graphs wakes its reader, and may not be timed. */
     lost = lost_since_mark();
+    mark_threads(working);
     add_laps();
     nodes = NULL;
     resume_clock();

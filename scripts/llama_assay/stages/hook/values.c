@@ -106,3 +106,33 @@ struct difference compare_values(const struct ggml_tensor *node, const char *our
     free(expected);
     return worst;
 }
+
+static double log_sum(const float *logits, int count) {
+    double most = -INFINITY, sum = 0;
+    for (int n = 0; n < count; n++) most = logits[n] > most ? logits[n] : most;
+    for (int n = 0; n < count; n++) sum += expf(logits[n] - most);
+    return most + log(sum);
+}
+
+void add_score(struct score *score, const float *ours, const float *theirs, int count) {
+    int our_top = 0, their_top = 0;
+    if (memcmp(ours, theirs, count * sizeof(float))) {
+        double our_sum = log_sum(ours, count), their_sum = log_sum(theirs, count);
+        for (int n = 0; n < count; n++) {
+            double likely = expf(theirs[n] - their_sum);
+            score->divergence += likely ? likely * (theirs[n] - their_sum - ours[n] + our_sum) : 0;
+            our_top = ours[n] > ours[our_top] ? n : our_top;
+            their_top = theirs[n] > theirs[their_top] ? n : their_top;
+        }
+        score->unlike++;
+    }
+    score->scored++;
+    score->agreeing += our_top == their_top;
+}
+
+void report_score(struct score score) {
+    char number[32];
+    snprintf(number, sizeof number, "%.6e", score.divergence);
+    event("\"scored\": %d, \"unlike\": %d, \"agreeing\": %d, \"divergence\": %s", score.scored,
+          score.unlike, score.agreeing, isfinite(score.divergence) ? number : "Infinity");
+}

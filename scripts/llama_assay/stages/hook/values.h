@@ -14,6 +14,15 @@ struct difference {
     float found, expected;
 };
 
+/* Of some tokens' logits against the baseline's. */
+struct score {
+    int scored, unlike, agreeing;
+    double divergence; /* Their sum. */
+};
+
+void add_score(struct score *score, const float *ours, const float *theirs, int count);
+void report_score(struct score score);
+
 size_t value_bytes(const struct ggml_tensor *node);
 void copy_values(struct ggml_tensor *node, char *packed, enum direction direction);
 struct difference compare_values(const struct ggml_tensor *node, const char *ours,

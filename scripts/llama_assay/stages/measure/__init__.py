@@ -44,6 +44,12 @@ class MeasureRecipe(Recipe):
     turns: Turns | None = None
     hooks: Unkeyed[tuple[Ref | None, ...]] = ()
     """Each arm's. A set says how it was timed, and stays valid when the hook changes."""
+    by_steps: Unkeyed[bool] = False
+    """Whether the study lets the arms take turns by steps."""
+    rates: Unkeyed[tuple[str, ...]] = ()
+    """The slots of which more is better."""
+    pattern: Unkeyed[str] = ""
+    """That of the output check, for a driver that has one."""
     layouts: Unkeyed[tuple[Ref, ...]] = ()
     cells: Unkeyed[tuple[Ref, ...]] = ()
     """On a cluster, the jobs that time one run each. This one then only gathers their rounds."""
@@ -80,6 +86,7 @@ class SampleRow(Row, table="samples"):
     other_cpus: float
     steal_cpus: float | None
     throttled_seconds: float | None
+    counted: bool
 
 
 class CellRow(Row, table="cells"):
@@ -159,6 +166,7 @@ class GateRow(Row, table="gates"):
     high: float | None = None
     headroom: float | None = None
     output: str
+    limit_reason: str
 
 
 class RequestRow(Row, table="requests"):

@@ -1,5 +1,6 @@
 """One measurement set from those of its runs, which a cluster has timed on several nodes."""
 
+from collections import ChainMap
 from collections.abc import Sequence
 
 from llama_assay.errors import StageError
@@ -29,6 +30,10 @@ def gathered(parts: Sequence[Measurement], names: Sequence[str]) -> Measurement:
             "holds": max((part.holds for part in parts), key=len),
             "rounds": tuple(rounds),
             "early": tuple(run for part in parts for run in part.early),
+            "libraries": tuple(
+                dict(ChainMap(*of_arm))
+                for of_arm in zip(*(p.libraries for p in parts), strict=True)
+            ),
             "nodes": tuple(part.holds[-1].host.name for part in parts),
         }
     )

@@ -14,13 +14,13 @@ from llama_assay.stages.measure.operations import add_operations
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
 from llama_assay.stages.measure.sweeps import SweptArm
 from llama_assay.stages.measure.timings import Timings
-from llama_assay.stages.output.findings import Outputs
+from llama_assay.stages.output.outputs import Outputs
 from llama_assay.stages.probe import LogExpectation
 from llama_assay.stages.probe.run import first_unmet
 from llama_assay.stages.stored import UNMET, State, Stored
 from llama_assay.stages.tables import ExperimentRow
+from llama_assay.verdicts.evidence import NOTE, Check
 from llama_assay.verdicts.gate import Outcome
-from llama_assay.verdicts.interval import rank_for
 
 _TIES: dict[str, Outcome] = {"tie": "pass", "inconclusive": "undetermined"}
 
@@ -29,7 +29,7 @@ def add_experiment(found: ExperimentFindings) -> None:
     if not isinstance(view := found.view, TimedView):
         return
     stored, state = found.stored, _state(view, found.stored)
-    outputs, timings = Outputs(view, stored), None
+    outputs, timings = found.once(Outputs), None
     row = ExperimentRow(
         experiment=view.name,
         set=view.measurement.key,
@@ -40,8 +40,8 @@ def add_experiment(found: ExperimentFindings) -> None:
     )
     found.warn(*warnings.of_builds(view, stored))
     if state.ok:
-        measurement = Measurement.read(stored.file(view.measurement, SAMPLES))
-        timings = Timings(view, measurement, outputs, view.planned_looks)
+        measurement = stored.read(Measurement, stored.file(view.measurement, SAMPLES))
+        timings = Timings(view, measurement, outputs, stored, view.planned_looks)
         row = _measured(row, measurement)
         _add_timings(found, timings)
     found.tables.add(row)
@@ -72,20 +72,22 @@ def _add_timings(found: ExperimentFindings, timings: Timings) -> None:
     found.tables.add(*timings.comparisons(), *timings.requests())
     add_operations(found, timings)
     found.warn(*warnings.of_measurement(view, measurement), *warnings.of_requests(timings))
-    found.warn_in_the_report(*warnings.of_drift(view, measurement))
+    found.warn_in_the_report(*(drift := list(warnings.of_drift(view, measurement))))
+    found.study.drifted |= {view.name} if drift else set()
     found.study.hosts[view.name] = measurement.holds[0].host
     if len(nodes := sorted(set(measurement.nodes))) > 1:
         found.remark(
+            "nodes",
             f"Nodes: the tests ran on {', '.join(nodes)}, each with all its arms on one. "
-            "Speeds of different tests may not compare."
+            "Speeds of different tests may not compare.",
         )
     found.longest_seconds = float(samples["seconds"].max()) / len(view.arms)
-    if (needed := timings.rounds_to_correct) and rank_for(len(measurement.rounds), planned=False):
-        found.warn(
-            f"{len(measurement.rounds)} rounds are too few to correct for {timings.cell_count} "
-            f"comparisons, so a lone better or worse may be chance; that takes {needed} rounds"
-        )
+    found.warn_in_the_report(*warnings.of_rounds_run_again(measurement))
+    if disturbed := warnings.of_spoilt_rounds(view, measurement):
+        found.study.checks.append((view.name, Check(NOTE, "disturbed", disturbed)))
+        found.warn_in_the_report(disturbed)
     for number in range(len(view.arms)):
+        found.add_check(number, *timings.work.checks(number))
         # With a gate or without, a lost request must not go unnoticed.
         if lost := faults(sent := timings.replies(number)):
             found.expect(
@@ -124,12 +126,14 @@ def _add_ties(found: ExperimentFindings, absence: str) -> None:
 
 def _measured(row: ExperimentRow, measurement: Measurement) -> ExperimentRow:
     rounds, holds = len(measurement.rounds), len({each.hold for each in measurement.rounds})
+    alone = any(result.steps and result.steps.alone for result in measurement.all_results())
+    whole = "; they hold other weights, so each turn is a whole process" if alone else ""
     resumed = f"; resumed, over {holds} separate runs" if holds > 1 else ""
     return replace(
         row,
         mode=measurement.mode,
         turns=measurement.turns if measurement.mode == "lockstep" else "",
-        mode_reason=measurement.mode_reason,
+        mode_reason=measurement.mode_reason + whole,
         reason=f"{rounds} round{'s' * (rounds > 1)}: {measurement.ending}{resumed}",
         rounds=rounds,
         holds=holds,

@@ -8,7 +8,7 @@ from llama_assay.plan.metrics import MetricView
 from llama_assay.plan.views import MetricQuestion, TimedView
 from llama_assay.stages.measure import GateRow
 from llama_assay.stages.measure.timings import Timings
-from llama_assay.stages.output.findings import Outputs
+from llama_assay.stages.output.outputs import Outputs
 from llama_assay.verdicts import gate
 from llama_assay.verdicts.evidence import LimitResult, Speed, UngatedRatio
 from llama_assay.verdicts.judge import Judgement, judge_limit
@@ -45,7 +45,8 @@ def _ratios(arm: int, timings: Timings, gated: Collection[MetricView]) -> Iterat
         found = timings.answer(question)
         # A small program has no peak memory, and counts of zero have no ratio.
         if found or (ours != theirs and ours) or (metric.primary and not ours):
-            yield UngatedRatio(_name(metric), metric.better or "higher", view.margin, found, rival)
+            better, name = metric.better or "higher", _name(metric)
+            yield UngatedRatio(name, better, view.margin, found, rival, metric.primary)
 
 
 def _name(metric: MetricView) -> str:
@@ -57,11 +58,16 @@ def _limit(check: MetricQuestion, timings: Timings | None, absence: str) -> Limi
     assert limit
     if timings is None:
         return LimitResult(name, limit, unusable=absence)
-    slowed = limit.absolute and check.metric.primary and timings.measurement.mode == "lockstep"
-    unusable = "arms that take turns on the CPU run a little slower; set mode: process" * slowed
+    unusable = ""
+    if limit.absolute and check.metric.primary and timings.measurement.mode == "lockstep":
+        unusable = "arms that take turns on the CPU run a little slower; set mode: process"
     if limit.absolute and timings.overflowed(check.metric.run, check.question.arm):
         unusable = "some requests did not fit in a slot's context; raise -c, or lower -np"
     other = check.question.baseline
+    if other is not None:
+        pair = (check.metric.run, check.question.arm, other)
+        flaw = timings.work.against_a_ratio(*pair) or timings.work.against_a_verdict(*pair)
+        unusable = flaw.text if flaw else ""
     baseline = "" if other is None else timings.view.arms[other].name
     return LimitResult(name, limit, timings.answer(check.question), unusable, baseline)
 
@@ -78,8 +84,6 @@ def gate_rows(
     for check, result in zip(checks, speed.limits, strict=True):
         limit, found, baseline = result.limit, result.found, check.question.baseline
         outcome, reason = judge_limit(result)
-        if outcome != judgement.outcome:
-            reason += f"; but {judgement.explanation()}"
         output = outputs.of_arm(arm) if baseline is None else outputs.of_pair(arm, baseline)
         yield row(
             workload=check.metric.workload,
@@ -87,8 +91,9 @@ def gate_rows(
             limit=f"{limit} {check.metric.unit}".strip() if limit.absolute else str(limit),
             outcome=outcome,
             reason=reason,
+            limit_reason=reason,
             baseline="" if baseline is None else view.arms[baseline].name,
-            value=found.median if found else None,
+            value=found.value if found else None,
             low=found.low if found else None,
             high=found.high if found else None,
             headroom=gate.headroom(limit, found) if found else None,
@@ -102,6 +107,7 @@ def gate_rows(
             limit="max 0",
             outcome="fail" if speed.lost_requests else "pass",
             reason="counted over all rounds",
+            limit_reason="counted over all rounds",
             value=speed.lost_requests,
             output=output,
         )

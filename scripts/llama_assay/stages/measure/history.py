@@ -14,10 +14,10 @@ from llama_assay.stages.measure import SupersededRow
 from llama_assay.stages.measure.gates import speed_of
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
 from llama_assay.stages.measure.timings import Timings
-from llama_assay.stages.output.findings import Outputs
+from llama_assay.stages.output.outputs import Outputs
 from llama_assay.store import register
 from llama_assay.store.results import MEASURE
-from llama_assay.verdicts.evidence import Check, Evidence
+from llama_assay.verdicts.evidence import NOTE, Check, Evidence
 from llama_assay.verdicts.judge import judge
 
 
@@ -32,7 +32,13 @@ def add_earlier_sets(found: ExperimentFindings, view: TimedView, outputs: Output
 
     def verdicts(folder: Path, *, planned: bool) -> str:
         try:
-            timings = Timings(view, Measurement.read(folder / SAMPLES), outputs, planned)
+            timings = Timings(
+                view,
+                found.stored.read(Measurement, folder / SAMPLES),
+                outputs,
+                found.stored,
+                planned,
+            )
         except (OSError, ValidationError):
             return "its samples are damaged"
         for arm, text in (of_arms := dict(_verdicts(timings))).items():
@@ -61,8 +67,7 @@ def add_earlier_sets(found: ExperimentFindings, view: TimedView, outputs: Output
         )
         text = f"it has been measured {len(texts) + 1} times; "
         text += f"by speed alone, the other results were: {tally}"
-        found.checks[arm].append(Check("note", "pass", text))
-        found.warn(f"arm {view.arms[arm].name}: {text}")
+        found.add_check(arm, Check(NOTE, "measured_before", text))
 
 
 def _verdicts(timings: Timings) -> Iterator[tuple[int, str]]:

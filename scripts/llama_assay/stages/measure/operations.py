@@ -1,9 +1,10 @@
 """Where the time went: each kind of operation against the baseline's, or as a profile."""
 
+import functools
 import statistics
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from llama_assay.plan.metrics import THROUGHPUT
 from llama_assay.stages.findings import ExperimentFindings
@@ -25,14 +26,22 @@ _Names = Iterator[tuple[_Kind, _Kind]]
 """Kinds, each with the kind that it becomes a part of."""
 
 
+@dataclass(frozen=True)
+class _Rules:
+    margin: float
+    error_rate: float
+    tables: int
+    bias: Callable[[Mapping[int, tuple[float, float]]], float]
+
+
 def add_operations(found: ExperimentFindings, timings: Timings) -> None:
     view = timings.view
     if timings.measurement.method != "steps":
         return
-    cells = [each for each in view.comparisons if each.metric.slot == timings.sampled.rate]
+    cells = [each for each in view.comparisons if each.metric.slot == THROUGHPUT]
     pairs = [(each.metric, each.question.arm, each.question.baseline) for each in cells]
     for metric, arm, baseline in pairs or [(metric, 0, None) for metric in view.workloads.values()]:
-        results = timings.measurement.of_run(metric.run)
+        results = timings.measurement.counted(metric.run)
         ours = _times(results, arm)
         row = OperationRow(
             experiment=view.name,
@@ -48,12 +57,18 @@ def add_operations(found: ExperimentFindings, timings: Timings) -> None:
         if baseline is None:
             found.tables.add(*sorted(_profile(row, ours), key=lambda row: -row.ms))
             continue
+        if timings.work.against_a_ratio(metric.run, arm, baseline):
+            continue
         row, theirs = replace(row, baseline=view.arms[baseline].name), _times(results, baseline)
-        rate = timings.sampled.error_rate(metric.run, len(results))
-        place = (view.setup.runs, [each.launch for each in view.arms], metric.run)
-        bias = timings.measurement.bias(*place, arm, baseline, of_whole=False)
-        rows = _compared(row, *matched(ours, theirs), (view.margin, rate, bias, len(cells)))
-        wrong = timings.outputs.of_pair(arm, baseline) == WRONG
+        pair, work = (
+            (view.arms[arm].launch, view.arms[baseline].launch),
+            view.setup.runs[metric.run],
+        )
+        bias = functools.partial(timings.measurement.bias, work, pair, of_whole=False)
+        rules = _Rules(view.margin, timings.sampled.error_rate(metric.run), len(cells), bias)
+        rows = _compared(row, *matched(ours, theirs), list(results), rules)
+        unsound = timings.work.against_a_verdict(metric.run, arm, baseline)
+        wrong = unsound or timings.outputs.of_pair(arm, baseline) == WRONG
         for each in sorted(rows, key=_weight, reverse=True):
             found.tables.add(replace(each, verdict="inconclusive") if wrong else each)
     rows_of = found.tables.of(OperationRow, view.name)
@@ -64,7 +79,7 @@ def add_operations(found: ExperimentFindings, timings: Timings) -> None:
     }
     for name in dict.fromkeys(row.arm for row in rows_of):
         own = [row for row in rows_of if row.arm == name]
-        found.remark(f"Time of {name}: {in_brief(own, differ)}.")
+        found.remark("time", f"Time of {name}: {in_brief(own, differ)}.")
 
 
 def in_brief(rows: Sequence[OperationRow], differ: Container[tuple[str, str, str]]) -> str:
@@ -115,8 +130,8 @@ def _weight(row: OperationRow) -> tuple[bool, float]:
     return proven, abs(row.change or 0) if proven else sure + row.share * 1e-9
 
 
-def _times(results: Sequence[RunResult], arm: int) -> _Times:
-    rounds = [result.readings[arm].operations for result in results]
+def _times(results: Mapping[int, RunResult], arm: int) -> _Times:
+    rounds = [result.readings[arm].operations for result in results.values()]
     return {
         _kind(name): [1000 * each.get(name, 0) for each in rounds]
         for name in dict.fromkeys(name for each in rounds for name in each)
@@ -185,20 +200,19 @@ def _profile(row: OperationRow, ours: _Times) -> Iterator[OperationRow]:
 
 
 def _compared(
-    row: OperationRow, ours: _Times, theirs: _Times, rules: tuple[float, float, float, int]
+    row: OperationRow, ours: _Times, theirs: _Times, rounds: Sequence[int], rules: _Rules
 ) -> Iterator[OperationRow]:
-    margin, error_rate, bias, tables = rules
     whole, kinds = sum(map(statistics.fmean, theirs.values())), ours | theirs
     for kind in kinds:
         ms, before = (statistics.fmean(side.get(kind, [0])) for side in (ours, theirs))
         ratio = joint = None
         # A round says nothing about a kind whose steps were all left out.
         pairs = zip(ours.get(kind, ()), theirs.get(kind, ()), strict=False)
-        if timed := [pair for pair in pairs if all(pair)]:
-            own, other = zip(*timed, strict=True)
-            ratio = ratio_of_totals(own, other, error_rate, bias)
-            joint = ratio_of_totals(own, other, error_rate / (len(kinds) * tables), bias)
-        word = corrected(verdict(ratio, margin, "lower"), joint)
+        if timed := {n: pair for n, pair in zip(rounds, pairs, strict=False) if all(pair)}:
+            (own, other), bias = zip(*timed.values(), strict=True), rules.bias(timed)
+            ratio = ratio_of_totals(own, other, rules.error_rate, bias)
+            joint = ratio_of_totals(own, other, rules.error_rate / len(kinds) / rules.tables, bias)
+        word = corrected(verdict(ratio, rules.margin, "lower"), joint)
         yield replace(
             row,
             op=kind[0],
@@ -206,7 +220,7 @@ def _compared(
             shape=kind[2],
             ms=ms,
             baseline_ms=before,
-            ratio=ratio.median if ratio else None,
+            ratio=ratio.value if ratio else None,
             low=ratio.low if ratio else None,
             high=ratio.high if ratio else None,
             verdict=word if kind in ours and kind in theirs else "worse" if ms else "better",

@@ -20,8 +20,6 @@ from llama_assay.stages.probe import LogExpectation
 from llama_assay.store.conditions import Conditions, first_used_under
 from llama_assay.system import environment
 from llama_assay.system.facts import Layout
-from llama_assay.verdicts.interval import fewest_rounds
-from llama_assay.verdicts.totals import FEWEST_ROUNDS
 
 
 def plan_timing(
@@ -38,7 +36,8 @@ def plan_timing(
     )
     in_turns = experiment.mode != "process" and not driver_of(view.setup).why_not_lockstep
     in_turns &= not any(arm.launch.devices for arm in view.arms)
-    hooked = view.arms if in_turns and experiment.turns != "time" else ()
+    hooked = view.arms if driver_of(view.setup).program else ()
+    on_the_cpu = [arm.launch for arm in hooked if not arm.launch.devices]
     recipe = MeasureRecipe(
         setup=view.setup,
         launches=tuple(arm.launch for arm in view.arms),
@@ -46,7 +45,10 @@ def plan_timing(
         mode=None if experiment.mode == "auto" else experiment.mode,
         turns=None if experiment.turns == "auto" else experiment.turns,
         hooks=tuple(plan_hook(planning, arm.launch) for arm in hooked),
-        layouts=plan_layouts(planning, [arm.launch for arm in hooked]),
+        layouts=plan_layouts(planning, on_the_cpu) if len(on_the_cpu) == len(hooked) else (),
+        by_steps=in_turns and experiment.turns != "time",
+        rates=view.rates,
+        pattern=(experiment.output and experiment.output.pattern) or "",
         warmup=experiment.warmup,
         seed=experiment.seed,
         label=view.label,
@@ -75,24 +77,13 @@ def plan_timing(
         for n, arm in enumerate(view.arms)
     )
     return TimedView(
-        **dict(view, arms=timed_arms, warnings=(*view.warnings, *_too_few(recipe, stopping))),
+        **dict(view, arms=timed_arms),
         measurement=catalog.add(recipe, view.name),
         planned_looks=experiment.rounds == "auto",
         margin=experiment.margin,
         comparisons=tuple(questions.comparisons),
         checks=tuple(questions.checks),
     )
-
-
-def _too_few(recipe: MeasureRecipe, stopping: Stopping) -> list[str]:
-    claims = max((question.claims for question in stopping.questions), default=1)
-    needed = fewest_rounds(claims, planned=False)
-    if claims == 1 or not isinstance(recipe.rounds, int) or recipe.rounds >= needed:
-        return []
-    unless = ", unless the arms can take turns by steps" * (
-        bool(recipe.hooks) and recipe.rounds >= FEWEST_ROUNDS
-    )
-    return [f"{recipe.rounds} rounds give this sweep no interval{unless}; that takes {needed}"]
 
 
 def _conditions(recipe: MeasureRecipe, catalog: Catalog) -> Conditions | None:

@@ -40,7 +40,7 @@ def _make(recipe: MeasureRecipe, runs: Sequence[int], ref: Ref, context: Context
         raise UnmetExpectation(f"{unmet}; nothing was timed", unmet.arm)
     journal, rounds = Journal(context.results.journal(ref)), Rounds(recipe, context)
     try:
-        rounds.runner.check_files(recipe.launches)
+        rounds.starts.runner.check_files(recipe.launches)
         measurement = _measure(recipe, runs, rounds, journal, context)
     except StageError:
         # Taking these rounds up again would let an arm that fails now and then pass for sound.
@@ -65,10 +65,10 @@ def _measure(
         log.progress.show(schedule.progress(recipe.rounds, measurement, going))
         log.note(f"round {number}: {', '.join(recipe.arm_names[arm] for arm in arms)}")
         done = tuple(
-            rounds.run(measurement.method, run, arms) if run in going else None
+            rounds.run(measurement.method, run, arms, number - 1) if run in going else None
             for run in range(len(recipe.setup.runs))
         )
-        rounds.runner.check_files(recipe.launches)
+        rounds.starts.runner.check_files(recipe.launches)
         measurement = journal.add(measurement, Round(hold=len(measurement.holds), runs=done))
         journal.keep_up_with(log.path)
         going = schedule.open_runs(recipe, runs, measurement)
@@ -83,14 +83,19 @@ def _begin(
     """Warm up, and start a set or take up the interrupted one."""
     hold = Hold(began=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), host=probe_record())
     arms = range(len(recipe.launches))
-    pilots = []
+    pilots, libraries = [], [dict[str, str]() for _ in arms]
     for _ in range(max(recipe.warmup, modes.may_be_lockstep(recipe))):
         context.log.note("warm-up, not counted")
         pilots = [rounds.run("pilot", run, arms).readings for run in runs]
+        for arm, readings in itertools.product(arms, pilots):
+            libraries[arm] |= readings[arm].libraries
     free = os_side.memory().available
     method, reason = modes.choose(recipe, pilots, free, rounds.why_not_steps)
     if earlier := journal.read():
-        if earlier.holds[-1].host == hold.host and modes.may_go_on(earlier.method, method, reason):
+        alike = earlier.holds[-1].host == hold.host and earlier.pattern == recipe.pattern
+        # Rounds that were stored without these were timed in another way.
+        alike &= bool(earlier.libraries)
+        if alike and modes.may_go_on(earlier.method, method, reason):
             if journal.log.is_file():
                 text = journal.log.read_text(encoding="utf-8", errors="replace")
                 context.log.write(f"\n# the log of the interrupted run\n{text}\n")
@@ -101,14 +106,14 @@ def _begin(
             f"starting again, as the host or its valid mode has changed; the rounds are in {kept}"
         )
     seed = int(recipe.key()[:8], 16) if recipe.seed is None else recipe.seed
-    auto = recipe.rounds if isinstance(recipe.rounds, Stopping) else None
     return Measurement(
         mode="process" if method == "process" else "lockstep",
         turns="steps" if method == "steps" else "time",
         mode_reason=reason,
         seed=seed,
         holds=(hold,),
-        corrected=True,
-        layout_varied=method == "steps" and rounds.varies_layout,
-        by_budget=bool(auto and (auto.budget or method == "steps")),
+        layout_varied=rounds.starts.varies_layout,
+        by_budget=isinstance(recipe.rounds, Stopping),
+        libraries=tuple(libraries),
+        pattern=recipe.pattern,
     )

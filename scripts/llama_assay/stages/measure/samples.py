@@ -3,8 +3,9 @@
 import functools
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Self
 
 from pydantic import Field, ValidationError
 
@@ -13,20 +14,37 @@ from llama_assay.llamacpp import bench
 from llama_assay.plan.launch import Launch, Run
 from llama_assay.plan.metrics import PEAK_MEMORY, THROUGHPUT
 from llama_assay.records import Record, Versioned
+from llama_assay.stages.layout import PADDINGS
 from llama_assay.stages.measure import Method, Mode, Turns
+from llama_assay.stages.measure.step_log import StepLog
 from llama_assay.system.facts import HostRecord
 from llama_assay.system.load import Load
-from llama_assay.verdicts.stopping import Samples, Schedule
+from llama_assay.verdicts.disturbance import is_spoilt
+from llama_assay.verdicts.interval import ERROR_RATE
+from llama_assay.verdicts.segments import quiet_times
+from llama_assay.verdicts.stopping import AT_THE_END, EARLY_STOPS, Question, Samples
+from llama_assay.verdicts.totals import FEWEST_ROUNDS, error_of_layouts
 
 SAMPLES = "samples.json"
-# How much the place of the code alone moves the whole time, and one operation's, as standard
-# deviations: by whether it was varied over the rounds. docs/benchmarks.md has the measurements.
-_OF_THE_WHOLE = {True: 0.001, False: 0.005}
-_OF_AN_OPERATION = {True: 0.015, False: 0.08}
-# In decode at depth, attention can differ between identical arms for a whole set.
-_AT_DEPTH_OF_THE_WHOLE, _AT_DEPTH_OF_AN_OPERATION = 0.006, 0.02
-# Arms that hold other weights in memory can decode at another ratio in turns than alone.
-_OF_OTHER_WEIGHTS, _OTHER_MEMORY = 0.012, 1.1
+# Standard deviations, of the whole time and of one operation's, for what no round can vary: the
+# place of code that cannot be linked again, and attention at a depth. See docs/method.md.
+_OF_A_FIXED_LAYOUT = {True: 0.005, False: 0.08}
+_AT_DEPTH = {True: 0.006, False: 0.02}
+_OTHER_MEMORY = 1.1
+# A stored set without `by_budget` could stop at any of so many looks.
+_EQUAL_LOOKS = 6
+
+
+def holds_other_weights(launches: Sequence[Launch], readings: Sequence[Reading]) -> bool:
+    """Whether these arms differ in their models, or in the form that they keep one in."""
+    memory = [reading.values.get(PEAK_MEMORY, 0) for reading in readings]
+    return len({each.model for each in launches}) > 1 or max(memory) > _OTHER_MEMORY * min(memory)
+
+
+def at_speed(reading: Reading, tokens: int, seconds: float) -> Reading:
+    """With our time for its work in place of its own."""
+    values = reading.values | {THROUGHPUT: tokens / seconds}
+    return reading.model_copy(update={"values": values, "seconds": seconds})
 
 
 class RunResult(Record):
@@ -35,6 +53,30 @@ class RunResult(Record):
     order: tuple[int, ...]
     readings: tuple[Reading, ...]
     load: Load
+    steps: StepLog | None = None
+    replaces: tuple["RunResult", ...] = ()
+    """The earlier tries of this round, which others spoilt."""
+    spoilt: bool = False
+
+    @property
+    def threads(self) -> int:
+        """The most that an arm reports, or else 0."""
+        names = ("n_threads", "n_threads_batch")
+        said = (each.settings.get(name, "") for each in self.readings for name in names)
+        return max(map(int, filter(str.isdecimal, said)), default=0)
+
+    def assessed(self) -> Self:
+        """With `spoilt`, and the times by steps, worked out from what was seen."""
+        if not (log := self.steps):
+            seconds = [reading.seconds for reading in self.readings]
+            return self.model_copy(update={"spoilt": is_spoilt(self.load, self.threads, seconds)})
+        totals, spoilt = quiet_times(log.segments(), log.cold)
+        readings = []
+        for reading, total in zip(self.readings, totals, strict=True):
+            times = {kind: round(seconds / log.repeats, 9) for kind, seconds in total.items()}
+            timed = at_speed(reading, log.tokens, sum(total.values()) / log.repeats)
+            readings.append(timed.model_copy(update={"operations": times}))
+        return self.model_copy(update={"readings": tuple(readings), "spoilt": spoilt})
 
 
 class Hold(Record):
@@ -49,6 +91,9 @@ class Round(Record):
     runs: tuple[RunResult | None, ...] = Field(alias="heats")
     """None for a run that was settled before this round."""
 
+    def assessed(self) -> Self:
+        return self.model_copy(update={"runs": tuple(r and r.assessed() for r in self.runs)})
+
 
 class Measurement(Versioned):
     mode: Mode
@@ -57,8 +102,6 @@ class Measurement(Versioned):
     holds: tuple[Hold, ...]
     rounds: tuple[Round, ...] = ()
     ending: str = ""
-    corrected: bool = False
-    """Whether its stopping rule allowed for the correction for many cells."""
     turns: Turns = "time"
     by_budget: bool = False
     """Whether it stops by that schedule of verdicts/stopping.py."""
@@ -68,26 +111,16 @@ class Measurement(Versioned):
     nodes: tuple[str, ...] = ()
     """Where each run was timed, if they were spread over a cluster."""
 
-    def bias(
-        self,
-        runs: Sequence[Run],
-        launches: Sequence[Launch],
-        run: int,
-        *pair: int,
-        of_whole: bool = True,
-    ) -> float:
-        """The error of two arms' ratio that is the same in every round, and so shows in none."""
-        work = runs[run]
-        one, other = (launches[arm].on(work) for arm in pair)
-        layout = (_OF_THE_WHOLE if of_whole else _OF_AN_OPERATION)[self.layout_varied]
-        deep = _AT_DEPTH_OF_THE_WHOLE if of_whole else _AT_DEPTH_OF_AN_OPERATION
-        less, more = sorted(min(self.values(run, PEAK_MEMORY, arm) or [0]) for arm in pair)
-        other_weights = one.model != other.model or more > _OTHER_MEMORY * less
-        return math.hypot(
-            layout * (one.build != other.build),
-            deep * bool(work.generate and bench.depth((*work.args, *one.args))),
-            _OF_OTHER_WEIGHTS * bool(work.generate and other_weights),
-        )
+    libraries: tuple[dict[str, str], ...] = ()
+    """Those of each arm's pilot."""
+    pattern: str = ""
+    """That which gave the readings' `printed`."""
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """Today's rules decide what its steps and loads mean, whichever did when it was stored."""
+        stored = super().read(path)
+        return stored.model_copy(update={"rounds": tuple(r.assessed() for r in stored.rounds)})
 
     @property
     def method(self) -> Method:
@@ -95,6 +128,21 @@ class Measurement(Versioned):
 
     def of_run(self, run: int) -> list[RunResult]:
         return [result for each in self.rounds if (result := each.runs[run])]
+
+    def tries_of_run(self, run: int) -> list[RunResult]:
+        """Trying again replaces a round's times, and no other evidence."""
+        return [each for result in self.of_run(run) for each in (*result.replaces, result)]
+
+    def counted(self, run: int) -> dict[int, RunResult]:
+        """The rounds that a ratio rests on, by number: the quiet ones, if there are enough."""
+        results = dict(enumerate(self.of_run(run)))
+        quiet = {number: result for number, result in results.items() if not result.spoilt}
+        return quiet if len(quiet) >= FEWEST_ROUNDS else results
+
+    def libraries_of(self, arm: int) -> dict[str, str]:
+        tries = (each for result in self.all_results() for each in (*result.replaces, result))
+        seen = [*self.libraries[arm : arm + 1], *(each.readings[arm].libraries for each in tries)]
+        return {path: sha256 for libraries in seen for path, sha256 in libraries.items()}
 
     @property
     def seconds_per_arm_and_round(self) -> float:
@@ -105,14 +153,50 @@ class Measurement(Versioned):
     def all_results(self) -> list[RunResult]:
         return [result for each in self.rounds for result in each.runs if result]
 
-    def samples(self, runs: Sequence[Run], launches: Sequence[Launch], *, planned: bool) -> Samples:
-        bias = functools.partial(self.bias, runs, launches)
-        schedule: Schedule = "budget" if self.by_budget else "looks" if planned else "fixed"
-        rate = THROUGHPUT if self.method == "steps" else None
-        return Samples(functools.cache(self.values), schedule, self.early, rate, bias)
+    def samples(
+        self,
+        runs: Sequence[Run],
+        launches: Sequence[Launch],
+        rates: Collection[str],
+        *,
+        planned: bool,
+    ) -> Samples:
+        def error_rate(run: int) -> float:
+            if not self.by_budget:
+                return ERROR_RATE / _EQUAL_LOOKS if planned else ERROR_RATE
+            return EARLY_STOPS[len(self.of_run(run))] if run in self.early else AT_THE_END
+
+        def bias(asked: Question, ours: Sequence[float], theirs: Sequence[float]) -> float:
+            if asked.slot == PEAK_MEMORY or asked.baseline is None:
+                return 0
+            pair = (launches[asked.arm], launches[asked.baseline])
+            rounds = dict(zip(self.counted(asked.run), zip(ours, theirs, strict=True), strict=True))
+            return self.bias(runs[asked.run], pair, rounds, of_whole=True)
+
+        return Samples(functools.cache(self.values), error_rate, rates, bias)
+
+    def bias(
+        self,
+        work: Run,
+        pair: tuple[Launch, Launch],
+        rounds: Mapping[int, tuple[float, float]],
+        *,
+        of_whole: bool,
+    ) -> float:
+        """The error of two arms' ratio that more rounds do not remove. `rounds` has their times."""
+        layout = depth = 0.0
+        if pair[0].build != pair[1].build:
+            if self.layout_varied:
+                ours, theirs = zip(*rounds.values(), strict=True)
+                layout = error_of_layouts(ours, theirs, [n % len(PADDINGS) for n in rounds])
+            elif self.method == "steps":
+                layout = _OF_A_FIXED_LAYOUT[of_whole]
+        if self.method == "steps" and work.generate and bench.depth((*work.args, *pair[0].args)):
+            depth = _AT_DEPTH[of_whole]
+        return math.hypot(layout, depth)
 
     def values(self, run: int, slot: str, arm: int) -> Sequence[float] | None:
-        found = [result.readings[arm].values.get(slot) for result in self.of_run(run)]
+        found = [result.readings[arm].values.get(slot) for result in self.counted(run).values()]
         return None if None in found else [value for value in found if value is not None]
 
 

@@ -7,8 +7,7 @@ from dataclasses import replace
 from llama_assay.stages.measure import MeasureRecipe, Stopping
 from llama_assay.stages.measure.samples import Measurement
 from llama_assay.system.progress import Step
-from llama_assay.verdicts.interval import LOOKS
-from llama_assay.verdicts.stopping import looks
+from llama_assay.verdicts.stopping import EARLY_STOPS, MOST_ROUNDS
 
 _MOST_ROUNDS = 1000
 
@@ -19,12 +18,12 @@ def open_runs(recipe: MeasureRecipe, runs: Sequence[int], measurement: Measureme
     if isinstance(wanted, int) or not measurement.rounds:
         return list(runs)
     going = [run for run in runs if measurement.rounds[-1].runs[run]]
-    samples = measurement.samples(recipe.setup.runs, recipe.launches, planned=True)
-    # Another node's cells count among the many too.
-    elsewhere = sum(cell.run not in runs for cell in wanted.cells)
-    samples = replace(samples, early=runs, cells_elsewhere=elsewhere)
-    if len(measurement.rounds) not in looks(samples.schedule):
+    if len(measurement.rounds) not in EARLY_STOPS:
         return going
+    stopping = measurement.model_copy(update={"early": going})
+    samples = stopping.samples(recipe.setup.runs, recipe.launches, recipe.rates, planned=True)
+    # Another node's cells count among the many too.
+    samples = replace(samples, cells_elsewhere=sum(cell.run not in runs for cell in wanted.cells))
     asked = (wanted.questions, wanted.margin, wanted.cells)
     return [run for run in going if not samples.is_settled(run, *asked)]
 
@@ -36,13 +35,11 @@ def ending(wanted: int | Stopping, measurement: Measurement, going: list[int]) -
         return "the study asks for that many" if done >= wanted else ""
     if not going:
         return "that was enough for a clear result"
-    if done >= (_MOST_ROUNDS if wanted.budget and measurement.by_budget else LOOKS[-1]):
-        return "that is the most that rounds: auto takes" + " without a budget" * (
-            not wanted.budget
-        )
-    # Between the looks of that schedule there is no interval.
-    may_end = measurement.by_budget or done in LOOKS
-    if may_end and done >= _affordable(wanted, measurement, going):
+    if not wanted.budget and done >= MOST_ROUNDS:
+        return "that is the most that rounds: auto takes without a budget"
+    if done >= _MOST_ROUNDS:
+        return "that is the most that rounds: auto takes"
+    if done >= _affordable(wanted, measurement, going):
         return "the time budget ran out"
     return ""
 
@@ -51,7 +48,7 @@ def progress(wanted: int | Stopping, measurement: Measurement, going: list[int])
     done = len(measurement.rounds)
     if isinstance(wanted, int):
         return Step(f"round {done + 1} of {wanted}", done, wanted)
-    most = LOOKS[-1]
+    most = MOST_ROUNDS
     if wanted.budget and done:
         most = max(done + 1, _affordable(wanted, measurement, going))
     return Step(f"round {done + 1} of at most {most}", done, most, at_most=True)
@@ -61,6 +58,7 @@ def _affordable(wanted: Stopping, measurement: Measurement, going: list[int]) ->
     """The number of rounds at which the budget is spent."""
     if not (wanted.budget and (done := len(measurement.rounds))):
         return _MOST_ROUNDS
-    left = wanted.budget - sum(result.load.seconds for result in measurement.all_results())
+    tries = (each for result in measurement.all_results() for each in (*result.replaces, result))
+    left = wanted.budget - sum(each.load.seconds for each in tries)
     each = sum(result.load.seconds for run in going for result in measurement.of_run(run)) / done
     return min(done + math.floor(left / each), _MOST_ROUNDS)

@@ -6,16 +6,14 @@ stages/hook/steps.c is the other side of this.
 import contextlib
 import itertools
 import math
-import os
 import random
 import re
-import time
 from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 from llama_assay.llamacpp import bench
 from llama_assay.stages.measure.lockstep import Dropout
+from llama_assay.stages.measure.neighbours import Neighbours
 from llama_assay.system.native import os_side
 from llama_assay.system.process import Child, Command, Finished
 from llama_assay.verdicts.segments import Step, is_disturbed
@@ -26,7 +24,14 @@ _LINE = re.compile(rb"@(step|kind|blind) ?(.*)\n")
 _STOP = re.compile(rb"@step .*\n")
 # After another arm's turn, a token takes 6% to 11% longer, and the next one no longer does.
 _TOKENS_IN_A_TURN = 3
-_PATIENCE_SECONDS, _CALM_SECONDS, _POLL_SECONDS = 3.0, 0.01, 0.002
+
+
+@dataclass(frozen=True)
+class Timed:
+    finished: Finished
+    segments: list[list[Step]]
+    tokens: int
+    """Those that its timed steps have computed."""
 
 
 class SteppingArm:
@@ -38,9 +43,11 @@ class SteppingArm:
         self._lines: list[tuple[int, list[str]]] = []
         """Of the timed steps, each with its repetition."""
 
-    def come_to_start(self) -> None:
+    def come_to_start(self, cpus: tuple[int, ...]) -> None:
         while not (self._repetition or self.at_end):
             self.step()
+        if cpus and self.child.alive:
+            os_side.pin(self.child.pid, cpus)
 
     def step(self) -> Step | None:
         """Let it run to its next stop. Returns that step, if it was a timed one."""
@@ -69,7 +76,7 @@ class SteppingArm:
             self._repetition = int(number or 0)
 
     def _step(self, words: Sequence[str]) -> Step:
-        times = (word.partition(":") for word in words[4:])
+        times = (word.partition(":") for word in words[5:])
         by_kind = {self._kinds[kind]: int(time) / 1e9 for kind, _, time in times}
         return Step(by_kind, int(words[2]) / 1e9, int(words[3]) / 1e9)
 
@@ -90,24 +97,15 @@ class SteppingArm:
             ours[-1].by_kind[BETWEEN_GRAPHS] = max(rest, 0)
         return finished, steps if whole else []
 
-
-class Neighbours:
-    """Steps that another process has disturbed are of no use, so we wait for it to rest."""
-
-    def __init__(self) -> None:
-        self._in_vain = 0
-
-    def wait(self, threads: int) -> None:
-        began = busy = now = time.monotonic()
-        while self._in_vain < 2 and now - busy < _CALM_SECONDS:
-            if now - began > _PATIENCE_SECONDS:
-                self._in_vain += 1
-                return
-            others = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[0]) - 1
-            busy = now if others and others + threads > (os.cpu_count() or 1) else busy
-            time.sleep(_POLL_SECONDS)
-            now = time.monotonic()
-        self._in_vain *= self._in_vain >= 2
+    def timed(self, cuts: Sequence[int]) -> Timed:
+        """Run it to its end. A segment starts at each of the cuts but the last."""
+        finished, own = self.finish()
+        if finished.fault or not own:
+            fault = finished.fault or "gave no steps, or no result; set turns: time"
+            raise Dropout(self.position, replace(finished, fault=fault))
+        # Should it take more steps than its pilot did, the last segment has them.
+        segments = [own[a:b] for a, b in zip(cuts[:-1], [*cuts[1:-1], None], strict=True)]
+        return Timed(finished, segments, sum(int(words[4]) for _, words in self._lines))
 
 
 def run_alone(command: Command) -> tuple[Finished, list[Step]]:
@@ -120,6 +118,23 @@ def cold_segments(count: int, chance: random.Random) -> range:
     return range(chance.randint(1, _TOKENS_IN_A_TURN), count, _TOKENS_IN_A_TURN)
 
 
+def _cuts(counts: Sequence[int]) -> list[list[int]]:
+    """Each arm's steps, in as many segments as the arm with the fewest has steps."""
+    return [[end * count // min(counts) for end in range(min(counts) + 1)] for count in counts]
+
+
+def run_one_by_one(
+    commands: Sequence[Command], counts: Sequence[int], cpus: tuple[int, ...]
+) -> list[Timed]:
+    """Each arm from its start to its end, as a user would run it."""
+    timed = []
+    for position, (command, cuts) in enumerate(zip(commands, _cuts(counts), strict=True)):
+        with Child(command) as child:
+            (arm := SteppingArm(position, child)).come_to_start(cpus)
+            timed.append(arm.timed(cuts))
+    return timed
+
+
 def run(
     commands: Sequence[Command],
     counts: Sequence[int],
@@ -127,23 +142,20 @@ def run(
     threads: int,
     cpus: tuple[int, ...],
     neighbours: Neighbours,
-) -> list[tuple[Finished, list[list[Step]]]]:
+) -> list[Timed]:
     """`counts` are the arms' numbers of steps. Each gets its steps back in as many segments.
 
     A new turn begins with each segment among the `openers`.
     """
-    ends, spoilt, chance = range(1, min(counts) + 1), 0, random.Random()
+    cuts, spoilt, chance = _cuts(counts), 0, random.Random()
     with contextlib.ExitStack() as children:
         # They load side by side, and stop at their first graphs.
         arms = [SteppingArm(n, children.enter_context(Child(c))) for n, c in enumerate(commands)]
         for arm in arms:
             arm.step()
         for arm in arms:
-            arm.come_to_start()
-            if cpus and arm.child.alive:
-                os_side.pin(arm.child.pid, cpus)
-        cuts = [[0, *(end * count // len(ends) for end in ends)] for count in counts]
-        for start, end in itertools.pairwise([0, *openers, len(ends)]):
+            arm.come_to_start(cpus)
+        for start, end in itertools.pairwise([0, *openers, min(counts)]):
             steps = [
                 arm.step()
                 for arm in chance.sample(arms, len(arms))
@@ -152,15 +164,6 @@ def run(
             ]
             disturbed = sum(bool(step and is_disturbed(step)) for step in steps)
             spoilt = spoilt + math.ceil(disturbed / len(arms)) if disturbed else 0
-            if spoilt > 1 and arms[1:]:
+            if spoilt > 1:
                 neighbours.wait(threads)
-        timed = []
-        for arm, cut in zip(arms, cuts, strict=True):
-            finished, own = arm.finish()
-            if finished.fault or not own:
-                fault = finished.fault or "gave no steps, or no result; set turns: time"
-                raise Dropout(arm.position, replace(finished, fault=fault))
-            # Should it take more steps than its pilot did, the last segment has them.
-            segments = [own[a:b] for a, b in zip(cut[:-1], [*cut[1:-1], None], strict=True)]
-            timed.append((finished, segments))
-        return timed
+        return [arm.timed(cuts[arm.position]) for arm in arms]

@@ -52,7 +52,7 @@ class SweptArm:
                 ours, theirs = self._view.arms[best].name, self._view.arms[its_best].name
                 yield (
                     f"sweep: {ours} is best for {metric.workload} {metric.name}, and makes "
-                    f"{other.workload} {other.name} {ratio.median:.2f}x of its best ({theirs})"
+                    f"{other.workload} {other.name} {ratio.value:.2f}x of its best ({theirs})"
                 )
 
     def _ratio(self, metric: MetricView, arm: int, baseline: int) -> Estimate | None:
@@ -69,7 +69,7 @@ class SweptArm:
     def _merit(self, metric: MetricView, arm: int, baseline: int) -> float:
         ratio = self._ratio(metric, arm, baseline)
         assert ratio
-        return ratio.median if metric.better == "higher" else 1 / ratio.median
+        return ratio.value if metric.better == "higher" else 1 / ratio.value
 
     def _best_of(self, metric: MetricView, arms: list[int]) -> int:
         """The arm that does best against its strongest opponent."""

@@ -15,10 +15,13 @@ from llama_assay.plan.metrics import DECODE, PREFILL
 from llama_assay.plan.views import MetricQuestion, TimedView
 from llama_assay.stages.measure import ComparisonRow, RequestRow
 from llama_assay.stages.measure.samples import Measurement, RunResult
+from llama_assay.stages.measure.work import WorkDone
 from llama_assay.stages.output import WRONG
-from llama_assay.stages.output.findings import Outputs
-from llama_assay.verdicts.interval import Estimate, estimate, fewest_rounds
+from llama_assay.stages.output.outputs import Outputs
+from llama_assay.stages.stored import Stored
+from llama_assay.verdicts.interval import Estimate, fixed_rank, median
 from llama_assay.verdicts.stopping import Question, Samples
+from llama_assay.verdicts.totals import FEWEST_ROUNDS, mean
 from llama_assay.verdicts.verdict import (
     Verdict,
     corrected,
@@ -33,20 +36,29 @@ class Timings:
     view: TimedView
     measurement: Measurement
     outputs: Outputs
+    stored: Stored
     planned: bool
     """Whether it stopped by `rounds: auto`."""
 
     @cached_property
     def sampled(self) -> Samples:
         launches = [arm.launch for arm in self.view.arms]
-        return self.measurement.samples(self.view.setup.runs, launches, planned=self.planned)
+        runs, rates = self.view.setup.runs, self.view.rates
+        return self.measurement.samples(runs, launches, rates, planned=self.planned)
+
+    @cached_property
+    def work(self) -> WorkDone:
+        return WorkDone(self.view, self.measurement, self.stored)
 
     def answer(self, question: Question) -> Estimate | None:
+        run, arm, baseline = question.run, question.arm, question.baseline
+        if baseline is not None and self.work.against_a_ratio(run, arm, baseline):
+            return None
         return self.sampled.answer(question)
 
     def replies(self, arm: int) -> list[Reply]:
-        runs = self.measurement.all_results()
-        return [reply for run in runs for reply in _replies(run, arm)]
+        tries = map(self.measurement.tries_of_run, range(len(self.view.setup.runs)))
+        return [reply for results in tries for result in results for reply in _replies(result, arm)]
 
     def lost(self, arm: int) -> int:
         """Requests that failed or were cut off: a server looks fast by dropping slow ones."""
@@ -61,20 +73,15 @@ class Timings:
     def cell_count(self) -> int:
         return self.sampled.count_cells(c.question for c in self.view.comparisons)
 
-    @property
-    def rounds_to_correct(self) -> int | None:
-        """The rounds that the correction for many cells needs, where this set goes without it."""
-        needed = fewest_rounds(self.cell_count or 1, planned=self.planned)
-        could_not_know = not (self.sampled.rate or (self.planned and self.measurement.corrected))
-        return needed if could_not_know and len(self.measurement.rounds) < needed else None
-
     def samples(self) -> pd.DataFrame:
         """Each value, joined with its metric and its arm."""
         view = self.view
+        counted = list(map(self.measurement.counted, range(len(view.setup.runs))))
         values = pd.DataFrame(
             (
                 {"run": run, "slot": slot, "value": value, "number": arm, "position": position}
                 | {"round": number, "hold": each.hold, **dict(result.load)}
+                | {"counted": number - 1 in counted[run]}
                 for number, each in enumerate(self.measurement.rounds, 1)
                 for run, result in enumerate(each.runs)
                 if result
@@ -98,12 +105,13 @@ class Timings:
 
     def cells(self, samples: pd.DataFrame) -> pd.DataFrame:
         def summary(run: int, values: list[float]) -> dict[str, float | None]:
-            whole = len(values) == len(self.measurement.of_run(run))
-            found = estimate(values, self.sampled.rank(run, len(values)) if whole else 0)
-            stdev = statistics.stdev(values) if values[1:] else None
-            return dict(vars(found), n=len(values), stdev=stdev, min=min(values), max=max(values))
+            whole = len(values) == len(self.measurement.counted(run))
+            rank = fixed_rank(len(values), self.sampled.error_rate(run)) if whole else 0
+            found, stdev = median(values, rank), statistics.stdev(values) if values[1:] else None
+            spread = {"stdev": stdev, "min": min(values), "max": max(values)}
+            return dict(spread, n=len(values), median=found.value, low=found.low, high=found.high)
 
-        groups = samples.groupby(["place", "number"])
+        groups = samples[samples["counted"].astype(bool)].groupby(["place", "number"])
         found = map(summary, groups["run"].first(), groups["value"].agg(list))
         summaries = pd.DataFrame(found, dtype=object)
         return groups.first().reset_index().join(summaries)
@@ -143,23 +151,26 @@ class Timings:
         needed = rounds_needed(ratio, margin) if ratio and found == "inconclusive" else None
         joint = self.sampled.jointly(comparison.question, self.cell_count)
         theirs = self.measurement.values(metric.run, metric.slot, baseline) or ()
+        level = mean(theirs, 1, of_rates=metric.better == "higher").value
         results, run = self.measurement.of_run(metric.run), self.view.setup.runs[metric.run]
         launch = self.view.arms[arm].launch.on(run)
         threads = results[0].readings[arm].settings.get("n_threads", "")
         doubts = []
-        if not self.rounds_to_correct and corrected(found, joint) != found:
+        if corrected(found, joint) != found:
             doubts = [
                 f"{found} by itself, but among {self.cell_count} comparisons that can be chance"
             ]
-            fewest = fewest_rounds(self.cell_count, planned=self.planned)
-            found, needed = "inconclusive", rounds_to_confirm(joint) or fewest
+            found, needed = "inconclusive", rounds_to_confirm(joint)
         # The workloads that went on as long as this one would share a budget with it.
         runs = map(self.measurement.of_run, range(len(self.view.setup.runs)))
         sharing = (each for each in runs if len(each) >= len(results))
         pace = sum(statistics.fmean(result.load.seconds for result in each) for each in sharing)
         notes = [*doubts, *_notes(ratio, margin, needed, pace)]
         winner = {"better": arm, "worse": baseline}.get(found)
-        if winner is not None and self.outputs.of_arm(winner) == WRONG:
+        pair = (metric.run, arm, baseline)
+        if flaw := self.work.against_a_ratio(*pair) or self.work.against_a_verdict(*pair):
+            found, needed, notes = "inconclusive", None, [flaw.text]
+        elif winner is not None and self.outputs.of_arm(winner) == WRONG:
             name = self.view.arms[winner].name
             found, notes = "inconclusive", [f"{name} is ahead, with wrong output"]
         elif found != "inconclusive" and (self.lost(arm) or self.lost(baseline)):
@@ -171,8 +182,8 @@ class Timings:
             metric=metric.name,
             arm=self.view.arms[arm].name,
             baseline=self.view.arms[baseline].name,
-            rounds=len(results),
-            ratio=ratio.median if ratio else None,
+            rounds=len(theirs),
+            ratio=ratio.value if ratio else None,
             low=ratio.low if ratio else None,
             high=ratio.high if ratio else None,
             verdict=found,
@@ -182,8 +193,8 @@ class Timings:
             rounds_needed=needed,
             note="; ".join(notes),
             precision=self.outputs.precision(arm, baseline),
-            value=statistics.median(theirs) * ratio.median if ratio else None,
-            baseline_value=statistics.median(theirs),
+            value=level * ratio.value if ratio else None,
+            baseline_value=level,
             model=run.model_name or self.view.arms[arm].model or "",
             threads=int(threads) if threads.isdecimal() else launch.threads,
             depth=bench.depth((*run.args, *launch.args)) if self.view.setup.program else None,
@@ -202,8 +213,10 @@ def _notes(ratio: Estimate | None, margin: float, needed: int | None, pace: floa
     """`pace` is the seconds of one round."""
     if ratio is None:
         yield "a value is zero or negative, so there is no ratio"
+    elif ratio.stalled:
+        yield "a few slow rounds make up most of the time, so there is no interval; add rounds"
     elif ratio.noise_floor is None:
-        yield "too few rounds for an interval; give at least 6, or a larger budget"
+        yield f"too few rounds for an interval; give at least {FEWEST_ROUNDS}, or a larger budget"
     elif ratio.noise_floor > margin:
         yield f"the noise, ±{ratio.noise_floor:.1%}, is more than the margin of {margin * 100:g}%"
         if ratio.allowance > margin:

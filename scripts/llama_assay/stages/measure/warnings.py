@@ -1,6 +1,7 @@
 """What a reader should know before trusting a measurement set."""
 
 import itertools
+import math
 import statistics
 from collections.abc import Iterator, Sequence
 
@@ -34,6 +35,27 @@ def of_measurement(view: TimedView, measurement: Measurement) -> Iterator[str]:
     yield from _contention(measurement)
     yield from _too_many_threads(view, measurement)
     yield from _unasked_differences(view, measurement)
+
+
+def of_rounds_run_again(measurement: Measurement) -> Iterator[str]:
+    if again := sum(len(result.replaces) for result in measurement.all_results()):
+        yield f"rounds that other processes spoilt, and that were run again: {again}"
+
+
+def of_spoilt_rounds(view: TimedView, measurement: Measurement) -> str:
+    """Where too few rounds were quiet to go by those alone."""
+    counted = [r for run in range(len(view.setup.runs)) for r in measurement.counted(run).values()]
+    if not (spoilt := [result for result in counted if result.spoilt]):
+        return ""
+    others = math.ceil(statistics.fmean(result.load.other_cpus for result in spoilt))
+    free = max(measurement.holds[0].host.usable_cpus - max(others, 1), 1)
+    advice = "Stop them, or use a quieter machine"
+    if free < spoilt[0].threads:
+        advice = f"Stop them, or leave them room with fewer threads, as with -t {free}"
+    return (
+        f"others took the CPUs in {len(spoilt)} of {len(counted)} rounds, and running those again "
+        f"did not help. {advice}, and give a new --label"
+    )
 
 
 def of_drift(view: TimedView, measurement: Measurement) -> Iterator[str]:

@@ -1,21 +1,17 @@
 """Whether an arm computes what its baseline does."""
 
+import math
 from typing import Literal
-
-from pydantic import ConfigDict
 
 from llama_assay.plan.launch import Launch, Setup
 from llama_assay.plan.views import Part
-from llama_assay.records import Record
 from llama_assay.stages.tables import Row
 from llama_assay.store.conditions import Conditions
 from llama_assay.store.keys import Recipe, Ref
 from llama_assay.verdicts.evidence import OUTPUT
-from llama_assay.verdicts.precision import Difference, Precision
 
-# Mean KL divergence from the baseline, in nats; docs/benchmarks.md has the measurements behind it.
-DEFAULT_TOLERANCE = 0.02
-SHAPES, AGAIN = "shapes.json", "again.sh"
+EVIDENCE, TEXTS, AGAIN = "evidence.json.gz", "texts.json.gz", "again.sh"
+_USUAL_TOKENS = 64
 
 
 class OutputRecipe(Recipe):
@@ -42,34 +38,20 @@ class ShapesRecipe(Recipe):
     label: str
 
 
-class Batches(Record):
-    """One kind of batch, and how the arm's results differ there."""
+class TextRecipe(Recipe):
+    """The check of what a program generates."""
 
-    model_config = ConfigDict(ser_json_inf_nan="constants")
-
-    name: str
-    tokens: int = 0
-    kl_divergence: float | None = None
-    top_token_agreement: float | None = None
-    precision: Precision | None = None
-    node: Difference | None = None
-    batch: str = ""
-    """In which that node was computed."""
-    wrong: str = ""
-    """What is wrong beyond the numbers, such as a crash."""
-    unchecked: str = ""
-
-
-class ShapesCheck(Record):
-    sections: tuple[Batches, ...]
-    fallback: str = ""
-    """Why the operations were not compared one by one."""
-    by_its_own_doing: bool = False
-    """Whether the baseline's could have been."""
+    maker = "text:make"
+    stage: Literal["text"] = "text"
+    setup: Setup
+    baseline: Launch
+    launch: Launch
+    hooks: tuple[Ref, Ref]
+    label: str
 
 
 class HasShapesChecks(Part):
-    """Its artifact holds any number of folders with a ShapesCheck, all of which have to pass."""
+    """Its artifact holds any number of folders with ShapesEvidence, all of which have to pass."""
 
     shapes: Ref
 
@@ -86,9 +68,18 @@ class ByLogits(OutputPart):
     granted: bool
     """Whether the study names the tolerance, and so accepts an approximation."""
     other_build: bool
+    only_source_differs: bool
+    """Whether the two builds have the same options and compiler."""
+    same_flags: bool
+    """With its variables, unless the builds differ too."""
     shapes: Ref | None
+    text: Ref | None
     beyond: tuple[str, ...]
     """The settings of the arm or its baseline that the check runs without."""
+
+    def tolerance_for(self, tokens: int) -> float:
+        """The mean of a few tokens scatters more than that of the usual number."""
+        return self.tolerance * math.sqrt(max(_USUAL_TOKENS / tokens, 1))
 
 
 class ByPattern(OutputPart):
@@ -98,6 +89,7 @@ class ByPattern(OutputPart):
 
 
 SAME, WRONG, UNCHECKED, BASELINE = "same", "wrong", "unchecked", "baseline"
+APPROXIMATE = "approximate"
 
 
 class OutputRow(Row, table="outputs"):

@@ -1,5 +1,6 @@
 """An arm's logits against its baseline's, by llama-perplexity. It needs no hook."""
 
+import signal
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,6 @@ from llama_assay.llamacpp import bench, perplexity, prose
 from llama_assay.llamacpp.building import PERPLEXITY
 from llama_assay.llamacpp.perplexity import Score
 from llama_assay.plan.launch import Launch, Run
-from llama_assay.system import process
 from llama_assay.system.process import Finished
 from llama_assay.system.progress import Step
 
@@ -52,7 +52,7 @@ class Logits:
         perplexity.read_recorded(theirs.stdout, theirs.output)
         perplexity.require_whole(Path(logits))
         ours = self._run(self.launch, run, size, [*flags, *perplexity.compare_arguments(logits)])
-        if ours.fault == process.ILLEGAL and self.launch.emulator:
+        if ours.status == -signal.SIGILL and self.launch.emulator:
             raise Illegal
         if ours.fault:
             start = self.runner.start(self.launch, run, "probe")

@@ -4,17 +4,18 @@ from llama_assay.llamacpp import building
 from llama_assay.plan.launch import Launch
 from llama_assay.stages.hook.plan import plan_hook
 from llama_assay.stages.output import (
-    DEFAULT_TOLERANCE,
     ByLogits,
     ByPattern,
     OutputPart,
     OutputRecipe,
     ShapesRecipe,
+    TextRecipe,
 )
 from llama_assay.stages.planning import ArmPlanning
 from llama_assay.stages.probe import ProbeRecipe
 from llama_assay.store.keys import keyed
 from llama_assay.study.experiment import Output
+from llama_assay.verdicts.outputs import DEFAULT_TOLERANCE
 
 
 def plan_arm(arm: ArmPlanning) -> OutputPart | None:
@@ -44,14 +45,22 @@ def plan_arm(arm: ArmPlanning) -> OutputPart | None:
     stored = {"label": ""} if catalog.results.has(check.ref()) else None
     conditions = catalog.conditions(check.key(), {"label": arm.label}, stored)
     check = check.model_copy(update={"conditions": conditions})
+    shapes, beyond = None if plain else shapes_recipe(arm, wanted), _beyond(arm, wanted)
+    text = None
+    if shapes and arm.driver.generates_text and not beyond and all(shapes.hooks):
+        text = TextRecipe(**{name: value for name, value in shapes if name != "stage"})
+    other_build = launch.build != wanted.build
     return ByLogits(
         baseline=baseline,
         check=arm.add(check),
         tolerance=asked.tolerance or DEFAULT_TOLERANCE,
         granted=asked.tolerance is not None,
-        other_build=launch.build != wanted.build,
-        shapes=None if plain else arm.add(shapes_recipe(arm, wanted)),
-        beyond=_beyond(arm, wanted),
+        other_build=other_build,
+        only_source_differs=other_build and _differ_in_source_alone(arm, wanted),
+        same_flags=launch.args == wanted.args and (other_build or launch.env == wanted.env),
+        shapes=shapes and arm.add(shapes),
+        text=text and arm.add(text),
+        beyond=beyond,
     )
 
 
@@ -60,6 +69,13 @@ def shapes_recipe(arm: ArmPlanning, baseline: Launch) -> ShapesRecipe:
     return ShapesRecipe(
         setup=arm.setup, baseline=baseline, launch=arm.launch, hooks=hooks, label=arm.label
     )
+
+
+def _differ_in_source_alone(arm: ArmPlanning, baseline: Launch) -> bool:
+    ours, theirs = (arm.study.builds.recipe(each.build) for each in (arm.launch, baseline))
+    if not (ours and theirs):
+        return False
+    return (ours.options, ours.toolchain) == (theirs.options, theirs.toolchain)
 
 
 def _beyond(arm: ArmPlanning, baseline: Launch) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""What two servers have replied to the same requests. Only this sees a server's own code."""
+"""What two servers have replied to the same requests. Only this sees them under load."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Agreement:
 def agreement(measurement: Measurement, arm: int, baseline: int) -> Agreement:
     requests = differing = alone = 0
     for run in range(len(measurement.rounds[0].runs)):
-        results = measurement.of_run(run)
+        results = measurement.tries_of_run(run)
         sides = [[result.readings[n].replies for result in results] for n in (arm, baseline)]
         shared = {number for side in sides for sample in side for number in _overlapping(sample)}
         for number in range(len(sides[0][0])):

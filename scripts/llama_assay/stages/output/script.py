@@ -1,10 +1,10 @@
 """The batches that the hook is to run. stages/hook/script.c describes the lines."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from llama_assay.plan.launch import Shape
 from llama_assay.plan.metrics import DECODE, PREFILL
+from llama_assay.verdicts.outputs import ScriptLine
 
 SMALL, THREADS, SEQUENCES = "small and odd batches", "other thread counts", "several sequences"
 
@@ -13,24 +13,16 @@ _MOST_SEQUENCES, _LONGEST_OF_SEVERAL = 16, 64
 _ROOM = 256
 
 
-@dataclass(frozen=True)
-class ScriptLine:
-    section: str
-    text: str
-    what: str = ""
-    """For a reader, as in "a batch of 3 tokens"."""
-
-
 def script(shapes: Sequence[Shape], *, shared: bool) -> list[ScriptLine]:
     """With `shared`, a depth is loaded from the baseline. Without, each side computes its own."""
     single = sorted({s for s in shapes if s.sequences == 1}, key=lambda s: (s.tokens, s.depth))
-    lines = [ScriptLine(SMALL, f"context {max(shape.tokens for shape in shapes) + _ROOM} 1 -1")]
+    lines = [_line(SMALL, f"context {max(shape.tokens for shape in shapes) + _ROOM} 1 -1")]
     lines += [_batch(SMALL, size, outputs=min(size, 16)) for size in (3, 2, 5, 7, 67)]
     lines.append(_batch(SMALL, 1, times=2))
     for threads, sizes in ((1, (1,)), (3, (7,)), (5, (1, 3))):
-        lines.append(ScriptLine(THREADS, f"threads {threads}"))
+        lines.append(_line(THREADS, f"threads {threads}"))
         lines += [_batch(THREADS, n, outputs=n, how=f" on {threads} threads") for n in sizes]
-    lines.append(ScriptLine(THREADS, "threads 0"))
+    lines.append(_line(THREADS, "threads 0"))
     for shape in single:
         lines += _timed(shape, shared=shared)
     several = max(shapes, key=lambda shape: shape.sequences)
@@ -41,6 +33,10 @@ def script(shapes: Sequence[Shape], *, shared: bool) -> list[ScriptLine]:
     return lines
 
 
+def _line(section: str, text: str, what: str = "") -> ScriptLine:
+    return ScriptLine(section=section, text=text, what=what)
+
+
 def title(shape: Shape) -> str:
     sizes = ((PREFILL, shape.prompt), (DECODE, shape.generate))
     work = " and ".join(f"{phase} of {size}" for phase, size in sizes if size)
@@ -49,17 +45,18 @@ def title(shape: Shape) -> str:
 
 def _batch(section: str, size: int, outputs: int = 1, times: int = 1, how: str = "") -> ScriptLine:
     what = "single tokens" if size == 1 else f"a batch of {size} tokens"
-    return ScriptLine(section, f"batch {times} {outputs} {size}", what + how)
+    return _line(section, f"batch {times} {outputs} {size}", what + how)
 
 
 def _timed(shape: Shape, *, shared: bool) -> Iterator[ScriptLine]:
     section = title(shape)
 
     def depth(tokens: int) -> Iterator[ScriptLine]:
-        yield ScriptLine(section, f"depth {tokens * shared}")
+        loaded = tokens if shared else 0
+        yield ScriptLine(section=section, text=f"depth {loaded}", loads_depth=bool(loaded))
         if tokens and not shared:
             yield _batch(section, tokens)
-            yield ScriptLine(section, "reload", "a saved context")
+            yield _line(section, "reload", "a saved context")
 
     yield from depth(shape.depth)
     if shape.prompt:
@@ -79,9 +76,9 @@ def _together(shape: Shape, unified: int) -> Iterator[ScriptLine]:
     """Prompts of unequal lengths, a token for each, and a newcomer in a place that was in use."""
     count, prompt = min(shape.sequences, _MOST_SEQUENCES), min(shape.prompt, _LONGEST_OF_SEVERAL)
     what = f"{count} sequences in a batch, with {'one cache' if unified else 'a cache each'}"
-    yield ScriptLine(SEQUENCES, f"context {prompt + count + _ROOM // 2} {count} {unified}")
+    yield _line(SEQUENCES, f"context {prompt + count + _ROOM // 2} {count} {unified}")
     prompts = " ".join(str(prompt + n % 2) for n in range(count))
-    yield ScriptLine(SEQUENCES, f"batch 1 2 {prompts}", what)
-    yield ScriptLine(SEQUENCES, f"batch 2 1{' 1' * count}", what)
-    yield ScriptLine(SEQUENCES, "drop 0")
-    yield ScriptLine(SEQUENCES, f"batch 1 2 3{' 1' * (count - 1)}", what)
+    yield _line(SEQUENCES, f"batch 1 2 {prompts}", what)
+    yield _line(SEQUENCES, f"batch 2 1{' 1' * count}", what)
+    yield _line(SEQUENCES, "drop 0")
+    yield _line(SEQUENCES, f"batch 1 2 3{' 1' * (count - 1)}", what)

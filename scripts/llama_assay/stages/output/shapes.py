@@ -1,6 +1,5 @@
 """Checking every timed shape: operation by operation under the hook, or else by logits alone."""
 
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,13 +8,14 @@ from llama_assay.llamacpp import bench, spelling
 from llama_assay.plan.context import Context
 from llama_assay.plan.launch import Launch, Run, Shape
 from llama_assay.stages.hook.preload import NotAttached, library
-from llama_assay.stages.output import AGAIN, SHAPES, Batches, ShapesCheck, ShapesRecipe
+from llama_assay.stages.output import AGAIN, EVIDENCE, ShapesRecipe
 from llama_assay.stages.output.logits import Logits, Uncheckable
-from llama_assay.stages.output.pairing import Events, Unshared, run_pair
+from llama_assay.stages.output.pairing import ArmNotAttached, run_pair, write_again
 from llama_assay.stages.output.run import by_arguments, prefix_of
-from llama_assay.stages.output.script import SEQUENCES, SMALL, ScriptLine, script, title
+from llama_assay.stages.output.script import SEQUENCES, SMALL, script, title
 from llama_assay.system.process import Finished
-from llama_assay.verdicts.precision import precision
+from llama_assay.verdicts import outputs
+from llama_assay.verdicts.outputs import Batches, Pairing, ShapesEvidence
 
 _LONGEST_WITHOUT_HOOK = 2048
 
@@ -28,84 +28,67 @@ def make(recipe: ShapesRecipe, context: Context) -> None:
     runner.check_files([recipe.baseline, recipe.launch])
 
 
+def timed_shapes(launch: Launch, runner: Runner, runs: Sequence[Run]) -> list[Shape]:
+    starts = (runner.start(launch, run, "time") for run in runs)
+    return [shape for start in starts for shape in runner.driver.shapes(start)]
+
+
 def check_shapes(
     recipe: ShapesRecipe, runner: Runner, runs: Sequence[Run], folder: Path, prefix: str = ""
 ) -> None:
     """The runs have the same arguments. `prefix` goes before the name of each section."""
     folder.mkdir()
-    starts = (runner.start(recipe.launch, run, "time") for run in runs)
-    shapes = [shape for start in starts for shape in runner.driver.shapes(start)]
+    shapes = timed_shapes(recipe.launch, runner, runs)
     try:
-        check = _under_the_hook(recipe, runner, runs[0], shapes, folder)
+        evidence = _under_the_hook(recipe, runner, runs[0], shapes, folder)
     except NotAttached as reason:
         (folder / AGAIN).unlink(missing_ok=True)
-        sections = tuple(_by_logits(recipe, runner, runs[0], shapes))
-        check = ShapesCheck(sections=sections, fallback=str(reason))
-    named = (each.model_copy(update={"name": prefix + each.name}) for each in check.sections)
-    check.model_copy(update={"sections": tuple(named)}).write(folder / SHAPES)
+        evidence = ShapesEvidence(
+            not_attached=str(reason),
+            baseline_attached=isinstance(reason, ArmNotAttached),
+            by_logits=tuple(_by_logits(recipe, runner, runs[0], shapes)),
+        )
+    evidence.model_copy(update={"prefix": prefix}).write(folder / EVIDENCE)
 
 
 def _under_the_hook(
     recipe: ShapesRecipe, runner: Runner, run: Run, shapes: list[Shape], folder: Path
-) -> ShapesCheck:
-    hooks = [library(hook, runner.context) for hook in recipe.hooks]
-    starts = [runner.start(launch, run, "time") for launch in (recipe.baseline, recipe.launch)]
-
-    def against_itself(lines: Sequence[ScriptLine]) -> Events:
-        runner.context.log.note("the baseline against itself, to see whether it fails too")
-        twins = [runner.start(recipe.baseline, run, "time") for _ in starts]
-        return run_pair(twins, [hooks[0]] * 2, lines, runner.context.empty_folder())
-
-    def attempt(*, shared: bool) -> ShapesCheck:
-        events = run_pair(starts, hooks, lines := script(shapes, shared=shared), folder)
-        if events.failure:
-            alike = recipe.baseline == recipe.launch
-            events = events.blamed(events if alike else against_itself(lines))
-        if events.failure:
-            problem = f"with {lines[events.line].what or 'a new context'}, {events.failure}"
-            runner.crashed(Finished("", "", 0, None, events.failure), starts[1], problem)
-        sections = tuple(_sections(lines, events))
-        deep = {line.section for line in lines if re.fullmatch("depth [1-9].*", line.text)}
-        off = {each.name for each in sections if each.precision in ("approximate", "wrong")}
-        if off and off <= deep:
-            # The arm may only keep its cache in another form, and so misread the baseline's.
-            raise Unshared
-        return ShapesCheck(
-            sections=sections, fallback=events.blind, by_its_own_doing=events.arm_alone_is_blind
-        )
-
+) -> ShapesEvidence:
+    context, hooks = runner.context, [library(recipe.hooks[0], runner.context)]
     try:
-        return attempt(shared=True)
-    except Unshared:
-        runner.context.log.note("again, with each side computing its own depth")
-        return attempt(shared=False)
+        hooks.append(library(recipe.hooks[1], context))
+    except NotAttached as reason:
+        raise ArmNotAttached(reason) from None
+    starts = [runner.start(launch, run, "time") for launch in (recipe.baseline, recipe.launch)]
+    attempts = [run_pair(starts, hooks, script(shapes, shared=True))]
+    if outputs.may_misread_the_depth(attempts[0]):
+        context.log.note("again, with each side computing its own depth")
+        attempts.append(run_pair(starts, hooks, script(shapes, shared=False)))
+    pairings, control = outputs.standing(attempts), None
+    write_again(starts, hooks, pairings[0].lines, folder)
+    for pairing in pairings:
+        other_build = recipe.baseline.build != recipe.launch.build
+        if not (accused := outputs.accusation(pairing, other_build=other_build)):
+            continue
+        alike = recipe.baseline == recipe.launch
+        control = pairing if alike else _against_itself(recipe, runner, run, pairing, accused)
+        if pairing.failure and not outputs.instability(control):
+            runner.crashed(
+                Finished("", "", 0, None, pairing.failure.text), starts[1], accused.wrong
+            )
+        break
+    return ShapesEvidence(attempts=tuple(attempts), control=control)
 
 
-def _sections(lines: Sequence[ScriptLine], events: Events) -> Iterator[Batches]:
-    if events.failure or events.unchecked:
-        line = lines[events.line]
-        wrong = events.failure and f"with {line.what or 'a new context'}, {events.failure}"
-        yield Batches(name=line.section, wrong=wrong, unchecked=events.unchecked)
-        return
-    exact = not (events.blind or events.recut or any(d.error for d in events.differences))
-    for name in dict.fromkeys(line.section for line in lines):
-        numbers = {n for n, line in enumerate(lines) if line.section == name}
-        scores = {n: score for n, score in events.scores.items() if n in numbers}
-        tokens = sum(score["scored"] for score in scores.values())
-        found, node = precision([each for each in events.differences if each.line in numbers])
-        racy = next((lines[n].what for n, score in scores.items() if exact and score["unlike"]), "")
-        yield Batches(
-            name=name,
-            tokens=int(tokens),
-            kl_divergence=max(0, sum(score["divergence"] for score in scores.values()) / tokens),
-            top_token_agreement=sum(score["agreeing"] for score in scores.values()) / tokens,
-            precision=None if events.blind else found,
-            node=None if events.blind else node,
-            batch=lines[node.line].what if node else "",
-            wrong=racy
-            and f"with {racy}, each operation is right by itself and the logits are not: "
-            "threads race between two operations",
-        )
+def _against_itself(
+    recipe: ShapesRecipe, runner: Runner, run: Run, pairing: Pairing, accused: Batches
+) -> Pairing:
+    """The baseline on both sides, as far as the first section that speaks against the arm."""
+    runner.context.log.note("the baseline against itself, to see whether it fails too")
+    last = max(n for n, line in enumerate(pairing.lines) if line.section == accused.name)
+    twins = [runner.start(recipe.baseline, run, "time") for _ in range(2)]
+    hook = library(recipe.hooks[0], runner.context)
+    return run_pair(twins, [hook, hook], pairing.lines[: last + 1])
 
 
 def _by_logits(

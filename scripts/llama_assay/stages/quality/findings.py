@@ -6,13 +6,12 @@ from dataclasses import replace
 
 from llama_assay.llamacpp.perplexity import Score
 from llama_assay.stages.findings import ExperimentFindings, Findings
-from llama_assay.stages.output import DEFAULT_TOLERANCE
 from llama_assay.stages.quality import QualityPart, QualityRow
 from llama_assay.stages.quality.run import SCORE
 from llama_assay.stages.stored import Stored
 from llama_assay.store.keys import keyed
 from llama_assay.verdicts.evidence import QUALITY, Check
-from llama_assay.verdicts.gate import Outcome
+from llama_assay.verdicts.outputs import DEFAULT_TOLERANCE
 from llama_assay.verdicts.paired import mean_difference
 
 NOT_RESOLVED = "not resolved"
@@ -24,8 +23,11 @@ def add_study(findings: Findings) -> None:
             findings.tables.add(row)
             # An arm's model is held to the limit by its gate. No arm stands for these flags.
             over = part.of_flags and (row.kl_divergence or 0) > (part.max_kl or math.inf)
-            findings.outcomes.append("fail" if row.verdict == "broken" or over else "pass")
-            findings.warn("", *[f"quality {part.name}: {row.model} is over max_kl"] * over)
+            if over or row.verdict == "broken":
+                text = f"quality {part.name}: {row.model} is {'over max_kl' if over else 'broken'}"
+                findings.checks.append(("", Check(QUALITY, "broken_model", text, text)))
+                findings.warn("", text)
+                findings.details.add(text)
 
 
 def add_experiment(found: ExperimentFindings) -> None:
@@ -36,11 +38,10 @@ def add_experiment(found: ExperimentFindings) -> None:
             if keyed(other.launch.model) != keyed(arm.launch.model):
                 results = list(_against(str(arm.model), str(other.model), found.stored))
                 missing = f"no quality step scores its model {arm.model} and {other.model}"
-                for outcome, text in results or [("undetermined", missing)]:
-                    found.checks[number].append(Check(QUALITY, outcome, text, only_to_keep=True))
+                found.checks[number] += results or [Check(QUALITY, "unscored_model", missing)]
 
 
-def _against(model: str, baseline: str, stored: Stored) -> Iterator[tuple[Outcome, str]]:
+def _against(model: str, baseline: str, stored: Stored) -> Iterator[Check]:
     """Without a limit, a model may lose no more than the baseline's, give or take a tolerance."""
     for part in stored.plan.parts_of(QualityPart):
         scores = _scores(part, stored)
@@ -50,11 +51,12 @@ def _against(model: str, baseline: str, stored: Stored) -> Iterator[tuple[Outcom
         limit = part.max_kl or losses[baseline] + DEFAULT_TOLERANCE
         text = f"its model's KL divergence is {losses[model]:.3g}, over {limit:.3g}"
         if losses[model] <= limit:
-            yield "pass", ""
+            yield Check(QUALITY)
         elif part.max_kl or not math.isfinite(losses[model]):
-            yield "fail", text
+            yield Check(QUALITY, "over_max_kl", text)
         else:
-            yield "undetermined", f"{text}; max_kl in quality.{part.name} says what you accept"
+            advice = f"max_kl in quality.{part.name} says what you accept"
+            yield Check(QUALITY, "lossy_model", f"{text}; {advice}")
 
 
 def _scores(part: QualityPart, stored: Stored) -> dict[str, Score]:

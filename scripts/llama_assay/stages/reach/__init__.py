@@ -9,25 +9,29 @@ from llama_assay.stages.build import BuildRecipe
 from llama_assay.stages.output import HasShapesChecks, ShapesRecipe
 from llama_assay.stages.tables import Row
 from llama_assay.store.keys import Recipe, Ref, Unkeyed
+from llama_assay.verdicts.evidence import REACH
 
 RAN, NEVER_RAN, NOT_COMPILED, NO_CODE = "ran", "never ran", "not compiled here", "no code"
-ON_A_GPU = "on a GPU"
-REACH = "reach.json"
+ON_A_GPU, UNCOUNTED = "on a GPU", "cannot be counted"
+LOADING, RAN_UNCHECKED = "ran while loading", "ran unchecked"
+COUNTS = "counts.json.gz"
 
 
 class ReachRecipe(Recipe):
+    version = 2
     stage: Literal["reach"] = "reach"
     setup: Setup
     launch: Launch
     older: tuple[Checkout, Ref]
     """The baseline's source and patched tree."""
     build: Unkeyed[BuildRecipe]
+    hook: Ref | None
     check: ShapesRecipe | None
-    """For a tiny model that reaches what the workloads do not."""
+    """That of its output, which is also run on a tiny model that reaches more."""
 
 
 class ReachPart(HasShapesChecks):
-    step = "reach"
+    step = REACH
     waived: bool
     change: tuple[str, ...]
     """The words after `llama-assay compare` that name the two sources."""
@@ -41,23 +45,6 @@ class Detour(Record):
     prompt: int
     generate: int
     args: tuple[str, ...]
-
-
-class ReachedHunk(Record):
-    file: str
-    line: int
-    function: str
-    status: str
-    lines_not_run: tuple[int, ...] = ()
-    detour: Detour | None = None
-
-
-class Reach(Record):
-    hunks: tuple[ReachedHunk, ...] = ()
-    unknown: str = ""
-    """Why nothing can be said."""
-    too_many_files: int = 0
-    """That differ, where they were too many to look at."""
 
 
 class ReachRow(Row, table="reach"):

@@ -54,6 +54,10 @@ class CountingBuild:
     def compiles(self, file: str) -> bool:
         return file in self._includers
 
+    def sources(self) -> list[str]:
+        """The files of the source that are compiled by themselves."""
+        return [file for file in self._includers if file.endswith((".c", ".cc", ".cpp"))]
+
     def instrument(self, files: Iterable[str]) -> None:
         including = (made for file in files for made in self._includers[file])
         objects = dict.fromkeys(made for made in including if not made.endswith(".cu.o"))
@@ -81,7 +85,7 @@ class CountingBuild:
         for file in self._folder.glob("*.gcda"):
             file.unlink()
 
-    def counts(self) -> dict[str, Counter[int]]:
+    def counts(self) -> dict[str, dict[int, int]]:
         """By file and line. Of a template, any instance counts."""
         found: defaultdict[str, Counter[int]] = defaultdict(Counter)
         for path in self._objects.values():
@@ -91,7 +95,7 @@ class CountingBuild:
                     for count, star, line, text in _COUNT.findall(section):
                         ran = count.isdecimal() and not (star and _PLAIN_IF.match(text))
                         found[file][int(line)] += int(count) if ran else 0
-        return found
+        return {file: dict(lines) for file, lines in found.items()}
 
     def survivors(self, file: str) -> set[int]:
         """The lines of a file that the preprocessor lets through, for any file that includes it."""

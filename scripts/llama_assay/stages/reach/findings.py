@@ -3,51 +3,60 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from llama_assay.stages.findings import ExperimentFindings
 from llama_assay.stages.reach import (
+    COUNTS,
+    LOADING,
     NEVER_RAN,
     NO_CODE,
     NOT_COMPILED,
     ON_A_GPU,
     RAN,
-    REACH,
-    Reach,
+    RAN_UNCHECKED,
+    UNCOUNTED,
     ReachPart,
     ReachRow,
 )
+from llama_assay.stages.reach.evidence import ReachEvidence, assess
 from llama_assay.text import some_of
-from llama_assay.verdicts.evidence import Check
-from llama_assay.verdicts.gate import Outcome
+from llama_assay.verdicts.evidence import REACH, Check, Flaw
 
-_TO_TIME = ". To time that: "
-_TO_WAIVE = ". To accept that, give --allow-unreached, or set allow_unreached: true in the study"
+_TITLES = {
+    RAN_UNCHECKED: "Ran under timing, and under no check",
+    NEVER_RAN: "Never ran",
+    LOADING: "Ran only while loading",
+    NOT_COMPILED: "Not compiled here",
+    ON_A_GPU: "Compiled for the GPU, where lines cannot be counted",
+    UNCOUNTED: "In a table, of which no counter tells the rows that were read",
+}
 
 
 def add_experiment(found: ExperimentFindings) -> None:
     for number, arm in enumerate(found.view.arms):
-        if not (part := arm.part(ReachPart)) or not found.stored[part.shapes].ok:
+        if not (part := arm.part(ReachPart)):
             continue
-        reach = Reach.read(found.stored.file(part.shapes, REACH))
+        if part.waived:
+            found.waivers[number].add("allow_unreached")
+        if not found.stored[part.shapes].ok:
+            continue
+        reach = found.stored.read(ReachEvidence, found.stored.file(part.shapes, COUNTS))
         rows = list(_rows(found, arm.name, part, reach))
         found.tables.add(*rows)
-        check = _check(rows, reach)
-        if part.waived and check.outcome != "pass":
-            check = Check(part.step, "pass", f"{check.text} (the study allows that)", "waived")
-        waiver = _TO_WAIVE * (check.outcome != "pass")
-        found.remark(f"Reach of {arm.name}: {check.text.partition(_TO_TIME)[0]}{waiver}.")
-        found.warn_in_the_report(*[f"arm {arm.name}: {check.text}"] * (_TO_TIME in check.text))
-        said = check.outcome != "pass" or check.word or any(row.lines_not_run for row in rows)
-        found.checks[number].append(check if said else replace(check, text=""))
+        check, brief = _check(rows, reach)
+        found.add_check(number, check)
+        found.remark("reach", f"Reach of {arm.name}: {brief}.")
 
 
-def _rows(found: ExperimentFindings, arm: str, part: ReachPart, reach: Reach) -> Iterator[ReachRow]:
+def _rows(
+    found: ExperimentFindings, arm: str, part: ReachPart, reach: ReachEvidence
+) -> Iterator[ReachRow]:
     numbers: Counter[str] = Counter()
-    for hunk in reach.hunks:
+    for place, reached in enumerate(assess(reach.change, reach.counted, reach)):
+        hunk = reached.hunk
         numbers[hunk.file] += 1
         words = []
-        if detour := hunk.detour:
+        if detour := reach.detours.get(place):
             words = [
                 "llama-assay",
                 "compare",
@@ -62,53 +71,64 @@ def _rows(found: ExperimentFindings, arm: str, part: ReachPart, reach: Reach) ->
             arm=arm,
             file=hunk.file,
             hunk=numbers[hunk.file],
-            line=hunk.line,
+            line=min((*hunk.added, *hunk.removed), default=1),
             function=hunk.function,
-            status=hunk.status,
-            lines_not_run=", ".join(map(str, hunk.lines_not_run)),
+            status=reached.status,
+            lines_not_run=", ".join(map(str, reached.unchecked)),
             reached_by=detour.title if detour else "",
             command=shlex.join(words),
             waived=part.waived,
         )
 
 
-def _check(rows: Sequence[ReachRow], reach: Reach) -> Check:
-    step = ReachPart.step
+def _check(rows: Sequence[ReachRow], reach: ReachEvidence) -> tuple[Check, str]:
+    """With its line for the summary, which leaves a flaw's particulars to the check."""
     if reach.too_many_files:
-        text = f"not checked, since the sources differ in {reach.too_many_files:,} files"
-        return Check(step, "undetermined", text, only_to_keep=True)
-    if unknown := reach.unknown:
-        return Check(step, "undetermined", f"it is not known whether your change ran: {unknown}")
-    ran, missed, absent, uncounted = (
-        [r for r in rows if r.status == s] for s in (RAN, NEVER_RAN, NOT_COMPILED, ON_A_GPU)
-    )
-    if not (total := len(ran) + len(missed) + len(absent) + len(uncounted)):
+        text = f"its change was not followed: the sources differ in {reach.too_many_files:,} files"
+        return Check(REACH, "uncounted_lines", text), "not checked"
+    if reach.unknown:
+        text = f"it is not known whether your change ran: {reach.unknown}"
+        return Check(REACH, "unknown_reach", text), "not known"
+    if not (rows := [row for row in rows if row.status != NO_CODE]):
         text = "your change has no code to run: only docs, comments, declarations or build files"
-        return Check(step, "pass", text, NO_CODE)
-    opening = (
-        "your change ran"
-        if ran
-        else "your change is not known to have run"
-        if uncounted
-        else "your change never ran"
-        if missed
-        else f"your change was {NOT_COMPILED}"
-    )
-    texts = [f"{opening}: {len(ran)} of {total} hunk{'s' * (total > 1)}"]
-    texts[0] += " ran" * (len(absent) == total)
-    if partly := [f"{row.file}:{span}" for row in ran for span in _spans(row.lines_not_run)]:
-        texts.append(f"But these changed lines did not run, and are unchecked: {some_of(partly)}")
-    if missed:
-        texts.append(f"Never ran: {some_of(f'{row.file}:{row.line}' for row in missed)}")
-    if absent:
-        texts.append(f"Not compiled here: {some_of(f'{row.file}:{row.line}' for row in absent)}")
+        return Check(REACH, text=text, word=NO_CODE), text
+    statuses = Counter(row.status for row in rows)
+    having_run = (row for row in rows if row.status in (RAN, LOADING, RAN_UNCHECKED))
+    lines = [f"{row.file}:{span}" for row in having_run for span in _spans(row.lines_not_run)]
+    flaw, what = _flaw(statuses, unchecked_lines=bool(lines))
+    opening = f"your change {what}: {statuses[RAN]} of {len(rows)} hunk{'s' if rows[1:] else ''}"
+    texts = [opening if statuses[RAN] or flaw == "never_ran" else f"your change {what}"]
+    if statuses[NOT_COMPILED] == len(rows):
+        texts[0] += " ran"
+    if lines:
+        texts.append(f"But these changed lines did not run, and are unchecked: {some_of(lines)}")
+    for status, title in _TITLES.items():
+        if places := [f"{row.file}:{row.line}" for row in rows if row.status == status]:
+            texts.append(f"{title}: {some_of(places)}")
+    if not flaw:
+        return Check(REACH), ". ".join(texts)
+    detour = next((row for row in rows if row.command), None)
+    texts += [f"It does run with {detour.reached_by}"] if detour else []
+    return Check(
+        REACH, flaw, ". ".join(texts), what, command=detour.command if detour else ""
+    ), texts[0]
+
+
+def _flaw(statuses: Counter[str], *, unchecked_lines: bool) -> tuple[Flaw, str]:
+    """With what the change did, in a few words."""
+    uncounted = statuses[ON_A_GPU] or statuses[UNCOUNTED]
+    if statuses[RAN_UNCHECKED]:
+        return "ran_unchecked", "ran, and was not all checked"
+    if statuses[RAN] or statuses[LOADING]:
+        what = "ran" if statuses[RAN] else "ran only while loading"
+        if statuses[NEVER_RAN] and not statuses[RAN]:
+            return "never_ran", what
+        if statuses[NEVER_RAN] or unchecked_lines:
+            return "partly_unreached", what
+        return "uncounted_lines" if uncounted else "" if statuses[RAN] else "only_loading", what
     if uncounted:
-        places = some_of(f"{row.file}:{row.line}" for row in uncounted)
-        texts.append(f"Compiled for the GPU, where lines cannot be counted: {places}")
-    if detour := next((row for row in missed if row.command), None):
-        texts.append(f"It does run with {detour.reached_by}{_TO_TIME}{detour.command}")
-    outcome: Outcome = "pass" if ran and not (missed or uncounted) else "undetermined"
-    return Check(step, outcome, ". ".join(texts), only_to_keep=bool(ran or uncounted))
+        return "uncounted_lines", "is not known to have run"
+    return "never_ran", "never ran" if statuses[NEVER_RAN] else f"was {NOT_COMPILED}"
 
 
 def _spans(listed: str) -> Iterator[str]:

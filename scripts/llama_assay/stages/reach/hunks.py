@@ -20,6 +20,8 @@ _PIECE_OF_COMMENT = re.compile(r"^\s*(\* .*|\*/?|/\*(?!.*\*/).*)$", re.M)
 _ASIDE = re.compile(
     r"\s*(\w*(ABORT|ASSERT|abort|assert|UNREACHABLE|LOG_|_LOG)\w*|f?printf|throw)\b"
 )
+_ERROR = re.compile(r"\s*(\w*(ERR|ERROR|ABORT|abort|perror)\s*\(|fprintf\s*\(\s*stderr|throw\b)")
+_LEAVING = re.compile(r"\s*(return|goto|break|continue|delete|exit|\w*free\w*|f?close)\b")
 _CONDITION = re.compile(r"\s*(\} )?(else )?(if|switch|case|default|else)\b[^;]*$")
 _ACTION = re.compile(r"\s+(?!\w*(UNUSED|static_assert))[\w.>*\[\]-]+( ?[-+*/|&]?= |\()")
 _DECLARATION = re.compile(r"\s*(?!return|else|delete|throw)[\w:<>]+( [\w:<>]+)*[ *&]+\w+ ?[=;\[]")
@@ -107,8 +109,9 @@ def status(
         if not changed:
             return NOT_COMPILED, []
     statements = [_statement(line, code) for line in changed]
-    weighed = [s for s in statements if not _ASIDE.match(code[s[0]]) and code[s[0]].strip("{} ")]
-    if not weighed and any(_ASIDE.match(code[s[0]]) for s in statements):
+    aside = [s for s in statements if _ASIDE.match(code[s[0]]) or _is_error_path(s[0], code)]
+    weighed = [s for s in statements if s not in aside and code[s[0]].strip("{} ")]
+    if aside and not weighed:
         return NO_CODE, []
     ran = {s[0]: any(counts.get(n) for n in s) for s in weighed if any(n in counts for n in s)}
     ran |= {s[0]: False for s in weighed if s[0] not in ran and _is_dead(s, code, counts)}
@@ -127,9 +130,23 @@ def status(
         if (near := _nearest(line, code, counts)) is not None:
             return RAN if counts[near] else NEVER_RAN, [] if counts[near] else [line]
     in_function = any(
-        _opening(line, code).endswith((")", ") {")) for line in changed if code[line][:1] == " "
+        opening(line, code).endswith((")", ") {")) for line in changed if code[line][:1] == " "
     )
     return (NOT_COMPILED, []) if in_function and declared_name(hunk, code) is None else None
+
+
+def _is_error_path(line: int, code: Sequence[str]) -> bool:
+    """A `catch`, or a statement that only leaves a block in which an error has been reported."""
+    if re.match(r"[\s}]*catch\b", code[line]):
+        return True
+    if not _LEAVING.match(code[line]):
+        return False
+    for text in code[line - 1 : 0 : -1]:
+        if _ERROR.match(text) or re.match(r"[\s}]*catch\b", text):
+            return True
+        if "{" in text or "}" in text or text.endswith(":"):
+            break
+    return False
 
 
 def _is_dead(statement: range, code: Sequence[str], counts: Counts) -> bool:
@@ -144,12 +161,12 @@ def declared_name(hunk: Hunk, code: Sequence[str]) -> str | None:
     for line in changed_code(hunk, code):
         while code[line - 1].endswith("\\"):
             line -= 1
-        if found := _DECLARED.search(code[line] if "#" in code[line] else _opening(line, code)):
+        if found := _DECLARED.search(code[line] if "#" in code[line] else opening(line, code)):
             return next(filter(None, found.groups()))
     return None
 
 
-def _opening(line: int, code: Sequence[str]) -> str:
+def opening(line: int, code: Sequence[str]) -> str:
     """The line that starts, in its first column, what this one belongs to."""
     return next((text for text in code[line:0:-1] if re.match(r"\w", text)), "")
 

@@ -1,208 +1,213 @@
-"""Running the timed workloads once with counters, and looking for what reaches the rest."""
+"""Counting which changed lines the timed workloads run, and which the output check does."""
 
 import contextlib
-import functools
 import re
-import shutil
-from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 
 from llama_assay.drivers.runner import Runner
-from llama_assay.errors import ArmFailed
 from llama_assay.llamacpp import backends, building
-from llama_assay.plan.context import PROGRAMS, Context
+from llama_assay.plan.context import Context
 from llama_assay.plan.inputs import Fetched, UserFile
-from llama_assay.plan.launch import Launch, Run
+from llama_assay.plan.launch import Run
 from llama_assay.stages.build.build_tree import BuildTree
-from llama_assay.stages.build.run import compile_targets, configured, copy_out
-from llama_assay.stages.output.shapes import check_shapes
+from llama_assay.stages.build.run import configured
+from llama_assay.stages.hook.preload import NotAttached, library
+from llama_assay.stages.output.run import by_arguments
+from llama_assay.stages.output.script import SMALL, THREADS, script
+from llama_assay.stages.output.shapes import timed_shapes
 from llama_assay.stages.reach import (
+    COUNTS,
+    LOADING,
     NEVER_RAN,
-    NO_CODE,
-    NOT_COMPILED,
-    ON_A_GPU,
     RAN,
-    REACH,
-    Detour,
-    Reach,
-    ReachedHunk,
+    RAN_UNCHECKED,
     ReachRecipe,
     hunks,
+    tables,
 )
+from llama_assay.stages.reach.counting import CountingRuns
 from llama_assay.stages.reach.coverage import CountingBuild, NoCoverage
-from llama_assay.stages.reach.hunks import Counts, Hunk
-from llama_assay.stages.reach.tiny_models import TinyModel, tiny_models
+from llama_assay.stages.reach.detours import Detours
+from llama_assay.stages.reach.evidence import (
+    Change,
+    Counted,
+    LineCounts,
+    Reached,
+    ReachEvidence,
+    added,
+    assess,
+)
 from llama_assay.stages.source.patch import with_trees
-from llama_assay.store.keys import Ref
-from llama_assay.system.progress import Step
+from llama_assay.text import redact
+from llama_assay.verdicts.outputs import ScriptLine
 
-_MOST_CHECKS, _MOST_FILES = 4, 200
-_SIZES = ((0, 4), (67, 0))
+_MOST_FILES = 200
 _SLOWER = 20
 
 
 def make(recipe: ReachRecipe, context: Context) -> None:
-    build = recipe.build
+    build, file = recipe.build, context.draft.folder / COUNTS
     git, trees = with_trees(context, recipe.older, (build.checkout, build.patched))
     # Sources so far apart, such as a fork's, would have to be compiled again as a whole.
     if (count := len(git("diff-tree", "-r", "--name-only", *trees).splitlines())) > _MOST_FILES:
-        Reach(too_many_files=count).write(context.draft.folder / REACH)
+        ReachEvidence(too_many_files=count).write(file)
         return
     diff = context.empty_folder() / "change.diff"
     git("diff-tree", "-p", "--no-renames", f"--output={diff}", *trees)
-    change = hunks.read_hunks(diff.read_text("utf-8", "replace"))
     with configured(build, context, afresh=False) as tree:
         try:
-            reach = Reach(hunks=tuple(_Search(recipe, tree, change, context).run()))
+            evidence = _Search(recipe, tree, context).run(diff.read_text("utf-8", "replace"))
         except NoCoverage as reason:
-            reach = Reach(unknown=str(reason))
-    reach.write(context.draft.folder / REACH)
+            evidence = ReachEvidence(unknown=str(reason))
+    evidence.write(file)
+
+
+class _Source:
+    """The files of a build, which keeps what it is asked for."""
+
+    def __init__(self, tree: BuildTree, build: CountingBuild) -> None:
+        self._tree, self._build = tree, build
+        self.files: dict[str, tuple[str, ...]] = {}
+        self.preprocessed: dict[str, frozenset[int]] = {}
+
+    def text(self, file: str) -> str:
+        path = self._tree.source / file
+        return path.read_bytes().decode("latin-1") if path.is_file() else ""
+
+    def code(self, file: str) -> Sequence[str]:
+        if file not in self.files:
+            self.files[file] = tuple(hunks.code_lines(redact(self.text(file))))
+        return self.files[file]
+
+    def survivors(self, file: str) -> Collection[int]:
+        if file not in self.preprocessed:
+            self.preprocessed[file] = frozenset(self._build.survivors(file))
+        return self.preprocessed[file]
 
 
 class _Search:
-    def __init__(
-        self, recipe: ReachRecipe, tree: BuildTree, change: list[Hunk], context: Context
-    ) -> None:
-        self._recipe, self._tree, self._change, self._context = recipe, tree, change, context
+    def __init__(self, recipe: ReachRecipe, tree: BuildTree, context: Context) -> None:
+        self._recipe, self._tree = recipe, tree
         slower = recipe.setup.model_copy(update={"timeout": _SLOWER * recipe.setup.timeout})
-        self._runner = Runner(slower, context)
-        self._code = functools.cache(self._read_code)
+        self._runner, hook = Runner(slower, context), None
         assert recipe.launch.build
         stored = [file.name for file in context.programs(recipe.launch.build).iterdir()]
         compiler = context.user_file(recipe.build.toolchain.programs[0])
         programs = [recipe.setup.program] if recipe.setup.program else stored
         self._build = CountingBuild(tree, compiler, programs, context)
-        self._survivors = functools.cache(self._build.survivors)
+        self._source = _Source(tree, self._build)
         local = (UserFile(sha256="", path=str(self._build.programs / programs[0])),)
         counting = recipe.launch.build.model_copy(update={"local": local, "identity": "counting"})
         self._launch = recipe.launch.model_copy(update={"build": counting})
+        with contextlib.suppress(NotAttached):
+            hook = library(recipe.hook, context)
+        self._runs = CountingRuns(self._build, self._runner, hook)
 
-    def run(self) -> Iterator[ReachedHunk]:
-        of_code = [hunk for hunk in self._change if hunks.changed_code(hunk, self._code(hunk.file))]
-        gpus = [device.backend for device in self._launch.devices]
-        uncounted = [hunk for hunk in of_code if backends.is_device_code(hunk.file, gpus)]
-        compiled = [h for h in of_code if self._build.compiles(h.file) and h not in uncounted]
-        found: dict[Hunk, tuple[str, list[int]]] = dict.fromkeys(of_code, (NOT_COMPILED, []))
-        found |= dict.fromkeys(uncounted, (ON_A_GPU, []))
-        if compiled:
-            self._build.instrument({hunk.file for hunk in compiled})
-            starts = [
-                self._runner.start(self._launch, run, "time") for run in self._recipe.setup.runs
-            ]
-            # Counters are slow, so the short runs come first, and those that can add nothing never.
-            for start in sorted(starts, key=lambda s: self._runner.driver.shapes(s)[0].tokens):
-                self._runner.run(start, "the arm, with counters,")
-                found |= self._statuses(compiled)
-                if not any(not_run or status == NEVER_RAN for status, not_run in found.values()):
-                    break
-        detours = self._detours([hunk for hunk in compiled if found[hunk][0] == NEVER_RAN])
-        for hunk in self._change:
-            status, not_run = found.get(hunk, (NO_CODE, []))
-            yield ReachedHunk(
-                file=hunk.file,
-                line=min((*hunk.added, *hunk.removed), default=1),
-                function=hunk.function,
-                status=status,
-                lines_not_run=tuple(not_run),
-                detour=detours.get(hunk),
-            )
+    def run(self, diff: str) -> ReachEvidence:
+        change, counted, source = self._change(redact(diff)), Counted(), self._source
+        if change.compiled:
+            defining = {file for places in change.functions.values() for file, _ in places}
+            self._build.instrument(change.compiled | defining)
+            counted = self._with_check(change, self._of_workloads(change))
 
-    def _read_code(self, file: str) -> list[str]:
-        path = self._tree.source / file
-        return hunks.code_lines(path.read_bytes().decode("latin-1") if path.is_file() else "")
+        def trial(model: Fetched, runs: Sequence[Run]) -> set[int]:
+            seen = self._runs.of_trials(self._launch.model_copy(update={"model": model}), runs)
+            return {n for n, each in enumerate(assess(change, seen, source)) if each.status == RAN}
 
-    def _statuses(self, wanted: Iterable[Hunk]) -> dict[Hunk, tuple[str, list[int]]]:
-        counts, found = self._build.counts(), {}
-        for hunk in wanted:
-            code, survivors = self._code(hunk.file), functools.partial(self._survivors, hunk.file)
-            status = hunks.status(hunk, code, counts[hunk.file], survivors)
-            name = None if status else hunks.declared_name(hunk, code)
-            names = hunks.aliases(name, code) if name else set()
-            found[hunk] = status or (self._of_uses(names, counts), [])
-        return found
+        missed = {
+            number: " ".join((hunk.function, *source.code(hunk.file)[hunk.first : hunk.last]))
+            for number, each in enumerate(assess(change, counted, source))
+            if each.status == NEVER_RAN and (hunk := each.hunk)
+        }
+        detours = Detours(self._recipe, self._tree, self._runner, trial).find(missed)
+        kept = source.files.keys() | {f for places in change.functions.values() for f, _ in places}
 
-    def _of_uses(self, names: set[str], counts: Mapping[str, Counts]) -> str:
-        """A macro, a constant or a table has run where a line that names it has."""
-        named = re.compile(rf"\b({'|'.join(names)})\b")
-        uses = [
-            count
-            for file, lines in counts.items()
-            for line, count in lines.items()
-            if names and named.search("".join(self._code(file)[line : line + 1]))
-        ]
-        return NO_CODE if not uses else RAN if any(uses) else NEVER_RAN
+        def of_kept(counts: LineCounts) -> LineCounts:
+            return {file: lines for file, lines in counts.items() if file in kept}
 
-    def _detours(self, missed: list[Hunk]) -> dict[Hunk, Detour]:
-        found: dict[Hunk, Detour] = {}
-        if not (missed and self._runner.driver.program):
-            return found
-        tools = self._context.empty_folder() / PROGRAMS
-        copy_out(
-            compile_targets(
-                self._tree, (), [self._recipe.setup.program, building.QUANTIZE], self._context
+        return ReachEvidence(
+            change=change,
+            counted=Counted(
+                whole=of_kept(counted.whole),
+                loading=of_kept(counted.loading),
+                checked=counted.checked and of_kept(counted.checked),
+                types=counted.types,
             ),
-            tools,
+            files=source.files,
+            preprocessed=source.preprocessed,
+            detours=detours,
         )
-        if not (tools / building.QUANTIZE).exists():
-            return found
-        text = " ".join(
-            " ".join((h.function, *self._code(h.file)[h.first : h.last])) for h in missed
+
+    def _change(self, diff: str) -> Change:
+        code, gpus = self._source.code, [device.backend for device in self._launch.devices]
+        of_code = [h for h in hunks.read_hunks(diff) if hunks.changed_code(h, code(h.file))]
+        on_a_gpu = {hunk.file for hunk in of_code if backends.is_device_code(hunk.file, gpus)}
+        compiled = {hunk.file for hunk in of_code if self._build.compiles(hunk.file)} - on_a_gpu
+        names = {
+            name
+            for hunk in of_code
+            if hunk.file in compiled and (table := hunks.declared_name(hunk, code(hunk.file)))
+            for row in tables.changed_rows(hunk, code(hunk.file), table)
+            for name in row.names
+        }
+        return Change(
+            diff=diff,
+            compiled=frozenset(compiled),
+            on_a_gpu=frozenset(on_a_gpu),
+            functions=self._definitions(names),
+            own_check=building.MEASURING_FOLDERS.get(self._recipe.setup.program, ()),
         )
-        for model in tiny_models(tools / building.QUANTIZE, text, self._context):
-            self._context.log.progress.show(
-                Step(f"looking for a run that reaches it: {model.title}")
-            )
-            paths = [(), *(self._runner.driver.other_paths if model.hinted else ())]
-            runs = [self._tiny_run(size, args) for args in paths for size in _SIZES]
-            if not self._reached(missed, model, runs):
-                continue
-            for run in runs:
-                if reached := self._reached(missed, model, [run]):
-                    found |= dict.fromkeys(
-                        reached, self._keep(model, run, len(set(found.values())))
-                    )
-                    missed = [hunk for hunk in missed if hunk not in reached]
-                if not missed:
-                    return found
-        return found
 
-    def _tiny_run(self, size: tuple[int, int], args: tuple[str, ...]) -> Run:
-        """A server keeps its requests, which mix both phases."""
-        prompt, generate = size
-        text, traffic = self._runner.driver.prompt(prompt, None), self._recipe.setup.runs[0].traffic
-        return Run(prompt=prompt, generate=generate, text=text, args=args, traffic=traffic)
+    def _definitions(self, names: Collection[str]) -> dict[str, tuple[tuple[str, int], ...]]:
+        found: defaultdict[str, list[tuple[str, int]]] = defaultdict(list)
+        defining = re.compile(rf"^\w[^\n(=]*?\b({'|'.join(names)})\s*\([^;{{}}]*\)\s*\{{", re.M)
+        for file in self._build.sources() if names else ():
+            text = self._source.text(file)
+            for match in defining.finditer(text):
+                found[match[1]].append((file, text.count("\n", 0, match.start()) + 1))
+        return {name: tuple(places) for name, places in found.items()}
 
-    def _reached(self, missed: list[Hunk], model: TinyModel, runs: Iterable[Run]) -> list[Hunk]:
-        self._build.reset()
-        for run in runs:
-            start = self._runner.start(self._with_model(self._launch, model.path), run, "probe")
-            # A failure here says nothing until it is held against the baseline.
-            with contextlib.suppress(ArmFailed), self._runner.command(start) as command:
-                self._runner.driver.execute(command, start)
-        return [hunk for hunk, (status, _) in self._statuses(missed).items() if status == RAN]
+    def _assess(self, change: Change, counted: Counted) -> list[Reached]:
+        return assess(change, counted, self._source)
 
-    def _with_model(self, launch: Launch, path: Path) -> Launch:
-        file = UserFile(sha256=self._context.results.digests.of(path), path=str(path))
-        model = Fetched(artifact=Ref(stage="local", key=str(path)), local=(file,))
-        return launch.model_copy(update={"model": model})
+    def _of_workloads(self, change: Change) -> Counted:
+        def tokens(run: Run) -> int:
+            return timed_shapes(self._launch, self._runner, [run])[0].tokens
 
-    def _keep(self, model: TinyModel, run: Run, number: int) -> Detour:
-        """Keep the model, and check the output on it."""
-        folder = self._context.draft.folder
-        kept = Path(shutil.copy(model.path, folder))
-        title = " ".join((model.title, *(("with", *run.args) if run.args else ())))
-        if (check := self._recipe.check) and number < _MOST_CHECKS:
-            sides = {
-                side: self._with_model(getattr(check, side), kept)
-                for side in ("baseline", "launch")
-            }
-            check_shapes(
-                check.model_copy(update=sides),
-                self._runner,
-                [run],
-                folder / str(number),
-                f"{title}, ",
-            )
-        return Detour(
-            model=kept.name, title=title, prompt=run.prompt, generate=run.generate, args=run.args
-        )
+        counted = Counted()
+        # Counters are slow, so the short runs come first, and those that can add nothing never.
+        for run in sorted(self._recipe.setup.runs, key=tokens):
+            counted = self._runs.with_workload(counted, self._launch, run)
+            timed = self._assess(change, counted.model_copy(update={"checked": None}))
+            if not any(each.unchecked or each.status in (NEVER_RAN, LOADING) for each in timed):
+                break
+        return counted
+
+    def _with_check(self, change: Change, counted: Counted) -> Counted:
+        """Without the hook, llama-perplexity checks batches of the timed sizes."""
+        if not (self._recipe.check and counted.types):
+            return counted
+        # The text that such a program generates is checked, and so all that it runs.
+        checked = counted.whole if self._runner.driver.generates_text else {}
+        nothing = {file: dict.fromkeys(lines, 0) for file, lines in counted.whole.items()}
+        counted = counted.model_copy(update={"checked": added(nothing, checked)})
+        for run, lines in self._scripts():
+            reached = [each for each in self._assess(change, counted) if each.status != NEVER_RAN]
+            if not any(each.unchecked or each.status == RAN_UNCHECKED for each in reached):
+                break
+            more = self._runs.of_check(self._launch, run, lines)
+            counted = counted.model_copy(update={"checked": added(counted.checked or {}, more)})
+        return counted
+
+    def _scripts(self) -> Iterator[tuple[Run, list[ScriptLine]]]:
+        """The small batches first, which are enough for most changes."""
+        groups = by_arguments(self._recipe.setup.runs)
+        shapes = (timed_shapes(self._launch, self._runner, runs) for runs in groups)
+        scripts = [script(each, shared=True) for each in shapes]
+        for is_small in (True, False):
+            for runs, lines in zip(groups, scripts, strict=True):
+                part = [
+                    line for line in lines[1:] if (line.section in (SMALL, THREADS)) == is_small
+                ]
+                yield runs[0], [lines[0], *part]

@@ -14,15 +14,17 @@ from llama_assay.stages.findings import Findings
 from llama_assay.stages.scan import AuditedRow, AuditPart, FastPathsRow, ScanPart
 from llama_assay.stages.scan.run import AUDIT, HEADER, LOAD_LOG, Audit
 from llama_assay.stages.stored import Stored
-from llama_assay.verdicts.gate import Outcome
+from llama_assay.verdicts.evidence import NOTE, Check, Flaw
 
 
 def add_study(findings: Findings) -> None:
-    outcomes: dict[str, Outcome] = {"contradicted": "fail", "undetermined": "undetermined"}
+    flaws: dict[str, Flaw] = {"contradicted": "wrong_prediction", "undetermined": "open_prediction"}
     for scan in findings.plan.parts_of(ScanPart):
         for row in _scanned(scan, findings.stored):
             findings.tables.add(row)
-            findings.outcomes.append(outcomes.get(row.verified, "pass"))
+            if flaw := flaws.get(row.verified):
+                text = f"the scan of {row.model} is {row.verified}: {row.reason}"
+                findings.checks.append(("", Check(NOTE, flaw, text, row.model)))
     for audit in findings.plan.parts_of(AuditPart):
         findings.tables.add(*(AuditedRow(**vars(row)) for row in _audited(audit, findings.stored)))
 

@@ -2,8 +2,7 @@
 
 from llama_assay.stages.build import build_recipe
 from llama_assay.stages.findings import ExperimentFindings
-from llama_assay.verdicts.evidence import PATCH, Check
-from llama_assay.verdicts.gate import Outcome
+from llama_assay.verdicts.evidence import PATCH, Check, Flaw
 
 
 def add_experiment(found: ExperimentFindings) -> None:
@@ -13,5 +12,5 @@ def add_experiment(found: ExperimentFindings) -> None:
             continue
         state = stored[build.check]
         failure = stored.results.failure(state.culprit) if state.culprit else None
-        doubt: Outcome = "fail" if failure and failure.bad_patch else "undetermined"
-        found.checks[number].append(Check(PATCH, "pass" if state.ok else doubt, state.reason))
+        flaw: Flaw = "bad_patch" if failure and failure.bad_patch else "no_source"
+        found.checks[number].append(Check(PATCH, "" if state.ok else flaw, state.reason))

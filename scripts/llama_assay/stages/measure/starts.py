@@ -1,0 +1,105 @@
+"""An arm's timed process: its command, with the hook and this round's layout, and its reading."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from llama_assay.drivers.base import Reading, Start
+from llama_assay.drivers.runner import Runner, matches, shortened
+from llama_assay.errors import ArmFailed
+from llama_assay.llamacpp import building
+from llama_assay.plan.context import Context
+from llama_assay.stages.hook.preload import NotAttached, hooked, library, read_work
+from llama_assay.stages.layout import PADDINGS, heap_padding, library_name
+from llama_assay.stages.measure import MeasureRecipe
+from llama_assay.store.keys import digest, keyed
+from llama_assay.system.process import Command, Finished
+
+
+def heading(arm: int, run: int) -> str:
+    """What precedes an arm's command in the log. Names may change later, and numbers cannot."""
+    return f"arm {arm + 1}, run {run + 1}:"
+
+
+class Starts:
+    def __init__(self, recipe: MeasureRecipe, context: Context) -> None:
+        self._recipe, self._context = recipe, context
+        self.runner = Runner(recipe.setup, context)
+        self._depths, self._work = context.empty_folder(), context.empty_folder()
+        self._looked_at: set[tuple[int, int]] = set()
+        self._hooks: list[Path] = []
+        self.why_no_hook = ""
+        try:
+            self._hooks = [library(hook, context) for hook in recipe.hooks]
+        except NotAttached as reason:
+            self.why_no_hook = str(reason)
+        self._layouts = [context.folder(layout) for layout in recipe.layouts]
+        self.varies_layout = bool(self._hooks and self._layouts) and all(
+            (folder / library_name(PADDINGS[0])).exists() for folder in self._layouts
+        )
+
+    def start(self, run: int, arm: int, repeats: int = 1) -> Start:
+        start = self.runner.start(self._recipe.launches[arm], self._recipe.setup.runs[run], "time")
+        return replace(start, repeats=repeats)
+
+    @contextlib.contextmanager
+    def command(
+        self, start: Start, run: int, arm: int, number: int, *, stepping: bool = False
+    ) -> Iterator[Command]:
+        """`number` is that of the round, which chooses the layout."""
+        with self.blaming(arm), self.runner.command(start) as command:
+            if start.launch.build and (run, arm) not in self._looked_at:
+                self._looked_at.add((run, arm))
+                command = replace(command, libraries=building.OWN_LIBRARY)
+            if self._hooks:
+                orders = self._orders(start, arm, number, stepping=stepping)
+                command = hooked(command, self._hooks[arm], orders, self._layout(arm, number))
+            self._context.log.note(f"{heading(arm, run)} {self.who(run, arm)}")
+            yield command
+
+    def read(self, finished: Finished, run: int, arm: int) -> Reading:
+        start, driver = self.start(run, arm), self.runner.driver
+        with self.blaming(arm):
+            reading = self.runner.read(finished, start, self.who(run, arm))
+        printed = None
+        if pattern := self._recipe.pattern:
+            printed = shortened(matches(pattern, finished.output))
+        elif driver.generates_text and not driver.sends_requests:
+            printed = shortened(driver.texts(finished))
+        work = read_work(self._work / str(arm), start.run.prompt + start.run.generate)
+        return reading.model_copy(update={"work": work, "printed": printed})
+
+    @contextlib.contextmanager
+    def blaming(self, arm: int) -> Iterator[None]:
+        try:
+            yield
+        except ArmFailed as error:
+            error.arm = error.arm or self._recipe.arm_names[arm]
+            raise
+
+    def who(self, run: int, arm: int) -> str:
+        workload = f" on {self._recipe.run_names[run]}" if len(self._recipe.run_names) > 1 else ""
+        return f"arm {self._recipe.arm_names[arm]}{workload}"
+
+    def _orders(self, start: Start, arm: int, number: int, *, stepping: bool) -> dict[str, object]:
+        orders: dict[str, object] = {"heap": heap_padding(number)}
+        # A server's work depends on which requests meet, so its replies are counted instead.
+        if not self.runner.driver.sends_requests:
+            (folder := self._work / str(arm)).mkdir(exist_ok=True)
+            for earlier in folder.iterdir():
+                earlier.unlink()
+            orders["work"] = folder
+        if stepping:
+            work = start.run
+            depth = self._depths / digest(keyed([arm, work.model, work.args, work.files]))
+            orders |= {"steps": os.getpid(), "depth": depth}
+        return orders
+
+    def _layout(self, arm: int, number: int) -> list[Path]:
+        """This round's library of kernels, and the one that it would not find from there."""
+        if not (self.varies_layout and (build := self._recipe.launches[arm].build)):
+            return []
+        base = self._context.programs(build) / "libggml-base.so"
+        return [self._layouts[arm] / library_name(PADDINGS[number % len(PADDINGS)]), base]

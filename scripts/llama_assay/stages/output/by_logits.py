@@ -1,0 +1,163 @@
+"""The rows of an arm that is checked by its operations and its logits."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from llama_assay.stages.output import (
+    AGAIN,
+    APPROXIMATE,
+    EVIDENCE,
+    SAME,
+    UNCHECKED,
+    WRONG,
+    ByLogits,
+    OutputRow,
+)
+from llama_assay.stages.output.run import CHECK, OutputCheck
+from llama_assay.stages.stored import Stored
+from llama_assay.store.keys import Ref
+from llama_assay.verdicts.outputs import Batches, ShapesCheck, ShapesEvidence, assess
+
+# llama-perplexity stores the baseline's logits in 16 bits, and prints five decimals.
+_KL_OF_EQUAL_LOGITS = 1e-5
+_AS_JUDGED = "shapes.json"
+"""Where a check of release 0.2 has its findings. It has kept no evidence."""
+
+
+def shapes_checks(ref: Ref, stored: Stored) -> Iterator[tuple[ShapesCheck, str]]:
+    """Each with the command that runs it again."""
+    for folder in sorted(stored.results.artifact(ref).glob("*/")):
+        again = shlex.join(["sh", str(folder / AGAIN)]) if (folder / AGAIN).exists() else ""
+        if (folder / EVIDENCE).exists():
+            yield assess(ShapesEvidence.read(folder / EVIDENCE)), again
+        elif (folder / _AS_JUDGED).exists():
+            yield ShapesCheck.read(folder / _AS_JUDGED), again
+
+
+def are_exact(rows: Sequence[OutputRow]) -> bool:
+    return all(
+        row.precision in ("identical", "") and (row.kl_divergence or 0) <= _KL_OF_EQUAL_LOGITS
+        for row in rows
+    )
+
+
+class LogitRows:
+    def __init__(self, blank: OutputRow, part: ByLogits, stored: Stored) -> None:
+        self._blank, self._part, self._stored = blank, part, stored
+
+    def of_perplexity(self, ref: Ref) -> list[OutputRow]:
+        check = self._stored.read(OutputCheck, self._stored.file(ref, CHECK))
+        if check.unchecked:
+            return [replace(self._blank, output=UNCHECKED, reason=check.unchecked)]
+        fields = {"kl_divergence", "top_token_agreement"}
+        return [
+            self._row(Batches(name=p.phase, tokens=p.tokens, **p.score.model_dump(include=fields)))
+            for p in check.passes
+        ]
+
+    def of_shapes(self, check: ShapesCheck, command: str) -> list[OutputRow]:
+        rows = [replace(self._row(each), command=command) for each in check.sections]
+        if check.fallback:
+            rows = [
+                self._by_logits_alone(row, each, check.fallback)
+                for row, each in zip(rows, check.sections, strict=True)
+            ]
+        if check.by_its_own_doing and self._part.only_source_differs:
+            reason = f"its change keeps its operations from being compared: {check.fallback}"
+            rows.append(replace(self._blank, output=UNCHECKED, reason=reason))
+        return _excused(rows, check.unstable)
+
+    def together(self, checks: Sequence[tuple[ShapesCheck, str]]) -> list[OutputRow]:
+        """llama-perplexity's rows, as the hook's bear on them, and then the hook's."""
+        shapes = [row for check, command in checks for row in self.of_shapes(check, command)]
+        logits = self.of_perplexity(self._part.check)
+        if any(row.command for row in shapes):
+            # The hook has compared logits too, with flags or a model that this tool refuses.
+            logits = [row for row in logits if row.phase]
+        if why := next((check.fallback for check, _ in checks if check.fallback), ""):
+            logits = [self._by_logits_alone(row, Batches(name=row.phase), why) for row in logits]
+        elif shapes and are_exact(shapes):
+            logits = list(map(self.beside_equal_operations, logits))
+        off = next((row for row in shapes if row.precision == "approximate"), None)
+        unstable = next((check.unstable for check, _ in checks if check.unstable), "")
+        located = _excused([_located(row, off) for row in logits], unstable)
+        return list(dict.fromkeys([*located, *shapes]))
+
+    def _row(self, batches: Batches) -> OutputRow:
+        part, node, divergence = self._part, batches.node, batches.kl_divergence
+        off, lossy = "", batches.precision in ("approximate", "wrong")
+        if node:
+            off = f"{node} has a relative squared error of {node.error:.1e} with {batches.batch}"
+        tolerance = part.tolerance_for(batches.tokens) if batches.precision else part.tolerance
+        if batches.unchecked:
+            output, reason = UNCHECKED, f"{batches.name}: {batches.unchecked}"
+        elif node and batches.precision == "wrong" and part.other_build:
+            output, reason = WRONG, f"{batches.name}: {off}; {node.example}"
+        elif batches.wrong:
+            output, reason = WRONG, f"{batches.name}: {batches.wrong}"
+        # Written so that NaN is wrong.
+        elif divergence is None or not divergence <= tolerance:
+            output = WRONG
+            reason = f"KL divergence {divergence:.3g} in {batches.name}, over {tolerance:.3g}"
+            reason += f"; {off}" if lossy else ""
+        elif part.beyond:
+            output, reason = UNCHECKED, f"the check cannot run with {', '.join(part.beyond)}"
+        else:
+            output, reason = (APPROXIMATE, f"{batches.name}: {off}") if lossy else (SAME, "")
+        return replace(
+            self._blank,
+            output=output,
+            reason=reason,
+            phase=batches.name,
+            tokens=batches.tokens or None,
+            kl_divergence=divergence,
+            tolerance=tolerance,
+            top_token_agreement=batches.top_token_agreement,
+            precision="approximate" if lossy else batches.precision or "",
+            operation=str(node or ""),
+            error=node.error if node else None,
+        )
+
+    def _by_logits_alone(self, row: OutputRow, batches: Batches, why: str) -> OutputRow:
+        """Logits that differ cannot tell rounding from a loss."""
+        equal = are_exact([row]) if batches.equal_logits is None else batches.equal_logits
+        if equal or row.output != SAME or not self._part.other_build:
+            return row
+        reason = (
+            f"{row.phase}: its logits differ, by a KL divergence of {row.kl_divergence:.2g}, and "
+            f"nothing shows that this is only rounding: {why}"
+        )
+        return replace(row, output=APPROXIMATE, precision="approximate", reason=reason)
+
+    def beside_equal_operations(self, row: OutputRow) -> OutputRow:
+        """Logits that differ then come from batches that reach what the hook's do not."""
+        if row.output != SAME or are_exact([row]):
+            return row
+        if not self._part.other_build:
+            return replace(row, precision="rounding")
+        reason = (
+            f"{row.phase} of {row.tokens} tokens: its logits differ, by a KL divergence of "
+            f"{row.kl_divergence:.2g}, although no operation does in the other batches"
+        )
+        return replace(row, output=APPROXIMATE, precision="approximate", reason=reason)
+
+
+def _located(row: OutputRow, off: OutputRow | None) -> OutputRow:
+    """Logits that are wrong do not tell where, but an operation that loses precision does."""
+    if row.output != WRONG or not off or off.output != APPROXIMATE:
+        return row
+    reason = f"{row.reason}; in {off.reason}"
+    return replace(row, reason=reason, operation=off.operation, command=off.command)
+
+
+def _excused(rows: list[OutputRow], unstable: str) -> list[OutputRow]:
+    """An arm is wrong only where the baseline has agreed with itself."""
+    if not unstable:
+        return rows
+    return [
+        replace(row, output=UNCHECKED, reason=f"{row.phase}: {unstable}")
+        if row.output == WRONG
+        else row
+        for row in rows
+    ]

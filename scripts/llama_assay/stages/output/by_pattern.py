@@ -1,0 +1,53 @@
+"""The row of an arm whose output is what a pattern matches, in an untimed run and in the timed."""
+
+import itertools
+from collections.abc import Sequence
+
+from llama_assay.drivers.runner import matches, shortened
+from llama_assay.stages.measure.samples import Measurement
+from llama_assay.stages.output import SAME, UNCHECKED, WRONG
+from llama_assay.stages.probe.run import read_probe
+from llama_assay.store.keys import Ref
+from llama_assay.store.results import Results
+
+Printed = list[Sequence[str]]
+"""The matches, for each run."""
+
+
+def printed(pattern: str, probe: Ref, results: Results) -> Printed:
+    return [matches(pattern, run.output) for run in read_probe(probe, results).runs]
+
+
+def under_timing(pattern: str, measurement: Measurement, arm: int) -> list[set[tuple[str, ...]]]:
+    """All that an arm has printed in each run, if the set was timed with this pattern."""
+    runs = map(measurement.tries_of_run, range(len(measurement.rounds[0].runs)))
+    known = measurement.pattern == pattern
+    return [{each.readings[arm].printed or () for each in tries if known} for tries in runs]
+
+
+def compare(
+    pattern: str,
+    ours: Printed,
+    theirs: Printed,
+    our_timed: Sequence[set[tuple[str, ...]]] = (),
+    their_timed: Sequence[set[tuple[str, ...]]] = (),
+) -> tuple[str, str]:
+    """The output, and the reason for it."""
+    if not all(any(matched) for matched in theirs):
+        return UNCHECKED, f"the baseline prints nothing that matches {pattern}"
+    for expected, timed in zip(map(shortened, theirs), their_timed, strict=False):
+        for other in timed - {expected}:
+            return UNCHECKED, f"the baseline differs from itself: it {_differs(other, expected)}"
+    for found, matched in zip(ours, theirs, strict=True):
+        if list(found) != list(matched):
+            return WRONG, _differs(found, matched)
+    for expected, timed in zip(map(shortened, theirs), our_timed, strict=False):
+        for other in sorted(timed - {expected}):
+            return WRONG, f"while it was timed, it {_differs(other, expected)}"
+    return SAME, ""
+
+
+def _differs(ours: Sequence[str], theirs: Sequence[str]) -> str:
+    pairs = itertools.zip_longest(ours, theirs)
+    found, expected = next(pair for pair in pairs if pair[0] != pair[1])
+    return f"printed {found or 'nothing'}, not {expected or 'nothing'}"[:400]

@@ -1,0 +1,83 @@
+"""Looking for a tiny model that reaches what the workloads do not, and checking its output."""
+
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from llama_assay.drivers.runner import Runner
+from llama_assay.llamacpp import building
+from llama_assay.plan.context import PROGRAMS
+from llama_assay.plan.inputs import Fetched, UserFile
+from llama_assay.plan.launch import Launch, Run
+from llama_assay.stages.build.build_tree import BuildTree
+from llama_assay.stages.build.run import compile_targets, copy_out
+from llama_assay.stages.output.shapes import check_shapes
+from llama_assay.stages.reach import Detour, ReachRecipe
+from llama_assay.stages.reach.tiny_models import TinyModel, tiny_models
+from llama_assay.store.keys import Ref
+from llama_assay.system.progress import Step
+
+_MOST_CHECKS = 4
+_SIZES = ((0, 4), (67, 0))
+
+Trial = Callable[[Fetched, Sequence[Run]], set[int]]
+"""The numbers of the hunks that run with this model."""
+
+
+class Detours:
+    def __init__(self, recipe: ReachRecipe, tree: BuildTree, runner: Runner, trial: Trial) -> None:
+        self._recipe, self._tree, self._runner, self._trial = recipe, tree, runner, trial
+        self._context = runner.context
+
+    def find(self, texts: Mapping[int, str]) -> dict[int, Detour]:
+        """`texts` has the code of each hunk that never ran, by its number."""
+        found: dict[int, Detour] = {}
+        if not (texts and self._runner.driver.program):
+            return found
+        context, missed = self._context, set(texts)
+        tools, programs = context.empty_folder() / PROGRAMS, [self._recipe.setup.program]
+        copy_out(compile_targets(self._tree, (), [*programs, building.QUANTIZE], context), tools)
+        if not (tools / building.QUANTIZE).exists():
+            return found
+        for model in tiny_models(tools / building.QUANTIZE, " ".join(texts.values()), context):
+            context.log.progress.show(Step(f"looking for a run that reaches it: {model.title}"))
+            paths = [(), *(self._runner.driver.other_paths if model.hinted else ())]
+            runs = [self._tiny_run(size, args) for args in paths for size in _SIZES]
+            if missed.isdisjoint(self._trial(self._fetched(model.path), runs)):
+                continue
+            for run in runs:
+                if reached := missed & self._trial(self._fetched(model.path), [run]):
+                    found |= dict.fromkeys(
+                        reached, self._keep(model, run, len(set(found.values())))
+                    )
+                    missed -= reached
+                if not missed:
+                    return found
+        return found
+
+    def _tiny_run(self, size: tuple[int, int], args: tuple[str, ...]) -> Run:
+        """A server keeps its requests, which mix both phases."""
+        prompt, generate = size
+        text, traffic = self._runner.driver.prompt(prompt, None), self._recipe.setup.runs[0].traffic
+        return Run(prompt=prompt, generate=generate, text=text, args=args, traffic=traffic)
+
+    def _fetched(self, path: Path) -> Fetched:
+        file = UserFile(sha256=self._context.results.digests.of(path), path=str(path))
+        return Fetched(artifact=Ref(stage="local", key=str(path)), local=(file,))
+
+    def _keep(self, model: TinyModel, run: Run, number: int) -> Detour:
+        """Keep the model, and check the output on it."""
+        folder = self._context.draft.folder
+        kept = Path(shutil.copy(model.path, folder))
+        title = " ".join((model.title, *(("with", *run.args) if run.args else ())))
+        if (check := self._recipe.check) and number < _MOST_CHECKS:
+
+            def on_it(launch: Launch) -> Launch:
+                return launch.model_copy(update={"model": self._fetched(kept)})
+
+            sides = {"baseline": on_it(check.baseline), "launch": on_it(check.launch)}
+            tiny = check.model_copy(update=sides)
+            check_shapes(tiny, self._runner, [run], folder / str(number), f"{title}, ")
+        return Detour(
+            model=kept.name, title=title, prompt=run.prompt, generate=run.generate, args=run.args
+        )

@@ -1,0 +1,169 @@
+"""The counts of lines as they are stored, and what they say of each hunk. Pure."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from llama_assay.records import Packed, Record
+from llama_assay.stages.reach import (
+    LOADING,
+    NEVER_RAN,
+    NO_CODE,
+    NOT_COMPILED,
+    ON_A_GPU,
+    RAN,
+    RAN_UNCHECKED,
+    UNCOUNTED,
+    Detour,
+    hunks,
+    tables,
+)
+from llama_assay.stages.reach.hunks import Hunk
+
+LineCounts = dict[str, dict[int, int]]
+"""By file and line."""
+
+
+class Counted(Record):
+    """How often each line ran."""
+
+    whole: LineCounts = {}  # noqa: RUF012
+    """In the workloads' processes, without their warm-up."""
+    loading: LineCounts = {}  # noqa: RUF012
+    """In the same processes, ended before their first timed token."""
+    checked: LineCounts | None = None
+    """In the batches of the output check, where that does not run the workloads themselves."""
+    types: frozenset[str] | None = None
+    """Those that the workloads have computed with."""
+
+
+class Source(Protocol):
+    def code(self, file: str) -> Sequence[str]: ...
+
+    def survivors(self, file: str) -> Collection[int]:
+        """The lines that the preprocessor lets through."""
+
+
+class Change(Record):
+    diff: str = ""
+    compiled: frozenset[str] = frozenset()
+    on_a_gpu: frozenset[str] = frozenset()
+    functions: dict[str, tuple[tuple[str, int], ...]] = {}  # noqa: RUF012
+    """Where those are defined that a changed table names."""
+    own_check: tuple[str, ...] = ()
+    """The folders of the measuring program. Its tokens are counted instead."""
+
+
+class ReachEvidence(Packed):
+    change: Change = Change()
+    counted: Counted = Counted()
+    files: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
+    """The code of those that bear on the change, without comments."""
+    preprocessed: dict[str, frozenset[int]] = {}  # noqa: RUF012
+    detours: dict[int, Detour] = {}  # noqa: RUF012
+    """By the number of a hunk."""
+    unknown: str = ""
+    """Why nothing can be said."""
+    too_many_files: int = 0
+    """That differ, where they were too many to look at."""
+
+    def code(self, file: str) -> Sequence[str]:
+        return self.files.get(file, ("",))
+
+    def survivors(self, file: str) -> Collection[int]:
+        return self.preprocessed.get(file, self.counted.whole.get(file, {}).keys())
+
+
+@dataclass(frozen=True)
+class Reached:
+    hunk: Hunk
+    status: str
+    unchecked: tuple[int, ...] = ()
+    """The changed lines that no check has run."""
+
+
+def added(one: LineCounts, other: LineCounts) -> LineCounts:
+    """A line that never ran stays, since that tells it from one that has no instructions."""
+    total = {file: Counter(lines) for file, lines in one.items()}
+    for file, lines in other.items():
+        total.setdefault(file, Counter()).update(lines)
+    return {file: dict(lines) for file, lines in total.items()}
+
+
+def assess(change: Change, counted: Counted, source: Source) -> list[Reached]:
+    timed = {
+        file: {
+            n: max(count - counted.loading.get(file, {}).get(n, 0), 0) for n, count in lines.items()
+        }
+        for file, lines in counted.whole.items()
+    }
+    return [
+        _reached(hunk, _Counting(change, counted.types, source), counted, timed)
+        for hunk in hunks.read_hunks(change.diff)
+    ]
+
+
+def _reached(hunk: Hunk, counting: "_Counting", counted: Counted, timed: LineCounts) -> Reached:
+    change = counting.change
+    if not hunks.changed_code(hunk, counting.source.code(hunk.file)):
+        return Reached(hunk, NO_CODE)
+    if hunk.file not in change.compiled:
+        return Reached(hunk, ON_A_GPU if hunk.file in change.on_a_gpu else NOT_COMPILED)
+    status, not_run = counting.status(hunk, counted.whole)
+    if status != RAN:
+        return Reached(hunk, status, tuple(not_run))
+    checked, unchecked = status, not_run
+    if counted.checked is not None and not hunk.file.startswith(change.own_check):
+        checked, unchecked = counting.status(hunk, counted.checked)
+    in_timing, not_timed = counting.status(hunk, timed)
+    if in_timing != RAN:
+        return Reached(hunk, LOADING, tuple(unchecked))
+    escaped = checked != RAN or set(unchecked) - set(not_timed)
+    return Reached(hunk, RAN_UNCHECKED if escaped else RAN, tuple(unchecked))
+
+
+@dataclass(frozen=True)
+class _Counting:
+    change: Change
+    types: Collection[str] | None
+    source: Source
+
+    def status(self, hunk: Hunk, counts: LineCounts) -> tuple[str, list[int]]:
+        code, own = self.source.code(hunk.file), counts.get(hunk.file, {})
+        if found := hunks.status(hunk, code, own, lambda: self.source.survivors(hunk.file)):
+            return found
+        if (name := hunks.declared_name(hunk, code)) is None:
+            return NO_CODE, []
+        if (used := self._of_uses(hunks.aliases(name, code), counts)) != RAN:
+            return used, []
+        functions = self.change.functions
+        entered = {
+            f: any(_entered(counts, *at) for at in places) for f, places in functions.items()
+        }
+
+        def is_defined_here(function: str) -> bool:
+            return any(file == hunk.file for file, _ in functions[function])
+
+        of_rows = {
+            tables.status(row, code, entered, self.types, is_defined_here)
+            for row in tables.changed_rows(hunk, code, name)
+        }
+        return next((each for each in (NEVER_RAN, UNCOUNTED) if each in of_rows), RAN), []
+
+    def _of_uses(self, names: set[str], counts: Mapping[str, Mapping[int, int]]) -> str:
+        """A macro, a constant or a table has been used where a line that names it has run."""
+        named = re.compile(rf"\b({'|'.join(names)})\b")
+        uses = [
+            count
+            for file, lines in counts.items()
+            for line, count in lines.items()
+            if named.search("".join(self.source.code(file)[line : line + 1]))
+        ]
+        return NO_CODE if not uses else RAN if any(uses) else NEVER_RAN
+
+
+def _entered(counts: LineCounts, file: str, line: int) -> bool:
+    lines = counts.get(file, {})
+    return bool(lines.get(min((n for n in lines if n >= line), default=0)))
