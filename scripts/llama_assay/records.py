@@ -1,13 +1,17 @@
 """The base of every typed record that is written to a file."""
 
+import functools
 import importlib
+import json
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 
 from llama_assay.errors import NewerFormat
+from llama_assay.secrets import marking
 
 FORMAT_VERSION = 1
 
@@ -35,6 +39,30 @@ class Versioned(Record):
         if (version := Versioned.model_validate_json(data).format_version) > FORMAT_VERSION:
             raise NewerFormat(f"{path} has format version {version}; upgrade llama-assay")
         return cls.model_validate_json(data)
+
+
+class WithSecrets(Record):
+    """A record that may hold secrets. Its file has marks in their place."""
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        if marking.has_mark(text := path.read_text(encoding="utf-8")):
+            text = json.dumps(map_texts(json.loads(text), marking.restored))
+        return cls.model_validate_json(text)
+
+    def write(self, path: Path) -> None:
+        content = json.loads(self.model_dump_json(by_alias=True))
+        marked = map_texts(content, functools.cache(marking.marked))
+        write_whole(path, json.dumps(marked, indent=1) + "\n")
+
+
+def map_texts(content: Any, change: Callable[[str], str]) -> Any:
+    """Lists and mappings, with each text in them changed. Keys stay."""
+    if isinstance(content, dict):
+        return {name: map_texts(item, change) for name, item in content.items()}
+    if isinstance(content, list | tuple):
+        return [map_texts(item, change) for item in content]
+    return change(content) if isinstance(content, str) else content
 
 
 def _tag(record: Record) -> list[object]:

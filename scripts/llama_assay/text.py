@@ -3,31 +3,19 @@
 import contextlib
 import difflib
 import io
-import itertools
-import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TextIO
 
 import webencodings
 
 from llama_assay.errors import InputError
+from llama_assay.secrets import finding
 
 MAX_TEXT_BYTES = 64 * 2**20
 
-_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
-_SECRET_QUERY = re.compile(r"(?i)([?&][\w-]*(?:token|signature|secret|key|sig)=)[^&\s'\"]+")
-_TOKEN = re.compile(r"\b(?:hf_|gh[pousr]_|github_pat_|glpat-)[\w-]{20,}")
-_SECRET_NAME = r"(?:[A-Z0-9]+_){0,8}(?:TOKEN|SECRET|PASSWORD|API_?KEY|ACCESS_KEY)"
-_SECRET_FLAG = r"--(?:api-key|hf-token|token|password)|-hft"
-_SHORTEST_SECRET = 8
-_AFTER_ITS_NAME = re.compile(
-    rf"((?<![\w-])(?:{_SECRET_NAME}=|(?:{_SECRET_FLAG})[= ]|Bearer ))"
-    rf"[^\s'\"]{{{_SHORTEST_SECRET},}}"
-)
-_secrets: set[str] = set()
 _CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0e-\x1f\x7f-\x9f]")
 
 
@@ -67,27 +55,13 @@ def open_text(path: Path, what: str) -> Iterator[TextIO]:
 
 
 def hide_tokens_of(content: object) -> None:
-    """From now on, redact the values that follow a secret's name in these lists and mappings."""
-    words = list(_words(content))
-    for name, value in itertools.pairwise(words):
-        if len(value) >= _SHORTEST_SECRET and re.fullmatch(f"{_SECRET_NAME}|{_SECRET_FLAG}", name):
-            _secrets.add(value)
-
-
-def _words(content: object) -> Iterator[str]:
-    if isinstance(content, str):
-        yield content
-    elif isinstance(content, Mapping | list | tuple):
-        for item in content.items() if isinstance(content, Mapping) else content:
-            yield from _words(item)
+    """From now on, redact the secrets of these lists and mappings wherever they show."""
+    finding.learn(content)
 
 
 def redact(text: str) -> str:
-    """Hide tokens: those that we know of, and those that their form or their place gives away."""
-    for secret in sorted(_secrets, key=len, reverse=True):
-        text = text.replace(secret, "***")
-    text = _SECRET_QUERY.sub(r"\1***", _CREDENTIALS.sub("***@", text))
-    return _AFTER_ITS_NAME.sub(r"\1***", _TOKEN.sub("***", text))
+    """Hide secrets: those that we know of, and those that their form or their name gives away."""
+    return finding.replaced(text, lambda _: "***", by_name=True)
 
 
 def one_line(text: str) -> str:
@@ -106,9 +80,6 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     if nearest := difflib.get_close_matches(word, names, n=1, cutoff=0.5):
         return f"did you mean '{nearest[0]}'?"
     return f"known are: {', '.join(names[:20])}" if names else "none is defined"
-
-
-hide_tokens_of(os.environ)
 
 
 def some_of(names: Iterable[str], most: int = 3) -> str:

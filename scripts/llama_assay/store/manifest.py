@@ -9,7 +9,7 @@ from typing import cast
 from pydantic import JsonValue
 
 from llama_assay import __version__
-from llama_assay.records import Versioned
+from llama_assay.records import Versioned, map_texts
 from llama_assay.store.digests import sha256_file
 from llama_assay.store.keys import Recipe, Ref, keyed
 from llama_assay.text import redact
@@ -59,11 +59,7 @@ def content_hash(manifest: Manifest) -> str:
 
 
 def without_tokens(content: JsonValue) -> JsonValue:
-    if isinstance(content, dict):
-        return {name: without_tokens(item) for name, item in content.items()}
-    if isinstance(content, list):
-        return [without_tokens(item) for item in content]
-    return redact(content) if isinstance(content, str) else content
+    return cast(JsonValue, map_texts(content, redact))
 
 
 def seal(draft: Draft, recipe: Recipe, inputs: tuple[Ref, ...], seconds: float) -> None:

@@ -1,0 +1,1 @@
+"""Access tokens and passwords: telling them, and keeping them out of every file."""
