@@ -1,5 +1,6 @@
 """`llama-assay explain`."""
 
+import contextlib
 import os
 from pathlib import Path
 from typing import Annotated
@@ -31,6 +32,7 @@ def explain(
     from llama_assay.plan.views import Plan, PlanOutline
     from llama_assay.report import explain, reruns
     from llama_assay.store import sharing
+    from llama_assay.study.load import load_study
     from llama_assay.system import locks
     from llama_assay.workflow.analysis import analyse
     from llama_assay.workflow.planner import plan_file
@@ -44,6 +46,9 @@ def explain(
     if not rerun:
         if last is None:
             raise InputError(f"{results.root} has no record of a run to explain; run a study here")
+        with contextlib.suppress(InputError):
+            # The plan's file has only marks for the study's secrets.
+            load_study(Path(last.file))
         try:
             plan = Plan.read(results.plan)
         except ValueError:

@@ -6,7 +6,7 @@ from typing import ClassVar, TypeVar
 from llama_assay import __version__
 from llama_assay.plan.launch import Launch, Setup
 from llama_assay.plan.metrics import MetricView
-from llama_assay.records import Record, Subclass
+from llama_assay.records import Record, Subclass, WithSecrets
 from llama_assay.store.conditions import Conditions
 from llama_assay.store.keys import Recipe, Ref, Unkeyed, digest, find, keyed
 from llama_assay.system.host import HostFacts
@@ -127,7 +127,7 @@ class StudyView(Record):
     label: str
 
 
-class Plan(_WithParts):
+class Plan(_WithParts, WithSecrets):
     study: StudyView
     host: HostFacts
     jobs: tuple[Job, ...]

@@ -15,10 +15,14 @@ from pathlib import Path
 
 from llama_assay.errors import BAD_INPUT, AssayError, InputError, StageError
 from llama_assay.plan.views import Plan
+from llama_assay.secrets import finding
+from llama_assay.stages.source import Patch
+from llama_assay.store.keys import find
 from llama_assay.store.results import Results
 from llama_assay.study.document import Document
+from llama_assay.study.load import load_study
 from llama_assay.system.progress import tell
-from llama_assay.text import one_line
+from llama_assay.text import one_line, redact
 from llama_assay.workflow.planner import plan_file
 from llama_assay.workflow.site import Site
 
@@ -28,6 +32,8 @@ _ANSWER = "llama-assay answers: "
 def plan_on_node(study: Path | Document, label: str, site: Site) -> Plan:
     if not shutil.which("srun"):
         raise InputError("srun is not on PATH; the slurm profile is for a cluster's login host")
+    # This process writes the plan, so it has to know the study's secrets too.
+    load_study(study)
     argv = ["srun", "--job-name=llama-assay-plan", "--ntasks=1", "--time=30", "--mem=500"]
     argv += site.placing
     if isinstance(study, Path):
@@ -44,7 +50,10 @@ def plan_on_node(study: Path | Document, label: str, site: Site) -> Plan:
         raise StageError(f"no node could plan the study: {said}")
     if done.returncode:
         raise InputError(answer)
-    return Plan.model_validate_json(answer)
+    plan = Plan.model_validate_json(answer)
+    for patch in find(Patch, plan.jobs):
+        finding.learn_from_code(patch.diff)
+    return plan
 
 
 def _whole_node() -> dict[str, object]:
@@ -65,7 +74,7 @@ def main(study: str, label: str, facts: str) -> int:
     try:
         print(_ANSWER + plan_file(file, Results(), label, granted).model_dump_json())
     except AssayError as error:
-        print(_ANSWER + one_line(str(error)))
+        print(_ANSWER + redact(one_line(str(error))))
         return BAD_INPUT
     return 0
 

@@ -17,6 +17,7 @@ from llama_assay.errors import (
 from llama_assay.plan.context import Context
 from llama_assay.plan.launch import Launch
 from llama_assay.plan.views import Job, Plan
+from llama_assay.secrets import marking
 from llama_assay.store.keys import Ref, find, keyed
 from llama_assay.store.results import Failure, Results
 from llama_assay.system import devices, locks, progress, warden
@@ -29,6 +30,8 @@ def main(stage: str, key: str, threads: str, *inputs: str) -> int:
     progress.outlive_readers()
     plan = Plan.read(Results().plan)
     job = plan.by_ref[Ref(stage=stage, key=key)]
+    if marking.has_mark(job.model_dump_json()):
+        sys.exit(f"[{job.title}] it needs the study's secrets; give jobs Snakemake's environment")
     if left_out := [need for need in job.needs if not any(need.key in path for path in inputs)]:
         sys.exit(f"[{job.title}] its rule has no input for the stage {left_out[0].stage}")
     with warden.watched():

@@ -21,6 +21,7 @@ from llama_assay.report import published
 from llama_assay.stages.findings import Findings, Summary
 from llama_assay.stages.stored import Stored
 from llama_assay.study.document import Document
+from llama_assay.text import redact
 from llama_assay.workflow.invocation import Invocation, Search
 from llama_assay.workflow.rules import Rules
 from llama_assay.workflow.site import Site
@@ -63,13 +64,15 @@ def run(
         if not talks:
             logging.getLogger("snakemake.logging").addFilter(_is_news)
             invocation.held.callback(logging.getLogger("snakemake.logging").removeFilter, _is_news)
+        # Snakemake writes our command line into its log.
+        typed, sys.argv = sys.argv, list(map(redact, sys.argv))
         try:
             succeeded = args_to_api(args, parser)
         except Exception as error:
             print_exception(error)
             succeeded = False
         finally:
-            Rules.prepared = None
+            Rules.prepared, sys.argv = None, typed
         return _conclude(invocation, succeeded=succeeded, dry=args.dryrun)
 
 

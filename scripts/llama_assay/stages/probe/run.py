@@ -6,10 +6,12 @@ from collections.abc import Iterable, Iterator
 from llama_assay.drivers.runner import Runner
 from llama_assay.errors import UnmetExpectation
 from llama_assay.plan.context import Context
-from llama_assay.records import Record
+from llama_assay.records import Record, WithSecrets
+from llama_assay.secrets import finding
 from llama_assay.stages.probe import LogExpectation, ProbeRecipe
 from llama_assay.store.keys import Ref
 from llama_assay.store.results import Results
+from llama_assay.text import redact
 
 _PROBE = "probe.json"
 
@@ -19,7 +21,7 @@ class ProbedRun(Record):
     settings: dict[str, str]
 
 
-class Probe(Record):
+class Probe(WithSecrets):
     runs: tuple[ProbedRun, ...]
 
 
@@ -34,6 +36,7 @@ def make(recipe: ProbeRecipe, context: Context) -> None:
             settings = runner.read(finished, start, "the arm").settings
             runs.append(ProbedRun(output=finished.output, settings=settings))
     runner.check_files([recipe.launch])
+    finding.learn_from_code("\n".join(run.output for run in runs))
     Probe(runs=tuple(runs)).write(context.draft.folder / _PROBE)
 
 
@@ -74,4 +77,4 @@ def first_unmet(
 def _line_with(pattern: str, output: str) -> str | None:
     if not (found := re.search(pattern, output, re.M)):
         return None
-    return output[output.rfind("\n", 0, found.start()) + 1 :].partition("\n")[0][:200]
+    return redact(output[output.rfind("\n", 0, found.start()) + 1 :].partition("\n")[0])[:200]
