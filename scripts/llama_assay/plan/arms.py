@@ -4,6 +4,7 @@ import itertools
 from dataclasses import dataclass
 
 from llama_assay.plan.views import Setting
+from llama_assay.secrets import finding
 from llama_assay.study.document import Document, Place
 from llama_assay.study.experiment import Arm, Experiment, Sweep
 from llama_assay.text import as_seen
@@ -38,9 +39,10 @@ def expand(experiment: Experiment, document: Document, place: Place) -> list[Ful
     threads = [setting for axis in axes for setting in axis if setting.kind == "threads"]
     fixed = [axis[0] for axis in axes if len(axis) == 1]
     fewest = tuple(sorted(threads, key=lambda setting: int(setting.value or 0))[:1])
+    shown = {each: _shown(each, n) for axis in axes for n, each in enumerate(axis, 1)}
     expanded = []
     for (family, arm), settings in itertools.product(arms.items(), _points(axes)):
-        label = " ".join(f"{s.name}={'default' if s.value is None else s.value}" for s in settings)
+        label = " ".join(f"{s.name}={shown[s]}" for s in settings)
         full = FullArm(
             name=" ".join(filter(None, (family, label))),
             family=family,
@@ -58,6 +60,12 @@ def expand(experiment: Experiment, document: Document, place: Place) -> list[Ful
     if len({as_seen(arm.name) for arm in expanded}) < len(expanded):
         raise document.error((*place, "sweep"), "gives two arms the same name")
     return expanded
+
+
+def _shown(setting: Setting, number: int) -> str:
+    if setting.value is None:
+        return "default"
+    return f"#{number}" if finding.found_in(setting.value) else setting.value
 
 
 def _points(axes: list[list[Setting]]) -> list[tuple[Setting, ...]]:

@@ -39,7 +39,7 @@ class JobLog:
     def command(self, command: Command) -> None:
         env = dict(command.env)
         # The user's whole environment may hold tokens, so only what we add to it is shown.
-        inherits = os.environ.items() <= env.items()
+        inherits = all(name in env or name.startswith("GIT_") for name in os.environ)
         if inherits:
             env = dict(env.items() - os.environ.items())
         settings = [f"{name}={value}" for name, value in sorted(env.items())]
@@ -47,13 +47,18 @@ class JobLog:
         if command.cpus:
             words += ["taskset", "-c", ",".join(map(str, command.cpus))]
         folder = f"cd {shlex.quote(str(command.cwd))} && " if command.cwd else ""
-        self.write(f"\n$ {folder}{shlex.join(words)} \\\n    {shlex.join(command.argv)}\n")
+        # Before quoting, which changes a secret that has a quote in it.
+        start, rest = (shlex.join(map(redact, each)) for each in (words, command.argv))
+        self.write(f"\n$ {folder}{start} \\\n    {rest}\n")
 
     def result(self, finished: Finished) -> None:
         for text in (finished.stderr, finished.stdout):
             if len(text) > _LOGGED_CHARACTERS:
                 half = _LOGGED_CHARACTERS // 2
-                text = f"{text[:half]}\n# (output cut here)\n{text[-half:]}"
+                # Between words, since a part of a token would not be recognised.
+                head = text[:half].rsplit(maxsplit=1)[:1]
+                tail = text[-half:].split(maxsplit=1)[-1:]
+                text = "\n".join((*head, "# (output cut here)", *tail))
             self.write(text if text.endswith("\n") or not text else text + "\n")
         self.note(f"{finished.fault or 'ended'} after {finished.seconds:.2f} s")
 

@@ -15,7 +15,7 @@ from typing import Self
 from llama_assay.errors import Mishap, StageError
 from llama_assay.system import pauses, warden
 from llama_assay.system.native import os_side
-from llama_assay.text import one_line
+from llama_assay.text import one_line, redact
 
 OUTPUT_LIMIT = 64 * 2**20
 KILLED, TIMED_OUT = "was killed by", "was ended after its timeout"
@@ -51,7 +51,7 @@ class Finished:
         telling = [line for line in lines if "error" in line.lower() or "fatal" in line.lower()]
         # After a failed assertion, ggml has a debugger print pages more.
         failed = [line for line in self.stderr.splitlines() if "GGML_ASSERT(" in line]
-        return one_line(" / ".join(failed[:1] or telling[:3] or lines[-2:]))[-400:]
+        return redact(one_line(" / ".join(failed[:1] or telling[:3] or lines[-2:])))[-400:]
 
     def describe(self, who: str) -> str:
         words = self.last_words()

@@ -32,12 +32,20 @@ class _Forgiving(io.FileIO):
             return len(data)
 
 
+class _Redacting(io.TextIOWrapper):
+    """Libraries print too: a usage error quotes the arguments, and a traceback its values."""
+
+    def write(self, text: str, /) -> int:
+        super().write(redact(text) if isinstance(text, str) else text)
+        return len(text)
+
+
 def outlive_readers() -> None:
     """After `| head`, the run goes on, and its exit code is still that of the verdict."""
     for name in ("stdout", "stderr"):
         if (stream := getattr(sys, name)) and stream is getattr(sys, f"__{name}__"):
             raw = io.BufferedWriter(_Forgiving(stream.fileno(), "w", closefd=False))
-            text = io.TextIOWrapper(raw, stream.encoding, "backslashreplace", line_buffering=True)
+            text = _Redacting(raw, stream.encoding, "backslashreplace", line_buffering=True)
             setattr(sys, name, text)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from llama_assay.errors import InputError
 from llama_assay.llamacpp.scan.model import scan_model
 from llama_assay.plan.metrics import DECODE, PREFILL
+from llama_assay.secrets import finding
 from llama_assay.study.drafts import saving
 from llama_assay.study.drafts.changes import read_side
 from llama_assay.study.drafts.compare import check_types, source_entry
@@ -86,7 +87,11 @@ def read_builds(
         options += [each | {name: value} for each in options for value in values.split(",")]
     if len(options) > _MOST_BUILDS:
         raise InputError(f"--try gives more than {_MOST_BUILDS} builds")
-    others = {" ".join(map("=".join, each.items())): each for each in options[1:]}
+    finding.learn(options)
+    others = {
+        " ".join(f"{k}=#{n}" if finding.found_in(v) else f"{k}={v}" for k, v in each.items()): each
+        for n, each in enumerate(options[1:], 1)
+    }
     builds = {
         name: {"source": "llama", "cmake": {**cmake, **others.get(name, {})}}
         for name in (PLAIN_BUILD, *others)
