@@ -12,6 +12,8 @@ from llama_assay.system.native import os_side
 
 # Or git would wait for ever on a host that has gone silent.
 GIT_PATIENCE = {"http.lowSpeedLimit": "1", "http.lowSpeedTime": "60"}
+# git sets these for its hooks, and they would count over the repository that we name.
+_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_NAMESPACE")
 
 # Nothing here selects a kernel, a library or a thread count.
 _FOR_ARMS = ("PATH", "TZ", "USER", "LOGNAME")
@@ -88,7 +90,8 @@ def for_frida() -> Iterator[dict[str, str]]:
 def for_git() -> dict[str, str]:
     """A question from git or ssh would wait for ever, since a job has no terminal."""
     unasked = {"GIT_TERMINAL_PROMPT": "0", "SSH_ASKPASS_REQUIRE": "force", "LC_ALL": "C"}
-    return {"SSH_ASKPASS": "false"} | for_fetching() | unasked
+    users = {name: value for name, value in for_fetching().items() if name not in _LOCATING}
+    return {"SSH_ASKPASS": "false"} | users | unasked
 
 
 def name_the_user() -> None:

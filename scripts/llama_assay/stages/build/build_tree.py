@@ -124,7 +124,7 @@ def _switch(ours: BuildTree, recipe: BuildRecipe, context: Context) -> None:
     for stale in (ours.folder / "git").glob("*.lock"):
         stale.unlink()
     git = Git(ours.folder / "git", context.log, ours.source)
-    patched = context.folder(recipe.patched) / patch.OBJECTS
+    patched = patch.objects_of(recipe.patched, context)
     git.create(stored_repository(recipe.checkout, context) / "objects", patched)
     if (ours.build / ".ninja_log").exists():
         leftovers.forget(ours.build, git, tree)

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from llama_assay.stages.build import cmake
@@ -54,6 +54,19 @@ def restore_times(build: Path) -> None:
             if not new.name.endswith(".ninja") and new.read_bytes() == old.read_bytes():
                 os.utime(new, ns=(old.stat().st_atime_ns, old.stat().st_mtime_ns))
     shutil.rmtree(before, ignore_errors=True)
+
+
+def remove_secrets(folders: Iterable[Path], secrets: Collection[str]) -> None:
+    """Delete the files that hold one. The next turn checks them out or makes them again."""
+    pattern = re.compile(b"|".join(re.escape(os.fsencode(secret)) for secret in secrets))
+    for file in [path for folder in folders for path in folder.rglob("*")]:
+        if file.is_symlink() or not file.is_file() or not pattern.search(data := file.read_bytes()):
+            continue
+        if file.suffix == ".ninja":
+            # `forget` reads it before CMake writes it again.
+            file.write_bytes(pattern.sub(b"***", data))
+        else:
+            file.unlink()
 
 
 def _unseen(

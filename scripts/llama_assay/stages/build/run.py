@@ -10,6 +10,7 @@ from llama_assay.errors import StageError
 from llama_assay.llamacpp import building
 from llama_assay.plan.context import PROGRAMS, Context
 from llama_assay.records import write_whole
+from llama_assay.secrets import finding
 from llama_assay.stages.build import (
     BuildRecipe,
     build_tree,
@@ -54,12 +55,19 @@ def configured(
     """The build tree, ours alone, with this build's source and options."""
     with build_tree.holding(recipe, context, spread=afresh and context.in_cluster) as tree:
         mark = tree.build / "llama-assay-configured.txt"
-        if afresh or not (mark.is_file() and mark.read_text() == recipe.patched.key):
-            mark.unlink(missing_ok=True)
-            _configure(recipe, tree, environment_of(tree), context)
-            leftovers.restore_times(tree.build)
-            mark.write_text(recipe.patched.key)
-        yield tree
+        secrets = [s for value in recipe.options.values() for s in finding.found_in(value)]
+        secrets += patch.secrets_of(recipe.patched, context)
+        try:
+            if afresh or not (mark.is_file() and mark.read_text() == recipe.patched.key):
+                mark.unlink(missing_ok=True)
+                _configure(recipe, tree, environment_of(tree), context)
+                leftovers.restore_times(tree.build)
+                mark.write_text(recipe.patched.key)
+            yield tree
+        finally:
+            if secrets:
+                mark.unlink(missing_ok=True)
+                leftovers.remove_secrets((tree.source, tree.build), secrets)
 
 
 def environment_of(tree: build_tree.BuildTree) -> dict[str, str]:

@@ -21,7 +21,6 @@ _GIT_DATA = re.compile(
     r"(?P<file>shallow|objects/[0-9a-f]{2}/[0-9a-f]{38}|objects/pack/pack-[0-9a-f]+\.(?:pack|idx))"
 )
 _OBJECTS_AT_ONCE = 2000
-_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_NAMESPACE")
 
 
 def make(recipe: SourceRecipe, context: Context) -> None:
@@ -58,6 +57,8 @@ def _take(origin: Origin, commit: str, context: Context) -> None:
         whole = Git(context.empty_folder(), context.log).create()
         _fetch(whole, "--", address, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
         if whole.attempt("cat-file", "-e", commit).fault:
+            _fetch(whole, "--", address, "+refs/pull/*:refs/pull/*")
+        if whole.attempt("cat-file", "-e", commit).fault:
             raise StageError("it has no such commit") from None
         _fetch(git, "--depth=1", "--", whole.folder, commit)
     if (actual := git("rev-parse", "--verify", f"{commit}^{{commit}}")) != commit:
@@ -71,7 +72,7 @@ def _take(origin: Origin, commit: str, context: Context) -> None:
 
 def _completed(folder: Path, commit: str, context: Context) -> Path:
     """For a partial clone, a repository that also has the files which it left on its server."""
-    env = {k: v for k, v in environment.for_git().items() if k not in _LOCATING}
+    env = environment.for_git()
 
     def ask(*words: str) -> str:
         return context.log.attempt(Command(("git", "-C", str(folder), *words), env)).stdout.strip()
@@ -97,7 +98,7 @@ def _completed(folder: Path, commit: str, context: Context) -> Path:
 
 def _fetch(git: Git, *args: str | Path, blindly: bool = False) -> None:
     """The one call that reads the user's git settings, for their proxies and credentials."""
-    env = {k: v for k, v in environment.for_git().items() if k not in _LOCATING}
+    env = environment.for_git()
     settings = {"protocol.version": "2", "fetch.unpackLimit": "1"} | environment.GIT_PATIENCE
     # A server would leave out what belongs to a commit that we say we have.
     settings |= {"fetch.negotiationAlgorithm": "noop"} if blindly else {}

@@ -2,36 +2,78 @@
 
 import shlex
 import shutil
+from collections.abc import Callable
+from pathlib import Path
 
-from llama_assay.errors import BadPatch
+from llama_assay.errors import BadPatch, Mishap
 from llama_assay.plan.context import Context
 from llama_assay.plan.inputs import Checkout
+from llama_assay.plan.views import Plan
+from llama_assay.secrets import finding
 from llama_assay.stages.source import CheckRecipe, PatchRecipe
 from llama_assay.stages.source.applying import apply
 from llama_assay.stages.source.git import Git, stored_repository
 from llama_assay.store.keys import Ref
 
 TREE = "tree.txt"
-OBJECTS = "objects"
+_OBJECTS = "objects"
 
 
 def make(recipe: PatchRecipe, context: Context) -> None:
     folder = context.draft.folder
+    git, trees = _applied(recipe, context, context.warn)
+    if recipe.patches and trees[-1] == trees[0]:
+        raise BadPatch("the patches undo each other, so the series changes nothing")
+    (folder / TREE).write_text(f"{trees[-1]}\n")
+    if _secrets_in(recipe):
+        context.log.note("the patches hold a secret, so each job applies them for itself")
+        return
+    git("diff-tree", "-p", "--binary", f"--output={folder / 'changes.diff'}", trees[0], trees[-1])
+    shutil.copytree(
+        git.folder / "objects", folder / _OBJECTS, ignore=shutil.ignore_patterns("info")
+    )
+
+
+def objects_of(patched: Ref, context: Context) -> Path:
+    """The folder of the git objects that the patches add."""
+    folder = context.folder(patched)
+    if (folder / _OBJECTS).is_dir():
+        return folder / _OBJECTS
+    git, _ = _applied(_recipe(patched, context), context, context.log.note)
+    return git.folder / "objects"
+
+
+def secrets_of(patched: Ref, context: Context) -> list[str]:
+    stored = (context.folder(patched) / _OBJECTS).is_dir()
+    return [] if stored else _secrets_in(_recipe(patched, context))
+
+
+def _secrets_in(recipe: PatchRecipe) -> list[str]:
+    return [secret for patch in recipe.patches for secret in finding.learn_from_code(patch.diff)]
+
+
+def _recipe(patched: Ref, context: Context) -> PatchRecipe:
+    job = Plan.read(context.results.plan).by_ref.get(patched)
+    if not (job and isinstance(job.recipe, PatchRecipe)):
+        raise Mishap("another study has started in this folder; run this one again")
+    return job.recipe
+
+
+def _applied(
+    recipe: PatchRecipe, context: Context, tell: Callable[[str], None]
+) -> tuple[Git, list[str]]:
+    """With the commit's tree, and the tree after each patch."""
     git = Git(context.empty_folder(), context.log, context.empty_folder())
     git.create(stored_repository(recipe.checkout, context) / "objects")
     git("read-tree", recipe.checkout.commit)
     trees = [git("write-tree")]
     for patch in recipe.patches:
         for note in apply(patch, git, context.empty_folder(), "--cached"):
-            context.warn(note)
+            tell(note)
         trees.append(git("write-tree"))
         if trees[-1] == trees[-2]:
             raise BadPatch(f"the patch {patch.name} changes nothing")
-    if recipe.patches and trees[-1] == trees[0]:
-        raise BadPatch("the patches undo each other, so the series changes nothing")
-    git("diff-tree", "-p", "--binary", f"--output={folder / 'changes.diff'}", trees[0], trees[-1])
-    shutil.copytree(git.folder / "objects", folder / OBJECTS, ignore=shutil.ignore_patterns("info"))
-    (folder / TREE).write_text(f"{trees[-1]}\n")
+    return git, trees
 
 
 def make_check(recipe: CheckRecipe, context: Context) -> None:
@@ -59,5 +101,5 @@ def with_trees(context: Context, *patched: tuple[Checkout, Ref]) -> tuple[Git, l
     scratch, folders = context.empty_folder(), [context.folder(ref) for _, ref in patched]
     sources = (stored_repository(checkout, context) / "objects" for checkout, _ in patched)
     git = Git(scratch / "git", context.log, scratch / "files")
-    git.create(*sources, *(folder / OBJECTS for folder in folders))
+    git.create(*sources, *(objects_of(ref, context) for _, ref in patched))
     return git, [(folder / TREE).read_text().strip() for folder in folders]
