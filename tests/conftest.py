@@ -17,6 +17,15 @@ def lab(tmp_path):
 
 
 @pytest.fixture
+def clone(lab, engine):
+    """The lab is a checkout that passes for llama.cpp's."""
+    git(lab.folder, "clone", engine["git"], ".")
+    lab.write("ggml/.keep", "")
+    lab.write("model.gguf", "weights")
+    return lab
+
+
+@pytest.fixture
 def real(tmp_path):
     return RealLab(tmp_path)
 

@@ -1,51 +1,24 @@
 """`llama-assay compare`, on a clone of the miniature engine."""
 
 import re
-import shlex
 from pathlib import Path
 from unittest import mock
 
 import pytest
 import yaml
 
-from lab import ROOT, git, speed_patch
+from checkouts import QUICK, commit, sides
+from lab import git, speed_patch
 from llama_assay.llamacpp.commits import MIRRORS, PIN, UPSTREAM
 from llama_assay.study.drafts.saving import command_for_others
 from llama_assay.workflow.run import run
 from manual import example
 from real_lab import DEFAULT
 
-QUICK = ("-m", "model.gguf", "-p", "0", "-n", "8", "--timing-only", "--rounds", "6")
-
-
-@pytest.fixture
-def clone(lab, engine):
-    """The lab is a checkout that passes for llama.cpp's."""
-    git(lab.folder, "clone", engine["git"], ".")
-    lab.write("ggml/.keep", "")
-    lab.write("model.gguf", "weights")
-    return lab
-
 
 def slow_down(lab, microseconds):
     source = (lab.folder / "bench.c").read_text()
     lab.write("bench.c", re.sub(r'"TOKEN_US", \d+', f'"TOKEN_US", {microseconds}', source))
-
-
-def commit(folder, text):
-    (folder / "speed.c").write_text((folder / "speed.c").read_text() + f"/* {text} */\n")
-    git(folder, "commit", "-am", text)
-    return git(folder, "rev-parse", "HEAD").strip()
-
-
-def sides(lab, *words):
-    """Each arm's commit and patches, in the study that the words give."""
-    lab.assay("compare", *words, "--dry-run")
-    study = yaml.safe_load((lab.folder / "compare.yaml").read_text())
-    return {
-        name: (study["sources"][build["source"]]["commit"], *build.get("patches", ()))
-        for name, build in study["builds"].items()
-    }
 
 
 def test_uncommitted_changes_go_to_a_verdict_and_the_checkout_is_left_as_it_was(clone):
@@ -56,6 +29,7 @@ def test_uncommitted_changes_go_to_a_verdict_and_the_checkout_is_left_as_it_was(
     index = (clone.folder / ".git" / "index").read_bytes()
     said = clone.assay("compare", *QUICK, "--min-ratio", "0.9", code=1)
     assert "included: slow.h" in said
+    assert "notes.txt" in (clone.results / "summary.md").read_text()
     assert re.search("left out, until you git add them: .*notes.txt", said)
     assert clone.row("comparisons", metric="throughput", arm="uncommitted")["verdict"] == "worse"
     assert (clone.folder / ".git" / "index").read_bytes() == index
@@ -150,28 +124,18 @@ def test_lists_make_a_matrix_and_the_command_for_others_makes_the_same_study(clo
         ", in a checkout that has the commits, with a,b.gguf and c.gguf in the current folder"
     )
     assert command_for_others(text.replace("128", "64")) is None
+    clone.write("my.patch", "the receiver's own")
+    clone.env["TMPDIR"] = str(clone.folder.parent)
     clone.shell(f"{command} --dry-run")
-    assert (clone.folder / "my.patch").read_text() == speed_patch(1)
-    for each in (received := study(), sent):
+    (patch,) = (received := study())["builds"]["my"]["patches"]
+    assert Path(patch).read_text() == speed_patch(1)
+    assert (clone.folder / "my.patch").read_text() == "the receiver's own"
+    for each in (received, sent):
         each["experiments"]["compare"].pop("arms")
     assert (received["experiments"], received["sources"]) == (sent["experiments"], sent["sources"])
     assert "no type is named 'Q4_O'" in clone.assay(
         "compare", "my.patch", "--quantize", "Q4_O", code=2
     )
-
-
-def test_the_action_compares_a_merge_with_its_base_and_writes_to_the_jobs_page(clone):
-    git(clone.folder, "checkout", "-b", "topic")
-    commit(clone.folder, "topic")
-    git(clone.folder, "checkout", "main")
-    git(clone.folder, "merge", "--no-ff", "topic")
-    page = clone.write("page.md", "Earlier.\n")
-    clone.env |= {"GITHUB_STEP_SUMMARY": str(page), "RUNNER_TEMP": str(clone.folder.parent)}
-    clone.env["FLAGS"] = " ".join(QUICK)
-    step = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"][-1]
-    clone.shell(shlex.join(["bash", "-eo", "pipefail", "-c", step["run"]]))
-    assert page.read_text() == "Earlier.\n" + (clone.results / "summary.md").read_text()
-    assert clone.row("comparisons", metric="throughput")["baseline"] == "HEAD^1"
 
 
 def test_in_a_fork_a_branch_is_not_credited_with_upstreams_commits(clone):

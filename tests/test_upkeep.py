@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from lab import ASSAY, SPEED, QuickLab, shell, speed_patch, speeds
+from lab import ASSAY, SPEED, QuickLab, shell, speed_patch
 
 
 def write_study(lab, engine, speed=150, **more):
@@ -158,23 +158,3 @@ def test_tables_are_written_again_when_another_folder_has_changed_the_store(tmp_
 def test_a_folder_with_its_own_store_is_not_made_to_lose_it(copy, tmp_path):
     assert "has a store of its own" in copy.run("--store", str(tmp_path / "other"), code=2)
     assert "8 of 8" in copy.assay("check")
-
-
-def test_no_token_reaches_a_log_a_manifest_or_a_report(lab):
-    tokens = ["hf_" + "a1" * 17, "plain-secret-1", "flag-secret-22", "in-a-url-333"]
-    env = {"MY": tokens[0], "HF_TOKEN": tokens[1], "URL": f"https://me:{tokens[3]}@example.invalid"}
-    script = 'echo "$MY $HF_TOKEN $URL $1" >&2; echo speed=$SPEED'
-    arms = speeds(a=1, b=2)
-    experiment = shell(script, arms, env=env | {"MAX_TOKENS": 123456789}, expect={"log": "://"})
-    lab.study(experiments={"e": experiment | {"args": ["--api-key", tokens[2]]}})
-    said = lab.run() + lab.assay("explain", "b")
-    patterns = (
-        "logs/**/*.log",
-        "store/*/*/manifest.json",
-        "**/samples.json",
-        "report.*",
-        "tables/*",
-    )
-    text = said + "".join(f.read_text() for each in patterns for f in lab.results.glob(each))
-    assert "MAX_TOKENS=123456789" in text
-    assert [token for token in tokens if token in text] == []

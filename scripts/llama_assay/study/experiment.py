@@ -21,6 +21,7 @@ from llama_assay.study.values import (
     Count,
     Cpus,
     Factor,
+    Label,
     Margin,
     Name,
     Offset,
@@ -236,7 +237,7 @@ class Experiment(Arm):
     turns: Literal["auto", "steps", "time"] = "auto"
     margin: Margin = 0.02
     timeout: Seconds = 600.0
-    label: Text = ""
+    label: Label = ""
     dispatch: Dispatch | None = None
     output: Output | None = None
     reach: bool | None = None

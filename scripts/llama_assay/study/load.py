@@ -1,5 +1,6 @@
 """From a file to a typed study, or to one message that says where it is wrong."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -7,7 +8,8 @@ from pydantic_core import ErrorDetails
 
 from llama_assay.errors import InputError
 from llama_assay.records import FORMAT_VERSION
-from llama_assay.study.document import Document, read_document
+from llama_assay.secrets import finding, naming
+from llama_assay.study.document import Document, Place, Value, read_document
 from llama_assay.study.schema import Study
 from llama_assay.study.section import UnknownKey
 
@@ -31,10 +33,26 @@ def load_study(file: Path | Document) -> tuple[Study, Document]:
     version = document.content.get("version") if isinstance(document.content, dict) else None
     if isinstance(version, str) and version.isdecimal() and int(version[:9]) > FORMAT_VERSION:
         raise document.error(("version",), "the study is of a later format; upgrade llama-assay")
+    document = replace(document, content=_filled(document.content, (), document))
+    finding.learn(document.content)
     try:
         return Study.model_validate(document.content), document
     except ValidationError as error:
         raise _explain(error.errors()[0], document) from None
+
+
+def _filled(value: Value, place: Place, document: Document) -> Value:
+    """With the secrets that it names."""
+    if isinstance(value, list):
+        return [_filled(item, (*place, n), document) for n, item in enumerate(value)]
+    if isinstance(value, dict):
+        if unquoted := [key for key in value if key.startswith("secret:") and value[key] is None]:
+            raise document.error(place, f'put quotes around "{{{unquoted[0]}}}"')
+        return {key: _filled(item, (*place, key), document) for key, item in value.items()}
+    try:
+        return value and naming.filled(value)
+    except InputError as error:
+        raise document.error(place, str(error)) from None
 
 
 def _explain(problem: ErrorDetails, document: Document) -> InputError:

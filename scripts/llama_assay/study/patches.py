@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from llama_assay.errors import InputError
+from llama_assay.secrets import finding, naming
 from llama_assay.text import read_verbatim
 
 _MAIL_START = re.compile(r"^From \S+ +\w{3} \w{3} [ \d]\d \d\d:\d\d(?::\d\d)? .*\d{4}.*\n", re.M)
@@ -27,7 +28,10 @@ _EPOCH = re.compile(r"1970-01-01 |1969-12-31 |Jan  1 00:00:00 1970")
 def read_patch(path: Path) -> list[str]:
     """The diffs in a file, in order: one for a plain diff, one for each mail of an mbox."""
     text = read_verbatim(path, "patch", errors="surrogateescape")
-    text = text.encode(errors="surrogateescape").decode("latin-1")
+    try:
+        text = naming.filled(text.encode(errors="surrogateescape").decode("latin-1"), own_only=True)
+    except InputError as error:
+        raise InputError(f"the patch {path} {error}") from None
     if re.search(r"^\x1b\[[\d;]*m(diff|---|@@) ", text, re.M):
         text = re.sub(r"\x1b\[[\d;]*m", "", text)
     # A CR on a header line came from an editor; on content alone, it belongs to the patched file.
@@ -39,6 +43,8 @@ def read_patch(path: Path) -> list[str]:
         if text.lstrip()[:15].lower().startswith(("<!doctype", "<html")):
             hint = "it is a web page; add .patch to the address that you saved"
         raise InputError(f"the patch {path} holds no diff, so it changes nothing: {hint}")
+    for diff in diffs:
+        finding.learn_from_code(diff)
     return diffs
 
 

@@ -10,6 +10,7 @@ from llama_assay.study.experiment import Experiment
 from llama_assay.study.section import Section, Switch
 from llama_assay.study.values import (
     Count,
+    Label,
     Name,
     Ratio,
     Sha256,
@@ -105,6 +106,7 @@ class Build(Section):
     toolchain: Text | None = None
     dependencies: dict[Variable, Dependency] = Field(default_factory=dict)
     targets: Texts = ()
+    left_out: Texts = ()
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -198,7 +200,7 @@ class Audit(Section):
     models: Texts = ()
     list: Text | None = None
     cpus: Texts = ()
-    label: Text = ""
+    label: Label = ""
 
 
 class Quality(Section):

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from llama_assay.records import Record
+from llama_assay.secrets import finding
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?"
 _SCALAR = {"type": ["string", "number", "boolean"]}
@@ -99,6 +100,12 @@ def _text(text: str) -> str:
 def _name(text: str) -> str:
     if not text.strip() or re.search(r"[\x00-\x1f\x7f-\x9f]", text):
         raise ValueError("a name cannot be empty or hold tabs, line breaks or control characters")
+    return public(text)
+
+
+def public(text: str) -> str:
+    if finding.shows_one(text):
+        raise ValueError("this is shown in every table, so it cannot hold a token or a password")
     return text
 
 
@@ -146,6 +153,7 @@ def _words(value: object) -> object:
 
 Text = Annotated[str, AfterValidator(_text), WithJsonSchema(_SCALAR)]
 Name = Annotated[str, AfterValidator(_name)]
+Label = Annotated[Text, AfterValidator(public)]
 Variable = Annotated[str, AfterValidator(_variable)]
 Sha256 = Annotated[str, AfterValidator(_sha256)]
 Regex = Annotated[str, AfterValidator(_regex)]

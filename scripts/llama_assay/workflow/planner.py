@@ -6,8 +6,9 @@ from typing import Any
 
 from llama_assay import stages, workflow_files
 from llama_assay.drivers import all_drivers
+from llama_assay.errors import InputError
 from llama_assay.plan.catalog import Catalog
-from llama_assay.plan.views import Plan, StudyView, TimedView
+from llama_assay.plan.views import ExperimentView, Plan, StudyView, TimedView
 from llama_assay.stages.build.plan import Builds, named_compilers
 from llama_assay.stages.experiment.launches import plan_emulators
 from llama_assay.stages.experiment.plan import ExperimentPlanner
@@ -15,11 +16,14 @@ from llama_assay.stages.model.plan import Models
 from llama_assay.stages.planning import Planning
 from llama_assay.store.keys import digest, keyed
 from llama_assay.store.results import Results
+from llama_assay.study import values
 from llama_assay.study.document import Document
 from llama_assay.study.load import load_study
 from llama_assay.study.schema import Study
 from llama_assay.system.host import HostFacts, probe_facts
-from llama_assay.text import hide_tokens_of, redact
+from llama_assay.text import redact, some_of
+
+_MOST_LEFT_OUT = 10
 
 
 def plan_file(
@@ -29,6 +33,10 @@ def plan_file(
     granted: Mapping[str, object] | None = None,
 ) -> Plan:
     """`granted` has the host facts in which a job differs from this process."""
+    try:
+        values.public(label)
+    except ValueError as error:
+        raise InputError(f"the label: {error}") from None
     study, document = load_study(file)
     host = probe_facts(named_compilers(study), with_default=bool(study.sources))
     return plan_study(study, document, host.model_copy(update=granted), results, label)
@@ -42,7 +50,7 @@ def plan_study(
     planning = Planning(catalog, builds, Models(catalog, builds), label)
     emulators = plan_emulators(catalog)
     planners = (ExperimentPlanner(name, planning) for name in study.experiments)
-    views = [view for planner in planners for view in planner.views(emulators)]
+    views = [_noting_left_out(v, study) for planner in planners for v in planner.views(emulators)]
     timed = tuple(view for view in views if isinstance(view, TimedView))
     _refuse_twins(timed, document)
     parts = [p for plan in stages.functions("plan", "plan_study") for p in plan(planning, views)]
@@ -68,7 +76,6 @@ def study_schema() -> dict[str, Any]:
 
 
 def _view(document: Document, label: str) -> StudyView:
-    hide_tokens_of(document.content)
     file, here = document.path.absolute(), Path.cwd()
     typed = file.relative_to(here) if file.is_relative_to(here) else file
     return StudyView(
@@ -77,6 +84,17 @@ def _view(document: Document, label: str) -> StudyView:
         text=redact(document.text),
         label=label,
     )
+
+
+def _noting_left_out(view: ExperimentView, study: Study) -> ExperimentView:
+    names = dict.fromkeys(arm.build for arm in view.arms)
+    warnings = [
+        f"{name} was built without these files, which git does not track here: "
+        f"{some_of(build.left_out, _MOST_LEFT_OUT)}"
+        for name, build in study.builds.items()
+        if name in names and build.left_out
+    ]
+    return view.model_copy(update={"warnings": (*warnings, *view.warnings)})
 
 
 def _refuse_twins(experiments: tuple[TimedView, ...], document: Document) -> None:

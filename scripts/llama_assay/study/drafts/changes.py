@@ -1,6 +1,6 @@
 """From the words after `compare` to two pinned sides."""
 
-import re
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,10 +8,11 @@ from pathlib import Path
 from llama_assay.errors import InputError
 from llama_assay.llamacpp import commits
 from llama_assay.store.results import Results
-from llama_assay.study import pins
-from llama_assay.study.drafts.repository import Folder, Remote, top_of
-
-_PULL = re.compile(r"(?:(?P<url>https?://.+)/pull/|(?:refs/)?pull/|#)(?P<number>\d+)(?:[/#?].*)?")
+from llama_assay.study.drafts.edits import read_edits
+from llama_assay.study.drafts.pulls import Pull, read_pull
+from llama_assay.study.drafts.repository import Folder, Remote
+from llama_assay.study.drafts.whereabouts import repository_for
+from llama_assay.system.progress import tell
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,13 @@ class Side:
     repository: Folder | Remote
     patches: tuple[Path, ...] = ()
     uncommitted: bytes = b""
+    left_out: tuple[str, ...] = ()
+
+    @property
+    def patch_files(self) -> list[Path]:
+        """The uncommitted edits come last, in the file that a saved study keeps them in."""
+        name = f"uncommitted-{hashlib.sha256(self.uncommitted).hexdigest()[:8]}.patch"
+        return [*self.patches, *([Results().root / "patches" / name] if self.uncommitted else [])]
 
 
 @dataclass(frozen=True)
@@ -52,7 +60,7 @@ def read_side(words: Sequence[str], repo: str | None, ours: Sequence[Path]) -> S
     if names[1:] or (checkouts and words[1:]):
         raise InputError("give one commit, patch files, a commit and patch files, or one checkout")
     if names == list(words) or not words:
-        repository = _repository(repo, names)
+        repository = repository_for(repo, names)
         return _side(names[0], repository) if names else _default_side(repository)
     return _both_sides(
         ["HEAD", *words] if checkouts else words, None if checkouts else repo, ours
@@ -60,12 +68,14 @@ def read_side(words: Sequence[str], repo: str | None, ours: Sequence[Path]) -> S
 
 
 def read_commits(names: Sequence[str], repo: str | None) -> list[Side]:
-    repository = _repository(repo, names)
+    repository = repository_for(repo, names)
     return [_side(name, repository) for name in names]
 
 
 def _default_side(repository: Folder | Remote) -> Side:
     here = "HEAD" if isinstance(repository, Folder) else commits.PIN
+    if isinstance(repository, Remote):
+        tell(f"with no checkout of llama.cpp to start from, the commit is our pin, {here[:9]}")
     return replace(_side(here, repository), name="stock")
 
 
@@ -83,7 +93,7 @@ def _both_sides(words: Sequence[str], repo: str | None, ours: Sequence[Path]) ->
         raise InputError("compare takes two commits at most, with patches or with one checkout")
     if list(words[: len(names)]) != names or len(checkouts) > 1:
         raise InputError("the baseline is a commit and comes first; patches or a checkout follow")
-    repository = _repository(repo or next(iter(checkouts), None), names)
+    repository = repository_for(repo or next(iter(checkouts), None), names)
     sides = [_side(name, repository) for name in names]
     if checkouts or not words:
         return _uncommitted(repository, sides, ours)
@@ -94,7 +104,11 @@ def _both_sides(words: Sequence[str], repo: str | None, ours: Sequence[Path]) ->
         return Change(sides[0], replace(sides[-1], name=name, patches=tuple(patches)))
     if len(sides) == 2:
         return Change(sides[0], sides[1])
-    base = sides[0].repository.fork_point(sides[0].commit)
+    if (pull := read_pull(names[0])) and pull.merge:
+        # Its target need not be the default branch.
+        base = sides[0].repository.first_parent(sides[0].commit)
+    else:
+        base = sides[0].repository.fork_point(sides[0].commit)
     if base is None or base == sides[0].commit:
         why = "is already in" if base else "has no known ancestor in common with"
         advice = f"name a baseline too: llama-assay compare BASELINE {names[0]}"
@@ -102,39 +116,36 @@ def _both_sides(words: Sequence[str], repo: str | None, ours: Sequence[Path]) ->
     return Change(replace(sides[0], name=f"base {base[:9]}", commit=base), sides[0])
 
 
-def _repository(given: str | None, names: Sequence[str]) -> Folder | Remote:
-    """Where names are looked up, a pull request's apart."""
-    if given and pins.is_address(given):
-        return Remote(given)
-    top = top_of(Path(given or ".").expanduser())
-    if given and not top:
-        raise InputError(f"{given} is no git repository")
-    if top and (given or (top / "ggml").is_dir()):
-        return Folder(top)
-    urls = (pull["url"] for name in names if (pull := _PULL.fullmatch(name)))
-    return Remote(next(filter(None, urls), commits.UPSTREAM))
-
-
 def _side(name: str, repository: Folder | Remote) -> Side:
-    ref, title = name, name
-    if pull := _PULL.fullmatch(name):
-        ref, title = f"refs/pull/{pull['number']}/head", f"pull {pull['number']}"
-        if pull["url"]:
-            repository = Remote(pull["url"])
-        elif isinstance(repository, Folder) and not repository.commit(ref):
-            # A clone does not have its origin's pull requests.
-            repository = repository.remote() or repository
-    if not (commit := repository.commit(ref)):
+    if pull := read_pull(name):
+        title, (commit, repository) = pull.title, _of_pull(pull, repository)
+    else:
+        title, commit = name, repository.commit(name)
+    if not commit:
         raise InputError(f"'{name}' is no file, and no commit, branch or tag of {repository}")
     return Side(commit[:9] if commit.startswith(name.lower()) else title, commit, repository)
+
+
+def _of_pull(pull: Pull, repository: Folder | Remote) -> tuple[str | None, Folder | Remote]:
+    """The commit, and the repository that has it."""
+    if pull.url:
+        repository = Remote(pull.url)
+    elif isinstance(repository, Folder) and not repository.commit(pull.commit or pull.ref):
+        # A clone does not have its origin's pull requests.
+        repository = repository.remote() or repository
+    if pull.commit and isinstance(repository, Remote):
+        return repository.commit_in(pull.ref, pull.commit), repository
+    return repository.commit(pull.commit or pull.ref), repository
 
 
 def _uncommitted(repository: Folder | Remote, sides: list[Side], ours: Sequence[Path]) -> Change:
     if not isinstance(repository, Folder):
         raise InputError("name commits, a patch or a pull request, or run this in llama.cpp")
     head, results = _side("HEAD", repository), Results()
-    diff = repository.uncommitted([*ours, results.root, results.shared, Path(".snakemake")])
-    if not diff.strip() and not sides:
+    edits = read_edits(repository.path, [*ours, results.root, results.shared, Path(".snakemake")])
+    if not edits.diff.strip() and not sides:
         raise InputError(f"{repository} has no uncommitted changes; name commits or a patch")
-    candidate = replace(head, name="uncommitted", uncommitted=diff) if diff.strip() else head
+    candidate = replace(head, left_out=edits.left_out)
+    if edits.diff.strip():
+        candidate = replace(candidate, name="uncommitted", uncommitted=edits.diff)
     return Change((*sides, head)[0], candidate)

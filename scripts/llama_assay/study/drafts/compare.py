@@ -1,6 +1,5 @@
 """The study behind `llama-assay compare`, `profile` or `bisect`."""
 
-import hashlib
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -11,17 +10,19 @@ from typing import cast
 from llama_assay.errors import InputError
 from llama_assay.llamacpp import commits
 from llama_assay.records import write_whole
-from llama_assay.store.results import Results
+from llama_assay.secrets import finding, naming
 from llama_assay.study.document import Document
 from llama_assay.study.drafts import saving
 from llama_assay.study.drafts.changes import Side, read_change, read_side
 from llama_assay.study.drafts.repository import Folder
 from llama_assay.study.drafts.sharing import for_others
+from llama_assay.system.progress import tell
 from llama_assay.text import suggestion
 
 _DEFAULT_MODEL, _DEFAULT_TYPE = "smol", "Q4_0"
 # Counting kernels takes seconds for each cell, and reach shows whether the change ran.
 _MOST_TRACED = 8
+_MOST_LEFT_OUT = 1000
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,9 @@ def save_comparison(
 ) -> Document:
     """`flags` are those that another machine needs to do the same."""
     saving.require_replaceable(path)
-    change = read_change(words, baseline, request.repo, [path])
+    change = read_change(
+        words, baseline, request.repo, [path, *filter(Path.is_file, map(Path, (*baseline, *words)))]
+    )
     study = _study("compare", [change.baseline, change.candidate], request, path)
     return saving.save_study(study, path, *for_others(change, request.models, flags))
 
@@ -71,8 +74,10 @@ def _study(name: str, sides: Sequence[Side], request: Request, path: Path) -> di
     for side in sides:
         source = "llama" if side.commit == sides[0].commit else "changed"
         sources.setdefault(source, source_entry(side, path))
-        patches = [saving.path_entry(patch, path) for patch in _patches(side)]
+        _keep_edits(side)
+        patches = [saving.path_entry(patch, path) for patch in side.patch_files]
         build = {"source": source, "patches": patches, "cmake": dict(request.cmake)}
+        build["left_out"] = list(side.left_out[:_MOST_LEFT_OUT])
         builds[side.name + " again" * (side.name in builds)] = _given(build)
     # With a build of its own, the quantizer would cost a third one.
     models, timed = _models(request, first := next(iter(builds)), path)
@@ -103,12 +108,15 @@ def _work(axes: Mapping[str, Sequence[object]]) -> dict[str, object]:
     }
 
 
-def _patches(side: Side) -> list[Path]:
-    if not side.uncommitted:
-        return list(side.patches)
-    name = f"uncommitted-{hashlib.sha256(side.uncommitted).hexdigest()[:8]}.patch"
-    write_whole(file := Results().root / "patches" / name, side.uncommitted)
-    return [*side.patches, file]
+def _keep_edits(side: Side) -> None:
+    if side.uncommitted:
+        finding.learn_from_code(diff := side.uncommitted.decode("latin-1"))
+        write_whole(
+            side.patch_files[-1], (kept := naming.named(diff, own_only=True)).encode("latin-1")
+        )
+        if kept != diff:
+            names = ", ".join(naming.variables_in(kept))
+            tell(f"your edits hold a token; to use {side.patch_files[-1]} later, set {names}")
 
 
 def check_types(types: Sequence[str], side: Side) -> None:

@@ -10,7 +10,8 @@ import yaml
 from llama_assay import workflow_files
 from llama_assay.errors import InputError, unwritable
 from llama_assay.llamacpp.scan.references import HubPath, LocalFile, parse_reference
-from llama_assay.records import FORMAT_VERSION, write_whole
+from llama_assay.records import FORMAT_VERSION, map_texts, write_whole
+from llama_assay.secrets import finding, naming
 from llama_assay.study import pins
 from llama_assay.study.document import MAX_BYTES, Document, Value, parse_document, read_document
 from llama_assay.system.progress import tell
@@ -25,12 +26,22 @@ def save_study(
 
     `command` makes the same study elsewhere. `needs` ends the sentence that introduces it.
     """
-    content = {"version": FORMAT_VERSION} | study
+    finding.learn(study)
+    if any(
+        finding.shows_one(name)
+        for part in study.values()
+        if isinstance(part, dict)
+        for name in part
+    ):
+        raise InputError("the name of a branch, a patch or a model holds a token; rename it")
+    content = map_texts({"version": FORMAT_VERSION} | study, naming.named)
     text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
     if command and f"{needs}{command}".isprintable():
         text = f"{_FOR_OTHERS}{needs}:\n#   {command}\n{text}"
     saved = save(f"# Run it again with: llama-assay {runner} THIS_FILE\n{text}".encode(), path)
     tell(f"wrote {path}, the study: it says what to build and time")
+    if names := naming.variables_in(text):
+        tell(f"it holds no token; to run it later, set {', '.join(names)}")
     return parse_document(path, saved.decode())
 
 

@@ -1,66 +1,115 @@
-"""A command that works on someone else's machine."""
+"""A command that works on someone else's machine, and tells nothing private about this one."""
 
 import base64
 import gzip
+import re
 import shlex
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from llama_assay.llamacpp import commits
-from llama_assay.llamacpp.scan.references import is_remote
-from llama_assay.study.drafts.changes import Change, Side
+from llama_assay.llamacpp.scan.references import is_remote, label
+from llama_assay.secrets import finding
+from llama_assay.study.drafts.changes import Change
 from llama_assay.study.drafts.repository import Folder, Remote
+from llama_assay.study.patches import read_patch
 
 _LONGEST_INLINE = 2000
+# A path may hold spaces, so it goes on to the next option or list item.
+_PATH = re.compile(
+    r"""(?:^|(?<=[\s=,;:@'"])|(?<=-[BFIL])|(?<=-isystem)|(?<=-include))"""
+    r"""(?:file://)?(?:/(?!/)|~[\w.-]*/|\.\./)(?:(?!\s+-|:/)[^,;'"])*"""
+)
+_ON_EVERY_HOST = re.compile(
+    r"/(usr|bin|lib|lib64|dev|opt/(cuda|rocm|intel|homebrew)[\d.-]*)(/[^\s.]\S*)?"
+)
+_VARIABLE = re.compile(r"\0(\w+)\0")
+
+
+@dataclass
+class _Command:
+    steps: list[str] = field(default_factory=list)
+    words: list[str] = field(default_factory=list)
+    """Quoted for a shell."""
+    files: list[str] = field(default_factory=list)
+    """Those that the receiver has to be given."""
+    variables: dict[tuple[str, str], str] = field(default_factory=dict)
+    """By the kind and the text that each stands for."""
+
+    def add(self, *words: str) -> None:
+        finding.learn(words)
+        for word in words:
+            word = _PATH.sub(self._for_path, word)
+            word = finding.replaced(word, lambda secret: self._variable("TOKEN", secret))
+            pieces = enumerate(_VARIABLE.split(word))
+            quoted = (
+                f'"${{{each}:?}}"' if n % 2 else shlex.quote(each) for n, each in pieces if each
+            )
+            self.words.append("".join(quoted) or "''")
+
+    def add_patch(self, patch: Path, option: str) -> None:
+        """A short one is unpacked into a new folder, where it replaces no file."""
+        diffs = read_patch(patch)
+        packed = [_packed(diff) for diff in diffs]
+        # We cannot see a secret in a binary file.
+        private = any(finding.found_in(diff) or "\nGIT binary patch\n" in diff for diff in diffs)
+        if private or sum(map(len, packed)) > _LONGEST_INLINE:
+            name = f"{len(self.files) + 1}-{patch.name}" if patch.name in self.files else patch.name
+            self.files.append(name)
+            self.add(option + (f"./{name}" if name.startswith("-") else name))
+            return
+        for each in packed:
+            folder = f"assay{len(self.steps) + 1}"
+            file = f'"${folder}"/{shlex.quote(patch.name)}'
+            self.steps.append(f"{folder}=$(mktemp -d) && echo {each} | base64 -d | gunzip > {file}")
+            self.words.append(option + file)
+
+    def completed(
+        self, repository: Folder | Remote, models: Sequence[str], flags: Sequence[str]
+    ) -> tuple[str, str]:
+        if isinstance(repository, Remote) and repository.public_url != commits.UPSTREAM:
+            self.add("--repo", repository.public_url)
+        for model in models:
+            self.add("-m", label(model) if is_remote(model) else Path(model).name)
+        self.add(*flags)
+        needs = "" if isinstance(repository, Remote) else ", in a checkout that has the commits"
+        if files := [*(Path(m).name for m in models if not is_remote(m)), *self.files]:
+            needs += f", with {' and '.join(files)} in the current folder"
+        if self.variables:
+            needs += f", with your own in the variables {', '.join(self.variables.values())}"
+        return needs, " && ".join([*self.steps, " ".join(["llama-assay", *self.words])])
+
+    def _for_path(self, path: re.Match[str]) -> str:
+        return path[0] if _ON_EVERY_HOST.fullmatch(path[0]) else self._variable("PATH", path[0])
+
+    def _variable(self, kind: str, text: str) -> str:
+        number = 1 + sum(known == kind for known, _ in self.variables)
+        return f"\0{self.variables.setdefault((kind, text), f'{kind}_{number}')}\0"
 
 
 def for_others(change: Change, models: Sequence[str], flags: Sequence[str]) -> tuple[str, str]:
     """What the receiver needs, as the end of a sentence, and the command, with a short patch."""
-    steps, files = [], []
-    names: list[str] = []
-    words = ["llama-assay", "compare"]
-    patched_baseline = bool(_diffs(change.baseline))
-    for side in (change.baseline, change.candidate):
-        own = [side.commit]
-        if side is change.candidate and _diffs(side) and side.commit == change.baseline.commit:
-            own = []
-        for name, diff in _diffs(side):
-            names.append(name := f"{len(names) + 1}-{name}" if name in names else name)
-            packed = base64.b64encode(gzip.compress(diff, mtime=0)).decode()
-            if len(packed) <= _LONGEST_INLINE:
-                steps.append(f"echo {packed} | base64 -d | gunzip > {shlex.quote(name)}")
-            else:
-                files.append(name)
-            own.append("./" * name.startswith("-") + name)
-        as_option = patched_baseline and side is change.baseline
-        words += [f"--baseline={word}" for word in own] if as_option else own
-    return _completed(steps, words, files, change.candidate.repository, models, flags)
+    command, baseline, candidate = _Command(), change.baseline, change.candidate
+    option = "--baseline=" if baseline.patch_files else ""
+    command.add("compare", option + baseline.commit)
+    for patch in baseline.patch_files:
+        command.add_patch(patch, option)
+    if candidate.commit != baseline.commit or not candidate.patch_files:
+        command.add(candidate.commit)
+    for patch in candidate.patch_files:
+        command.add_patch(patch, "")
+    return command.completed(candidate.repository, models, flags)
 
 
 def with_flags(
     words: Sequence[str], repository: Folder | Remote, models: Sequence[str], flags: Sequence[str]
 ) -> tuple[str, str]:
     """The same for a command that names only commits."""
-    return _completed([], ["llama-assay", *words], [], repository, models, flags)
+    command = _Command()
+    command.add(*words)
+    return command.completed(repository, models, flags)
 
 
-def _completed(
-    steps: Sequence[str],
-    words: list[str],
-    files: Sequence[str],
-    repository: Folder | Remote,
-    models: Sequence[str],
-    flags: Sequence[str],
-) -> tuple[str, str]:
-    files = [*(Path(model).name for model in models if not is_remote(model)), *files]
-    if isinstance(repository, Remote) and repository.url != commits.UPSTREAM:
-        words += ["--repo", str(repository)]
-    words += [w for m in models for w in ("-m", m if is_remote(m) else Path(m).name)]
-    needs = ", in a checkout that has the commits" * (not isinstance(repository, Remote))
-    needs += f", with {' and '.join(files)} in the current folder" * bool(files)
-    return needs, " && ".join([*steps, shlex.join([*words, *flags])])
-
-
-def _diffs(side: Side) -> list[tuple[str, bytes]]:
-    uncommitted = [("uncommitted.patch", side.uncommitted)] if side.uncommitted else []
-    return [*((patch.name, patch.read_bytes()) for patch in side.patches), *uncommitted]
+def _packed(diff: str) -> str:
+    return base64.b64encode(gzip.compress(diff.encode("latin-1"), mtime=0)).decode()
