@@ -191,5 +191,5 @@ def test_gc_keeps_every_step_of_a_search(lab, repository):
     write_study(lab, repository)
     lab.assay("bisect", "v1", "b3", "--study", "study.yaml")
     stored = set(lab.results.glob("store/*/*"))
-    lab.assay("gc", "--delete", "--measurements")
+    assert "unfinished" not in lab.assay("gc", "--delete", "--measurements")
     assert set(lab.results.glob("store/*/*")) == stored

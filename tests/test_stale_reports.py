@@ -50,3 +50,21 @@ def test_a_report_that_cannot_be_deleted_is_emptied_or_named(lab, monkeypatch):
         assert "report.md and the tables are of an earlier run" in lab.run(code=4)
     lab.run(code=4)
     assert lab.report() == ""
+
+
+@pytest.mark.parametrize("words", [("run", "absent.yaml"), ("compare", "--no-such-flag")])
+def test_bad_input_leaves_no_summary_to_post(lab, words):
+    lab.study(experiments={"e": shell("echo speed=1", rounds=1)})
+    lab.run()
+    summary = (lab.results / "summary.md").read_text()
+    lab.assay(*words, code=2)
+    assert not (lab.results / "summary.md").exists()
+    assert lab.jobs_during(lab.run) == []
+    assert (lab.results / "summary.md").read_text() == summary
+
+
+def test_a_report_of_the_users_own_is_not_replaced(lab):
+    lab.study(experiments={"e": shell("echo speed=1", rounds=1)})
+    mine = lab.write("results/summary.md", "mine")
+    assert "results/summary.md is not ours" in lab.run(code=2)
+    assert mine.read_text() == "mine"

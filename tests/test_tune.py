@@ -1,6 +1,7 @@
 """`llama-assay tune`, on scripts that stand in for llama.cpp."""
 
 import sys
+from unittest import mock
 
 import gguf
 import numpy as np
@@ -216,3 +217,15 @@ def test_a_choice_that_has_crashed_before_does_not_win(lab):
 )
 def test_no_answer_says_why(machine, words, message):
     assert message in tune(machine, "--for", "decode", "-fa", "on", *words, code=3)
+
+
+def test_gc_spares_an_unfinished_tuning_until_it_is_given_up(lab):
+    install(lab)
+    stop = mock.patch("llama_assay.search.tune.advice.Advice", side_effect=KeyboardInterrupt)
+    with stop:
+        lab.assay("tune", "best.gguf", *COMMON, "--for", "decode", "--budget", "20s", code=130)
+    stored = set(lab.results.glob("store/*/*"))
+    assert "its search is unfinished" in lab.assay("gc", "--delete", "--measurements")
+    assert set(lab.results.glob("store/*/*")) == stored
+    lab.assay("gc", "--delete", "--measurements", "--unfinished")
+    assert set(lab.results.glob("store/*/*")) < stored

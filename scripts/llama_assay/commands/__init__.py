@@ -1,5 +1,6 @@
 """The `llama-assay` command. Each subcommand imports what it needs when it runs."""
 
+import contextlib
 import sys
 import traceback
 from typing import Annotated
@@ -19,8 +20,11 @@ from llama_assay.commands import (
     tune,
     verify,
 )
-from llama_assay.errors import BROKEN, AssayError
+from llama_assay.errors import BAD_INPUT, BROKEN, AssayError
 from llama_assay.system import progress
+from llama_assay.text import hide_tokens_of
+
+_WITH_A_SUMMARY = ("compare", "profile", "bisect", "tune", "run")
 
 app = typer.Typer(
     add_completion=False,
@@ -64,15 +68,37 @@ def _options(
 
 def main() -> None:
     progress.outlive_readers()
+    hide_tokens_of(sys.argv)
+    code = _exit_code()
+    if code == BAD_INPUT and sys.argv[1:2] and sys.argv[1] in _WITH_A_SUMMARY:
+        _withdraw_summary()
+    sys.exit(code)
+
+
+def _exit_code() -> int | str | None:
     try:
         app(prog_name="llama-assay")
+    except SystemExit as ending:
+        return ending.code
     except AssayError as error:
-        typer.echo(f"llama-assay: {error}", err=True)
-        sys.exit(error.exit_code)
+        progress.tell(str(error))
+        return error.exit_code
     except OSError as error:
-        typer.echo(f"llama-assay: {error}", err=True)
-        sys.exit(BROKEN)
+        progress.tell(str(error))
     except Exception:
         # Python's own exit code would read as a failed gate.
         traceback.print_exc()
-        sys.exit(BROKEN)
+    return BROKEN
+
+
+def _withdraw_summary() -> None:
+    """Or a script would post the last run's answer as this one's."""
+    from llama_assay.report import published
+    from llama_assay.store.results import Results
+    from llama_assay.system import locks
+
+    results = Results()
+    with contextlib.suppress(OSError, AssayError):
+        if published.table(results, "artifacts").exists() and not locks.is_held(results.lock):
+            published.expire(results)
+            results.summary.unlink()

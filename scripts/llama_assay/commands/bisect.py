@@ -66,6 +66,7 @@ def bisect(
     from llama_assay.search.bisect import bug_report, run
     from llama_assay.search.bisect.history import History, repository_of, the_experiment
     from llama_assay.search.bisect.measuring import RunOptions
+    from llama_assay.store import register
     from llama_assay.study import pins
     from llama_assay.study.drafts.changes import read_commits
     from llama_assay.study.drafts.compare import save_bisect
@@ -79,7 +80,7 @@ def bisect(
         )
     settings = {"rounds": rounds, "budget": budget, "margin": margin}
     request = flags.request(context.params, settings | flags.checks(context.params))
-    flags.begin(label, store)
+    results = flags.begin(label, store)
     loaded, document = load_study(
         study or save_bisect(read_commits([good], repo)[0], request, save)
     )
@@ -109,4 +110,5 @@ def bisect(
         command("bisect", older.commit, newer.commit)[1],
     )
     show_answer(findings, page, append_summary)
+    register.end_search(document.path.absolute(), results)
     raise typer.Exit(searched.exit_code)

@@ -59,6 +59,9 @@ def gc(
     measurements: Annotated[
         bool, typer.Option("--measurements", help="Do not spare measurements.")
     ] = False,
+    unfinished: Annotated[
+        bool, typer.Option("--unfinished", help="Do not spare an unfinished bisect or tune.")
+    ] = False,
     store: Where = None,
 ) -> None:
     """List what no current study uses, and delete it if told to."""
@@ -68,7 +71,7 @@ def gc(
     from llama_assay.workflow.unused import survey
 
     with _holding(store, changing=delete) as results:
-        found, page = survey(results), Page()
+        found, page = survey(results, spare_searches=not unfinished), Page()
         sizes = {u: size_of(u.path) / 2**20 for u in found.unused if measurements or not u.measured}
         page.table(("study", "state"), found.studies.items())
         rows = ((str(u.path), f"{size:,.1f}", u.what) for u, size in sizes.items())

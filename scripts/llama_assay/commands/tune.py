@@ -110,6 +110,7 @@ def tune(
     from llama_assay.search.tune.measuring import Trials
     from llama_assay.search.tune.run import Tuner
     from llama_assay.search.tune.space import thread_counts
+    from llama_assay.store import register
     from llama_assay.study import values
     from llama_assay.study.drafts import saving
     from llama_assay.system.host import probe_record
@@ -143,13 +144,14 @@ def tune(
         del sections["sources"]
     materials = request.Materials(sections, list(sections["models"]), more, chunks)
     axes |= {"model": [None, *materials.models[1:]], "build": [None, *list(sections["builds"])[1:]]}
-    flags.begin(label, store)
+    results = flags.begin(label, store)
     tuned = Tuner(Trials(goal, materials, save, verbose), axes).tune()
     advice = Advice(tuned)
     if advice.choice:
         saving.save_study(advice.study(), save)
     tuned.findings.tables.add(*advice.rows)
     show_answer(tuned.findings, advice.summary())
+    register.end_search(save.absolute(), results)
     raise typer.Exit(advice.exit_code)
 
 

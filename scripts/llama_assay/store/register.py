@@ -24,6 +24,8 @@ class Entry(Versioned):
     current: tuple[Ref, ...] = ()
     history: tuple[Use, ...] = ()
     """The most recent last."""
+    searching: bool = False
+    """A bisection or a tuning has begun and not ended."""
 
     def file(self, results: Results) -> Path:
         return _base(results) / self.study
@@ -51,16 +53,24 @@ def entries(results: Results) -> list[Entry]:
     return found
 
 
-def remember(study: Path, label: str, uses: Iterable[Use], results: Results) -> None:
+def remember(
+    study: Path, label: str, uses: Iterable[Use], results: Results, *, searching: bool = False
+) -> None:
     before, now = entry_of(study, results), dict.fromkeys(uses)
     after = Entry(
         study=before.study,
         label=label,
         current=tuple(dict.fromkeys(use.ref for use in now)),
         history=(*(use for use in before.history if use not in now), *now),
+        searching=searching or before.searching,
     )
     if after != before:
         after.write(_path(after, results))
+
+
+def end_search(study: Path, results: Results) -> None:
+    if (entry := entry_of(study, results)).searching:
+        entry.model_copy(update={"searching": False}).write(_path(entry, results))
 
 
 def _base(results: Results) -> Path:

@@ -54,6 +54,8 @@ class Invocation:
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, dict.fromkeys(paths)))
         environment.name_the_user()
         self.results = sharing.chosen() if study else Results()
+        if running and study:
+            _require_no_files_of_others(self.results)
         with self.withdrawing_on_failure():
             label = os.environ.get(variables.LABEL, "")
             self.plan = self._plan(study, label) if study else Plan.read(self.results.plan)
@@ -103,7 +105,9 @@ class Invocation:
                     results.delete(ref)
             conditions.claim(self.plan.conditions, results)
             self.plan.write(results.plan)
-            register.remember(Path(study.file), study.label, uses, results)
+            register.remember(
+                Path(study.file), study.label, uses, results, searching=bool(self.search)
+            )
             if not published.are_current(results, self.plan):
                 self.stamp.unlink(missing_ok=True)
         except OSError as error:
@@ -162,6 +166,16 @@ class Invocation:
         self.interrupted = True
         warden.interrupt_jobs()
         raise KeyboardInterrupt
+
+
+def _require_no_files_of_others(results: Results) -> None:
+    """A run deletes the last one's report, and `results` is a common name for a folder."""
+    if any(map(os.path.exists, (results.plan, published.table(results, "artifacts")))):
+        return
+    if theirs := next(filter(os.path.exists, published.files(results)), None):
+        raise InputError(
+            f"{theirs} is not ours, and a run would replace it; move it, or run elsewhere"
+        )
 
 
 def _erase_progress(_: logging.LogRecord) -> bool:

@@ -40,11 +40,15 @@ class Survey:
     """The store has lost its memory of who made these, so anyone may be using them."""
 
 
-def survey(results: Results) -> Survey:
+def survey(results: Results, *, spare_searches: bool = True) -> Survey:
     found, used, names = Survey(), set[Ref](), dict[Ref, str]()
     for entry in register.entries(results):
         names |= {use.ref: use.name for use in entry.history}
         file = entry.file(results)
+        if entry.searching and spare_searches:
+            used.update(use.ref for use in entry.history)
+            found.studies[str(file)] = "its search is unfinished, so all is kept; see --unfinished"
+            continue
         if _is_gone(file):
             found.studies[str(file)] = "gone, so nothing is kept for it"
             continue
