@@ -51,6 +51,7 @@ def measure(
         command = [sys.executable, "-m", "llama_assay", "run", path, "--label", str(time.time())]
         subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=True)
     found = tables(ROOT)
+    found["samples"] = found["samples"].query("counted")
     for name in ("samples", "cells", "comparisons"):
         found[name] = found[name][found[name].metric == "throughput"]
     return found

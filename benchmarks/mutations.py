@@ -5,14 +5,17 @@ Usage: mutations.py ours | compiler | upstream | PYTHON, and then a pattern for 
 `compiler` holds a build by clang against the usual one, `upstream` runs test-backend-ops, and
 PYTHON is an interpreter that has another release installed. All changes of mutations.yaml are
 compiled into one build, and a variable switches one on. Reach is off, so only output can tell.
+`ours` also gives the exit code that each change gets from the judge, without a gate and with one.
 """
 
+import contextlib
 import difflib
 import os
 import re
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -83,8 +86,9 @@ def run(folder, builds, experiments, python=sys.executable):
 
 def experiment(settings, arms, **more):
     usual = {"model": "smol-q4_0", "workloads": BOTH, "dispatch": False, "threads": 2}
-    brief = {"rounds": 1, "warmup": 0, "mode": "process"}
-    return usual | brief | settings | more | {"arms": {"stock": {"build": "stock"}, **arms}}
+    return (
+        usual | {"timed": False} | settings | more | {"arms": {"stock": {"build": "stock"}, **arms}}
+    )
 
 
 def mutated(folder):
@@ -108,6 +112,23 @@ def by_output(tables):
     return found.assign(passes=found.finding == "same")
 
 
+def exit_codes(folder):
+    """As if each arm were the only one."""
+    from llama_assay.plan.views import Plan
+    from llama_assay.store.results import Results
+    from llama_assay.verdicts.judge import answer
+    from llama_assay.workflow.analysis import analyse
+
+    with contextlib.chdir(folder):
+        judgements = analyse(Plan.read(Results().plan), Results()).judgements
+
+    def codes(gated):
+        alone = {arm: {arm: replace(each, gated=gated)} for arm, each in judgements.items()}
+        return {arm: answer(arms, ()).exit_code for arm, arms in alone.items()}
+
+    return pd.DataFrame({"exit": codes(False), "with a gate": codes(True)})
+
+
 def checked(folder, names, python):
     arms = {run: {} for run in RUNS}
     for name in names:
@@ -119,7 +140,8 @@ def checked(folder, names, python):
         arms[settings][name] = arm
     more = {"reach": False} if python == sys.executable else {}
     experiments = {run: experiment(RUNS[run], arms[run], **more) for run in RUNS if arms[run]}
-    return by_output(run(folder, {"mutants": mutated(folder)}, experiments, python))
+    found = by_output(run(folder, {"mutants": mutated(folder)}, experiments, python))
+    return found.join(exit_codes(folder)) if python == sys.executable else found
 
 
 def compiler(folder):

@@ -1,7 +1,7 @@
 """How far timing verdicts can be trusted on this machine. Usage: noise.py PART [NUMBER]
 
-Each part measures real llama.cpp through the workflow. `turns: time` is how the first release
-timed, and "A then B" is what compare-commits.sh does: llama-bench's mean of five for each arm.
+Each part measures real llama.cpp through the workflow. "A then B" is what
+compare-commits.sh does: llama-bench's mean of five for each arm.
 """
 
 import contextlib
@@ -141,7 +141,7 @@ def layout(seconds=150):
 
 
 def bias(blocks=8):
-    """Turns by steps against whole processes without the hook, on pairs that really differ.
+    """Turns by steps against whole processes, on pairs that really differ.
 
     The two take turns in short blocks, since a real effect drifts with the machine.
     """

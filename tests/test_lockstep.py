@@ -8,7 +8,7 @@ import signal
 import psutil
 import pytest
 
-from lab import QuickLab, wait_until
+from lab import ROOT, QuickLab, wait_until
 from llama_assay.stages.measure import modes
 
 
@@ -50,6 +50,24 @@ def ran(tmp_path_factory, engine):
     write(lab, engine, experiments)
     lab.run(code=4)
     return lab
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_library_that_is_not_its_builds_leaves_an_arm_without_a_ratio(lab, named):
+    """The program finds an installed back end by itself, unless the arm names that file."""
+    source, library = ROOT / "tests" / "engine", lab.folder / "installed" / "libggml-cpu.so"
+    library.parent.mkdir()
+    lab.call("cc", "-shared", "-fPIC", source / "backend.c", "-o", library)
+    for build, more in (("plain", []), ("other", ["-Wl,--no-as-needed", library])):
+        (lab.folder / build).mkdir()
+        lab.call("cc", source / "bench.c", *more, "-o", f"{build}/llama-bench")
+    arm = {"build": "other", "env": {"GGML_BACKEND_PATH": str(library)} if named else {}}
+    builds = {"b": {"path": "plain"}, "other": {"path": "other"}}
+    models = {"m": {"path": str(lab.write("m.gguf", "weights"))}}
+    lab.study(builds=builds, models=models, experiments={"e": bench(arm, mode="process")})
+    said = lab.run(code=0 if named else 3)
+    assert bool(lab.row("comparisons", metric="throughput")["ratio"]) == named
+    assert (f"it ran with {library}, which its build does not have" in said) != named
 
 
 def test_a_sample_leaves_out_the_other_arms_turns(ran):

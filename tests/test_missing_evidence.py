@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import shutil
 
 import pytest
 
@@ -107,11 +108,13 @@ def failing_once(lab, fault, **more):
     lab.study(experiments={"e": experiment | {"timeout": 5} | more})
 
 
-@pytest.mark.parametrize("fault", ["kill -SEGV $$", "exit 1", "sleep 60", "exit 0"])
+@pytest.mark.parametrize(
+    "fault", ["kill -SEGV $$", "kill -KILL $$", "exit 1", "sleep 60", "exit 0"]
+)
 def test_a_crash_or_a_hang_is_remembered_whatever_the_label_or_the_rounds(lab, fault):
     failing_once(lab, fault)
     lab.run(code=4)
-    assert "arm mine has failed before" in lab.run(code=3)
+    assert "In doubt for mine: it has failed before" in lab.run(code=3)
     failing_once(lab, fault, rounds=8, label="again", timeout=600)
     lab.run(code=3)
     decision, reason = decided(lab)
@@ -125,7 +128,6 @@ def test_a_crash_or_a_hang_is_remembered_whatever_the_label_or_the_rounds(lab, f
     "fault",
     [
         "kill -TERM $$",
-        "kill -KILL $$",
         "echo write error: No space left on device >&2; exit 1",
         "echo connect: Network is unreachable >&2; exit 1",
     ],
@@ -162,16 +164,23 @@ def test_measuring_until_a_gate_passes_shows_beside_the_decision(lab):
     assert earlier == dict.fromkeys("01", f"mine: {ROLLBACK}")
 
 
-def test_a_label_checks_the_output_again_and_the_earlier_answer_shows(lab):
+def test_neither_a_label_nor_force_nor_gc_clears_a_wrong_output(lab):
     arms = {"stock": {}, "mine": {"env": {"FLAKY": str(lab.folder)}}}
     gate = {"metric": "throughput", "min_ratio": 0.9}
     lab.study(
         **stand_ins.install(lab, m="100 0"), experiments={"e": BENCH | {"arms": arms, "gate": gate}}
     )
     lab.run(code=1)
-    assert "output e/mine" in lab.jobs_during(lambda: lab.run("--label", "again"))
+    forced = lab.jobs_during(lambda: lab.run_with_snakemake("--", "--forcerun", "output", code=1))
+    assert forced == ["output e/mine"]
+    assert "output e/mine" in lab.jobs_during(lambda: lab.run("--label", "again", code=1))
+    lab.assay("gc", "--delete")
+    lab.run("--label", "again", code=1)
+    decision, reason = decided(lab)
+    assert (decision, "its output was wrong in an earlier check" in reason) == (ROLLBACK, True)
+    shutil.rmtree(lab.folder / re.search(r"delete (.*?)\)", reason)[1])
+    lab.run("--label", "again")
     assert decided(lab)[0] == KEEP
-    assert "its output was wrong in 1 of its checks under other labels" in decided(lab)[1]
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import pytest
 
 from lab import SPEED, QuickLab, git
 from llama_assay.stages.reach import hunks
+from llama_assay.stages.reach.evidence import Change, Counted, ReachEvidence, assess
 
 RAN, MISSED, ABSENT, NO_CODE = "ran", "never ran", "not compiled here", "no code"
 ROW = ("kernels.c", "WORK(n + 2); }", "WORK(n + 4); }")
@@ -46,6 +47,14 @@ CHANGES = {
     "another back end": [ELSEWHERE],
     "two back ends": [SPEEDY, ELSEWHERE],
     "comment": [("speed.c", "100;", "100; /* A hundred. */"), ("README.md", "", "Words.\n")],
+    "error path": [
+        ("speed.c", "#include <tuning.h>", "#include <tuning.h>\n#include <stdio.h>"),
+        (
+            "speed.c",
+            "100;\n",
+            '101;\n    if (base == BONUS - 1) {\n        perror("no");\n        return 0;\n    }\n',
+        ),
+    ],
     "header": [("include/tuning.h", "BONUS 0", "BONUS 1")],
 }
 
@@ -83,6 +92,8 @@ def study(lab, names, **more):
         ("cold", [MISSED], False),
         ("both", [MISSED, RAN], False),
         ("branch", [MISSED], False),
+        ("half", [RAN], False),
+        ("error path", [RAN], True),
         ("dead", [MISSED], False),
         ("flag", [MISSED], False),
         ("one line", [MISSED], False),
@@ -106,6 +117,7 @@ def test_each_hunk_has_its_status(ran, arm, statuses, kept):
     [
         ("hot", {}, 0, "your change ran: 1 of 1 hunk"),
         ("half", {}, 0, "these changed lines did not run, and are unchecked: speed.c:9"),
+        ("half", {}, 0, "some changed code of half never ran, and is unchecked"),
         ("cold", {}, 3, "your change never ran: 0 of 1 hunk. Never ran: kernels.c:10"),
         ("cold", {}, 3, "To accept that, give --allow-unreached"),
         ("cold", {"allow_unreached": True}, 0, "(the study allows that)"),
@@ -138,3 +150,73 @@ def test_a_hunk_is_in_the_function_that_starts_in_its_context():
     diff = "diff --git a/a.c b/a.c\n+++ b/a.c\n@@ -9,3 +9,3 @@ int before(void) {\n }\n"
     (hunk,) = hunks.read_hunks(diff + " int ours(int x) {\n-    return 1;\n+    return 2;\n")
     assert hunk.function == "int ours(int x) {"
+
+
+TABLES = """\
+static const struct traits table[] = {
+    [GGML_TYPE_Q4_0] = {
+        .dot = dot_q4,
+        .rows = 1,
+    },
+    [GGML_TYPE_Q5_K] = {
+        .dot = dot_q5,
+        .rows = 1,
+    },
+};
+static const int costs[] = {
+    1, 2, 3,
+};
+static const kernel_t by_size[] = {
+    dot_q4,
+    dot_q6,
+};
+void use(int n) {
+    table[n].dot(costs[n], by_size[n]);
+    if (n > 9) {
+        slow(n);
+    }
+}
+"""
+
+
+def status_of(line, old="old\n", types=("q4_0",), **phases):
+    """Line 19 uses every table, and of the three functions only dot_q5 never runs."""
+    code = hunks.code_lines(TABLES)
+    diff = f"diff --git a/a.c b/a.c\n+++ b/a.c\n@@ -{line} +{line} @@\n-{old}+{code[line]}\n"
+    functions = {f"dot_q{n}": [("dots.c", n)] for n in (4, 5, 6)}
+    counts = {"whole": {19: 5, 20: 5, 21: 2}} | phases
+    counts = {name: {"a.c": own, "dots.c": {4: 1, 5: 0, 6: 1}} for name, own in counts.items()}
+    for counted in [counts["loading"]] if "loading" in counts else ():
+        del counted["dots.c"]
+    evidence = ReachEvidence(
+        change=Change(diff=diff, compiled={"a.c"}, functions=functions),
+        counted=Counted(types=types, **counts),
+        files={"a.c": code},
+    )
+    (found,) = assess(evidence.change, evidence.counted, evidence)
+    return found.status
+
+
+@pytest.mark.parametrize(
+    ("line", "types", "expected"),
+    [
+        (3, ["q4_0"], RAN),
+        (4, ["q4_0"], RAN),
+        (3, ["q8_0"], MISSED),
+        (7, ["q4_0"], MISSED),
+        (8, ["q4_0"], MISSED),
+        (8, ["q5_K"], MISSED),
+        (12, None, "cannot be counted"),
+        (15, None, "cannot be counted"),
+        (16, None, RAN),
+    ],
+)
+def test_a_row_of_a_table_has_not_run_because_another_has(line, types, expected):
+    assert status_of(line, types=types) == expected
+
+
+def test_a_line_has_run_if_it_was_timed_and_checked():
+    assert status_of(21) == RAN
+    assert status_of(21, loading={21: 1}, checked={20: 1, 21: 1}) == RAN
+    assert status_of(21, loading={21: 2}) == "ran while loading"
+    assert status_of(21, checked={20: 1, 21: 0}) == "ran unchecked"

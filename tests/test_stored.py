@@ -15,7 +15,7 @@ from lab import ROOT, Lab
 from llama_assay.errors import InputError, NewerFormat
 from llama_assay.report.publish import publish
 from llama_assay.store import register
-from llama_assay.store.digests import Digests
+from llama_assay.store.digests import Digests, sha256_file
 from llama_assay.store.results import Results, damage
 from llama_assay.study.load import load_study
 from llama_assay.system.host import HostFacts
@@ -24,7 +24,8 @@ from llama_assay.workflow.planner import plan_study
 
 STORED = Lab(ROOT / "tests" / "stored" / "v1")
 LATER = Lab(ROOT / "tests" / "stored" / "v1-steps")
-CORRECTED = Lab(ROOT / "tests" / "stored" / "v1-steps-intervals")
+# What today's estimator works out anew from the stored samples.
+ESTIMATED = ("low", "high", "noise_floor", "headroom", "value", "baseline_value")
 FORMAT_1_STAGES = {
     *("source", "patch", "check", "build", "local", "download", "hub", "environment", "convert"),
     *("random", "corpus", "imatrix", "quantize", "traffic", "probe", "measure", "dispatch"),
@@ -70,13 +71,21 @@ def test_only_new_stages_would_run_and_the_tables_say_what_they_said(copy):
     publish(analyse(planned, Results()))
     assert copy.row("decisions")["decision"] == "UNDETERMINED"
     assert {row["stage"] for row in copy.table("failures")} == {"hook", "layout", "reach", "shapes"}
-    rechecked = ("reason", "note", "mode_reason", "output", "decision", "rounds_needed")
+    rechecked = ("reason", "note", "mode_reason", "output", "decision", "rounds_needed", "ratio")
     for table in (path.stem for path in STORED.results.glob("tables/*.tsv")):
         if table in ("outputs", "warnings", "failures"):
             continue
         for now, then in zip(copy.table(table), STORED.table(table), strict=True):
-            kept = {k: v for k, v in then.items() if k not in rechecked}
-            assert kept.items() <= now.items(), table
+            anew = rechecked + ESTIMATED if table in ("comparisons", "gates") else rechecked
+            assert {k: v for k, v in then.items() if k not in anew}.items() <= now.items(), table
+    ours, theirs = (
+        sum(
+            1 / float(row["value"]) for row in STORED.table("samples", arm=arm, metric="throughput")
+        )
+        for arm in ("mine", "stock")
+    )
+    ratio = copy.row("comparisons", metric="throughput")["ratio"]
+    assert float(ratio) == pytest.approx(theirs / ours, rel=1e-12)
 
 
 def test_a_later_format_is_refused_and_left_alone(copy):
@@ -99,34 +108,43 @@ def later(lab, monkeypatch):
     return lab
 
 
-def test_a_result_by_steps_has_its_keys_and_says_what_it_said(later, monkeypatch):
-    hook = json.loads(next(LATER.results.glob("store/hook/*/manifest.json")).read_text())
-    monkeypatch.setattr("llama_assay.stages.hook.plan._code", lambda: hook["recipe"]["code"])
+def test_a_result_by_steps_is_checked_again_and_its_timings_say_what_they_said(later):
     planned = plan("study.yaml")
-    assert {job.ref for job in planned.jobs} == set(Results().stored())
+    missing = {job.ref.stage for job in planned.jobs if not Results().has(job.ref)}
+    assert missing == {"hook", "shapes", "reach"}
     publish(analyse(planned, Results()))
+    assert later.row("decisions")["decision"] == "UNDETERMINED"
     warnings = later.table("warnings", experiment="crashed")
     assert any("has failed before" in row["warning"] for row in warnings)
-    for table in (path.stem for path in LATER.results.glob("tables/*.tsv")):
+    rechecked = ("reason", "note", "output", "precision", "decision")
+    kind = itemgetter("experiment", "workload", "arm", "op", "type", "shape")
+    for table in ("experiments", "samples", "cells", "comparisons", "gates", "operations"):
         sides = [lab.table(table) for lab in (later, LATER)]
-        # Its tables have intervals from the ratio's standard error, which Fieller's correct.
-        # For the whole they agree. Operations have stalls, and are in the order of their intervals.
+        free = rechecked + ESTIMATED if table in ("comparisons", "gates") else rechecked
+        # An operation's interval, and so its verdict and place, now has its measured layout error.
         if table == "operations":
-            kind = itemgetter("experiment", "workload", "arm", "op", "type", "shape")
             sides = [sorted(rows, key=kind) for rows in sides]
+            free += ("low", "high", "verdict")
         for now, then in zip(*sides, strict=True):
-            free = ("sha256",) if then.get("stage") == "environment" else ("reason", "note")
-            if table in ("comparisons", "gates", "operations"):
-                free += (ends := ("low", "high", "noise_floor", "headroom"))
-                for end in (end for end in ends if then.get(end) and table != "operations"):
-                    assert float(now[end]) == pytest.approx(float(then[end]), rel=1e-4)
             assert {k: v for k, v in then.items() if k not in free}.items() <= now.items(), table
-    for table in ("comparisons", "gates", "operations"):
-        for now, corrected in zip(later.table(table), CORRECTED.table(table), strict=True):
-            assert corrected.items() <= now.items(), table
+            for end in ("low", "high") if table in ("comparisons", "gates") else ():
+                assert float(now[end]) == pytest.approx(float(then[end]), abs=0.002)
 
 
-def test_another_hook_checks_again_and_measures_nothing_again(later, monkeypatch):
-    monkeypatch.setattr("llama_assay.stages.hook.plan._code", lambda: "another")
-    missing = {job.ref.stage for job in plan("study.yaml").jobs if not Results().has(job.ref)}
-    assert missing == {"hook", "shapes", "reach"}
+def test_a_check_of_that_release_counts_where_it_is_current_or_was_wrong(later, monkeypatch):
+    hook = json.loads(next(LATER.results.glob("store/hook/*/manifest.json")).read_text())
+    with monkeypatch.context() as patched:
+        patched.setattr("llama_assay.stages.hook.plan._code", lambda: hook["recipe"]["code"])
+        publish(analyse(plan("study.yaml"), Results()))
+    assert later.table("outputs") == LATER.table("outputs")
+
+    (file,) = later.results.glob("store/shapes/*/0/shapes.json")
+    check = json.loads(file.read_text())
+    check["sections"][0]["wrong"] = "it was killed by SIGSEGV"
+    file.write_text(json.dumps(check))
+    manifest = json.loads((path := file.parents[1] / "manifest.json").read_text())
+    manifest["outputs"]["0/shapes.json"] = sha256_file(file)
+    path.write_text(json.dumps(manifest))
+    publish(analyse(plan("study.yaml"), Results()))
+    assert later.row("decisions")["decision"] == "ROLLBACK_TO_BASELINE"
+    assert "SIGSEGV" in later.row("outputs", phase="an earlier check")["reason"]

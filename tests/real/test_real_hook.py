@@ -31,10 +31,10 @@ def test_a_fault_in_leftover_rows_is_named_and_can_be_seen_again(away):
 
 
 def test_a_loss_of_precision_needs_a_tolerance(away):
-    words = ("compare", HERE / "seven-bit-activations.patch", *BRIEF)
+    words = ("compare", HERE / "seven-bit-activations.patch", *BRIEF[:-2])
     assert "it loses more precision than rounding does" in away.assay(*words, code=3)
     row = away.row("comparisons", metric="throughput")
-    assert (row["output"], row["precision"]) == ("same", "approximate")
+    assert (row["output"], row["precision"]) == ("approximate", "approximate")
     assert away.jobs_during(lambda: away.assay(*words, "--tolerance", "0.05")) == []
 
 
@@ -135,19 +135,17 @@ def test_a_fusion_is_held_against_what_it_replaces(away):
     assert all(row["low"] for row in away.table("operations"))
 
 
-def test_only_decode_with_other_weights_in_memory_has_an_allowance_for_that(away):
-    arms = {"stock": {}, "same": {}, "mapped": {"args": ["--repack", "0"]}}
-    arms["other model"] = {"model": "smol"}
-    experiment = {"build": "stock", "model": "smol-q4_0", "arms": arms, "rounds": 6}
-    experiment |= {"workloads": {"decode": {"generate": 8}, "prefill": {"prompt": 16}}}
-    experiment |= {"dispatch": False, "output": False, "margin": "0.1%"}
+@pytest.mark.parametrize(
+    ("arm", "whole"),
+    [({}, False), ({"args": ["--repack", "0"]}, True), ({"model": "smol"}, True)],
+)
+def test_arms_with_other_weights_in_memory_take_whole_turns(away, arm, whole):
+    experiment = {"build": "stock", "model": "smol-q4_0", "arms": {"a": {}, "b": arm}, "rounds": 1}
+    experiment |= {"workloads": {"decode": {"generate": 8}}, "dispatch": False, "output": False}
     away.study(**BASE, builds={"stock": {}}, experiments={"e": experiment})
     away.run()
-    widened = (row for row in away.table("comparisons") if "any number of rounds" in row["note"])
-    assert {(row["workload"], row["arm"]) for row in widened} == {
-        ("decode", "mapped"),
-        ("decode", "other model"),
-    }
+    assert ("each turn is a whole process" in away.row("experiments")["mode_reason"]) == whole
+    assert away.table("operations")
 
 
 def test_a_profile(away):

@@ -57,7 +57,7 @@ def check(
 def gc(
     delete: Annotated[bool, typer.Option("--delete", help="Delete what is listed.")] = False,
     measurements: Annotated[
-        bool, typer.Option("--measurements", help="Do not spare measurements.")
+        bool, typer.Option("--measurements", help="Do not spare measurements and checks.")
     ] = False,
     unfinished: Annotated[
         bool, typer.Option("--unfinished", help="Do not spare an unfinished bisect or tune.")

@@ -123,11 +123,16 @@ class Runner:
             raise self.crashed(finished, start, f"{who} {error}") from None
         if finished.peak_bytes:
             values[PEAK_MEMORY] = finished.peak_bytes / 2**20
-        said = (finished.stderr[-_KEPT_CHARACTERS:], finished.stdout[-_KEPT_CHARACTERS:])
+        # Cut twice, since the end of a token would not be known for one.
+        ends = (
+            redact(text[-2 * _KEPT_CHARACTERS :]) for text in (finished.stderr, finished.stdout)
+        )
+        said = "".join(end[-_KEPT_CHARACTERS:] for end in ends)
+        settings = {name: redact(value) for name, value in reading.settings.items()}
         mapped = filter(Path.is_file, map(Path, finished.libraries))
         libraries = {str(file): self.context.results.digests.of(file) for file in mapped}
         return reading.model_copy(
-            update={"values": values, "said": redact("".join(said)), "libraries": libraries}
+            update={"values": values, "said": said, "settings": settings, "libraries": libraries}
         )
 
     def check_files(self, launches: Sequence[Launch]) -> None:

@@ -58,6 +58,7 @@ CLAUSES: dict[Flaw, str] = {
     "maybe_worse": "{arms} may be worse in {subjects}",
     "no_interval": "{arms} has no interval in {subjects}",
     "disturbed": "other processes disturbed the timing",
+    "other_results": "other measurements of {arms} gave other results",
     "measured_before": "{arms} has been measured before",
 }
 # Unless they set the exit code, the table or another clause tells these.
@@ -138,8 +139,10 @@ def _findings(answer: Answer) -> list[_Finding]:
 
 
 def _clauses(answer: Answer) -> Iterator[str]:
-    # After a failed job, what could not be found for want of it is no news.
-    findings = (f for f in _findings(answer) if f.weight != "pass" or answer.exit_code != BROKEN)
+    findings = [each for each in _findings(answer) if each.reason.check.flaw != "measured_before"]
+    if answer.exit_code == BROKEN:
+        # After a failed job, what could not be found for want of it is no news.
+        findings = [each for each in findings if each.weight != "pass"]
     for clause, group in grouped((CLAUSES[f.reason.check.flaw], f) for f in findings).items():
         arms = some_of(dict.fromkeys(each.arm for each in group))
         subjects = dict.fromkeys(filter(None, (each.reason.check.subject for each in group)))

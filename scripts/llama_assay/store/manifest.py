@@ -68,7 +68,7 @@ def seal(draft: Draft, recipe: Recipe, inputs: tuple[Ref, ...], seconds: float) 
         made_at=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         seconds=round(seconds, 2),
         stage=recipe.stage,
-        key=recipe.key(),
+        key=draft.artifact.name,
         recipe_version=recipe.version,
         recipe=cast(dict[str, JsonValue], without_tokens(keyed(recipe))),
         inputs=inputs,

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from llama_assay.errors import Mishap, NewerFormat, StageError
 from llama_assay.records import Record
 from llama_assay.store.digests import Digests, sha256_file
-from llama_assay.store.keys import KEY, Recipe, Ref
+from llama_assay.store.keys import KEY, Recipe, Ref, digest
 from llama_assay.store.manifest import MANIFEST, Draft, Manifest, files_of, seal
 
 MEASURE = "measure"
@@ -130,6 +130,13 @@ class Results:
             self.artifact(ref).rename(f"{self.journal(ref)}-{why}-{time.time_ns()}")
         self.delete(ref)
 
+    def _keep_check(self, recipe: Recipe, inputs: tuple[Ref, ...]) -> None:
+        """One that is forced to run again stays under another key, with what it has found."""
+        folder = self.artifact(recipe.ref())
+        if recipe.stage in EVIDENCE and recipe.stage != MEASURE and any(folder.glob("*")):
+            kept = folder.rename(folder.with_name(digest([folder.name, time.time_ns()])))
+            seal(Draft(kept, kept, kept, warnings=[]), recipe, inputs, 0)
+
     def delete(self, ref: Ref) -> None:
         if self.artifact(ref).exists():
             # The manifest goes first, so that what an interruption leaves is no artifact.
@@ -142,6 +149,7 @@ class Results:
         ref = recipe.ref()
         home = self.draft(ref)
         draft = Draft(home / "artifact", home / "scratch", self.artifact(ref), warnings=[])
+        self._keep_check(recipe, inputs)
         self.discard(ref, "replaced")
         shutil.rmtree(home, ignore_errors=True)
         draft.folder.mkdir(parents=True)

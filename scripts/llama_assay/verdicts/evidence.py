@@ -57,6 +57,7 @@ Flaw = Literal[
     "maybe_worse",
     "no_interval",
     "disturbed",
+    "other_results",
     "measured_before",
 ]
 """The kind of thing that a step has found, or nothing. judge.py says what each one weighs."""

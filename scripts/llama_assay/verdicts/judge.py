@@ -53,6 +53,7 @@ _NOTES: tuple[Flaw, ...] = (
     "only_loading",
     "edits_measurer",
     "disturbed",
+    "other_results",
     "measured_before",
 )
 """Any other flaw is a doubt."""

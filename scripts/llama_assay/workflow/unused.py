@@ -11,7 +11,7 @@ from llama_assay.plan.views import PlanOutline
 from llama_assay.stages.build import build_tree
 from llama_assay.store import register
 from llama_assay.store.keys import KEY, Ref
-from llama_assay.store.results import MEASURE, Results
+from llama_assay.store.results import EVIDENCE, Results
 from llama_assay.workflow.planner import plan_file
 
 
@@ -67,7 +67,7 @@ def survey(results: Results, *, spare_searches: bool = True) -> Survey:
     used |= found.unknown
     for ref in (ref for ref in results.stored() if ref not in used):
         what = f"{ref.stage} {names[ref]}"
-        found.unused.append(Unused(results.artifact(ref), what, ref, ref.stage == MEASURE))
+        found.unused.append(Unused(results.artifact(ref), what, ref, ref.stage in EVIDENCE))
     found.unused += _beside_the_store(used, results)
     return found
 

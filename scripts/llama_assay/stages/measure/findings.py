@@ -47,7 +47,7 @@ def add_experiment(found: ExperimentFindings) -> None:
     found.tables.add(row)
     found.speeds = {n: speed_of(n, view, timings, state.reason) for n in range(len(view.arms))}
     _add_ties(found, state.reason)
-    add_earlier_sets(found, view, outputs)
+    add_earlier_sets(found, view, outputs, timings)
 
     def add_gates() -> None:
         for number, arm in enumerate(view.arms):

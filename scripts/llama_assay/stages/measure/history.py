@@ -17,11 +17,13 @@ from llama_assay.stages.measure.timings import Timings
 from llama_assay.stages.output.outputs import Outputs
 from llama_assay.store import register
 from llama_assay.store.results import MEASURE
-from llama_assay.verdicts.evidence import NOTE, Check, Evidence
+from llama_assay.verdicts.evidence import NOTE, Check, Evidence, Flaw
 from llama_assay.verdicts.judge import judge
 
 
-def add_earlier_sets(found: ExperimentFindings, view: TimedView, outputs: Outputs) -> None:
+def add_earlier_sets(
+    found: ExperimentFindings, view: TimedView, outputs: Outputs, now: Timings | None
+) -> None:
     results, study = found.stored.results, Path(found.stored.plan.study.file)
     repeats = found.stored.repeats(view.measurement, "setup", "launches")
     manifests = {manifest.ref: manifest for manifest in repeats}
@@ -61,13 +63,15 @@ def add_earlier_sets(found: ExperimentFindings, view: TimedView, outputs: Output
         )
     for folder in sorted(results.unfinished.glob(f"{view.measurement.key}-replaced-*")):
         verdicts(folder, planned=view.planned_looks)
+    present = dict(_verdicts(now)) if now else {}
     for arm, texts in said.items():
         tally = ", ".join(
             text + f" {count} times" * (count > 1) for text, count in Counter(texts).most_common()
         )
         text = f"it has been measured {len(texts) + 1} times; "
         text += f"by speed alone, the other results were: {tally}"
-        found.add_check(arm, Check(NOTE, "measured_before", text))
+        flaw: Flaw = "measured_before" if set(texts) == {present.get(arm)} else "other_results"
+        found.add_check(arm, Check(NOTE, flaw, text))
 
 
 def _verdicts(timings: Timings) -> Iterator[tuple[int, str]]:

@@ -6,6 +6,7 @@ An arm is its build, model, flags and variables. Its label, workloads and thread
 from collections.abc import Iterator
 from typing import Any
 
+from llama_assay.errors import StageError
 from llama_assay.stages.stored import Stored
 from llama_assay.store.keys import Ref, digest
 from llama_assay.store.manifest import Manifest
@@ -27,32 +28,40 @@ def _is_of(theirs: _Recipe, ours: _Recipe, side: str) -> bool:
     return not _arms(theirs[side], theirs["setup"]).isdisjoint(_arms(ours[side], ours["setup"]))
 
 
+def _is_other(manifest: Manifest, stored: Stored) -> bool:
+    """And whole. `llama-assay check` tells of those that are not."""
+    try:
+        return manifest.ref not in stored.plan.by_ref and bool(
+            stored.results.verified(manifest.ref)
+        )
+    except StageError:
+        return False
+
+
 def checks(ref: Ref, stage: str, stored: Stored) -> Iterator[Manifest]:
     """A stage's artifacts outside this plan that compare the same two arms as this check does."""
     ours = stored.as_stored(ref)
     for manifest in stored.manifests(stage):
         recipe: Any = manifest.recipe.get("check") if stage == "reach" else manifest.recipe
-        if manifest.ref in stored.plan.by_ref or not recipe:
-            continue
-        if _is_of(recipe, ours, "launch") and _is_of(recipe, ours, "baseline"):
+        alike = recipe and all(_is_of(recipe, ours, side) for side in ("launch", "baseline"))
+        if alike and _is_other(manifest, stored):
             yield manifest
 
 
 def probes(ours: Ref, theirs: Ref, stored: Stored) -> Iterator[tuple[Manifest, Manifest]]:
     """Other untimed runs of the same two arms, in pairs of one label and workload."""
 
-    def runs_of(ref: Ref) -> dict[str, Manifest]:
+    def runs_of(ref: Ref) -> Iterator[tuple[str, Manifest]]:
         wanted = stored.as_stored(ref)
-        return {
-            digest([each.recipe["setup"], each.recipe.get("label")]): each
-            for each in stored.manifests(ref.stage)
-            if _is_of(each.recipe, wanted, "launch")
-        }
+        for each in stored.manifests(ref.stage):
+            of_the_arm = _is_of(each.recipe, wanted, "launch")
+            if of_the_arm and ((each.ref == ref and stored[ref].ok) or _is_other(each, stored)):
+                yield digest([each.recipe["setup"], each.recipe.get("label")]), each
 
-    own, others = runs_of(ours), runs_of(theirs)
-    for when in sorted(own.keys() & others.keys()):
-        if own[when].ref not in stored.plan.by_ref:
-            yield own[when], others[when]
+    others = dict(runs_of(theirs))
+    for when, own in runs_of(ours):
+        if own.ref != ours and when in others:
+            yield own, others[when]
 
 
 def sets(pair: tuple[_Recipe, _Recipe], stored: Stored) -> Iterator[tuple[Manifest, int, int]]:
@@ -64,5 +73,5 @@ def sets(pair: tuple[_Recipe, _Recipe], stored: Stored) -> Iterator[tuple[Manife
             [n for n, arm in enumerate(arms) if arm & _arms(each["launch"], each["setup"])]
             for each in pair
         )
-        if manifest.ref not in stored.plan.by_ref and theirs:
+        if ours and theirs and _is_other(manifest, stored):
             yield from ((manifest, arm, theirs[0]) for arm in ours if arm != theirs[0])
