@@ -44,7 +44,7 @@ CLAUSES: dict[Flaw, str] = {
     "crashed": "{arms} crashed, hung or was killed earlier",
     "baseline_crashed": "{arms} crashed, hung or was killed earlier",
     "unequal_work": "{arms} did not process the same tokens as the baseline in the reported time",
-    "uncounted_work": "{arms} edits {subjects}, and its tokens were not counted",
+    "uncounted_work": "the tokens of {arms} were not counted",
     "foreign_library": "{arms} ran with a library that is not its build's ({subjects})",
     "biased_turns": "{arms} was timed in turns that can bias its ratio",
     "edits_measurer": "{arms} edits {subjects}, which measures it",

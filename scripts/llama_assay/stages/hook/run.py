@@ -51,7 +51,7 @@ def _compile(recipe: HookRecipe, git: Git, tree: str, context: Context) -> str |
     if git.attempt("checkout", tree, "--", *_HEADERS).fault:
         return "the source does not have llama.cpp's headers"
     if git.attempt("grep", "-qF", _AT_EACH_NODE, tree, "--", "ggml/src").fault:
-        return "the hook fits neither ik_llama.cpp nor llama.cpp before December 2024"
+        return f"it has no {_AT_EACH_NODE}, like ik_llama.cpp and llama.cpp before December 2024"
     words = {
         word for file in git.files.rglob("*.h") for word in re.findall(rb"\w+", file.read_bytes())
     }

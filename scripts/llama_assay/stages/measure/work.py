@@ -1,5 +1,6 @@
 """Whether two arms did the same work, with their own code. If not, their ratio means nothing."""
 
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from llama_assay.plan.inputs import UserFile
 from llama_assay.plan.launch import Launch, OutsideFile
 from llama_assay.plan.views import TimedView
 from llama_assay.stages.build import build_recipe
-from llama_assay.stages.hook import MEASURERS, Measurers
+from llama_assay.stages.hook import MEASURERS, UNAVAILABLE, Measurers
 from llama_assay.stages.measure import MeasureRecipe
 from llama_assay.stages.measure.samples import Measurement, RunResult, holds_other_weights
 from llama_assay.stages.stored import Stored
@@ -25,6 +26,11 @@ class WorkDone:
     def __init__(self, view: TimedView, measurement: Measurement, stored: Stored) -> None:
         self._view, self._measurement, self._stored = view, measurement, stored
         self._driver = driver_of(view.setup)
+        recipe = stored.plan.by_ref[view.measurement].recipe
+        assert isinstance(recipe, MeasureRecipe)
+        self._hooks = recipe.hooks
+        self._foreign = functools.cache(self._foreign_libraries)
+        self._unequal = functools.cache(self._unequal_tokens)
 
     def against_a_ratio(self, run: int, arm: int, baseline: int) -> Check | None:
         """Why these two arms have none."""
@@ -34,10 +40,11 @@ class WorkDone:
     def against_a_verdict(self, run: int, arm: int, baseline: int) -> Check | None:
         """Why the ratio that they have may be off."""
         results, work = self._measurement.of_run(run), self._view.setup.runs[run]
-        uncounted = self._driver.program and not results[0].readings[arm].work
-        if uncounted and self._edits(arm, baseline):
+        # A set without `libraries` is from before tokens were counted.
+        evaded = not self._measurement.libraries or not self._has_hook(arm)
+        if evaded and self._has_hook(baseline) and self._edits(arm, baseline):
             text = f"it edits {self._view.setup.program}, and its tokens were not counted"
-            return Check(WORK, "uncounted_work", text, subject=self._view.setup.program)
+            return Check(WORK, "uncounted_work", text)
         pair = [self._launch(run, n) for n in (arm, baseline)]
         unlogged = self._measurement.method == "steps" and not results[0].steps
         readings = [results[0].readings[n] for n in (arm, baseline)]
@@ -60,10 +67,14 @@ class WorkDone:
                 text = f"it edits the program that measures it: {some_of(files)}"
                 yield Check(WORK, "edits_measurer", text, subject=self._view.setup.program)
 
+    def _has_hook(self, arm: int) -> bool:
+        hook = self._hooks[arm] if self._hooks else None
+        return bool(hook and not self._stored.file(hook, UNAVAILABLE).exists())
+
     def _launch(self, run: int, arm: int) -> Launch:
         return self._view.arms[arm].launch.on(self._view.setup.runs[run])
 
-    def _unequal(self, run: int, arm: int, baseline: int) -> Check | None:
+    def _unequal_tokens(self, run: int, arm: int, baseline: int) -> Check | None:
         other, work = self._view.arms[baseline].name, self._view.setup.runs[run]
         # Another model has another tokenizer, and llama-bench has no use for one.
         one_model = self._launch(run, arm).model == self._launch(run, baseline).model
@@ -100,7 +111,7 @@ class WorkDone:
         first = work.stretches[-repeats:][0] - bench.depth(args)
         return [first] if work.in_steps is None else [work.in_steps / repeats, first]
 
-    def _foreign(self, arm: int) -> Check | None:
+    def _foreign_libraries(self, arm: int) -> Check | None:
         launch, stored = self._view.arms[arm].launch, self._stored
         named: tuple[UserFile | OutsideFile, ...] = (
             *launch.files,
@@ -125,9 +136,7 @@ class WorkDone:
 
     def _edits(self, arm: int, baseline: int) -> list[str]:
         """The files of the measuring program that differ between the two sources."""
-        recipe = self._stored.plan.by_ref[self._view.measurement].recipe
-        assert isinstance(recipe, MeasureRecipe)
-        hooks = [recipe.hooks[n] for n in (arm, baseline) if recipe.hooks]
+        hooks = [self._hooks[n] for n in (arm, baseline) if self._hooks]
         files = [self._stored.file(hook, MEASURERS) for hook in hooks if hook]
         if len(files) < 2 or not all(map(Path.exists, files)):
             return []

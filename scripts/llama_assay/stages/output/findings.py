@@ -56,7 +56,9 @@ def _check(rows: Sequence[OutputRow], output: str, *, other_build: bool) -> Chec
         return Check(OUTPUT, "unchecked_output", f"its output is unchecked: {row.reason}")
     if output == APPROXIMATE:
         flaw: Flaw = "approximate_build" if other_build else "approximate_settings"
-        loss = "it loses more precision than rounding does" if row.operation else "it differs"
+        loss = (
+            "it loses more precision than rounding does" if row.operation else "it is approximate"
+        )
         return Check(OUTPUT, flaw, f"{loss}. {row.reason}", word=APPROXIMATE, command=row.command)
     return Check(OUTPUT)
 

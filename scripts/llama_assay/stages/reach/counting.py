@@ -25,14 +25,12 @@ class CountingRuns:
         """`before`, and the counts of one more workload."""
         runner, work = self._runner, self._runner.context.empty_folder()
         start = runner.start(launch, run, "count" if runner.driver.program else "time")
-        self._build.reset()
         runner.read(self._run(start, {"work": work, "types": 1}), start, "the arm, with counters,")
         whole, types, loading = self._build.counts(), read_types(work), {}
         # A server can be given no request. Any other program needs the hook to end it in time.
         if types or runner.driver.sends_requests:
             depth = 0 if runner.driver.generates_text else runner.driver.shapes(start)[0].depth
             orders = {} if runner.driver.sends_requests else {"leave": depth}
-            self._build.reset()
             self._run(runner.start(launch, run, "load"), orders)
             loading = self._build.counts()
         return Counted(
@@ -45,9 +43,9 @@ class CountingRuns:
         """The arm's side of the output check, by itself. That check reports a crash."""
         context = self._runner.context
         write_script(lines, folder := context.empty_folder())
-        self._build.reset()
         assert self._hook
         with self._runner.command(self._runner.start(launch, run, "time")) as command:
+            self._build.reset()
             alone = hooked(command, self._hook, {"script": folder, "side": "alone"})
             context.log.attempt(alone, lambda _: Step("counting the lines that the check runs"))
         return self._build.counts()
@@ -59,11 +57,18 @@ class CountingRuns:
         for run in runs:
             with contextlib.suppress(ArmFailed):
                 work = self._runner.context.empty_folder()
-                self._run(self._runner.start(launch, run, "probe"), {"work": work, "types": 1})
+                self._run(
+                    self._runner.start(launch, run, "probe"),
+                    {"work": work, "types": 1},
+                    afresh=False,
+                )
                 types |= read_types(work)
         return Counted(whole=self._build.counts(), types=frozenset(types) or None)
 
-    def _run(self, start: Start, orders: Mapping[str, object]) -> Finished:
+    def _run(self, start: Start, orders: Mapping[str, object], *, afresh: bool = True) -> Finished:
         with self._runner.command(start) as command:
+            # Only now, since making the command may have run the program for its --help.
+            if afresh:
+                self._build.reset()
             watched = hooked(command, self._hook, orders) if self._hook else command
             return self._runner.driver.execute(watched, start)
