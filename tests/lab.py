@@ -174,6 +174,9 @@ class Lab:
 class QuickLab(Lab):
     """`run` and `assay` stay in this process, and a plain loop stands in for Snakemake."""
 
+    sees_neighbours = False
+    """Otherwise no round counts as spoilt: the other tests are neighbours, and come and go."""
+
     def run(self, *args, code=0):
         return self.assay("run", "study.yaml", *args, code=code)
 
@@ -186,6 +189,9 @@ class QuickLab(Lab):
             mock.patch.dict(os.environ, self.env, clear=True),
             mock.patch("sys.argv", ["llama-assay", *map(str, args)]),
             mock.patch("llama_assay.workflow.run.args_to_api", _make_what_is_missing),
+            contextlib.nullcontext()
+            if self.sees_neighbours
+            else mock.patch("llama_assay.stages.measure.samples.is_spoilt", return_value=False),
             pytest.raises(SystemExit) as ended,
         ):
             main()

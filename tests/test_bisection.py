@@ -7,7 +7,7 @@ import random
 import pytest
 
 from llama_assay.search.bisect.strategy import Bisection, Broken, Loss, first_wrong
-from llama_assay.verdicts.interval import estimate_ratio, rank_for
+from llama_assay.verdicts.totals import ratio_of_totals
 
 LAST = 100
 
@@ -33,9 +33,8 @@ class Simulated:
             for where, step in self.steps.items():
                 level *= 1 + step * (where <= place)
             times.append([level * self.chance.lognormvariate(0, self.noise) for _ in range(rounds)])
-        rank = rank_for(rounds, planned=False)
-        found = (estimate_ratio(b, a, rank) for a, b in itertools.pairwise(times))
-        return [Loss(each.median, each.low, each.high) for each in found]
+        found = (ratio_of_totals(b, a, 0.05) for a, b in itertools.pairwise(times))
+        return [Loss(each.value, each.low, each.high) for each in found]
 
     def search(self):
         bisection = Bisection(self, 0.02, set())

@@ -220,7 +220,7 @@ def test_another_command_in_the_folder_changes_neither_the_question_nor_the_answ
         gate = ("--min-ratio", "0.9", "--append-summary", "page.md")
         said = clone.assay("compare", *QUICK, *gate, code=1)
     assert "uncommitted is slower than HEAD" in said
-    assert (clone.folder / "page.md").read_text().startswith("uncommitted is slower than HEAD")
+    assert (clone.folder / "page.md").read_text().startswith("Failed: uncommitted missed a limit")
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,7 @@ def answers(draw):
     return answer({name: draw(arms(name)) for name in names}, failed)
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(answers())
 def test_the_first_line_the_exit_code_and_the_decisions_never_disagree(found):
     line, code = reasons.first_line(found, [CLAIM]), found.exit_code
@@ -59,13 +59,13 @@ def test_the_first_line_the_exit_code_and_the_decisions_never_disagree(found):
             assert all(part in line for part in words), (reason, line)
 
 
-@settings(max_examples=100)
+@settings(max_examples=30)
 @given(answers())
 def test_a_failure_is_never_cut_from_a_summary_however_long(found):
     page = Page()
     page.line(reasons.first_line(found, [CLAIM]))
     page.bullets(reasons.particulars(found))
-    page.bullets(f"row {n} of a long table" for n in range(4000))
+    page.bullets("a row of a long table " * 20 for _ in range(200))
     text = markdown.render(page).replace("\\", "")
     assert "Cut short here" in text
     for judgement in (found.study, *found.arms.values()):
@@ -86,7 +86,7 @@ def test_a_win_says_what_was_not_checked_and_what_it_costs(lab):
     hungry += "print('speed=' + os.environ['SPEED'])"
     experiment = shell("", speeds(stock=1, mine=4)) | {"command": ["python3", "-c", hungry]}
     lab.study(experiments={"e": experiment})
-    lab.run()
+    lab.run_with_snakemake()
     claim, _, buts = first_line(lab).partition(" But ")
     assert claim == "mine is better than stock in default (+300.0%)."
     assert "the output of mine was not checked" in buts

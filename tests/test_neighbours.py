@@ -42,7 +42,8 @@ def beside(lab, monkeypatch):
     def run(spoilt, **more):
         tries = itertools.count(1)
         monkeypatch.setattr(LoadMeter, "read", lambda _: load(1.5 if next(tries) in spoilt else 0))
-        monkeypatch.setattr(neighbours.Neighbours, "wait", lambda *_: None)
+        monkeypatch.setattr(neighbours, "_come_to_rest", lambda *_: True)
+        lab.sees_neighbours = True
         script = '[ $SPEED = 110 ] && echo >> "$D/starts" && case " $SPOILT " in '
         script += '*" $(wc -l < "$D/starts") "*) SPEED=9;; esac; echo speed=$SPEED'
         env = {"D": str(lab.folder), "SPOILT": " ".join(map(str, spoilt))}

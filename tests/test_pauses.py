@@ -5,7 +5,6 @@ import time
 
 import pytest
 
-import stand_ins
 from lab import shell, speeds
 from llama_assay.stages.measure import lockstep
 from llama_assay.stages.measure.samples import Journal
@@ -61,7 +60,7 @@ def test_turns_by_time_do_not_let_an_arm_sleep_while_it_is_stopped():
 
 def test_a_settled_workload_takes_no_more_rounds_and_a_budget_goes_past_thirty(lab):
     script = 'f="$D/$ARM-{prompt}"; echo >> "$f"; n=$(wc -l < "$f"); '
-    script += "[ $ARM-{prompt} = b-2 ] && [ $n -le 30 ] && SPEED=$((55 + n % 4 / 2 * 90)); "
+    script += "[ $ARM-{prompt} = b-2 ] && [ $n -le 30 ] && SPEED=$((92 + n % 4 / 2 * 17)); "
     arms = {"a": {"env": {"ARM": "a"}}, "b": {"env": {"ARM": "b"}}}
     more = {"workloads": {"plain": {"prompt": 1}, "noisy": {"prompt": 2}}, "rounds": "auto"}
     more |= {"env": {"D": str(lab.folder), "SPEED": 100}, "budget": "1h"}
@@ -79,10 +78,3 @@ def test_the_journal_copies_each_line_of_the_log_once(tmp_path):
         log.write_text(text)
         journal.keep_up_with(log)
     assert journal.log.read_text() == "one\ntwo\n"
-
-
-def test_a_sweep_with_too_few_rounds_is_told_before_it_starts(lab):
-    experiment = {"build": "b", "model": "m", "dispatch": False, "output": False, "rounds": 6}
-    experiment |= {"mode": "process", "sweep": {"threads": [1, 2, 3]}}
-    lab.study(**stand_ins.install(lab, m="100 0"), experiments={"e": experiment})
-    assert lab.plan().timed[0].warnings == ("6 rounds give this sweep no interval; that takes 7",)

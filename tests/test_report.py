@@ -129,7 +129,7 @@ def test_decisions_come_first_and_only_sections_with_data_appear(ran):
         "Limits of this measurement",
         "Reproduce",
     ]
-    assert "This run is incomplete" in ran.page
+    assert "Incomplete: the job" in ran.page
 
 
 def test_the_forest_says_what_the_table_says(ran):

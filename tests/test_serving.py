@@ -99,7 +99,7 @@ def test_a_microbenchmark_win_that_fails_in_serving_is_not_kept(ran):
     row = ran.row("decisions", candidate="mine")
     assert (row["microbenchmark"], row["serving"]) == ("pass", "fail")
     assert row["decision"] == "ROLLBACK_TO_BASELINE"
-    assert row["reason"].startswith("slower: w throughput, uplift 0%: the median misses")
+    assert row["reason"].startswith("slower: w throughput, uplift 0%: the ratio misses")
     assert {row["decision"] for row in ran.table("gates", arm="mine")} == {"ROLLBACK_TO_BASELINE"}
     assert "run the same server and model, byte for byte, with different settings" in ran.report()
     assert "too few for a p99" in ran.report()
@@ -130,7 +130,7 @@ def test_a_broken_server_is_named_its_requests_are_kept_and_it_is_gone(ran):
     assert not ran.processes()
 
 
-def test_three_rounds_roll_back_by_their_median_and_show_no_regression(lab):
+def test_three_rounds_roll_back_by_their_ratio_and_show_no_regression(lab):
     script = 'echo >> "$CALLS"; echo speed=$(echo $SPEED | cut -d" " -f$(wc -l < "$CALLS"))'
     arms = speeds(a="1 1 1", b="1.0678 0.9330 0.5598")
     for name, arm in arms.items():
@@ -139,9 +139,9 @@ def test_three_rounds_roll_back_by_their_median_and_show_no_regression(lab):
         experiments={"e": shell(script, arms, rounds=3, gate={"metric": "speed", "uplift": "0%"})}
     )
     lab.run(code=1)
-    assert (lab.row("gates")["decision"], lab.row("gates")["value"]) == (
-        "ROLLBACK_TO_BASELINE",
-        "0.933",
+    assert lab.row("gates")["decision"] == "ROLLBACK_TO_BASELINE"
+    assert float(lab.row("gates")["value"]) == pytest.approx(
+        3 / (1 / 1.0678 + 1 / 0.933 + 1 / 0.5598)
     )
     assert lab.row("comparisons", metric="speed")["verdict"] == "inconclusive"
 
@@ -178,9 +178,9 @@ def test_no_absolute_limit_is_met_by_the_requests_that_happened_to_fit(lab):
 @pytest.mark.parametrize(
     ("word", "output", "code", "words"),
     [
-        ("a", True, 0, "of the server's own code, we know only that all 4 replies are the same"),
+        ("a", True, 0, "Under load, all 4 replies are the same"),
         ("b", True, 3, "the same results, and yet 4 of 4 replies differ in every round"),
-        ("b", {"tolerance": 0.01}, 0, "we know only that 4 of 4 replies differ"),
+        ("b", {"tolerance": 0.01}, 3, "and yet 4 of 4 replies differ"),
     ],
 )
 def test_a_server_that_garbles_its_replies_is_not_the_same(lab, word, output, code, words):
@@ -211,5 +211,7 @@ def test_a_few_replies_may_differ_where_requests_share_a_batch(texts, sent, doub
         )
 
     result = SimpleNamespace(readings=[reading("abcd"), reading(texts)])
-    measurement = SimpleNamespace(rounds=[SimpleNamespace(runs=[0])], of_run=lambda _: [result])
+    measurement = SimpleNamespace(
+        rounds=[SimpleNamespace(runs=[0])], tries_of_run=lambda _: [result]
+    )
     assert agreement(measurement, 1, 0).is_beyond_batching == doubted

@@ -137,7 +137,7 @@ def test_the_summary_says_why_there_is_no_verdict(lab):
 
     assert "default is inconclusive: too few rounds" in summary(0, rounds=2)
     said = summary(1, output={"pattern": r"answer=(\d)"})
-    assert said.startswith("The output is wrong, so the speed of b against a does not count.")
+    assert said.startswith("Failed: the output of b is wrong.\n")
     assert "no clear result" not in said
 
 

@@ -79,7 +79,7 @@ def test_run_returns_findings_and_can_be_called_in_a_loop(lab):
         from llama_assay.workflow.run import run
         for name in sys.argv[1:]:
             findings = run(Path(name), ["--quiet"])
-            print("found", findings.judgements["b"].decision, findings.exit_code)
+            print("found", findings.judgements["b"].decision, findings.answer.exit_code)
     """
     lab.study(experiments={"e": GATED}).rename(lab.folder / "faster.yaml")
     lab.study(experiments={"e": GATED | {"arms": speeds(a=2, b=1)}})

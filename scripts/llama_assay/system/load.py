@@ -15,6 +15,7 @@ class CpuShares(Record):
 
     cpus: int
     ours: float
+    """Those of the programs that we started."""
     others: float
     hypervisor: float
 
@@ -33,7 +34,7 @@ class LoadMeter:
     def __init__(self) -> None:
         self._began = time.monotonic()
         self._times = psutil.cpu_times(percpu=True)
-        self._ours = _our_seconds()
+        self._ours, self._children = _our_seconds(), _seconds_of(resource.RUSAGE_CHILDREN)
         self._throttled = os_side.throttled_seconds()
 
     def read(self) -> Load:
@@ -51,7 +52,7 @@ class LoadMeter:
             throttled_seconds=None if throttled is None else throttled - (self._throttled or 0.0),
             shares=CpuShares(
                 cpus=len(usable),
-                ours=ours,
+                ours=_seconds_of(resource.RUSAGE_CHILDREN) - self._children,
                 others=max(0.0, _busy(on_ours) - ours),
                 hypervisor=on_ours["steal"],
             ),
@@ -63,5 +64,9 @@ def _busy(spent: Counter[str]) -> float:
 
 
 def _our_seconds() -> float:
-    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
+    return _seconds_of(resource.RUSAGE_SELF) + _seconds_of(resource.RUSAGE_CHILDREN)
+
+
+def _seconds_of(who: int) -> float:
+    usage = resource.getrusage(who)
+    return usage.ru_utime + usage.ru_stime

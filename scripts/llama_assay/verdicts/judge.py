@@ -245,6 +245,9 @@ def _of_speed(
         elif (loss := 1 / size if ratio.better == "higher" else size) >= _GRAVE:
             text = f"{metric} may be worse: it came out {loss:.3g} times as bad"
             yield Check(step, "maybe_worse", text, subject)
+        elif ratio.found is None and not ratio.primary:
+            # As when only this arm is large enough to have a peak of memory.
+            yield Check(step, "maybe_worse", f"{metric} has no ratio, so it may be worse", metric)
         elif ratio.found is None or ratio.found.low is None:
             yield Check(
                 step, "no_interval", f"{metric} has no interval, so it may be worse", metric

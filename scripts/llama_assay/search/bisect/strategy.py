@@ -176,11 +176,13 @@ class Bisection:
 
     def _worse_sides(self, older: int, place: int, newer: int) -> list[tuple[int, int]]:
         losses: Sequence[Loss] = ()
-        for _, losses in self._sets((older, place, newer)):
+        for trial, losses in self._sets((older, place, newer)):
             small, large = sorted(losses)
             if max(small.high, large.high) <= self._limit:
                 break
-            if self._shows(large) and (small.high < large.value or self._shows(small)):
+            # One slow commit in the middle moves both halves, so the shortest set has to part them.
+            beaten = small.high < (large.value if trial.effort else large.low)
+            if self._shows(large) and (beaten or self._shows(small)):
                 break
         large = max(losses)
         if large.value <= self._limit:

@@ -16,8 +16,9 @@ def add_experiment(found: ExperimentFindings) -> None:
     found.warn(*view.warnings, *(text for ref in refs for text in stored.warnings(ref)))
     for number, arm in enumerate(view.arms):
         launch, longest = arm.launch, found.longest_seconds
+        changed = any(view.arms[other].launch != launch for other in arm.baselines)
+        flaw: Flaw = "crashed" if changed else "baseline_crashed"
         for text in crashes.held_against(view.setup, launch, longest, stored.results):
-            flaw: Flaw = "crashed" if arm.baselines else "baseline_crashed"
             # A failure of this very run is told as the job's.
             if all(stored[ref].ok for ref in refs):
                 found.add_check(number, Check(STABILITY, flaw, f"it has failed before: {text}"))

@@ -45,10 +45,9 @@ class Rounds:
         """The round of that number, again while others spoil it. Turns need a pilot first."""
         self._number, spoilt = number, []
         result = self._unbroken(method, run, order)
-        while method != "pilot" and self._neighbours.is_worth_another_try(result):
+        while method != "pilot" and self._neighbours.allow_another_try(result):
             self._log.note("other processes have spoilt this round, so it is run again")
             spoilt.append(result)
-            self._neighbours.wait(result.threads)
             result = self._unbroken(method, run, order)
         self._seen[method, run].append(result)
         return result.model_copy(update={"replaces": tuple(spoilt)})

@@ -20,7 +20,9 @@ _PIECE_OF_COMMENT = re.compile(r"^\s*(\* .*|\*/?|/\*(?!.*\*/).*)$", re.M)
 _ASIDE = re.compile(
     r"\s*(\w*(ABORT|ASSERT|abort|assert|UNREACHABLE|LOG_|_LOG)\w*|f?printf|throw)\b"
 )
-_ERROR = re.compile(r"\s*(\w*(ERR|ERROR|ABORT|abort|perror)\s*\(|fprintf\s*\(\s*stderr|throw\b)")
+_ERROR = re.compile(
+    r"[\s}]*(\w*(ERR|ERROR|ABORT|abort|perror)\s*\(|fprintf\s*\(\s*stderr|(throw|catch)\b)"
+)
 _LEAVING = re.compile(r"\s*(return|goto|break|continue|delete|exit|\w*free\w*|f?close)\b")
 _CONDITION = re.compile(r"\s*(\} )?(else )?(if|switch|case|default|else)\b[^;]*$")
 _ACTION = re.compile(r"\s+(?!\w*(UNUSED|static_assert))[\w.>*\[\]-]+( ?[-+*/|&]?= |\()")
@@ -136,13 +138,13 @@ def status(
 
 
 def _is_error_path(line: int, code: Sequence[str]) -> bool:
-    """A `catch`, or a statement that only leaves a block in which an error has been reported."""
-    if re.match(r"[\s}]*catch\b", code[line]):
+    """A `catch`, the report of an error, or a statement that only leaves the block of either."""
+    if _ERROR.match(code[line]):
         return True
     if not _LEAVING.match(code[line]):
         return False
     for text in code[line - 1 : 0 : -1]:
-        if _ERROR.match(text) or re.match(r"[\s}]*catch\b", text):
+        if _ERROR.match(text):
             return True
         if "{" in text or "}" in text or text.endswith(":"):
             break
