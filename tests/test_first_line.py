@@ -147,3 +147,15 @@ def test_an_arm_that_stalls_in_one_start_of_ten_is_not_better(lab, more):
     row = lab.row("comparisons", metric="speed")
     assert float(row["ratio"]) == pytest.approx(10 / 100 / (9 / 110 + 1 / 5))
     assert row["verdict"] != "better"
+
+
+@pytest.mark.parametrize(("filler", "code"), [("", 1), ("seq 2000;", 3)])
+def test_a_set_that_was_timed_without_the_pattern_is_not_taken_to_match(lab, filler, code):
+    script = 'echo >> "$D/$SPEED"; [ $SPEED$(wc -l < "$D/$SPEED") = 23 ] && answer=41; '
+    script += f"{filler} echo speed=$SPEED answer=${{answer:-42}}"
+    experiment = shell(script, speeds(stock=1, mine=2), env={"D": str(lab.folder)})
+    lab.study(experiments={"e": experiment})
+    lab.run()
+    lab.study(experiments={"e": experiment | {"output": {"pattern": r"answer=(\d+)"}}})
+    lab.run(code=code)
+    assert lab.row("outputs")["output"] == {1: "wrong", 3: "unchecked"}[code]

@@ -220,3 +220,4 @@ def test_a_line_has_run_if_it_was_timed_and_checked():
     assert status_of(21, loading={21: 1}, checked={20: 1, 21: 1}) == RAN
     assert status_of(21, loading={21: 2}) == "ran while loading"
     assert status_of(21, checked={20: 1, 21: 0}) == "ran unchecked"
+    assert status_of(21, whole={20: 5, 21: 0}, checked={20: 1, 21: 1}) == MISSED

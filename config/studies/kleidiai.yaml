@@ -76,6 +76,7 @@ experiments:
 
   patches:
     emulate: [sme2]
+    output: &by-logits {tolerance: 0.02}  # KleidiAI's logits never equal the plain kernels'
     model: q4_0
     threads: 4
     env: {GGML_KLEIDIAI_SME: 2}
@@ -118,6 +119,7 @@ experiments:
   # The table of fast paths holds each of these loads against scan's prediction.
   paths:
     emulate: [neoverse-n2]
+    output: *by-logits
     threads: 1
     workloads: *both
     arms:
@@ -128,6 +130,7 @@ experiments:
 
   cpus:
     emulate: [neoverse-n2, neoverse-n1, neoverse-v1, sme, sme2]
+    output: *by-logits
     model: q4_0-unscanned
     threads: 1
     env: {GGML_KLEIDIAI_SME: 1}

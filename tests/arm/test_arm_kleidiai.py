@@ -51,7 +51,8 @@ def test_the_phase_aware_patch_acts_only_with_its_variable(ran):
 def test_every_expectation_holds_and_nothing_is_timed(ran):
     assert {row["outcome"] for row in ran.table("expectations")} == {"pass"}
     assert len({row["arm"] for row in ran.table("expectations", experiment="default-threads")}) == 7
-    assert {row["output"] for row in ran.table("outputs")} == {"same"}
+    assert {row["output"] for row in ran.table("outputs", experiment="thread-cap")} == {"same"}
+    assert {row["output"] for row in ran.table("outputs")} == {"same", "approximate"}
     assert not ran.table("samples") + ran.table("cells") + ran.table("comparisons")
 
 

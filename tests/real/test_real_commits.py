@@ -28,16 +28,19 @@ def test_timing_dispatch_and_output(real, commit):
     if commit[:8] in OLD_SERVERS:
         chat = {"chat": {"requests": 2, "prompt": 8, "generate": 8, "concurrency": 1}}
         experiments["server"] = common | {"driver": "server", "workloads": chat}
+    hooked = commit[:8] != BEFORE_THE_HOOK
+    # Without the hook, its llama-bench is another one whose tokens nobody has counted.
     real.run_study(
+        code=0 if hooked else 3,
         sources=BASE["sources"] | {"old": old},
         builds={"pin": {"source": "llama"}, "old": {"source": "old", "cmake": QUICK}},
         experiments=experiments,
     )
     assert {row["output"] for row in real.table("comparisons", experiment="bench")} == {"same"}
-    assert {row["output"] for row in real.table("outputs")} == {"same"}
+    outputs = {row["output"] for row in real.table("outputs")}
+    assert outputs == ({"same"} if hooked else {"same", "approximate"})
     assert {row["outcome"] for row in real.table("expectations")} == {"pass"}
     assert {row["verdict"] for row in real.table("levels")} == {"dispatched"}
-    hooked = commit[:8] != BEFORE_THE_HOOK
     assert real.row("experiments", experiment="bench")["turns"] == ("steps" if hooked else "time")
     samples = json.loads((real.artifact("measure", "bench") / "samples.json").read_text())
     readings = samples["rounds"][0]["heats"][0]["readings"]

@@ -36,7 +36,7 @@ def test_a_benchmark_that_skips_tokens_has_no_ratio(away, mode):
 @pytest.mark.slow
 def test_nor_has_one_that_reports_less_time_than_its_graphs_took(away):
     judged(away, "short-clock", 3, rounds=1, mode="process", output=False, reach=False)
-    assert "s for 8 tokens that took" in away.row("comparisons", metric="throughput")["note"]
+    assert "s for work that took" in away.row("comparisons", metric="throughput")["note"]
 
 
 @pytest.mark.parametrize("driver", ["completion", pytest.param("server", marks=pytest.mark.slow)])
@@ -81,6 +81,8 @@ def test_a_row_of_a_table_has_not_run_because_another_has(away):
 def test_a_patch_cannot_tell_a_check_from_a_timed_run_by_its_variables(away):
     judged(away, "skips-when-timed", 1, reach=False, rounds=1)
     assert "ROPE" in away.row("outputs", phase="small and odd batches")["reason"]
+    unasked = judged(away, "skips-when-timed", 1, reach=False, output=False, rounds=1)
+    assert "is wrong, as an earlier check found" in unasked
 
 
 @pytest.mark.slow

@@ -29,7 +29,7 @@ def test_the_tutorial(real, away):
     )
     assert count == 1
     kernels.write_text(edited)
-    assert "The output is wrong" in follow("4. Compare", code=1)
+    assert "Failed: the output of uncommitted is wrong" in follow("4. Compare", code=1)
     assert any("RMS_NORM" in row["operation"] for row in away.table("outputs", output="wrong"))
 
     kernels.write_text(edited.replace("parts[k] =", "parts[k] +="))

@@ -33,8 +33,10 @@ class Work(Record):
 
     stretches: tuple[int, ...]
     """The tokens that were computed, from each emptying of the context to the next."""
+    seconds: float = 0
+    """Of the graphs since the last emptying."""
     last_seconds: float
-    """Of the last graphs, as many as hold the workload's tokens."""
+    """Of the last of them, as many as hold the driver's `last_tokens`."""
     in_steps: int | None = None
     """The tokens of all steps that were timed."""
 
@@ -156,6 +158,14 @@ class Driver(ABC):
         log.command(command)
         log.result(finished := process.run(command))
         return finished
+
+    def last_tokens(self, run: Run) -> int:
+        """Those at the end of a run for which the program reports a time of their own."""
+        return run.prompt + run.generate
+
+    def clocks(self, reading: Reading, work: Work, run: Run) -> list[tuple[float, float]]:
+        """Each time that the program has reported, with that of the graphs within it."""
+        return [(reading.seconds, work.last_seconds)]
 
     def texts(self, finished: Finished) -> list[str]:
         """What it has generated, or the hash of each."""

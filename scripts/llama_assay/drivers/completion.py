@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from llama_assay.drivers.base import Driver, Reading, Start
+from llama_assay.drivers.base import Driver, Reading, Start, Work
 from llama_assay.llamacpp import building, completion, graphs, prose
 from llama_assay.plan.launch import Run, Shape
 from llama_assay.plan.metrics import DECODE, PREFILL, MetricView, throughput
@@ -54,6 +54,15 @@ class CompletionDriver(Driver):
             values[DECODE] = timings.decode_rate
         settings = completion.read_settings(finished.output)
         return Reading(values=values, settings=settings, seconds=finished.seconds)
+
+    def last_tokens(self, run: Run) -> int:
+        return max(run.generate - 1, 0)
+
+    def clocks(self, reading: Reading, work: Work, run: Run) -> list[tuple[float, float]]:
+        values = reading.values
+        decode = self.last_tokens(run) / values.get(DECODE, 1)
+        prefill = values[_PROMPT_TOKENS] / values[PREFILL]
+        return [(decode, work.last_seconds), (prefill + decode, work.seconds)]
 
     def texts(self, finished: Finished) -> list[str]:
         return [completion.read_text(finished.stdout)]

@@ -22,7 +22,7 @@ from llama_assay.system.process import Command, Finished
 from llama_assay.text import redact
 
 _PLACEHOLDER = re.compile(r"\{(build|model|threads|prompt|generate|study)(?:#(\d+)[^{}]*)?\}")
-_KEPT_CHARACTERS = 2000
+KEPT_CHARACTERS = 2000
 
 
 class Runner:
@@ -124,10 +124,8 @@ class Runner:
         if finished.peak_bytes:
             values[PEAK_MEMORY] = finished.peak_bytes / 2**20
         # Cut twice, since the end of a token would not be known for one.
-        ends = (
-            redact(text[-2 * _KEPT_CHARACTERS :]) for text in (finished.stderr, finished.stdout)
-        )
-        said = "".join(end[-_KEPT_CHARACTERS:] for end in ends)
+        ends = (redact(text[-2 * KEPT_CHARACTERS :]) for text in (finished.stderr, finished.stdout))
+        said = "".join(end[-KEPT_CHARACTERS:] for end in ends)
         settings = {name: redact(value) for name, value in reading.settings.items()}
         mapped = filter(Path.is_file, map(Path, finished.libraries))
         libraries = {str(file): self.context.results.digests.of(file) for file in mapped}
@@ -181,7 +179,7 @@ def matches(pattern: str, output: str) -> list[str]:
 
 def shortened(texts: Sequence[str]) -> tuple[str, ...]:
     """In a form that is small enough to store for every round, and still tells two apart."""
-    if sum(map(len, texts)) + len(texts) > _KEPT_CHARACTERS:
+    if sum(map(len, texts)) + len(texts) > KEPT_CHARACTERS:
         return (f"a text with the hash {digest([redact(text) for text in texts])}",)
     return tuple(map(redact, texts))
 

@@ -30,6 +30,7 @@ CLAUSES: dict[Flaw, str] = {
     "ran_unchecked": "changed code of {arms} was timed, and is unchecked",
     "unknown_reach": "it is not known whether the change in {arms} ran",
     "partly_unreached": "some changed code of {arms} never ran, and is unchecked",
+    "partly_untimed": "some changed code of {arms} never ran in the timed work",
     "uncounted_lines": "some changed code of {arms} is not known to have run",
     "only_loading": "the change in {arms} ran only while loading",
     "unknown_kernels": "it is not known which kernels {arms} ran",
@@ -69,11 +70,9 @@ _TO_ACCEPT: dict[Waiver, str] = {
     "allow_unreached": "To accept that, give --allow-unreached, or set allow_unreached: true in "
     "the study",
 }
-_TO_MEASURE = "To measure again, give a new --label"
 _ADVICE: dict[Flaw, str] = {
     "unchecked_output": "To skip the check, use --timing-only, or output: false in the study",
-    "uncounted_work": _TO_MEASURE,
-    "biased_turns": _TO_MEASURE,
+    "biased_turns": "To measure again, give a new --label",
 }
 _TITLES: dict[Outcome, str] = {"fail": "Failed", "undetermined": "In doubt", "pass": "Note"}
 # All of a summary has to fit a pull request, so the more there is to tell, the briefer each is.

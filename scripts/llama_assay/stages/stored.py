@@ -8,12 +8,17 @@ from typing import Any, TypeVar, cast
 from llama_assay.errors import StageError
 from llama_assay.plan.views import Plan
 from llama_assay.records import Record
-from llama_assay.store.keys import Ref, keyed
+from llama_assay.store.keys import Recipe, Ref, keyed
 from llama_assay.store.manifest import Manifest, without_tokens
 from llama_assay.store.results import Results
 
 OK, FAILED, UNMET, NOT_RUN = "ok", "failed", "unmet", "not run"
 _R = TypeVar("_R", bound=Record)
+
+
+def as_stored(recipe: Recipe) -> dict[str, Any]:
+    """As its manifest has it."""
+    return cast(dict[str, Any], without_tokens(keyed(recipe)))
 
 
 @dataclass(frozen=True)
@@ -72,8 +77,7 @@ class Stored:
         return self._manifests[stage]
 
     def as_stored(self, ref: Ref) -> dict[str, Any]:
-        """A job's recipe, as its manifest has it."""
-        return cast(dict[str, Any], without_tokens(keyed(self.plan.by_ref[ref].recipe)))
+        return as_stored(self.plan.by_ref[ref].recipe)
 
     def repeats(self, ref: Ref, *same: str) -> list[Manifest]:
         """The stage's artifacts outside this plan whose recipes have these fields as this one."""

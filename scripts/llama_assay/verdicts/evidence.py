@@ -30,6 +30,7 @@ Flaw = Literal[
     "unknown_reach",
     "partly_unreached",
     "uncounted_lines",
+    "partly_untimed",
     "only_loading",
     "unknown_kernels",
     "idle_kernel",

@@ -50,6 +50,7 @@ _NOTES: tuple[Flaw, ...] = (
     "approximate_settings",
     "output_not_asked",
     "logits_alone",
+    "partly_untimed",
     "only_loading",
     "edits_measurer",
     "disturbed",

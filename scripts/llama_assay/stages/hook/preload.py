@@ -60,7 +60,7 @@ def _lines(folder: Path) -> list[list[str]]:
 
 
 def read_work(folder: Path, tokens: int) -> Work | None:
-    """`folder` is that of the order `work`, and `tokens` are those of the workload."""
+    """`folder` is that of the order `work`, and the last `tokens` are timed by themselves."""
     stretches: list[list[tuple[int, int]]] = [[]]
     for kind, *words in _lines(folder):
         if kind == "clear":
@@ -74,7 +74,8 @@ def read_work(folder: Path, tokens: int) -> Work | None:
         tokens -= count
         nanoseconds += took if tokens >= 0 else 0
     counts = tuple(sum(count for count, _ in graphs) for graphs in stretches)
-    return Work(stretches=counts, last_seconds=nanoseconds / 1e9)
+    whole = sum(took for _, took in stretches[-1])
+    return Work(stretches=counts, seconds=whole / 1e9, last_seconds=nanoseconds / 1e9)
 
 
 def read_types(folder: Path) -> set[str]:

@@ -29,14 +29,16 @@ class Starts:
         self.runner = Runner(recipe.setup, context)
         self._depths, self._work = context.empty_folder(), context.empty_folder()
         self._looked_at: set[tuple[int, int]] = set()
-        self._hooks: list[Path] = []
+        self._hooks: dict[int, Path] = {}
         self.why_no_hook = ""
-        try:
-            self._hooks = [library(hook, context) for hook in recipe.hooks]
-        except NotAttached as reason:
-            self.why_no_hook = str(reason)
+        """For one arm or another."""
+        for arm, hook in enumerate(recipe.hooks):
+            try:
+                self._hooks[arm] = library(hook, context)
+            except NotAttached as reason:
+                self.why_no_hook = str(reason)
         self._layouts = [context.folder(layout) for layout in recipe.layouts]
-        self.varies_layout = bool(self._hooks and self._layouts) and all(
+        self.varies_layout = bool(self._layouts and not self.why_no_hook) and all(
             (folder / library_name(PADDINGS[0])).exists() for folder in self._layouts
         )
 
@@ -53,7 +55,7 @@ class Starts:
             if start.launch.build and (run, arm) not in self._looked_at:
                 self._looked_at.add((run, arm))
                 command = replace(command, libraries=building.OWN_LIBRARY)
-            if self._hooks:
+            if arm in self._hooks:
                 orders = self._orders(start, arm, number, stepping=stepping)
                 command = hooked(command, self._hooks[arm], orders, self._layout(arm, number))
             self._context.log.note(f"{heading(arm, run)} {self.who(run, arm)}")
@@ -68,7 +70,7 @@ class Starts:
             printed = shortened(matches(pattern, finished.output))
         elif driver.generates_text and not driver.sends_requests:
             printed = shortened(driver.texts(finished))
-        work = read_work(self._work / str(arm), start.run.prompt + start.run.generate)
+        work = read_work(self._work / str(arm), driver.last_tokens(start.run))
         return reading.model_copy(update={"work": work, "printed": printed})
 
     @contextlib.contextmanager

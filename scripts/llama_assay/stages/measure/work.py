@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from llama_assay.drivers import driver_of
-from llama_assay.drivers.base import Reading
 from llama_assay.llamacpp import bench, building
 from llama_assay.plan.inputs import UserFile
 from llama_assay.plan.launch import Launch, OutsideFile
 from llama_assay.plan.views import TimedView
 from llama_assay.stages.build import build_recipe
-from llama_assay.stages.hook import MEASURERS, UNAVAILABLE, Measurers
+from llama_assay.stages.hook import MEASURERS, Measurers
 from llama_assay.stages.measure import MeasureRecipe
 from llama_assay.stages.measure.samples import Measurement, RunResult, holds_other_weights
 from llama_assay.stages.stored import Stored
@@ -40,11 +39,11 @@ class WorkDone:
     def against_a_verdict(self, run: int, arm: int, baseline: int) -> Check | None:
         """Why the ratio that they have may be off."""
         results, work = self._measurement.of_run(run), self._view.setup.runs[run]
-        # A set without `libraries` is from before tokens were counted.
-        evaded = not self._measurement.libraries or not self._has_hook(arm)
-        if evaded and self._has_hook(baseline) and self._edits(arm, baseline):
+        if not results[0].readings[arm].work and self._edits(arm, baseline):
             text = f"it edits {self._view.setup.program}, and its tokens were not counted"
-            return Check(WORK, "uncounted_work", text)
+            # A set without `libraries` is from before they were counted.
+            advice = "" if self._measurement.libraries else ". To count them, give a new --label"
+            return Check(WORK, "uncounted_work", text + advice)
         pair = [self._launch(run, n) for n in (arm, baseline)]
         unlogged = self._measurement.method == "steps" and not results[0].steps
         readings = [results[0].readings[n] for n in (arm, baseline)]
@@ -67,10 +66,6 @@ class WorkDone:
                 text = f"it edits the program that measures it: {some_of(files)}"
                 yield Check(WORK, "edits_measurer", text, subject=self._view.setup.program)
 
-    def _has_hook(self, arm: int) -> bool:
-        hook = self._hooks[arm] if self._hooks else None
-        return bool(hook and not self._stored.file(hook, UNAVAILABLE).exists())
-
     def _launch(self, run: int, arm: int) -> Launch:
         return self._view.arms[arm].launch.on(self._view.setup.runs[run])
 
@@ -82,19 +77,22 @@ class WorkDone:
             return None
         for result in self._measurement.tries_of_run(run):
             ours, theirs = (self._tokens(result, run, n) for n in (arm, baseline))
-            for own, others in zip(ours, theirs, strict=False):
-                if own != others:
-                    text = f"it processed {own:g} tokens where {other} processed {others:g}"
+            for count, others in zip(ours, theirs, strict=False):
+                if count != others:
+                    text = f"it processed {count:g} tokens where {other} processed {others:g}"
                     return Check(WORK, "unequal_work", text)
-            if self._measurement.method == "process" and not self._driver.generates_text:
-                for reading in filter(_is_short, (result.readings[n] for n in (arm, baseline))):
-                    assert reading.work
-                    text = (
-                        f"{self._view.setup.program} reported {reading.seconds:.3g} s for "
-                        f"{work.prompt + work.generate} tokens that took "
-                        f"{reading.work.last_seconds:.3g} s"
-                    )
-                    return Check(WORK, "unequal_work", text)
+            # In turns, the clock is ours.
+            for own in (arm, baseline) if self._measurement.method == "process" else ():
+                counted = (reading := result.readings[own]).work
+                for reported, took in (
+                    self._driver.clocks(reading, counted, work) if counted else ()
+                ):
+                    if reported < _CLOCK_SLACK * took:
+                        text = (
+                            f"{self._view.arms[own].name} reported {reported:.3g} s for work that "
+                            f"took {took:.3g} s"
+                        )
+                        return Check(WORK, "unequal_work", text)
         return None
 
     def _tokens(self, result: RunResult, run: int, arm: int) -> list[float]:
@@ -105,7 +103,8 @@ class WorkDone:
             counts = [reply.prompt_tokens for reply in replies]
             return [] if None in counts else [count or 0 for count in counts]
         if not (work := reading.work):
-            return []
+            asked = self._driver.last_tokens(self._view.setup.runs[run])
+            return [] if self._driver.generates_text or not self._driver.program else [asked]
         args = (*self._view.setup.runs[run].args, *self._view.arms[arm].launch.args)
         # The first repetition fills the depth, and the others load it.
         first = work.stretches[-repeats:][0] - bench.depth(args)
@@ -144,7 +143,3 @@ class WorkDone:
         folders = building.MEASURING_FOLDERS.get(self._view.setup.program, ())
         differing = {name for name, _ in ours.items() ^ theirs.items()}
         return sorted(name for name in differing if name.startswith(folders))
-
-
-def _is_short(reading: Reading) -> bool:
-    return bool(reading.work and reading.seconds < _CLOCK_SLACK * reading.work.last_seconds)

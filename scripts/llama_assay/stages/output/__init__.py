@@ -68,8 +68,7 @@ class ByLogits(OutputPart):
     granted: bool
     """Whether the study names the tolerance, and so accepts an approximation."""
     other_build: bool
-    only_source_differs: bool
-    """Whether the two builds have the same options and compiler."""
+    other_source: bool
     same_flags: bool
     """With its variables, unless the builds differ too."""
     shapes: Ref | None

@@ -46,15 +46,16 @@ class LogitRows:
     def __init__(self, blank: OutputRow, part: ByLogits, stored: Stored) -> None:
         self._blank, self._part, self._stored = blank, part, stored
 
-    def of_perplexity(self, ref: Ref) -> list[OutputRow]:
+    def of_perplexity(self, ref: Ref, unstable: str = "") -> list[OutputRow]:
         check = self._stored.read(OutputCheck, self._stored.file(ref, CHECK))
         if check.unchecked:
             return [replace(self._blank, output=UNCHECKED, reason=check.unchecked)]
         fields = {"kl_divergence", "top_token_agreement"}
-        return [
+        rows = [
             self._row(Batches(name=p.phase, tokens=p.tokens, **p.score.model_dump(include=fields)))
             for p in check.passes
         ]
+        return _excused(rows, unstable)
 
     def of_shapes(self, check: ShapesCheck, command: str) -> list[OutputRow]:
         rows = [replace(self._row(each), command=command) for each in check.sections]
@@ -63,10 +64,15 @@ class LogitRows:
                 self._by_logits_alone(row, each, check.fallback)
                 for row, each in zip(rows, check.sections, strict=True)
             ]
-        if check.by_its_own_doing and self._part.only_source_differs:
+        if check.by_its_own_doing and self._part.other_source:
             reason = f"its change keeps its operations from being compared: {check.fallback}"
             rows.append(replace(self._blank, output=UNCHECKED, reason=reason))
         return _excused(rows, check.unstable)
+
+    def fallback(self, checks: Sequence[tuple[ShapesCheck, str]]) -> str:
+        """Why the operations were not compared one by one."""
+        unplanned = "" if self._part.shapes else "an emulated run has no hook"
+        return next((check.fallback for check, _ in checks if check.fallback), unplanned)
 
     def together(self, checks: Sequence[tuple[ShapesCheck, str]]) -> list[OutputRow]:
         """llama-perplexity's rows, as the hook's bear on them, and then the hook's."""
@@ -75,7 +81,7 @@ class LogitRows:
         if any(row.command for row in shapes):
             # The hook has compared logits too, with flags or a model that this tool refuses.
             logits = [row for row in logits if row.phase]
-        if why := next((check.fallback for check, _ in checks if check.fallback), ""):
+        if why := self.fallback(checks):
             logits = [self._by_logits_alone(row, Batches(name=row.phase), why) for row in logits]
         elif shapes and are_exact(shapes):
             logits = list(map(self.beside_equal_operations, logits))

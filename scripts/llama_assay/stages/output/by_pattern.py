@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 
-from llama_assay.drivers.runner import matches, shortened
+from llama_assay.drivers.runner import KEPT_CHARACTERS, matches, shortened
 from llama_assay.stages.measure.samples import Measurement
 from llama_assay.stages.output import SAME, UNCHECKED, WRONG
 from llama_assay.stages.probe.run import read_probe
@@ -18,11 +18,26 @@ def printed(pattern: str, probe: Ref, results: Results) -> Printed:
     return [matches(pattern, run.output) for run in read_probe(probe, results).runs]
 
 
-def under_timing(pattern: str, measurement: Measurement, arm: int) -> list[set[tuple[str, ...]]]:
-    """All that an arm has printed in each run, if the set was timed with this pattern."""
-    runs = map(measurement.tries_of_run, range(len(measurement.rounds[0].runs)))
-    known = measurement.pattern == pattern
-    return [{each.readings[arm].printed or () for each in tries if known} for tries in runs]
+def under_timing(
+    pattern: str, measurement: Measurement, arm: int, like: Printed | None = None
+) -> list[set[tuple[str, ...]]] | None:
+    """All that an arm has printed in each run. None if the set has not kept enough to tell.
+
+    A set that was timed with another pattern has the end of each output, with standard error first.
+    So matches that are those of `like` in another order count as those.
+    """
+    found = []
+    for run in range(len(measurement.rounds[0].runs)):
+        readings = [each.readings[arm] for each in measurement.tries_of_run(run)]
+        if measurement.pattern == pattern:
+            found.append({reading.printed or () for reading in readings})
+        elif all(len(reading.said) < KEPT_CHARACTERS for reading in readings):
+            usual = like[run] if like else ()
+            said = (matches(pattern, reading.said) for reading in readings)
+            found.append({shortened(usual if sorted(s) == sorted(usual) else s) for s in said})
+        else:
+            return None
+    return found
 
 
 def compare(

@@ -38,9 +38,8 @@ def _is_other(manifest: Manifest, stored: Stored) -> bool:
         return False
 
 
-def checks(ref: Ref, stage: str, stored: Stored) -> Iterator[Manifest]:
-    """A stage's artifacts outside this plan that compare the same two arms as this check does."""
-    ours = stored.as_stored(ref)
+def checks(ours: _Recipe, stage: str, stored: Stored) -> Iterator[Manifest]:
+    """A stage's artifacts outside this plan that compare the same two arms as this recipe does."""
     for manifest in stored.manifests(stage):
         recipe: Any = manifest.recipe.get("check") if stage == "reach" else manifest.recipe
         alike = recipe and all(_is_of(recipe, ours, side) for side in ("launch", "baseline"))

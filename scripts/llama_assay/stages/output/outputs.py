@@ -1,7 +1,8 @@
 """Each arm's rows of the table of outputs, from all the checks that it has ever had."""
 
+import contextlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 from llama_assay.drivers import driver_of
@@ -11,30 +12,34 @@ from llama_assay.stages.output import (
     APPROXIMATE,
     BASELINE,
     SAME,
-    TEXTS,
     UNCHECKED,
     WRONG,
     ByLogits,
     ByPattern,
     HasShapesChecks,
     OutputPart,
+    OutputRecipe,
     OutputRow,
     by_pattern,
     by_text,
-    earlier,
 )
 from llama_assay.stages.output.by_logits import LogitRows, are_exact, shapes_checks
+from llama_assay.stages.output.rejudging import (
+    UNREADABLE,
+    EarlierCheck,
+    earlier_by_logits,
+    earlier_by_pattern,
+)
 from llama_assay.stages.output.run import CHECK, OutputCheck
-from llama_assay.stages.output.text import Generated, TextEvidence
-from llama_assay.stages.stored import Stored
+from llama_assay.stages.output.text import read_texts
+from llama_assay.stages.stored import Stored, as_stored
 from llama_assay.store.keys import Ref, find
-from llama_assay.store.manifest import Manifest
 from llama_assay.verdicts.precision import loosest
 
 EARLIER = "an earlier check"
 _WORST_FIRST = (WRONG, UNCHECKED, APPROXIMATE, SAME)
 
-_Earlier = Iterator[tuple[Manifest, Iterable[OutputRow]]]
+_ANY_TOLERANCE = 1e9
 
 
 class Outputs:
@@ -49,8 +54,11 @@ class Outputs:
         """An arm's nodes that had no counterpart, by operation."""
         self.measurement = None
         if isinstance(view, TimedView) and stored[view.measurement].ok:
-            self.measurement = self._set(view.measurement)
-        self.rows = [self._rows(n, part) if part else [] for n, part in enumerate(self._parts)]
+            self.measurement = stored.read(Measurement, stored.file(view.measurement, SAMPLES))
+        self.rows = [
+            self._rows(n, part) if part else self._though_not_asked(n)
+            for n, part in enumerate(self._parts)
+        ]
 
     def of_arm(self, arm: int) -> str:
         found = {row.output for row in self.rows[arm]}
@@ -84,14 +92,49 @@ class Outputs:
             rows = [self._by_pattern(arm, part, blank)]
         if any(row.output == WRONG for row in rows):
             return rows
-        for manifest, found in self._earlier(part, blank):
-            if wrong := next((row for row in found if row.output == WRONG), None):
-                folder = stored.results.artifact(manifest.ref)
-                reason = (
-                    f"on {manifest.made_at[:10]}, {wrong.reason}. It has not changed since (if it "
-                    f"was not to blame, delete {folder})"
-                )
-                rows.append(replace(wrong, phase=EARLIER, reason=reason))
+        if isinstance(part, ByPattern):
+            return rows + self._wrong_before(earlier_by_pattern(part, blank, stored))
+        assert isinstance(part, ByLogits)
+        found = earlier_by_logits(part, stored.as_stored(part.check), self._view, blank, stored)
+        return rows + self._wrong_before(found)
+
+    def _though_not_asked(self, arm: int) -> list[OutputRow]:
+        """Leaving the check out forgets nothing. There is no tolerance then, so any would do."""
+        view = self._view
+        if not (arm and view.setup.program) or any(self._parts):
+            return []
+        launch = view.arms[arm].launch
+        baseline = view.arms[0].launch.model_copy(update={"model": launch.model})
+        recipe = OutputRecipe(setup=view.setup, baseline=baseline, launch=launch)
+        part = ByLogits(
+            baseline=0,
+            check=recipe.ref(),
+            tolerance=_ANY_TOLERANCE,
+            granted=False,
+            other_build=launch.build != baseline.build,
+            other_source=False,
+            same_flags=launch.args == baseline.args and launch.build != baseline.build,
+            shapes=None,
+            text=None,
+            beyond=(),
+        )
+        blank = self._blank(arm, part)
+        return self._wrong_before(
+            earlier_by_logits(part, as_stored(recipe), view, blank, self._stored)
+        )
+
+    def _wrong_before(self, checks: Iterable[EarlierCheck]) -> list[OutputRow]:
+        rows = []
+        for manifest, judged in checks:
+            # A check that was damaged when a forced run replaced it has nothing left to say.
+            with contextlib.suppress(*UNREADABLE):
+                if wrong := next((row for row in judged() if row.output == WRONG), None):
+                    folder = self._stored.results.artifact(manifest.ref)
+                    reason = (
+                        f"on {manifest.made_at[:10]}, {wrong.reason}. It has not changed since (if "
+                        f"it was not to blame, delete {folder})"
+                    )
+                    rows.append(replace(wrong, phase=EARLIER, reason=reason))
         return rows
 
     def _blank(self, arm: int, part: OutputPart) -> OutputRow:
@@ -112,12 +155,15 @@ class Outputs:
         more = (each.shapes for each in self._view.arms[arm].parts_of(HasShapesChecks))
         refs = [ref for ref in (part.shapes, *more) if ref and stored[ref].ok]
         checks = [each for ref in refs for each in shapes_checks(ref, stored)]
-        if why := next((check.fallback for check, _ in checks if check.fallback), ""):
+        if why := (by_logits := LogitRows(blank, part, stored)).fallback(checks):
             self.fallbacks[arm] = why
         self.unpaired[arm] = sum((Counter(check.unpaired) for check, _ in checks), Counter[str]())
-        rows = (by_logits := LogitRows(blank, part, stored)).together(checks)
-        texts, exact = self._texts(part.text) if part.text else (), are_exact(rows)
-        of_texts = self._of_texts(part, blank, texts, exact=exact)
+        rows = by_logits.together(checks)
+        texts, exact = read_texts(part.text, stored) if part.text else (), are_exact(rows)
+        hashes = driver_of(self._view.setup).sends_requests
+        of_texts = [
+            by_text.at_a_fixed_seed(blank, part, t, hashes=hashes, exact=exact) for t in texts
+        ]
         rows += map(by_logits.beside_equal_operations, of_texts) if exact else of_texts
         # After a difference in rounding, texts soon part ways, and tell nothing.
         comparable = are_exact(rows) and part.same_flags and part.other_build
@@ -126,15 +172,6 @@ class Outputs:
             proven = bool(texts) and all(map(by_text.has_equal_logits, texts))
             rows += by_text.under_timing(blank, self.measurement, arm, part.baseline, proven=proven)
         return rows
-
-    def _texts(self, ref: Ref) -> Sequence[Generated]:
-        return self._stored.read(TextEvidence, self._stored.file(ref, TEXTS)).runs
-
-    def _of_texts(
-        self, part: ByLogits, blank: OutputRow, texts: Sequence[Generated], *, exact: bool = False
-    ) -> list[OutputRow]:
-        hashes = driver_of(self._view.setup).sends_requests
-        return [by_text.at_a_fixed_seed(blank, part, t, hashes=hashes, exact=exact) for t in texts]
 
     def _by_pattern(self, arm: int, part: ByPattern, blank: OutputRow) -> OutputRow:
         theirs, ours = self._printed(part, part.theirs), self._printed(part, part.ours)
@@ -148,63 +185,15 @@ class Outputs:
                     return replace(blank, reason=reason)
                 theirs = ours
         timed = [
-            by_pattern.under_timing(part.pattern, self.measurement, number)
+            by_pattern.under_timing(part.pattern, self.measurement, number, theirs)
             for number in (arm, part.baseline)
             if self.measurement and number is not None
         ]
-        output, reason = by_pattern.compare(part.pattern, ours, theirs, *timed)
+        output, reason = by_pattern.compare(part.pattern, ours, theirs, *filter(None, timed))
+        if output == SAME and None in timed:
+            output = UNCHECKED
+            reason = "it was timed without this pattern; to time it again, give a new --label"
         return replace(blank, output=output, reason=reason)
 
     def _printed(self, part: ByPattern, probe: Ref) -> by_pattern.Printed:
         return by_pattern.printed(part.pattern, probe, self._stored.results)
-
-    def _set(self, ref: Ref) -> Measurement:
-        return self._stored.read(Measurement, self._stored.file(ref, SAMPLES))
-
-    def _earlier(self, part: OutputPart, blank: OutputRow) -> _Earlier:
-        """Judged by today's rules and tolerance."""
-        if isinstance(part, ByPattern):
-            return self._earlier_by_pattern(part, blank)
-        assert isinstance(part, ByLogits)
-        return self._earlier_by_logits(part, blank)
-
-    def _earlier_by_logits(self, part: ByLogits, blank: OutputRow) -> _Earlier:
-        stored, rows = self._stored, LogitRows(blank, part, self._stored)
-        for manifest in earlier.checks(part.check, "output", stored):
-            yield manifest, rows.of_perplexity(manifest.ref)
-        for stage in ("shapes", "reach"):
-            for manifest in earlier.checks(part.check, stage, stored):
-                for check, command in shapes_checks(manifest.ref, stored):
-                    yield manifest, rows.of_shapes(check, command)
-        for manifest in earlier.checks(part.check, "text", stored):
-            texts = self._texts(manifest.ref)
-            yield manifest, self._of_texts(part, blank, texts)
-            if texts and all(map(by_text.has_equal_logits, texts)) and part.same_flags:
-                yield from self._earlier_timed_texts(manifest, blank)
-        texts = self._texts(part.text) if part.text and stored[part.text].ok else ()
-        if part.text and texts and all(map(by_text.has_equal_logits, texts)) and part.same_flags:
-            yield from self._earlier_timed_texts(stored.results.manifest(part.text), blank)
-
-    def _earlier_timed_texts(self, check: Manifest, blank: OutputRow) -> _Earlier:
-        """In the sets that have the very prompts for which `check` has found equal logits."""
-        recipe = check.recipe
-        pair = dict(recipe), {**recipe, "launch": recipe["baseline"]}
-        for manifest, arm, baseline in earlier.sets(pair, self._stored):
-            if manifest.recipe["setup"] == recipe["setup"]:
-                timed = self._set(manifest.ref)
-                yield manifest, by_text.under_timing(blank, timed, arm, baseline, proven=True)
-
-    def _earlier_by_pattern(self, part: ByPattern, blank: OutputRow) -> _Earlier:
-        stored, pattern = self._stored, part.pattern
-        for own, other in earlier.probes(part.ours, part.theirs, stored):
-            found, expected = (self._printed(part, each.ref) for each in (own, other))
-            output, reason = by_pattern.compare(pattern, found, expected)
-            yield own, [replace(blank, output=output, reason=reason)]
-        pair = stored.as_stored(part.ours), stored.as_stored(part.theirs)
-        for manifest, arm, baseline in earlier.sets(pair, stored):
-            timed = self._set(manifest.ref)
-            ours, theirs = (by_pattern.under_timing(pattern, timed, n) for n in (arm, baseline))
-            if all(theirs):
-                usual: by_pattern.Printed = [min(each) for each in theirs]
-                output, reason = by_pattern.compare(pattern, usual, usual, ours, theirs)
-                yield manifest, [replace(blank, output=output, reason=reason)]

@@ -5,7 +5,6 @@ import json
 import os
 import shlex
 import shutil
-import signal
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -76,21 +75,16 @@ def run_pair(
     for command, each in zip(commands, finished, strict=True):
         log.command(command)
         log.result(each)
-    if finished[1].ended_by(signal.SIGKILL):
-        raise runner.crashed(finished[1], starts[1], _for_want_of_memory(finished[1], "arm"))
     for side, each in zip(_SIDES, finished, strict=True):
         mishaps.check(each, f"the {side}", pair)
         if each.fault and mishaps.lacked_memory(each):
-            raise Mishap(_for_want_of_memory(each, side))
+            ending = each.describe(f"the {side}")
+            raise Mishap(f"the output check runs both sides at once, and {ending}")
     return _read(pair, lines, *finished)
 
 
 def _for_devices(starts: Sequence[Start]) -> dict[str, int]:
     return {"logits_only": 1} if any(start.launch.devices for start in starts) else {}
-
-
-def _for_want_of_memory(finished: Finished, side: str) -> str:
-    return f"the output check runs both sides at once, and {finished.describe(f'the {side}')}"
 
 
 def _ended(children: Sequence[Child], pair: Path) -> list[Finished]:

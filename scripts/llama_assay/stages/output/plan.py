@@ -49,6 +49,7 @@ def plan_arm(arm: ArmPlanning) -> OutputPart | None:
     text = None
     if shapes and arm.driver.generates_text and not beyond and all(shapes.hooks):
         text = TextRecipe(**{name: value for name, value in shapes if name != "stage"})
+    ours, theirs = (arm.study.builds.recipe(each.build) for each in (launch, wanted))
     other_build = launch.build != wanted.build
     return ByLogits(
         baseline=baseline,
@@ -56,7 +57,7 @@ def plan_arm(arm: ArmPlanning) -> OutputPart | None:
         tolerance=asked.tolerance or DEFAULT_TOLERANCE,
         granted=asked.tolerance is not None,
         other_build=other_build,
-        only_source_differs=other_build and _differ_in_source_alone(arm, wanted),
+        other_source=bool(ours and theirs and ours.patched != theirs.patched),
         same_flags=launch.args == wanted.args and (other_build or launch.env == wanted.env),
         shapes=shapes and arm.add(shapes),
         text=text and arm.add(text),
@@ -69,13 +70,6 @@ def shapes_recipe(arm: ArmPlanning, baseline: Launch) -> ShapesRecipe:
     return ShapesRecipe(
         setup=arm.setup, baseline=baseline, launch=arm.launch, hooks=hooks, label=arm.label
     )
-
-
-def _differ_in_source_alone(arm: ArmPlanning, baseline: Launch) -> bool:
-    ours, theirs = (arm.study.builds.recipe(each.build) for each in (arm.launch, baseline))
-    if not (ours and theirs):
-        return False
-    return (ours.options, ours.toolchain) == (theirs.options, theirs.toolchain)
 
 
 def _beyond(arm: ArmPlanning, baseline: Launch) -> tuple[str, ...]:

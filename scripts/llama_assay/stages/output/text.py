@@ -12,6 +12,8 @@ from llama_assay.records import Packed, Record
 from llama_assay.stages.hook.preload import NotAttached, hooked, library
 from llama_assay.stages.output import TEXTS, TextRecipe
 from llama_assay.stages.output.pairing import events
+from llama_assay.stages.stored import Stored
+from llama_assay.store.keys import Ref
 from llama_assay.text import redact
 from llama_assay.verdicts.outputs import Score
 
@@ -30,6 +32,10 @@ class Generated(Record):
 class TextEvidence(Packed):
     runs: tuple[Generated, ...] = ()
     """None without the hook. The timed rounds' texts are compared all the same."""
+
+
+def read_texts(ref: Ref, stored: Stored) -> tuple[Generated, ...]:
+    return stored.read(TextEvidence, stored.file(ref, TEXTS)).runs
 
 
 def make(recipe: TextRecipe, context: Context) -> None:

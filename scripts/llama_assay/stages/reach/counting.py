@@ -50,6 +50,10 @@ class CountingRuns:
             context.log.attempt(alone, lambda _: Step("counting the lines that the check runs"))
         return self._build.counts()
 
+    def of_text_check(self, launch: Launch, run: Run) -> LineCounts:
+        self._run(self._runner.start(launch, run, "text"), {})
+        return self._build.counts()
+
     def of_trials(self, launch: Launch, runs: Sequence[Run]) -> Counted:
         """A failure here says nothing until it is held against the baseline."""
         self._build.reset()

@@ -82,6 +82,7 @@ class Reached:
     status: str
     unchecked: tuple[int, ...] = ()
     """The changed lines that no check has run."""
+    only_in_the_check: bool = False
 
 
 def added(one: LineCounts, other: LineCounts) -> LineCounts:
@@ -112,11 +113,13 @@ def _reached(hunk: Hunk, counting: "_Counting", counted: Counted, timed: LineCou
     if hunk.file not in change.compiled:
         return Reached(hunk, ON_A_GPU if hunk.file in change.on_a_gpu else NOT_COMPILED)
     status, not_run = counting.status(hunk, counted.whole)
-    if status != RAN:
-        return Reached(hunk, status, tuple(not_run))
     checked, unchecked = status, not_run
     if counted.checked is not None and not hunk.file.startswith(change.own_check):
         checked, unchecked = counting.status(hunk, counted.checked)
+    if status == NEVER_RAN and checked == RAN:
+        return Reached(hunk, status, tuple(unchecked), only_in_the_check=True)
+    if status != RAN:
+        return Reached(hunk, status, tuple(not_run))
     in_timing, not_timed = counting.status(hunk, timed)
     if in_timing != RAN:
         return Reached(hunk, LOADING, tuple(unchecked))

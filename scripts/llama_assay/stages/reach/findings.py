@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from llama_assay.stages.findings import ExperimentFindings
+from llama_assay.stages.output.outputs import Outputs
+from llama_assay.stages.output.replies import agreement
 from llama_assay.stages.reach import (
     COUNTS,
     LOADING,
@@ -18,7 +20,7 @@ from llama_assay.stages.reach import (
     ReachPart,
     ReachRow,
 )
-from llama_assay.stages.reach.evidence import ReachEvidence, assess
+from llama_assay.stages.reach.evidence import Reached, ReachEvidence, added, assess
 from llama_assay.text import some_of
 from llama_assay.verdicts.evidence import REACH, Check, Flaw
 
@@ -41,18 +43,33 @@ def add_experiment(found: ExperimentFindings) -> None:
         if not found.stored[part.shapes].ok:
             continue
         reach = found.stored.read(ReachEvidence, found.stored.file(part.shapes, COUNTS))
-        rows = list(_rows(found, arm.name, part, reach))
+        counted = reach.counted
+        if counted.checked is not None and _replies_agree(found, number):
+            counted = counted.model_copy(update={"checked": added(counted.checked, counted.whole)})
+        hunks = assess(reach.change, counted, reach)
+        rows = list(_rows(found, arm.name, part, reach, hunks))
         found.tables.add(*rows)
-        check, brief = _check(rows, reach)
+        check, brief = _check(rows, reach, hunks)
         found.add_check(number, check)
         found.remark("reach", f"Reach of {arm.name}: {brief}.")
 
 
+def _replies_agree(found: ExperimentFindings, arm: int) -> bool:
+    """Then all that a server has run under load is checked."""
+    measurement = found.once(Outputs).measurement
+    replies = measurement and agreement(measurement, arm, 0)
+    return bool(replies and replies.requests and not replies.differing)
+
+
 def _rows(
-    found: ExperimentFindings, arm: str, part: ReachPart, reach: ReachEvidence
+    found: ExperimentFindings,
+    arm: str,
+    part: ReachPart,
+    reach: ReachEvidence,
+    hunks: Sequence[Reached],
 ) -> Iterator[ReachRow]:
     numbers: Counter[str] = Counter()
-    for place, reached in enumerate(assess(reach.change, reach.counted, reach)):
+    for place, reached in enumerate(hunks):
         hunk = reached.hunk
         numbers[hunk.file] += 1
         words = []
@@ -81,7 +98,9 @@ def _rows(
         )
 
 
-def _check(rows: Sequence[ReachRow], reach: ReachEvidence) -> tuple[Check, str]:
+def _check(
+    rows: Sequence[ReachRow], reach: ReachEvidence, hunks: Sequence[Reached]
+) -> tuple[Check, str]:
     """With its line for the summary, which leaves a flaw's particulars to the check."""
     if reach.too_many_files:
         text = f"its change was not followed: the sources differ in {reach.too_many_files:,} files"
@@ -95,7 +114,9 @@ def _check(rows: Sequence[ReachRow], reach: ReachEvidence) -> tuple[Check, str]:
     statuses = Counter(row.status for row in rows)
     having_run = (row for row in rows if row.status in (RAN, LOADING, RAN_UNCHECKED))
     lines = [f"{row.file}:{span}" for row in having_run for span in _spans(row.lines_not_run)]
-    flaw, what = _flaw(statuses, unchecked_lines=bool(lines))
+    missed = (each for each in hunks if each.status == NEVER_RAN)
+    unchecked = bool(lines) or any(each.unchecked or not each.only_in_the_check for each in missed)
+    flaw, what = _flaw(statuses, unchecked=unchecked)
     opening = f"your change {what}: {statuses[RAN]} of {len(rows)} hunk{'s' if rows[1:] else ''}"
     texts = [opening if statuses[RAN] or flaw == "never_ran" else f"your change {what}"]
     if statuses[NOT_COMPILED] == len(rows):
@@ -114,7 +135,7 @@ def _check(rows: Sequence[ReachRow], reach: ReachEvidence) -> tuple[Check, str]:
     ), texts[0]
 
 
-def _flaw(statuses: Counter[str], *, unchecked_lines: bool) -> tuple[Flaw, str]:
+def _flaw(statuses: Counter[str], *, unchecked: bool) -> tuple[Flaw, str]:
     """With what the change did, in a few words."""
     uncounted = statuses[ON_A_GPU] or statuses[UNCOUNTED]
     if statuses[RAN_UNCHECKED]:
@@ -123,9 +144,14 @@ def _flaw(statuses: Counter[str], *, unchecked_lines: bool) -> tuple[Flaw, str]:
         what = "ran" if statuses[RAN] else "ran only while loading"
         if statuses[NEVER_RAN] and not statuses[RAN]:
             return "never_ran", what
-        if statuses[NEVER_RAN] or unchecked_lines:
-            return "partly_unreached", what
-        return "uncounted_lines" if uncounted else "" if statuses[RAN] else "only_loading", what
+        found: dict[Flaw, object] = {
+            "partly_unreached": unchecked,
+            "uncounted_lines": uncounted,
+            "partly_untimed": statuses[NEVER_RAN],
+            "only_loading": not statuses[RAN],
+            "": True,
+        }
+        return next(flaw for flaw, applies in found.items() if applies), what
     if uncounted:
         return "uncounted_lines", "is not known to have run"
     return "never_ran", "never ran" if statuses[NEVER_RAN] else f"was {NOT_COMPILED}"

@@ -115,10 +115,14 @@ class _Search:
             seen = self._runs.of_trials(self._launch.model_copy(update={"model": model}), runs)
             return {n for n, each in enumerate(assess(change, seen, source)) if each.status == RAN}
 
+        reached = assess(change, counted, source)
+        some_ran = any(each.status == RAN for each in reached)
         missed = {
             number: " ".join((hunk.function, *source.code(hunk.file)[hunk.first : hunk.last]))
-            for number, each in enumerate(assess(change, counted, source))
-            if each.status == NEVER_RAN and (hunk := each.hunk)
+            for number, each in enumerate(reached)
+            if each.status == NEVER_RAN
+            and (hunk := each.hunk)
+            and not (some_ran and each.only_in_the_check)
         }
         detours = Detours(self._recipe, self._tree, self._runner, trial).find(missed)
         kept = source.files.keys() | {f for places in change.functions.values() for f, _ in places}
@@ -188,12 +192,17 @@ class _Search:
         """Without the hook, llama-perplexity checks batches of the timed sizes."""
         if not (self._recipe.check and counted.types):
             return counted
-        # The text that such a program generates is checked, and so all that it runs.
-        checked = counted.whole if self._runner.driver.generates_text else {}
         nothing = {file: dict.fromkeys(lines, 0) for file, lines in counted.whole.items()}
-        counted = counted.model_copy(update={"checked": added(nothing, checked)})
+        checked, driver = nothing, self._runner.driver
+        if driver.sends_requests:
+            for run in self._recipe.setup.runs:
+                checked = added(checked, self._runs.of_text_check(self._launch, run))
+        elif driver.generates_text:
+            # Its text is checked in the very run that is timed.
+            checked = counted.whole
+        counted = counted.model_copy(update={"checked": checked})
         for run, lines in self._scripts():
-            reached = [each for each in self._assess(change, counted) if each.status != NEVER_RAN]
+            reached = self._assess(change, counted)
             if not any(each.unchecked or each.status == RAN_UNCHECKED for each in reached):
                 break
             more = self._runs.of_check(self._launch, run, lines)

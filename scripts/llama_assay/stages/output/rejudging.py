@@ -1,0 +1,98 @@
+"""What an arm's other checks in the store say, by today's rules and tolerance."""
+
+import contextlib
+import functools
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from llama_assay.drivers import driver_of
+from llama_assay.plan.views import ExperimentView
+from llama_assay.stages.measure.samples import SAMPLES, Measurement
+from llama_assay.stages.output import ByLogits, ByPattern, OutputRow, by_pattern, by_text, earlier
+from llama_assay.stages.output.by_logits import LogitRows, shapes_checks
+from llama_assay.stages.output.text import read_texts
+from llama_assay.stages.stored import Stored
+from llama_assay.store.manifest import Manifest
+
+EarlierCheck = tuple[Manifest, Callable[[], Iterable[OutputRow]]]
+"""An artifact, and what gives its rows."""
+UNREADABLE = (OSError, EOFError, ValueError, zlib.error)
+
+
+def earlier_by_logits(
+    part: ByLogits, recipe: dict[str, Any], view: ExperimentView, blank: OutputRow, stored: Stored
+) -> Iterator[EarlierCheck]:
+    """`recipe` names the two arms."""
+    rows, hashes = LogitRows(blank, part, stored), driver_of(view.setup).sends_requests
+    current = [part.shapes] if part.shapes and stored[part.shapes].ok else []
+    unstable = [check.unstable for ref in current for check, _ in shapes_checks(ref, stored)]
+    for manifest in (
+        m for stage in ("shapes", "reach") for m in earlier.checks(recipe, stage, stored)
+    ):
+        with contextlib.suppress(*UNREADABLE):
+            for check, command in list(shapes_checks(manifest.ref, stored)):
+                unstable.append(check.unstable)
+                yield manifest, functools.partial(rows.of_shapes, check, command)
+    for manifest in earlier.checks(recipe, "output", stored):
+        yield (
+            manifest,
+            functools.partial(rows.of_perplexity, manifest.ref, max(unstable, default="")),
+        )
+
+    def of_texts(check: Manifest) -> Iterator[OutputRow]:
+        for found in read_texts(check.ref, stored):
+            yield by_text.at_a_fixed_seed(blank, part, found, hashes=hashes, exact=False)
+
+    def of_timed_texts(check: Manifest, timed: Manifest) -> Iterator[OutputRow]:
+        """With the very prompts and threads for which `check` has found equal logits."""
+        texts, launches = read_texts(check.ref, stored), timed.recipe["launches"]
+        assert isinstance(launches, list)
+        sides = [check.recipe["launch"], check.recipe["baseline"]]
+        if (
+            texts
+            and all(map(by_text.has_equal_logits, texts))
+            and all(s in launches for s in sides)
+        ):
+            arm, baseline = map(launches.index, sides)
+            yield from by_text.under_timing(blank, _set(timed, stored), arm, baseline, proven=True)
+
+    checks = list(earlier.checks(recipe, "text", stored))
+    yield from ((check, functools.partial(of_texts, check)) for check in checks)
+    checks += [stored.results.manifest(part.text)] if part.text and stored[part.text].ok else []
+    for check in checks if part.same_flags else ():
+        pair = dict(check.recipe), {**check.recipe, "launch": check.recipe["baseline"]}
+        for timed, _, _ in earlier.sets(pair, stored):
+            if timed.recipe["setup"] == check.recipe["setup"]:
+                yield timed, functools.partial(of_timed_texts, check, timed)
+
+
+def earlier_by_pattern(part: ByPattern, blank: OutputRow, stored: Stored) -> Iterator[EarlierCheck]:
+    printed = functools.partial(by_pattern.printed, part.pattern, results=stored.results)
+    made = stored[part.ours].ok and stored[part.theirs].ok
+
+    def of_probes(own: Manifest, other: Manifest) -> Iterator[OutputRow]:
+        ours, theirs = printed(own.ref), printed(other.ref)
+        # The same again has been judged already, with all that a sweep's other arms tell.
+        if not made or (ours, theirs) != (printed(part.ours), printed(part.theirs)):
+            output, reason = by_pattern.compare(part.pattern, ours, theirs)
+            yield replace(blank, output=output, reason=reason)
+
+    def of_set(timed: Manifest, *arms: int) -> Iterator[OutputRow]:
+        measurement = _set(timed, stored)
+        ours, theirs = (by_pattern.under_timing(part.pattern, measurement, n) for n in arms)
+        if ours and theirs:
+            usual: by_pattern.Printed = [min(each) for each in theirs]
+            output, reason = by_pattern.compare(part.pattern, usual, usual, ours, theirs)
+            yield replace(blank, output=output, reason=reason)
+
+    for own, other in earlier.probes(part.ours, part.theirs, stored):
+        yield own, functools.partial(of_probes, own, other)
+    pair = stored.as_stored(part.ours), stored.as_stored(part.theirs)
+    for timed, arm, baseline in earlier.sets(pair, stored):
+        yield timed, functools.partial(of_set, timed, arm, baseline)
+
+
+def _set(manifest: Manifest, stored: Stored) -> Measurement:
+    return stored.read(Measurement, stored.file(manifest.ref, SAMPLES))
