@@ -30,14 +30,14 @@ def test_the_default_study(real):
         samples = real.table(
             "samples", metric="throughput", **{k: row[k] for k in ("experiment", "workload", "arm")}
         )
-        assert len(samples) == int(row["rounds"])
+        assert sum(sample["counted"] == "True" for sample in samples) == int(row["rounds"])
         assert min(float(sample["value"]) for sample in samples) > 0
         assert row["output"] == "same"
         assert row["precision"] == "identical"
         # Far looser than the verdict, which may be wrong one time in twenty.
         if row["arm"] == "stock-again":
             assert float(row["low"]) < 1.1 and float(row["high"]) > 0.9
-    assert re.match(r"- prefetch .* stock in ", real.report())
+    assert re.match(r"prefetch .* stock in ", real.report())
 
     assert {row["status"] for row in real.table("dispatch")} == {"ok"}
     assert {row["verdict"] for row in real.table("levels")} == {"dispatched"}

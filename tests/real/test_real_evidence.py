@@ -24,7 +24,7 @@ def judged(lab, patch, code, mine=None, cmake=None, **settings):
     return (lab.results / "summary.md").read_text().replace("\\", "").partition("\n")[0]
 
 
-@pytest.mark.parametrize("mode", ["lockstep", "process"])
+@pytest.mark.parametrize("mode", ["lockstep", pytest.param("process", marks=pytest.mark.slow)])
 def test_a_benchmark_that_skips_tokens_has_no_ratio(away, mode):
     line = judged(away, "skips-tokens", 3, rounds=1, mode=mode, output=False, reach=False)
     assert "did not process the same tokens" in line

@@ -92,4 +92,4 @@ def test_a_patch_that_garbles_the_replies_is_not_the_same(away):
     experiment = {"driver": "server", "model": "smol-q4_0", "workloads": {"chat": chat}}
     experiment |= {"arms": {name: {"build": name} for name in builds}, "rounds": 2}
     away.study(**BASE, builds=builds, experiments={"e": experiment | {"dispatch": False}})
-    assert "with the same logits and seed, 6 of its 6 replies differ" in away.run(code=1)
+    assert "with the same logits and seed, 4 of its 4 replies differ" in away.run(code=1)

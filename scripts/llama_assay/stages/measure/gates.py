@@ -41,6 +41,8 @@ def _ratios(arm: int, timings: Timings, gated: Collection[MetricView]) -> Iterat
         elif question.arm != arm or question.baseline not in view.arms[arm].baselines:
             continue
         assert question.baseline is not None
+        if not metric.primary and timings.work.against_a_ratio(metric.run, arm, question.baseline):
+            continue
         ours, theirs = (values(metric.run, metric.slot, n) for n in (arm, question.baseline))
         found = timings.answer(question)
         # A small program has no peak memory, and counts of zero have no ratio.

@@ -49,7 +49,7 @@ def plan_arm(arm: ArmPlanning) -> OutputPart | None:
     text = None
     if shapes and arm.driver.generates_text and not beyond and all(shapes.hooks):
         text = TextRecipe(**{name: value for name, value in shapes if name != "stage"})
-    ours, theirs = (arm.study.builds.recipe(each.build) for each in (launch, wanted))
+    own, other = (arm.study.builds.recipe(each.build) for each in (launch, wanted))
     other_build = launch.build != wanted.build
     return ByLogits(
         baseline=baseline,
@@ -57,7 +57,7 @@ def plan_arm(arm: ArmPlanning) -> OutputPart | None:
         tolerance=asked.tolerance or DEFAULT_TOLERANCE,
         granted=asked.tolerance is not None,
         other_build=other_build,
-        other_source=bool(ours and theirs and ours.patched != theirs.patched),
+        other_source=bool(own and other and own.patched != other.patched),
         same_flags=launch.args == wanted.args and (other_build or launch.env == wanted.env),
         shapes=shapes and arm.add(shapes),
         text=text and arm.add(text),

@@ -32,9 +32,9 @@ def earlier_by_logits(
         m for stage in ("shapes", "reach") for m in earlier.checks(recipe, stage, stored)
     ):
         with contextlib.suppress(*UNREADABLE):
-            for check, command in list(shapes_checks(manifest.ref, stored)):
-                unstable.append(check.unstable)
-                yield manifest, functools.partial(rows.of_shapes, check, command)
+            for shapes, command in list(shapes_checks(manifest.ref, stored)):
+                unstable.append(shapes.unstable)
+                yield manifest, functools.partial(rows.of_shapes, shapes, command)
     for manifest in earlier.checks(recipe, "output", stored):
         yield (
             manifest,
