@@ -191,7 +191,7 @@ class QuickLab(Lab):
             mock.patch("llama_assay.workflow.run.args_to_api", _make_what_is_missing),
             contextlib.nullcontext()
             if self.sees_neighbours
-            else mock.patch("llama_assay.stages.measure.samples.is_spoilt", return_value=False),
+            else mock.patch("llama_assay.system.load.CpuShares", return_value=None),
             pytest.raises(SystemExit) as ended,
         ):
             main()

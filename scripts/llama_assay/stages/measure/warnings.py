@@ -53,8 +53,8 @@ def of_spoilt_rounds(view: TimedView, measurement: Measurement) -> str:
     if free < spoilt[0].threads:
         advice = f"Stop them, or leave them room with fewer threads, as with -t {free}"
     return (
-        f"others took the CPUs in {len(spoilt)} of {len(counted)} rounds, and running those again "
-        f"did not help. {advice}, and give a new --label"
+        f"others took the CPUs in {len(spoilt)} of {len(counted)} rounds, and too few quiet ones "
+        f"could be had. {advice}, and give a new --label"
     )
 
 
