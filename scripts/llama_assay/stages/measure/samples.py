@@ -30,7 +30,8 @@ SAMPLES = "samples.json"
 # place of code that cannot be linked again, and attention at a depth. See docs/method.md.
 _OF_A_FIXED_LAYOUT = {True: 0.005, False: 0.08}
 _AT_DEPTH = {True: 0.006, False: 0.02}
-_OTHER_MEMORY = 1.1
+# Even in whole turns, arms with other weights may decode at another ratio than alone.
+_OF_OTHER_WEIGHTS, _OTHER_MEMORY = 0.012, 1.1
 # A stored set without `by_budget` could stop at any of so many looks.
 _EQUAL_LOOKS = 6
 
@@ -171,7 +172,11 @@ class Measurement(Versioned):
                 return 0
             pair = (launches[asked.arm], launches[asked.baseline])
             rounds = dict(zip(self.counted(asked.run), zip(ours, theirs, strict=True), strict=True))
-            return self.bias(runs[asked.run], pair, rounds, of_whole=True)
+            work, first = runs[asked.run], self.of_run(asked.run)[0].readings
+            readings = (first[asked.arm], first[asked.baseline])
+            other = holds_other_weights([each.on(work) for each in pair], readings)
+            weights = _OF_OTHER_WEIGHTS * bool(self.method == "steps" and work.generate and other)
+            return math.hypot(self.bias(work, pair, rounds, of_whole=True), weights)
 
         return Samples(functools.cache(self.values), error_rate, rates, bias)
 
