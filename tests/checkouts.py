@@ -1,5 +1,7 @@
 """For the tests that give commands a clone of the miniature engine."""
 
+import re
+
 import yaml
 
 from lab import git
@@ -21,3 +23,8 @@ def sides(lab, *words):
         name: (study["sources"][build["source"]]["commit"], *build.get("patches", ()))
         for name, build in study["builds"].items()
     }
+
+
+def slow_down(lab, microseconds):
+    source = (lab.folder / "bench.c").read_text()
+    lab.write("bench.c", re.sub(r'"TOKEN_US", \d+', f'"TOKEN_US", {microseconds}', source))

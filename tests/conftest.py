@@ -4,6 +4,7 @@ import time
 import pytest
 from hypothesis import settings
 
+from history import make_history
 from lab import ROOT, Lab, QuickLab, git
 from real_lab import RealLab
 
@@ -47,3 +48,8 @@ def engine(tmp_path_factory):
     git(folder, "commit", "-m", "The engine")
     git(folder, "tag", "-a", "v1", "-m", "v1")
     return {"git": str(folder), "commit": git(folder, "rev-parse", "HEAD").strip()}
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory, engine):
+    return make_history(tmp_path_factory.mktemp("history"), engine)

@@ -26,6 +26,8 @@ ASSAY = [sys.executable, "-m", "llama_assay"]
 SNAKEMAKE = [sys.executable, "-m", "snakemake", "-s", str(ROOT / "Snakefile"), "--cores", "2"]
 SPEED = {"speed": {"pattern": r"speed=(\S+)", "better": "higher"}}
 ENGINE_COUNTS = {"kernel_row": 20_000, "kernel_block": 7, "kernel_local": 14, "kernel_unused": 0}
+NAMESPACES = not subprocess.run(["sh", "-c", "unshare -rm mount -t tmpfs none /tmp"]).returncode
+in_namespaces = pytest.mark.skipif(not NAMESPACES, reason="needs user namespaces")
 
 
 def git(folder, *args):

@@ -30,6 +30,7 @@ for chunk in $(seq $(cat "$logits.chunks")); do
   echo "$chunk 9.0 ± 0.1 0.0 ± 0.0 $kl ± 0.0 0.0 ± 0.0 % 99.0 ± 0.1 %"
 done
 """
+TIMED = {"build": "b", "dispatch": False, "mode": "process", "rounds": 10, "warmup": 0}
 
 
 def install(lab, **models):

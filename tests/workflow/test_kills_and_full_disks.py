@@ -8,14 +8,11 @@ import traceback
 
 import pytest
 
-import test_bisect
-import test_tune
-from lab import ASSAY, QuickLab, git, speed_patch, wait_until
-from test_bisect import repository
-from test_compare import QUICK, slow_down
-from test_faults import in_namespaces
+import history
+import landscape
+from checkouts import QUICK, slow_down
+from lab import ASSAY, QuickLab, git, in_namespaces, speed_patch, wait_until
 
-__all__ = ["repository"]
 pytestmark = pytest.mark.hard
 
 
@@ -31,7 +28,7 @@ def comparing(lab, repository):
 def reaching(lab, repository):
     lab.write("mine.patch", speed_patch(150))
     experiment = {"driver": "command", "command": ["{build}/engine"], "rounds": 6, "reach": True}
-    experiment |= {"metrics": test_bisect.METRICS, "gate": {"metric": "speed", "uplift": "5%"}}
+    experiment |= {"metrics": history.METRICS, "gate": {"metric": "speed", "uplift": "5%"}}
     builds = {"stock": {}, "mine": {"patches": ["mine.patch"]}}
     lab.study(
         sources={
@@ -44,7 +41,7 @@ def reaching(lab, repository):
 
 
 def bisecting(lab, repository):
-    test_bisect.write_study(lab, repository, output={"pattern": r"answer=(\d)"})
+    history.write_study(lab, repository, output={"pattern": r"answer=(\d)"})
 
     def is_right():
         found = [(row["metric"], row["subject"], row["status"]) for row in lab.table("culprits")]
@@ -54,8 +51,8 @@ def bisecting(lab, repository):
 
 
 def tuning(lab, _):
-    test_tune.install(lab)
-    words = ("tune", "best.gguf", "good.gguf", *test_tune.COMMON, "--for", "decode")
+    landscape.install(lab)
+    words = ("tune", "best.gguf", "good.gguf", *landscape.COMMON, "--for", "decode")
 
     def is_right():
         winner = lab.row("tuning", role="winner")

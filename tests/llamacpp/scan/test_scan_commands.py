@@ -79,5 +79,5 @@ def test_a_list_as_people_write_it(tmp_path, encoding):
 
 
 def test_the_example_list_is_well_formed():
-    references = read_model_list(Path(__file__).parents[2] / "config" / "popular-ggufs.txt")
+    references = read_model_list(Path(__file__).parents[3] / "config" / "popular-ggufs.txt")
     assert {type(parse_reference(reference)) for reference in references} == {HubPath}

@@ -29,10 +29,10 @@ def test_a_round_with_a_pause_is_run_again_and_blamed_on_no_arm(lab, harm):
 
 
 def test_a_pause_excuses_no_crash(lab):
-    script = PAUSING % "kill -SEGV $$"
+    script = f"[ $SPEED = 1 ] || {{ {PAUSING % 'kill -SEGV $$'}; exit; }}; echo speed=1"
     lab.study(experiments={"e": shell(script, speeds(a=1, b=2), env={"D": str(lab.folder)})})
     assert "SIGSEGV" in lab.run(code=4)
-    assert "has failed before" in lab.run()
+    assert "has failed before" in lab.run(code=3)
 
 
 def test_a_closed_laptop_is_a_pause(monkeypatch):

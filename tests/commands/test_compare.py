@@ -7,18 +7,13 @@ from unittest import mock
 import pytest
 import yaml
 
-from checkouts import QUICK, commit, sides
+from checkouts import QUICK, commit, sides, slow_down
 from lab import git, speed_patch
 from llama_assay.llamacpp.commits import MIRRORS, PIN, UPSTREAM
 from llama_assay.study.drafts.saving import command_for_others
 from llama_assay.workflow.run import run
 from manual import example
 from real_lab import DEFAULT
-
-
-def slow_down(lab, microseconds):
-    source = (lab.folder / "bench.c").read_text()
-    lab.write("bench.c", re.sub(r'"TOKEN_US", \d+', f'"TOKEN_US", {microseconds}', source))
 
 
 def test_uncommitted_changes_go_to_a_verdict_and_the_checkout_is_left_as_it_was(clone):

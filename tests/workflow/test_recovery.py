@@ -4,19 +4,15 @@ import io
 import os
 import random
 import shutil
-import subprocess
 import sys
 import tarfile
 import zipfile
 
 import pytest
 
-from lab import ASSAY, ROOT, SPEED, shell, speed_patch
+from lab import ASSAY, ROOT, SPEED, in_namespaces, shell, speed_patch
 from llama_assay.errors import InputError, StageError
 from llama_assay.stages.build import dependencies
-
-NAMESPACES = not subprocess.run(["sh", "-c", "unshare -rm mount -t tmpfs none /tmp"]).returncode
-in_namespaces = pytest.mark.skipif(not NAMESPACES, reason="needs user namespaces")
 
 
 def write_study(lab, engine, **more):

@@ -4,11 +4,11 @@ import subprocess
 
 import pytest
 
+import history
+import landscape
 import stand_ins
-import test_bisect
-import test_tune
 from lab import SPEED, git
-from test_table import BENCH
+from stand_ins import TIMED
 
 pytestmark = pytest.mark.hard
 GITHUB_COMMENT = 65_536
@@ -18,7 +18,7 @@ def test_a_table_of_160_rows(lab):
     matrix = {"model": ["m", "n"], "threads": [1, 2], "prompt": [64], "generate": [16]}
     matrix |= {"depth": [0, 512], "ubatch": list(range(8, 88, 8))}
     arms = {"stock": {}, "mine": {"env": {"FAST_AT_DEPTH": 300}}}
-    experiment = BENCH | {"matrix": matrix, "arms": arms, "output": False, "rounds": "auto"}
+    experiment = TIMED | {"matrix": matrix, "arms": arms, "output": False, "rounds": "auto"}
     lab.study(**stand_ins.install(lab, m="100 0", n="300 0"), experiments={"e": experiment})
     lab.run_with_snakemake()
     rows = lab.table("comparisons", metric="throughput")
@@ -46,14 +46,14 @@ def test_a_history_of_3000_commits(lab, engine):
         )
     importing = ["git", "-C", lab.folder / "history", "fast-import", "--quiet"]
     subprocess.run(importing, input="".join(commits), text=True, check=True)
-    test_bisect.write_study(lab, lab.folder / "history")
+    history.write_study(lab, lab.folder / "history")
     lab.assay("bisect", "v1", "long", "--study", "study.yaml")
     assert lab.row("culprits", status="confirmed")["subject"] == "Commit 1717"
     assert len(list(lab.results.glob("store/build/*"))) <= 15
 
 
 def test_a_search_of_30000_combinations(lab):
-    test_tune.install(lab, test_tune.LANDSCAPE.replace("exit 9", "true"))
+    landscape.install(lab, landscape.LANDSCAPE.replace("exit 9", "true"))
     axes = ("-t", "1-32", "-tb", "1-32", "-ub", "32-256+32", "--repack", "on,off")
     said = lab.assay("tune", "best.gguf", "--programs", "bin", "--text", "text.txt", *axes)
     assert "32768 combinations" in said or "36864 combinations" in said, said

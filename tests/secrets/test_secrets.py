@@ -10,10 +10,10 @@ import pytest
 
 from checkouts import QUICK, commit
 from lab import ASSAY, git, shell, speed_patch
+from landscape import COMMON, install
 from llama_assay.study.drafts.saving import command_for_others
 from llama_assay.text import redact
 from plain_server import serving
-from test_tune import COMMON, install
 
 # Each has this in it, which is what the tests search for.
 PLANTED = "s3cr3t"

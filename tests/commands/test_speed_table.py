@@ -10,9 +10,9 @@ import stand_ins
 from lab import ASSAY, QuickLab, shell, speeds
 from llama_assay.commands import lists
 from llama_assay.errors import InputError
+from stand_ins import TIMED
 
 MATRIX = {"model": ["m", "n"], "threads": [1, 2], "prompt": 64, "generate": 16, "depth": [0, 512]}
-BENCH = {"build": "b", "dispatch": False, "mode": "process", "rounds": 10, "warmup": 0}
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def ran(tmp_path_factory):
     lab = QuickLab(tmp_path_factory.mktemp("table") / "study")
     arms = {"stock": {}, "mine": {"env": {"FAST_AT_DEPTH": 300}}}
     gate = {"metric": "throughput", "workload": "decode", "min_ratio": 0.9}
-    experiment = BENCH | {"matrix": MATRIX, "arms": arms, "gate": gate}
+    experiment = TIMED | {"matrix": MATRIX, "arms": arms, "gate": gate}
     lab.study(**stand_ins.install(lab, m="100 0", n="300 0"), experiments={"e": experiment})
     lab.said = lab.run()
     return lab
@@ -103,7 +103,7 @@ def test_the_exports_hold_what_the_tables_do(ran):
     ],
 )
 def test_a_mistake_is_refused_before_any_job(lab, more, message):
-    lab.study(**stand_ins.install(lab, m="100 0"), experiments={"e": BENCH | more})
+    lab.study(**stand_ins.install(lab, m="100 0"), experiments={"e": TIMED | more})
     assert message in lab.run(code=2)
     assert not (lab.results / "store").exists()
 
