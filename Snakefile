@@ -9,6 +9,7 @@ rule all:
         "all"
 
 
+include: "rules/job.smk"
 include: "rules/source.smk"
 include: "rules/build.smk"
 include: "rules/model.smk"

@@ -1,7 +1,7 @@
 # In: a checked tree, options and targets. Out: programs with their libraries.
 
 
-rule build:
+use rule job as build with:
     input:
         source=RULES.needs("source"),
         patched=RULES.needs("patch"),
@@ -12,16 +12,4 @@ rule build:
         "results/logs/build/{key}.log",
     benchmark:
         "results/benchmarks/build/{key}.tsv"
-    conda:
-        "../envs/workflow.yaml"
     threads: RULES.many_cpus
-    resources:
-        machine=1,
-        mem_mb=RULES.memory,
-    params:
-        job=RULES.job,
-        title=RULES.title,
-    message:
-        "{params.title}"
-    shell:
-        "{params.job:q} build {wildcards.key} {threads} {input:q}"

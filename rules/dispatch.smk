@@ -1,7 +1,7 @@
 # In: an arm's build and model. Out: its entry count for each kernel symbol.
 
 
-rule dispatch:
+use rule job as dispatch with:
     input:
         builds=RULES.needs(*BUILDS),
         models=RULES.needs(*MODELS),
@@ -12,16 +12,4 @@ rule dispatch:
         "results/logs/dispatch/{key}.log",
     benchmark:
         "results/benchmarks/dispatch/{key}.tsv"
-    conda:
-        "../envs/workflow.yaml"
     threads: RULES.arm_threads
-    resources:
-        machine=1,
-        mem_mb=RULES.memory,
-    params:
-        job=RULES.job,
-        title=RULES.title,
-    message:
-        "{params.title}"
-    shell:
-        "{params.job:q} dispatch {wildcards.key} {threads} {input:q}"

@@ -1,7 +1,7 @@
-# In: a patched tree. Out: the graph hook, compiled against its headers.
+# In: a patched tree, or the headers of a build that others made. Out: the hook, compiled for it.
 
 
-rule hook:
+use rule job as hook with:
     input:
         source=RULES.needs("source"),
         patched=RULES.needs("patch"),
@@ -11,14 +11,3 @@ rule hook:
         "results/logs/hook/{key}.log",
     benchmark:
         "results/benchmarks/hook/{key}.tsv"
-    conda:
-        "../envs/workflow.yaml"
-    resources:
-        machine=1,
-    params:
-        job=RULES.job,
-        title=RULES.title,
-    message:
-        "{params.title}"
-    shell:
-        "{params.job:q} hook {wildcards.key} {threads} {input:q}"

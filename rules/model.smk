@@ -1,73 +1,40 @@
 # In: files, addresses and pins. Out: GGUF models, and what making them takes.
 
 
-rule local:
+# The hashes of a user's own files.
+use rule local_job as local with:
     output:
         manifest="results/store/local/{key}/manifest.json",
     log:
         "results/logs/local/{key}.log",
     benchmark:
         "results/benchmarks/local/{key}.tsv"
-    localrule: True
-    conda:
-        "../envs/workflow.yaml"
-    resources:
-        machine=1,
-    params:
-        job=RULES.job,
-        title=RULES.title,
-    message:
-        "{params.title}"
-    shell:
-        "{params.job:q} local {wildcards.key} {threads}"
 
 
-# Downloads mostly wait for the network, so they take no core from the build.
-rule download:
+# A file from an address. Downloads mostly wait, so they take no core from a build.
+use rule local_job as download with:
     output:
         manifest="results/store/download/{key}/manifest.json",
     log:
         "results/logs/download/{key}.log",
     benchmark:
         "results/benchmarks/download/{key}.tsv"
-    localrule: True
-    conda:
-        "../envs/workflow.yaml"
     threads: 0
-    resources:
-        machine=1,
-    params:
-        job=RULES.job,
-        title=RULES.title,
-    message:
-        "{params.title}"
-    shell:
-        "{params.job:q} download {wildcards.key} {threads}"
 
 
-rule hub:
+# A model's weights from the hub.
+use rule local_job as hub with:
     output:
         manifest="results/store/hub/{key}/manifest.json",
     log:
         "results/logs/hub/{key}.log",
     benchmark:
         "results/benchmarks/hub/{key}.tsv"
-    localrule: True
-    conda:
-        "../envs/workflow.yaml"
     threads: 0
-    resources:
-        machine=1,
-    params:
-        job=RULES.job,
-        title=RULES.title,
-    message:
-        "{params.title}"
-    shell:
-        "{params.job:q} hub {wildcards.key} {threads}"
 
 
-rule environment:
+# The packages that the converter needs.
+use rule local_job as environment with:
     input:
         source=RULES.needs("source"),
     output:
@@ -76,22 +43,11 @@ rule environment:
         "results/logs/environment/{key}.log",
     benchmark:
         "results/benchmarks/environment/{key}.tsv"
-    localrule: True
-    conda:
-        "../envs/workflow.yaml"
     threads: 0
-    resources:
-        machine=1,
-    params:
-        job=RULES.job,
-        title=RULES.title,
-    message:
-        "{params.title}"
-    shell:
-        "{params.job:q} environment {wildcards.key} {threads} {input:q}"
 
 
-rule convert:
+# A GGUF from those weights.
+use rule job as convert with:
     input:
         source=RULES.needs("source"),
         weights=RULES.needs("hub"),
@@ -102,42 +58,20 @@ rule convert:
         "results/logs/convert/{key}.log",
     benchmark:
         "results/benchmarks/convert/{key}.tsv"
-    conda:
-        "../envs/workflow.yaml"
-    resources:
-        machine=1,
-        mem_mb=RULES.memory,
-    params:
-        job=RULES.job,
-        title=RULES.title,
-    message:
-        "{params.title}"
-    shell:
-        "{params.job:q} convert {wildcards.key} {threads} {input:q}"
 
 
-rule random:
+# A tiny model with random weights.
+use rule local_job as random with:
     output:
         manifest="results/store/random/{key}/manifest.json",
     log:
         "results/logs/random/{key}.log",
     benchmark:
         "results/benchmarks/random/{key}.tsv"
-    localrule: True
-    conda:
-        "../envs/workflow.yaml"
-    resources:
-        machine=1,
-    params:
-        job=RULES.job,
-        title=RULES.title,
-    message:
-        "{params.title}"
-    shell:
-        "{params.job:q} random {wildcards.key} {threads}"
 
 
-rule corpus:
+# The text that a model is calibrated or scored on.
+use rule local_job as corpus with:
     input:
         text=RULES.needs("source", "local", "download"),
     output:
@@ -146,21 +80,10 @@ rule corpus:
         "results/logs/corpus/{key}.log",
     benchmark:
         "results/benchmarks/corpus/{key}.tsv"
-    localrule: True
-    conda:
-        "../envs/workflow.yaml"
-    resources:
-        machine=1,
-    params:
-        job=RULES.job,
-        title=RULES.title,
-    message:
-        "{params.title}"
-    shell:
-        "{params.job:q} corpus {wildcards.key} {threads} {input:q}"
 
 
-rule imatrix:
+# An importance matrix.
+use rule job as imatrix with:
     input:
         build=RULES.needs(*BUILDS),
         model=RULES.needs(*MODELS),
@@ -171,22 +94,11 @@ rule imatrix:
         "results/logs/imatrix/{key}.log",
     benchmark:
         "results/benchmarks/imatrix/{key}.tsv"
-    conda:
-        "../envs/workflow.yaml"
     threads: RULES.many_cpus
-    resources:
-        machine=1,
-        mem_mb=RULES.memory,
-    params:
-        job=RULES.job,
-        title=RULES.title,
-    message:
-        "{params.title}"
-    shell:
-        "{params.job:q} imatrix {wildcards.key} {threads} {input:q}"
 
 
-rule quantize:
+# A quantized GGUF.
+use rule job as quantize with:
     input:
         build=RULES.needs(*BUILDS),
         model=RULES.needs(*MODELS),
@@ -197,16 +109,4 @@ rule quantize:
         "results/logs/quantize/{key}.log",
     benchmark:
         "results/benchmarks/quantize/{key}.tsv"
-    conda:
-        "../envs/workflow.yaml"
     threads: RULES.many_cpus
-    resources:
-        machine=1,
-        mem_mb=RULES.memory,
-    params:
-        job=RULES.job,
-        title=RULES.title,
-    message:
-        "{params.title}"
-    shell:
-        "{params.job:q} quantize {wildcards.key} {threads} {input:q}"

@@ -1,7 +1,7 @@
 # In: an arm's build and model. Out: its verbose log.
 
 
-rule probe:
+use rule job as probe with:
     input:
         builds=RULES.needs(*BUILDS),
         models=RULES.needs(*MODELS),
@@ -12,16 +12,4 @@ rule probe:
         "results/logs/probe/{key}.log",
     benchmark:
         "results/benchmarks/probe/{key}.tsv"
-    conda:
-        "../envs/workflow.yaml"
     threads: RULES.arm_threads
-    resources:
-        machine=1,
-        mem_mb=RULES.memory,
-    params:
-        job=RULES.job,
-        title=RULES.title,
-    message:
-        "{params.title}"
-    shell:
-        "{params.job:q} probe {wildcards.key} {threads} {input:q}"

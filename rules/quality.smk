@@ -1,7 +1,8 @@
 # In: models, a build and a corpus. Out: a reference's logits, and the others' scores against them.
 
 
-rule reference:
+# The reference model's logits.
+use rule job as reference with:
     input:
         build=RULES.needs(*BUILDS),
         model=RULES.needs(*MODELS),
@@ -12,22 +13,11 @@ rule reference:
         "results/logs/reference/{key}.log",
     benchmark:
         "results/benchmarks/reference/{key}.tsv"
-    conda:
-        "../envs/workflow.yaml"
     threads: RULES.many_cpus
-    resources:
-        machine=1,
-        mem_mb=RULES.memory,
-    params:
-        job=RULES.job,
-        title=RULES.title,
-    message:
-        "{params.title}"
-    shell:
-        "{params.job:q} reference {wildcards.key} {threads} {input:q}"
 
 
-rule quality:
+# Another model's scores against them.
+use rule job as quality with:
     input:
         build=RULES.needs(*BUILDS),
         model=RULES.needs(*MODELS),
@@ -38,16 +28,4 @@ rule quality:
         "results/logs/quality/{key}.log",
     benchmark:
         "results/benchmarks/quality/{key}.tsv"
-    conda:
-        "../envs/workflow.yaml"
     threads: RULES.many_cpus
-    resources:
-        machine=1,
-        mem_mb=RULES.memory,
-    params:
-        job=RULES.job,
-        title=RULES.title,
-    message:
-        "{params.title}"
-    shell:
-        "{params.job:q} quality {wildcards.key} {threads} {input:q}"

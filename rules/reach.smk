@@ -1,7 +1,7 @@
 # In: an arm's build, and the baseline's source. Out: which of the changed hunks ran.
 
 
-rule reach:
+use rule job as reach with:
     input:
         builds=RULES.needs(*BUILDS),
         models=RULES.needs(*MODELS),
@@ -14,16 +14,4 @@ rule reach:
         "results/logs/reach/{key}.log",
     benchmark:
         "results/benchmarks/reach/{key}.tsv"
-    conda:
-        "../envs/workflow.yaml"
     threads: RULES.many_cpus
-    resources:
-        machine=1,
-        mem_mb=RULES.memory,
-    params:
-        job=RULES.job,
-        title=RULES.title,
-    message:
-        "{params.title}"
-    shell:
-        "{params.job:q} reach {wildcards.key} {threads} {input:q}"

@@ -1,7 +1,8 @@
 # In: models. Out: their headers, and the log of a real load.
 
 
-rule scan:
+# A model's header.
+use rule local_job as scan with:
     input:
         model=RULES.needs(*MODELS),
     output:
@@ -10,21 +11,10 @@ rule scan:
         "results/logs/scan/{key}.log",
     benchmark:
         "results/benchmarks/scan/{key}.tsv"
-    localrule: True
-    conda:
-        "../envs/workflow.yaml"
-    resources:
-        machine=1,
-    params:
-        job=RULES.job,
-        title=RULES.title,
-    message:
-        "{params.title}"
-    shell:
-        "{params.job:q} scan {wildcards.key} {threads} {input:q}"
 
 
-rule load:
+# The log of loading it.
+use rule job as load with:
     input:
         build=RULES.needs(*BUILDS),
         model=RULES.needs(*MODELS),
@@ -34,37 +24,14 @@ rule load:
         "results/logs/load/{key}.log",
     benchmark:
         "results/benchmarks/load/{key}.tsv"
-    conda:
-        "../envs/workflow.yaml"
-    resources:
-        machine=1,
-        mem_mb=RULES.memory,
-    params:
-        job=RULES.job,
-        title=RULES.title,
-    message:
-        "{params.title}"
-    shell:
-        "{params.job:q} load {wildcards.key} {threads} {input:q}"
 
 
-rule audit:
+# The headers of a list of published models.
+use rule local_job as audit with:
     output:
         manifest="results/store/audit/{key}/manifest.json",
     log:
         "results/logs/audit/{key}.log",
     benchmark:
         "results/benchmarks/audit/{key}.tsv"
-    localrule: True
-    conda:
-        "../envs/workflow.yaml"
     threads: 0
-    resources:
-        machine=1,
-    params:
-        job=RULES.job,
-        title=RULES.title,
-    message:
-        "{params.title}"
-    shell:
-        "{params.job:q} audit {wildcards.key} {threads}"

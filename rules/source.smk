@@ -1,28 +1,18 @@
 # In: a commit, where to find it, and patches. Out: the patched tree, checked on a fresh clone.
 
 
-rule source:
+# One commit, from its repository or a mirror.
+use rule local_job as source with:
     output:
         manifest="results/store/source/{key}/manifest.json",
     log:
         "results/logs/source/{key}.log",
     benchmark:
         "results/benchmarks/source/{key}.tsv"
-    localrule: True
-    conda:
-        "../envs/workflow.yaml"
-    resources:
-        machine=1,
-    params:
-        job=RULES.job,
-        title=RULES.title,
-    message:
-        "{params.title}"
-    shell:
-        "{params.job:q} source {wildcards.key} {threads}"
 
 
-rule patch:
+# The objects of the tree that a series of patches gives.
+use rule local_job as patch with:
     input:
         source=RULES.needs("source"),
     output:
@@ -31,21 +21,10 @@ rule patch:
         "results/logs/patch/{key}.log",
     benchmark:
         "results/benchmarks/patch/{key}.tsv"
-    localrule: True
-    conda:
-        "../envs/workflow.yaml"
-    resources:
-        machine=1,
-    params:
-        job=RULES.job,
-        title=RULES.title,
-    message:
-        "{params.title}"
-    shell:
-        "{params.job:q} patch {wildcards.key} {threads} {input:q}"
 
 
-rule check:
+# Proof that the series gives that tree on a fresh clone too.
+use rule local_job as check with:
     input:
         source=RULES.needs("source"),
         patched=RULES.needs("patch"),
@@ -55,15 +34,3 @@ rule check:
         "results/logs/check/{key}.log",
     benchmark:
         "results/benchmarks/check/{key}.tsv"
-    localrule: True
-    conda:
-        "../envs/workflow.yaml"
-    resources:
-        machine=1,
-    params:
-        job=RULES.job,
-        title=RULES.title,
-    message:
-        "{params.title}"
-    shell:
-        "{params.job:q} check {wildcards.key} {threads} {input:q}"

@@ -18,7 +18,6 @@ set-resources:
   hook: {runtime: 10}
   layout: {runtime: 60}
   output: {runtime: 120}
-  shapes: {runtime: 120}
   text: {runtime: 120}
   reach: {runtime: 120}
 

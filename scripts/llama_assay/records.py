@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 from llama_assay.errors import NewerFormat
 from llama_assay.secrets import marking
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Record(BaseModel):
@@ -36,10 +36,15 @@ class Versioned(Record):
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        data = path.read_bytes()
-        if (version := Versioned.model_validate_json(data).format_version) > FORMAT_VERSION:
-            raise NewerFormat(f"{path} has format version {version}; upgrade llama-assay")
+        format_of(data := path.read_bytes(), path)
         return cls.model_validate_json(data)
+
+
+def format_of(data: bytes, path: Path) -> int:
+    """Of a versioned record. Raises NewerFormat for one that we cannot know."""
+    if (version := Versioned.model_validate_json(data).format_version) > FORMAT_VERSION:
+        raise NewerFormat(f"{path} has format version {version}; upgrade llama-assay")
+    return version
 
 
 class Packed(Record):

@@ -29,7 +29,7 @@ def explain(
     label: options.Label = None,
 ) -> None:
     """Follow a figure of the last run to its sources, or say why a stage would rerun."""
-    from llama_assay.plan.views import Plan, PlanOutline
+    from llama_assay.plan.views import Plan
     from llama_assay.report import explain, reruns
     from llama_assay.store import sharing
     from llama_assay.study.load import load_study
@@ -40,7 +40,7 @@ def explain(
     options.use_label(label)
     results = sharing.chosen()
     try:
-        last = PlanOutline.read(results.plan).study
+        last = Plan.read(results.plan).study
     except (OSError, ValueError):
         last = None
     if not rerun:
@@ -49,11 +49,7 @@ def explain(
         with contextlib.suppress(InputError):
             # The plan's file has only marks for the study's secrets.
             load_study(Path(last.file))
-        try:
-            plan = Plan.read(results.plan)
-        except ValueError:
-            # An earlier release wrote it.
-            plan = plan_file(Path(last.file), results, last.label)
+        plan = Plan.read(results.plan)
         if under_way := locks.is_held(results.lock):
             tell(f"a run is using the store; this is about {last.path or 'the default study'}")
         findings = analyse(plan, results, under_way=under_way)

@@ -95,7 +95,7 @@ def request(given: Mapping[str, Any], settings: Mapping[str, object]) -> "Reques
         repo=given["repo"],
         models=lists.names(given["model"], "--model"),
         # A script may pass a variable that is not set.
-        types=lists.names([text for text in given["quantize"] or () if text], "--quantize"),
+        types=lists.names(given["quantize"], "--quantize"),
         cmake=options.assignments(given["cmake"], "--cmake"),
         axes={
             "threads": lists.numbers(given["threads"], "--threads", 1),

@@ -8,12 +8,11 @@ from typing import Any
 
 from llama_assay.errors import StageError
 
-START_LINE = re.compile(rb"llama-bench: benchmark \d+/\d+: (?:prompt|generation) run 1/")
+PROGRESS = "--progress"
 PROGRESS_LINE = re.compile(
     rb"llama-bench: benchmark \d+/\d+: (?:(?:prompt|generation) run (\d+)/)?"
 )
 """With the number of the repetition, if it opens a timed one."""
-RESULT_LINE = re.compile(rb"^\{.*\}\r?\n", re.M)
 
 # What the study sets in other ways.
 RESERVED = {
@@ -76,7 +75,12 @@ _NOT_SETTINGS = re.compile(r"build_|model_|avg_|stddev_|samples_|test_time|cpu_i
 
 def arguments(model: str, prompt: int, generate: int, repeats: int = 1) -> list[str]:
     test = ["-m", model, "-p", str(prompt), "-n", str(generate)]
-    return [*test, "-r", str(repeats), "--progress", "-o", "jsonl"]
+    return [*test, "-r", str(repeats), PROGRESS, "-o", "jsonl"]
+
+
+def repetition(clearings: int) -> int:
+    """For a llama-bench without progress lines. It also empties the context before its warm-up."""
+    return max(clearings - 1, 0)
 
 
 def flags(args: Sequence[str]) -> Iterator[tuple[str, list[str]]]:

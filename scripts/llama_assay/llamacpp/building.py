@@ -1,7 +1,8 @@
 """How llama.cpp is configured, and the names of its programs."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 BENCH = "llama-bench"
 COMPLETION = "llama-completion"
@@ -74,6 +75,21 @@ def is_native(options: Mapping[str, str]) -> bool:
     """Whether the programs may depend on the CPU that compiles them."""
     portable = options.get("GGML_NATIVE", "ON").upper() in ("OFF", "0", "NO", "N", "FALSE")
     return not portable or any("native" in value for value in options.values())
+
+
+def is_libllama(file: Path) -> bool:
+    return file.name.startswith("libllama.")
+
+
+def installed_headers(files: Sequence[Path]) -> list[Path]:
+    """Those of an installed llama.cpp. Those of a checkout may have changed since its build."""
+    for library in filter(is_libllama, files):
+        for folder in (up for up in library.parents[:2] if up.name in ("lib", "lib64")):
+            include = folder.with_name("include")
+            return sorted(
+                [*include.glob("llama.h"), *include.glob("ggml*.h"), *include.glob("gguf.h")]
+            )
+    return []
 
 
 def shard_name(prefix: str, number: int, count: int) -> str:

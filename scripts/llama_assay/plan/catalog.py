@@ -11,8 +11,8 @@ from llama_assay.errors import AssayError, InputError
 from llama_assay.plan.inputs import BuildUse, UserFile
 from llama_assay.plan.outside import PATH_END, exists
 from llama_assay.plan.views import Job
-from llama_assay.store.conditions import Conditions, first_used_under
-from llama_assay.store.keys import Recipe, Ref, find
+from llama_assay.store.keys import Conditions, Recipe, Ref, find
+from llama_assay.store.older import OlderKeys
 from llama_assay.store.results import Results
 from llama_assay.study.document import Document, Place
 from llama_assay.study.schema import Study
@@ -20,6 +20,7 @@ from llama_assay.system.host import HostFacts
 from llama_assay.text import suggestion
 
 _T = TypeVar("_T")
+_R = TypeVar("_R", bound=Recipe)
 _STUDY = "{study}/"
 
 
@@ -30,7 +31,7 @@ class Catalog:
         self.error, self.locate = document.error, document.locate
         self.host = host
         self.results = results
-        self.claims: dict[str, Conditions] = {}
+        self.older_keys = OlderKeys(results)
         self._recipes: dict[Ref, Recipe] = {}
         self._names: defaultdict[Ref, list[str]] = defaultdict(list)
         self._files: dict[Path, UserFile] = {}
@@ -71,17 +72,11 @@ class Catalog:
     def recipe(self, ref: Ref) -> Recipe | None:
         return self._recipes.get(ref)
 
-    def conditions(
-        self, key: str, now: Conditions, recorded: Conditions | None = None
-    ) -> Conditions | None:
-        """What a recipe must add to its key; None where the key without them stands for them.
-
-        `recorded` are those that a stored artifact of format 1 tells of itself.
-        """
-        if (self.claims.get(key) or first_used_under(key, self.results) or recorded or now) != now:
-            return now
-        self.claims[key] = now
-        return None
+    def under(self, conditions: Conditions, recipe: _R) -> _R:
+        """The recipe with its conditions, unless the store has it under a key without them."""
+        if self.older_keys.stands_for(recipe.key(), conditions):
+            return recipe
+        return recipe.model_copy(update={"conditions": conditions})
 
     def jobs(self, built: Mapping[str, Ref]) -> tuple[Job, ...]:
         """Each after those that it needs. `built` has the artifact for each build's identity."""

@@ -7,8 +7,7 @@ from llama_assay import __version__
 from llama_assay.plan.launch import Launch, Setup
 from llama_assay.plan.metrics import MetricView
 from llama_assay.records import Record, Subclass, WithSecrets
-from llama_assay.store.conditions import Conditions
-from llama_assay.store.keys import Recipe, Ref, Unkeyed, digest, find, keyed
+from llama_assay.store.keys import Conditions, Recipe, Ref, Unkeyed, digest, find, keyed
 from llama_assay.system.host import HostFacts
 from llama_assay.verdicts.stopping import Question
 
@@ -114,7 +113,6 @@ class ExperimentView(Record):
 
 class TimedView(ExperimentView):
     measurement: Ref
-    planned_looks: bool
     margin: float
     comparisons: tuple[MetricQuestion, ...]
     checks: tuple[MetricQuestion, ...]
@@ -141,7 +139,8 @@ class Plan(_WithParts, WithSecrets):
     builds: tuple[BuildView, ...]
     timed: tuple[TimedView, ...]
     untimed: tuple[ExperimentView, ...]
-    conditions: dict[str, Conditions]
+    older_keys: dict[str, Conditions]
+    """Those of format 1 that the store has yet to note the conditions of."""
 
     @cached_property
     def by_ref(self) -> dict[Ref, Job]:
@@ -157,15 +156,6 @@ class Plan(_WithParts, WithSecrets):
 
     def tables_key(self) -> str:
         """Changes with anything that the tables show."""
-        return digest([__version__, keyed(self.model_copy(update={"host": None}))])
-
-
-class _PlannedJob(Record):
-    ref: Ref
-
-
-class PlanOutline(Record):
-    """The part of a plan's file that is the same in every release."""
-
-    study: StudyView
-    jobs: tuple[_PlannedJob, ...]
+        return digest(
+            [__version__, keyed(self.model_copy(update={"host": None, "older_keys": {}}))]
+        )

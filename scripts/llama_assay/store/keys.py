@@ -17,6 +17,9 @@ _NOT_KEYED = object()
 Unkeyed = Annotated[_T, _NOT_KEYED]
 """A field that says where or what for, and not what: a path, a name, an address."""
 
+Conditions = dict[str, str]
+"""What a result depends on beside its study, such as the linker or the CPU's governor."""
+
 
 class Ref(Record):
     """An artifact."""
@@ -62,10 +65,10 @@ def digest(content: JsonValue) -> str:
 
 
 def keyed(value: object) -> JsonValue:
-    """The part of a value that enters a key."""
+    """The part of a value that enters a key. An alias is the name that keys have for a field."""
     if isinstance(value, BaseModel):
         return {
-            name: keyed(getattr(value, name))
+            field.alias or name: keyed(getattr(value, name))
             for name, field in type(value).model_fields.items()
             if _NOT_KEYED not in field.metadata and getattr(value, name) != field.default
         }

@@ -212,6 +212,15 @@ class Output(Switch):
     pattern: Capture | None = None
 
 
+def _not_by_time(turns: object) -> object:
+    if turns == "time":
+        raise ValueError(
+            "turns by time are gone, since they gave false verdicts; delete this line, or write "
+            "mode: process in its place"
+        )
+    return turns
+
+
 class Experiment(Arm):
     """Arms compared on workloads. An arm's field set here is the default of all arms."""
 
@@ -234,7 +243,7 @@ class Experiment(Arm):
     warmup: Annotated[int, Field(ge=0, le=100)] = 1
     seed: int | None = None
     mode: Literal["auto", "lockstep", "process"] = "auto"
-    turns: Literal["auto", "steps", "time"] = "auto"
+    turns: Annotated[Literal["auto", "steps"], BeforeValidator(_not_by_time)] = "auto"
     margin: Margin = 0.02
     timeout: Seconds = 600.0
     label: Label = ""

@@ -7,10 +7,9 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from llama_assay.errors import InputError
-from llama_assay.records import FORMAT_VERSION
 from llama_assay.secrets import finding, naming
 from llama_assay.study.document import Document, Place, Value, read_document
-from llama_assay.study.schema import Study
+from llama_assay.study.schema import STUDY_VERSION, Study
 from llama_assay.study.section import UnknownKey
 
 # By pydantic's kind of error, without its ending: int stands for int_type and int_parsing.
@@ -31,7 +30,7 @@ def load_study(file: Path | Document) -> tuple[Study, Document]:
         # Or a file that a failed step left empty would pass for a gate that was met.
         raise InputError(f"the study {document.path} is empty")
     version = document.content.get("version") if isinstance(document.content, dict) else None
-    if isinstance(version, str) and version.isdecimal() and int(version[:9]) > FORMAT_VERSION:
+    if isinstance(version, str) and version.isdecimal() and int(version[:9]) > STUDY_VERSION:
         raise document.error(("version",), "the study is of a later format; upgrade llama-assay")
     document = replace(document, content=_filled(document.content, (), document))
     finding.learn(document.content)

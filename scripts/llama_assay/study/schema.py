@@ -5,7 +5,6 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from llama_assay.records import FORMAT_VERSION
 from llama_assay.study.experiment import Experiment
 from llama_assay.study.section import Section, Switch
 from llama_assay.study.values import (
@@ -20,6 +19,8 @@ from llama_assay.study.values import (
     Words,
     one_or_more,
 )
+
+STUDY_VERSION = 1
 
 
 def _one_kind(section: Section, kinds: dict[str, tuple[str, ...]]) -> str:
@@ -219,7 +220,7 @@ class Quality(Section):
 class Study(Section):
     """A llama-assay study. Paths are relative to its file."""
 
-    version: Annotated[int, Field(ge=1, le=FORMAT_VERSION)] = 1
+    version: Annotated[int, Field(ge=1, le=STUDY_VERSION)] = 1
     sources: dict[Name, Source] = Field(default_factory=dict)
     builds: dict[Name, Build] = Field(default_factory=dict)
     emulators: dict[Name, Emulator] = Field(default_factory=dict)

@@ -19,7 +19,7 @@ from llama_assay.system.native import os_side
 from llama_assay.text import one_line, redact
 
 OUTPUT_LIMIT = 64 * 2**20
-_SUSPENDED_SECONDS, _LOOKING_SECONDS = 2.0, 0.005
+_SUSPENDED_SECONDS, _LOOKING_SECONDS, _SELDOM_SECONDS = 2.0, 0.005, 0.05
 # How a shell tells that a signal has ended its child.
 _OF_A_SHELL = 128
 
@@ -162,23 +162,11 @@ class Child:
                 self._give_up(f"was ended after printing more than {OUTPUT_LIMIT >> 20} MiB")
         return True
 
-    def pause(self) -> None:
-        """Stop it, and wait until all its threads have stopped."""
-        patience = 0.05
+    def watch_seldom(self) -> None:
+        """Until it ends. Being woken by each of its lines would take a CPU from it."""
         while self.alive:
-            self._signal(signal.SIGSTOP)
-            # It stops at once; how long we take to hear of that is our delay, not its work.
-            self._stop_clock()
-            deadline = time.monotonic() + patience
-            while time.monotonic() < deadline:
-                if self._reap(os.WUNTRACED | os.WNOHANG):
-                    self._collect(0)
-                    return
-                time.sleep(0.00005)
-            # A shell cannot stop while it waits in vfork for a child that has been stopped.
-            self._signal(signal.SIGCONT)
-            time.sleep(0.001)
-            patience *= 2
+            time.sleep(_SELDOM_SECONDS)
+            self.watch(seconds=0.0005)
 
     def await_stop(self) -> None:
         """For a program that stops itself."""

@@ -10,6 +10,7 @@ from llama_assay.verdicts.precision import Difference, EqualNodes, Precision, pr
 
 # Mean KL divergence from the baseline, in nats; docs/benchmarks.md has the measurements behind it.
 DEFAULT_TOLERANCE = 0.02
+_FUSED = "its fused operations could be compared only when cut apart, which changes its logits"
 _WITH_INFINITY = ConfigDict(ser_json_inf_nan="constants")
 
 
@@ -54,7 +55,9 @@ class Pairing(Record):
     unwatched: str = ""
     """Why operations could not be compared one by one."""
     baseline_unwatched: bool = False
-    recut: bool = False
+    fused: bool = False
+    """Whether the comparison had to cut the graphs, and a side's logits are others when cut."""
+    other_batches: bool = False
     """Whether the two cut a batch into other pieces, which alone changes the last bits."""
     other_state: bool = False
     """Whether the two saved the same context as other bytes."""
@@ -81,7 +84,7 @@ class Batches(Record):
     unchecked: str = ""
 
 
-class ShapesEvidence(Packed):
+class OutputEvidence(Packed):
     """What the check of one set of flags has seen."""
 
     model_config = _WITH_INFINITY
@@ -96,9 +99,10 @@ class ShapesEvidence(Packed):
     baseline_attached: bool = False
     by_logits: tuple[Batches, ...] = ()
     """What llama-perplexity gave, where the hook did not attach."""
+    illegal_instruction: bool = False
 
 
-class ShapesCheck(Record):
+class OutputCheck(Record):
     sections: tuple[Batches, ...]
     fallback: str = ""
     """Why the operations were not compared one by one."""
@@ -107,19 +111,24 @@ class ShapesCheck(Record):
     unstable: str = ""
     """How the baseline has failed against itself. Then nothing here is held against the arm."""
     unpaired: dict[str, int] = {}  # noqa: RUF012
+    illegal_instruction: bool = False
 
 
-def assess(evidence: ShapesEvidence) -> ShapesCheck:
+def assess(evidence: OutputEvidence) -> OutputCheck:
     pairings = standing(evidence.attempts)
     found = [*evidence.by_logits, *(each for pairing in pairings for each in sections(pairing))]
+    if evidence.illegal_instruction:
+        found.append(Batches(name="logits", unchecked="it dies of an illegal instruction"))
+    fused = _FUSED if any(pairing.fused for pairing in pairings) else ""
     unwatched = next((pairing for pairing in pairings if pairing.unwatched), None)
-    return ShapesCheck(
+    return OutputCheck(
         sections=tuple(b.model_copy(update={"name": evidence.prefix + b.name}) for b in found),
-        fallback=unwatched.unwatched if unwatched else evidence.not_attached,
+        fallback=unwatched.unwatched if unwatched else evidence.not_attached or fused,
         by_its_own_doing=evidence.baseline_attached
         or bool(unwatched and not unwatched.baseline_unwatched),
         unstable=instability(evidence.control) if evidence.control else "",
         unpaired=pairings[-1].unpaired if pairings else {},
+        illegal_instruction=evidence.illegal_instruction,
     )
 
 
@@ -162,7 +171,7 @@ def sections(pairing: Pairing) -> Iterator[Batches]:
     if pairing.failure:
         yield _of_failure(pairing.failure, lines[pairing.failure.line])
         return
-    exact = not (pairing.unwatched or pairing.recut or pairing.differences)
+    exact = not (pairing.unwatched or pairing.fused or pairing.other_batches or pairing.differences)
     for name in dict.fromkeys(line.section for line in lines):
         numbers = {n for n, line in enumerate(lines) if line.section == name}
         scores = {n: score for n, score in pairing.scores.items() if n in numbers}
@@ -171,6 +180,8 @@ def sections(pairing: Pairing) -> Iterator[Batches]:
             [each for each in pairing.differences if each.line in numbers],
             [each for each in pairing.equal if each.line in numbers],
         )
+        # Cut apart, a fusion shows the faults of its operations, and none of its own.
+        known = not pairing.unwatched and (not pairing.fused or found in ("approximate", "wrong"))
         unlike, wrong = [lines[n].what for n, score in scores.items() if score.unlike], ""
         if unlike and exact:
             wrong = (
@@ -183,8 +194,8 @@ def sections(pairing: Pairing) -> Iterator[Batches]:
             kl_divergence=max(0, sum(score.divergence for score in scores.values()) / tokens),
             top_token_agreement=sum(score.agreeing for score in scores.values()) / tokens,
             equal_logits=not unlike,
-            precision=None if pairing.unwatched else found,
-            node=None if pairing.unwatched else node,
+            precision=found if known else None,
+            node=node if known else None,
             batch=lines[node.line].what if node else "",
             wrong=wrong,
         )

@@ -15,7 +15,7 @@ from llama_assay.errors import InputError, StageError, unwritable
 from llama_assay.plan.views import Plan
 from llama_assay.report import published
 from llama_assay.stages.findings import Findings, Summary
-from llama_assay.store import conditions, register, sharing
+from llama_assay.store import older, register, sharing
 from llama_assay.store.results import PROVISIONAL, Results
 from llama_assay.study.document import Document
 from llama_assay.system import environment, locks, progress, variables, warden
@@ -103,7 +103,7 @@ class Invocation:
             for ref in (job.ref for job in self.plan.jobs):
                 if (results.artifact(ref) / PROVISIONAL).exists():
                     results.delete(ref)
-            conditions.claim(self.plan.conditions, results)
+            older.note(self.plan.older_keys, results)
             self.plan.write(results.plan)
             register.remember(
                 Path(study.file), study.label, uses, results, searching=bool(self.search)

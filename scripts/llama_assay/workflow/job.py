@@ -1,9 +1,10 @@
-"""One job of the plan: `python -m llama_assay.workflow.job STAGE KEY THREADS [INPUT...]`."""
+"""One job of the plan: `python -m llama_assay.workflow.job MANIFEST THREADS [INPUT...]`."""
 
 import contextlib
 import sys
 import traceback
 from collections.abc import Iterator
+from pathlib import Path
 
 from llama_assay import stages
 from llama_assay.errors import (
@@ -18,7 +19,7 @@ from llama_assay.plan.context import Context
 from llama_assay.plan.launch import Launch
 from llama_assay.plan.views import Job, Plan
 from llama_assay.secrets import marking
-from llama_assay.store.keys import Ref, find, keyed
+from llama_assay.store.keys import find, keyed
 from llama_assay.store.results import Failure, Results
 from llama_assay.system import devices, locks, progress, warden
 from llama_assay.system.host import HostFacts, probe_record
@@ -26,10 +27,10 @@ from llama_assay.system.log import JobLog
 from llama_assay.text import hide_tokens_of, one_line, redact
 
 
-def main(stage: str, key: str, threads: str, *inputs: str) -> int:
+def main(manifest: str, threads: str, *inputs: str) -> int:
     progress.outlive_readers()
     plan = Plan.read(Results().plan)
-    job = plan.by_ref[Ref(stage=stage, key=key)]
+    job = plan.by_key[Path(manifest).parent.name]
     if marking.has_mark(job.model_dump_json()):
         sys.exit(f"[{job.title}] it needs the study's secrets; give jobs Snakemake's environment")
     if left_out := [need for need in job.needs if not any(need.key in path for path in inputs)]:

@@ -9,7 +9,7 @@ from llama_assay.plan.views import Job, Plan
 from llama_assay.stages.build import BuildRecipe
 from llama_assay.stages.measure import CellRecipe, MeasureRecipe
 from llama_assay.stages.model import ConvertRecipe, LocalRecipe
-from llama_assay.stages.output import ShapesRecipe
+from llama_assay.stages.output import OutputRecipe
 from llama_assay.store.keys import Ref, find
 from llama_assay.store.results import Results, size_of
 
@@ -31,7 +31,7 @@ def memory_mib(job: Job, threads: int, plan: Plan, results: Results) -> int:
         own = float(_COMPILER_MIB * threads)
     elif isinstance(recipe, ConvertRecipe):
         own = _BASE_MIB + sum(mib([recipe.weights]))
-    elif isinstance(recipe, MeasureRecipe | CellRecipe | ShapesRecipe):
+    elif isinstance(recipe, MeasureRecipe | CellRecipe | OutputRecipe):
         # Their arms are in memory together.
         own = _LOADED * sum(models)
     else:

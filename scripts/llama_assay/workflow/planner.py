@@ -38,7 +38,7 @@ def plan_file(
     except ValueError as error:
         raise InputError(f"the label: {error}") from None
     study, document = load_study(file)
-    host = probe_facts(named_compilers(study), with_default=bool(study.sources))
+    host = probe_facts(named_compilers(study), with_default=bool(study.sources or study.builds))
     return plan_study(study, document, host.model_copy(update=granted), results, label)
 
 
@@ -64,7 +64,7 @@ def plan_study(
         timed=timed,
         untimed=tuple(view for view in views if not isinstance(view, TimedView)),
         parts=tuple(parts),
-        conditions=catalog.claims,
+        older_keys=catalog.older_keys.to_note,
     )
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from llama_assay.errors import AssayError
-from llama_assay.plan.views import PlanOutline
+from llama_assay.plan.views import Plan
 from llama_assay.stages.build import build_tree
-from llama_assay.store import register
+from llama_assay.store import older, register
 from llama_assay.store.keys import KEY, Ref
 from llama_assay.store.results import EVIDENCE, Results
 from llama_assay.workflow.planner import plan_file
@@ -62,12 +62,13 @@ def survey(results: Results, *, spare_searches: bool = True) -> Survey:
             found.studies[str(file)] = f"all that it ever used is kept, since {error}"
     with contextlib.suppress(OSError, ValueError):
         # The tables point at these, wherever their study has gone.
-        used.update(job.ref for job in PlanOutline.read(results.plan).jobs)
+        used.update(job.ref for job in Plan.read(results.plan).jobs)
     found.unknown = {ref for ref in results.stored() if ref not in used and ref not in names}
     used |= found.unknown
     for ref in (ref for ref in results.stored() if ref not in used):
         what = f"{ref.stage} {names[ref]}"
-        found.unused.append(Unused(results.artifact(ref), what, ref, ref.stage in EVIDENCE))
+        measured = ref.stage in (*EVIDENCE, *older.STAGES_WITH_OUTPUT)
+        found.unused.append(Unused(results.artifact(ref), what, ref, measured))
     found.unused += _beside_the_store(used, results)
     return found
 

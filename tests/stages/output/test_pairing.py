@@ -13,10 +13,10 @@ from llama_assay.store.keys import Ref
 from llama_assay.system.process import Finished
 from llama_assay.verdicts.outputs import (
     Failure,
+    OutputEvidence,
     Pairing,
     Score,
     ScriptLine,
-    ShapesEvidence,
     assess,
     may_misread_the_depth,
 )
@@ -59,7 +59,7 @@ def ending(kind):
 
 
 def outputs(*attempts, part=PART, **more):
-    check = assess(ShapesEvidence(attempts=attempts, **more))
+    check = assess(OutputEvidence(attempts=attempts, **more))
     return [row.output for row in LogitRows(BLANK, part, None).of_shapes(check, "")]
 
 

@@ -28,7 +28,7 @@ _SET_SECONDS = 300.0
 # The stages whose failure counts against a commit: if it names one, and in any case.
 _OF_ONE, _OF_CHECKING = (
     ("patch", "check", "build", "measure"),
-    ("probe", "output", "shapes", "text"),
+    ("probe", "output", "text"),
 )
 
 

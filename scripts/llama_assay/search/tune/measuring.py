@@ -17,7 +17,7 @@ from llama_assay.study.document import Document
 from llama_assay.workflow.invocation import Search
 from llama_assay.workflow.run import run
 
-_IN_THE_BUDGET = ("measure", "reference", "quality", "output", "shapes")
+_IN_THE_BUDGET = ("measure", "reference", "quality", "output")
 # Planning a study, and starting its jobs.
 _STEP_SECONDS, _JOB_SECONDS = 1.0, 1.0
 

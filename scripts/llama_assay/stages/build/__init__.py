@@ -6,21 +6,9 @@ from llama_assay.plan.inputs import Checkout, UserFile
 from llama_assay.plan.launch import Launch
 from llama_assay.plan.views import Plan
 from llama_assay.records import Record
-from llama_assay.store.conditions import Conditions
-from llama_assay.store.keys import Recipe, Ref
+from llama_assay.store import older
+from llama_assay.store.keys import Conditions, Recipe, Ref
 from llama_assay.system.facts import Compiler, Cpu
-
-# The default options that a key stands for unless it names others. Never change this.
-_FORMAT_1_PRESETS = {
-    "GGML_METAL": "OFF",
-    "GGML_BLAS": "OFF",
-    "LLAMA_BUILD_UI": "OFF",
-    "LLAMA_USE_PREBUILT_UI": "OFF",
-    "LLAMA_OPENSSL": "OFF",
-    "LLAMA_CURL": "OFF",
-    "LLAMA_BUILD_NUMBER": "0",
-    "CMAKE_BUILD_TYPE": "Release",
-}
 
 
 class Toolchain(Record):
@@ -46,7 +34,7 @@ class BuildRecipe(Recipe):
     targets: tuple[str, ...] = ()
     wishes: tuple[str, ...] = ()
     """Targets that are built if the project has them."""
-    presets: dict[str, str] = _FORMAT_1_PRESETS
+    presets: dict[str, str] = older.PRESETS
     conditions: Conditions | None = None
 
     def origin(self) -> list[str]:

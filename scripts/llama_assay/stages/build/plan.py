@@ -15,8 +15,7 @@ from llama_assay.stages.build import BuildRecipe, Toolchain
 from llama_assay.stages.model import LocalRecipe
 from llama_assay.stages.source import Patch
 from llama_assay.stages.source.plan import Sources
-from llama_assay.store.conditions import Conditions
-from llama_assay.store.keys import Ref
+from llama_assay.store.keys import Conditions, Ref
 from llama_assay.study.document import Place
 from llama_assay.study.schema import Build, Dependency, Study
 from llama_assay.system import devices, environment
@@ -151,8 +150,7 @@ class Builds:
             cpu=catalog.host.cpu if building.is_native(options) else None,
             presets=building.DEFAULT_OPTIONS,
         )
-        conditions = catalog.conditions(recipe.key(), self._conditions(build, place))
-        recipe = recipe.model_copy(update={"conditions": conditions})
+        recipe = catalog.under(self._conditions(build, place), recipe)
         self._wanted.setdefault(identity := recipe.key(), _Wanted(recipe)).names.append(name)
         self._uses[name] = self.order(BuildUse(identity=identity), build.targets)
         self.patches[name] = check.patches

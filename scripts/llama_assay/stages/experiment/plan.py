@@ -18,14 +18,12 @@ from llama_assay.stages.experiment.launches import (
     plan_launch,
 )
 from llama_assay.stages.experiment.workloads import Work
-from llama_assay.stages.measure.modes import GPU
 from llama_assay.stages.measure.plan import plan_timing
 from llama_assay.stages.planning import ArmPlanning, Planning
 from llama_assay.study.experiment import ABOUT_TIMING, Matrix
 from llama_assay.study.patches import touched_files
 from llama_assay.system import devices
 
-_IN_TURNS = ("lockstep", "steps", "time")
 _WHOLE_FOLDER = re.compile(r"\{study\}(?!/[^\s*?$\[])")
 
 
@@ -47,9 +45,6 @@ class ExperimentPlanner:
         self._launches = [self._launch(arm) for arm in self._arms]
         self._reference = self._launch(replace(self._arms[0], arm=self._arms[0].unswept))
         self._setup = self._plan_setup()
-        if any(launch.devices for launch in self._launches):
-            for key in (k for k in ("mode", "turns") if getattr(experiment, k) in _IN_TURNS):
-                raise catalog.error((*place, key), f"cannot time a GPU build: {GPU}")
 
     def views(self, emulators: Mapping[str, Emulator]) -> list[ExperimentView]:
         """One for this machine, timed unless the study says no, or one for each emulated CPU."""

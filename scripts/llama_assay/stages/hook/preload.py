@@ -1,7 +1,7 @@
 """Starting a program with the hook in it, and reading what the hook has counted there.
 
 The program's variables are the same whatever the hook is to do, so that it cannot tell a check from
-a timed run by them. The orders stand in a file, which the hook deletes. orders.c reads it.
+a timed run by them. The orders stand in a file, which the hook deletes. turns/orders.c reads it.
 """
 
 import itertools
@@ -12,7 +12,7 @@ from pathlib import Path
 
 from llama_assay.drivers.base import Work
 from llama_assay.plan.context import Context
-from llama_assay.stages.hook import LIBRARY, UNAVAILABLE
+from llama_assay.stages.hook import CONTENTS, LIBRARY, HookContents
 from llama_assay.store.keys import Ref
 from llama_assay.system.native import os_side
 from llama_assay.system.process import Command
@@ -27,12 +27,17 @@ class NotAttached(Exception):
     pass
 
 
-def library(hook: Ref | None, context: Context) -> Path:
-    if hook is None:
-        raise NotAttached("the hook needs a build's source")
-    if (problem := context.folder(hook) / UNAVAILABLE).exists():
-        raise NotAttached(problem.read_text(encoding="utf-8"))
+def library(hook: Ref, context: Context) -> Path:
     return context.folder(hook) / LIBRARY
+
+
+def library_for_graphs(hook: Ref | None, context: Context) -> Path:
+    """Raises NotAttached if it has only the layer that takes turns."""
+    if hook is None:
+        raise NotAttached("the hook needs a build with libllama, and a C compiler")
+    if why := HookContents.read(context.folder(hook) / CONTENTS).why_no_graphs:
+        raise NotAttached(why)
+    return library(hook, context)
 
 
 def hooked(

@@ -6,16 +6,15 @@ from llama_assay.plan.launch import Launch, Setup
 from llama_assay.records import Record
 from llama_assay.stages.probe import LogExpectation
 from llama_assay.stages.tables import Row
-from llama_assay.store.conditions import Conditions
-from llama_assay.store.keys import Recipe, Ref, Unkeyed
+from llama_assay.store.keys import Conditions, Recipe, Ref, Unkeyed
 from llama_assay.verdicts.gate import Outcome
 from llama_assay.verdicts.judge import Decision
 from llama_assay.verdicts.stopping import Question
 from llama_assay.verdicts.verdict import Verdict
 
 Mode = Literal["lockstep", "process"]
-Turns = Literal["steps", "time"]
-Method = Literal["steps", "time", "process", "pilot"]
+Method = Literal["steps", "process", "time"]
+"""Only a stored set has turns by time."""
 
 
 class Stopping(Record):
@@ -41,11 +40,9 @@ class MeasureRecipe(Recipe):
     absolute: Unkeyed[bool]
     """A gate wants absolute speed. It only guides `mode: auto`: a new gate measures nothing."""
     conditions: Conditions | None = None
-    turns: Turns | None = None
+    turns: Literal["steps"] | None = None
     hooks: Unkeyed[tuple[Ref | None, ...]] = ()
     """Each arm's. A set says how it was timed, and stays valid when the hook changes."""
-    by_steps: Unkeyed[bool] = False
-    """Whether the study lets the arms take turns by steps."""
     rates: Unkeyed[tuple[str, ...]] = ()
     """The slots of which more is better."""
     pattern: Unkeyed[str] = ""

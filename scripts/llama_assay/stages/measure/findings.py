@@ -41,7 +41,7 @@ def add_experiment(found: ExperimentFindings) -> None:
     found.warn(*warnings.of_builds(view, stored))
     if state.ok:
         measurement = stored.read(Measurement, stored.file(view.measurement, SAMPLES))
-        timings = Timings(view, measurement, outputs, stored, view.planned_looks)
+        timings = Timings(view, measurement, outputs, stored)
         row = _measured(row, measurement)
         _add_timings(found, timings)
     found.tables.add(row)
@@ -74,7 +74,7 @@ def _add_timings(found: ExperimentFindings, timings: Timings) -> None:
     found.warn(*warnings.of_measurement(view, measurement), *warnings.of_requests(timings))
     found.warn_in_the_report(*(drift := list(warnings.of_drift(view, measurement))))
     found.study.drifted |= {view.name} if drift else set()
-    found.study.hosts[view.name] = measurement.holds[0].host
+    found.study.hosts[view.name] = measurement.periods[0].host
     if len(nodes := sorted(set(measurement.nodes))) > 1:
         found.remark(
             "nodes",
@@ -125,17 +125,17 @@ def _add_ties(found: ExperimentFindings, absence: str) -> None:
 
 
 def _measured(row: ExperimentRow, measurement: Measurement) -> ExperimentRow:
-    rounds, holds = len(measurement.rounds), len({each.hold for each in measurement.rounds})
+    rounds, periods = len(measurement.rounds), len({each.period for each in measurement.rounds})
     alone = any(result.steps and result.steps.alone for result in measurement.all_results())
     whole = "; they hold other weights, so each turn is a whole process" if alone else ""
-    resumed = f"; resumed, over {holds} separate runs" if holds > 1 else ""
+    resumed = f"; resumed, over {periods} separate runs" if periods > 1 else ""
     return replace(
         row,
         mode=measurement.mode,
-        turns=measurement.turns if measurement.mode == "lockstep" else "",
-        mode_reason=measurement.mode_reason + whole,
+        turns=measurement.method if measurement.mode == "lockstep" else "",
+        mode_reason=measurement.method_reason + whole,
         reason=f"{rounds} round{'s' * (rounds > 1)}: {measurement.ending}{resumed}",
         rounds=rounds,
-        holds=holds,
+        holds=periods,
         seed=measurement.seed,
     )

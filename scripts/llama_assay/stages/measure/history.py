@@ -32,24 +32,18 @@ def add_earlier_sets(
             manifests |= {ref: results.manifest(ref)} if ref != view.measurement else {}
     said: defaultdict[int, list[str]] = defaultdict(list)
 
-    def verdicts(folder: Path, *, planned: bool) -> str:
+    def verdicts(folder: Path) -> str:
         try:
-            timings = Timings(
-                view,
-                found.stored.read(Measurement, folder / SAMPLES),
-                outputs,
-                found.stored,
-                planned,
-            )
+            measurement = found.stored.read(Measurement, folder / SAMPLES)
         except (OSError, ValidationError):
             return "its samples are damaged"
+        timings = Timings(view, measurement, outputs, found.stored)
         for arm, text in (of_arms := dict(_verdicts(timings))).items():
             said[arm].append(text)
         return "; ".join(f"{view.arms[arm].name}: {text}" for arm, text in of_arms.items())
 
     for manifest in sorted(manifests.values(), key=lambda each: each.made_at, reverse=True):
         folder = results.artifact(manifest.ref)
-        planned = isinstance(manifest.recipe["rounds"], dict)
         found.tables.add(
             SupersededRow(
                 experiment=view.name,
@@ -58,11 +52,11 @@ def add_earlier_sets(
                 measured=manifest.made_at,
                 path=str(folder),
                 log=str(results.log(manifest.ref)),
-                verdicts=verdicts(folder, planned=planned) if manifest in repeats else "",
+                verdicts=verdicts(folder) if manifest in repeats else "",
             )
         )
     for folder in sorted(results.unfinished.glob(f"{view.measurement.key}-replaced-*")):
-        verdicts(folder, planned=view.planned_looks)
+        verdicts(folder)
     present = dict(_verdicts(now)) if now else {}
     for arm, texts in said.items():
         tally = ", ".join(

@@ -36,12 +36,12 @@ class _Rules:
 
 def add_operations(found: ExperimentFindings, timings: Timings) -> None:
     view = timings.view
-    if timings.measurement.method != "steps":
-        return
     cells = [each for each in view.comparisons if each.metric.slot == THROUGHPUT]
     pairs = [(each.metric, each.question.arm, each.question.baseline) for each in cells]
     for metric, arm, baseline in pairs or [(metric, 0, None) for metric in view.workloads.values()]:
         results = timings.measurement.counted(metric.run)
+        if not all(result.readings[arm].operations for result in results.values()):
+            continue
         ours = _times(results, arm)
         row = OperationRow(
             experiment=view.name,

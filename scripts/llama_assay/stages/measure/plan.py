@@ -1,23 +1,18 @@
 """Planning an experiment's measurement."""
 
-import contextlib
 from collections.abc import Sequence
-
-from pydantic import ValidationError
 
 from llama_assay.drivers import driver_of
 from llama_assay.plan.arms import FullArm
-from llama_assay.plan.catalog import Catalog
 from llama_assay.plan.metrics import THROUGHPUT
 from llama_assay.plan.views import ExperimentView, TimedView
 from llama_assay.stages.hook.plan import plan_hook
 from llama_assay.stages.layout.plan import plan_layouts
 from llama_assay.stages.measure import CellRecipe, MeasureRecipe, Stopping
 from llama_assay.stages.measure.questions import Questions
-from llama_assay.stages.measure.samples import SAMPLES, Measurement
 from llama_assay.stages.planning import Planning
 from llama_assay.stages.probe import LogExpectation
-from llama_assay.store.conditions import Conditions, first_used_under
+from llama_assay.store.keys import Conditions
 from llama_assay.system import environment
 from llama_assay.system.facts import Layout
 
@@ -34,19 +29,15 @@ def plan_timing(
         budget=experiment.budget,
         cells=tuple(c.question for c in questions.comparisons),
     )
-    in_turns = experiment.mode != "process" and not driver_of(view.setup).why_not_lockstep
-    in_turns &= not any(arm.launch.devices for arm in view.arms)
-    hooked = view.arms if driver_of(view.setup).program else ()
-    on_the_cpu = [arm.launch for arm in hooked if not arm.launch.devices]
+    hooked = [arm.launch for arm in view.arms] if driver_of(view.setup).program else []
     recipe = MeasureRecipe(
         setup=view.setup,
         launches=tuple(arm.launch for arm in view.arms),
         rounds=stopping if experiment.rounds == "auto" else experiment.rounds,
         mode=None if experiment.mode == "auto" else experiment.mode,
         turns=None if experiment.turns == "auto" else experiment.turns,
-        hooks=tuple(plan_hook(planning, arm.launch) for arm in hooked),
-        layouts=plan_layouts(planning, on_the_cpu) if len(on_the_cpu) == len(hooked) else (),
-        by_steps=in_turns and experiment.turns != "time",
+        hooks=tuple(plan_hook(launch.build, planning.builds, catalog) for launch in hooked),
+        layouts=plan_layouts(planning, hooked),
         rates=view.rates,
         pattern=(experiment.output and experiment.output.pattern) or "",
         warmup=experiment.warmup,
@@ -59,7 +50,7 @@ def plan_timing(
             c.question.baseline is None and c.metric.name == THROUGHPUT for c in questions.checks
         ),
     )
-    recipe = recipe.model_copy(update={"conditions": _conditions(recipe, catalog)})
+    recipe = catalog.under(_conditions(recipe, catalog.host.layout), recipe)
     if isinstance(twin := catalog.recipe(recipe.ref()), MeasureRecipe):
         # Two experiments share this set. One's unmet expectation must not fail the other.
         shared = twin.expectations if twin.expectations == recipe.expectations else ()
@@ -79,29 +70,15 @@ def plan_timing(
     return TimedView(
         **dict(view, arms=timed_arms),
         measurement=catalog.add(recipe, view.name),
-        planned_looks=experiment.rounds == "auto",
         margin=experiment.margin,
         comparisons=tuple(questions.comparisons),
         checks=tuple(questions.checks),
     )
 
 
-def _conditions(recipe: MeasureRecipe, catalog: Catalog) -> Conditions | None:
-    plain, passed = recipe.ref(), environment.libraries()
+def _conditions(recipe: MeasureRecipe, layout: Layout) -> Conditions:
+    passed = environment.libraries()
     if not driver_of(recipe.setup).program:
         # Which cards these leave to llama.cpp is in the key already.
         passed |= environment.visible_devices()
-
-    def of(layout: Layout) -> Conditions:
-        return {
-            "governors": " ".join(layout.governors),
-            "cpu_limit": str(layout.cpu_limit),
-            **passed,
-        }
-
-    recorded = None
-    if first_used_under(plain.key, catalog.results) is None:
-        with contextlib.suppress(OSError, ValidationError):
-            stored = Measurement.read(catalog.results.artifact(plain) / SAMPLES)
-            recorded = of(stored.holds[0].host.layout)
-    return catalog.conditions(plain.key, of(catalog.host.layout), recorded)
+    return {"governors": " ".join(layout.governors), "cpu_limit": str(layout.cpu_limit), **passed}

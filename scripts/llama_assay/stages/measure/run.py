@@ -10,12 +10,13 @@ from llama_assay.plan.context import Context
 from llama_assay.stages.measure import CellRecipe, MeasureRecipe, Stopping, modes, schedule
 from llama_assay.stages.measure.cells import gathered
 from llama_assay.stages.measure.rounds import Rounds
-from llama_assay.stages.measure.samples import SAMPLES, Hold, Journal, Measurement, Round
+from llama_assay.stages.measure.samples import SAMPLES, Journal, Measurement, Period, Round
 from llama_assay.stages.probe.run import first_unmet
 from llama_assay.store.keys import Ref
 from llama_assay.system.host import probe_record
 from llama_assay.system.native import os_side
 from llama_assay.verdicts import order
+from llama_assay.verdicts.interval import ERROR_RATE
 
 
 def make(recipe: MeasureRecipe, context: Context) -> None:
@@ -55,8 +56,8 @@ def _measure(
 ) -> Measurement:
     log = context.log
     measurement = _begin(recipe, runs, rounds, journal, context)
-    journal.begin_hold(measurement)
-    log.note(f"mode {measurement.mode}: {measurement.mode_reason}; seed {measurement.seed}")
+    journal.begin_period(measurement)
+    log.note(f"mode {measurement.mode}: {measurement.method_reason}; seed {measurement.seed}")
     orders = order.orders(len(recipe.launches), measurement.seed)
     upcoming = itertools.islice(orders, len(measurement.rounds), None)
     going = schedule.open_runs(recipe, runs, measurement)
@@ -69,7 +70,7 @@ def _measure(
             for run in range(len(recipe.setup.runs))
         )
         rounds.starts.runner.check_files(recipe.launches)
-        measurement = journal.add(measurement, Round(hold=len(measurement.holds), runs=done))
+        measurement = journal.add(measurement, Round(period=len(measurement.periods), runs=done))
         journal.keep_up_with(log.path)
         going = schedule.open_runs(recipe, runs, measurement)
     log.note(ending)
@@ -81,39 +82,36 @@ def _begin(
     recipe: MeasureRecipe, runs: Sequence[int], rounds: Rounds, journal: Journal, context: Context
 ) -> Measurement:
     """Warm up, and start a set or take up the interrupted one."""
-    hold = Hold(began=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), host=probe_record())
+    period = Period(began=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), host=probe_record())
     arms = range(len(recipe.launches))
     pilots, libraries = [], [dict[str, str]() for _ in arms]
-    for _ in range(max(recipe.warmup, modes.may_be_lockstep(recipe))):
+    for _ in range(max(recipe.warmup, modes.may_take_turns(recipe))):
         context.log.note("warm-up, not counted")
-        pilots = [rounds.run("pilot", run, arms).readings for run in runs]
+        pilots = [rounds.pilot(run).readings for run in runs]
         for arm, readings in itertools.product(arms, pilots):
             libraries[arm] |= readings[arm].libraries
     free = os_side.memory().available
-    method, reason = modes.choose(recipe, pilots, free, rounds.why_not_steps)
+    method, reason = modes.choose(recipe, pilots, free, rounds.able)
     if earlier := journal.read():
-        alike = earlier.holds[-1].host == hold.host and earlier.pattern == recipe.pattern
-        # Rounds that were stored without these were timed in another way.
-        alike &= bool(earlier.libraries)
-        if alike and modes.may_go_on(earlier.method, method, reason):
+        alike = earlier.periods[-1].host == period.host and earlier.pattern == recipe.pattern
+        if alike and modes.may_go_on(earlier.method, method):
             if journal.log.is_file():
                 text = journal.log.read_text(encoding="utf-8", errors="replace")
                 context.log.write(f"\n# the log of the interrupted run\n{text}\n")
             context.log.say(f"resuming after round {len(earlier.rounds)} of an interrupted run")
-            return earlier.model_copy(update={"holds": (*earlier.holds, hold)})
+            return earlier.model_copy(update={"periods": (*earlier.periods, period)})
         kept = journal.set_aside()
         context.log.say(
             f"starting again, as the host or its valid mode has changed; the rounds are in {kept}"
         )
     seed = int(recipe.key()[:8], 16) if recipe.seed is None else recipe.seed
     return Measurement(
-        mode="process" if method == "process" else "lockstep",
-        turns="steps" if method == "steps" else "time",
-        mode_reason=reason,
+        method=method,
+        method_reason=reason,
         seed=seed,
-        holds=(hold,),
+        periods=(period,),
         layout_varied=rounds.starts.varies_layout,
-        by_budget=isinstance(recipe.rounds, Stopping),
+        error_rate=None if isinstance(recipe.rounds, Stopping) else ERROR_RATE,
         libraries=tuple(libraries),
         pattern=recipe.pattern,
     )

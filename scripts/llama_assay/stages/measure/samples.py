@@ -1,26 +1,27 @@
 """A measurement set as it is stored. Arms and runs go by number: names are the study's."""
 
 import functools
+import json
 import math
 import time
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 
 from llama_assay.drivers.base import Reading
 from llama_assay.llamacpp import bench
 from llama_assay.plan.launch import Launch, Run
 from llama_assay.plan.metrics import PEAK_MEMORY, THROUGHPUT
-from llama_assay.records import Record, Versioned
+from llama_assay.records import FORMAT_VERSION, Record, Versioned, format_of
 from llama_assay.stages.layout import PADDINGS
-from llama_assay.stages.measure import Method, Mode, Turns
+from llama_assay.stages.measure import Method, Mode
 from llama_assay.stages.measure.step_log import StepLog
+from llama_assay.store import older
 from llama_assay.system.facts import HostRecord
 from llama_assay.system.load import Load
 from llama_assay.verdicts.disturbance import is_spoilt
-from llama_assay.verdicts.interval import ERROR_RATE
 from llama_assay.verdicts.segments import quiet_times
 from llama_assay.verdicts.stopping import AT_THE_END, EARLY_STOPS, Question, Samples
 from llama_assay.verdicts.totals import FEWEST_ROUNDS, error_of_layouts
@@ -30,10 +31,7 @@ SAMPLES = "samples.json"
 # place of code that cannot be linked again, and attention at a depth. See docs/method.md.
 _OF_A_FIXED_LAYOUT = {True: 0.005, False: 0.08}
 _AT_DEPTH = {True: 0.006, False: 0.02}
-# Even in whole turns, arms with other weights may decode at another ratio than alone.
-_OF_OTHER_WEIGHTS, _OTHER_MEMORY = 0.012, 1.1
-# A stored set without `by_budget` could stop at any of so many looks.
-_EQUAL_LOOKS = 6
+_OTHER_MEMORY = 1.1
 
 
 def holds_other_weights(launches: Sequence[Launch], readings: Sequence[Reading]) -> bool:
@@ -76,11 +74,11 @@ class RunResult(Record):
         for reading, total in zip(self.readings, totals, strict=True):
             times = {kind: round(seconds / log.repeats, 9) for kind, seconds in total.items()}
             timed = at_speed(reading, log.tokens, sum(total.values()) / log.repeats)
-            readings.append(timed.model_copy(update={"operations": times}))
+            readings.append(timed.model_copy(update={"operations": times if log.of_nodes else {}}))
         return self.model_copy(update={"readings": tuple(readings), "spoilt": spoilt})
 
 
-class Hold(Record):
+class Period(Record):
     """One unbroken time with the machine to ourselves."""
 
     began: str
@@ -88,8 +86,8 @@ class Hold(Record):
 
 
 class Round(Record):
-    hold: int
-    runs: tuple[RunResult | None, ...] = Field(alias="heats")
+    period: int
+    runs: tuple[RunResult | None, ...]
     """None for a run that was settled before this round."""
 
     def assessed(self) -> Self:
@@ -97,15 +95,14 @@ class Round(Record):
 
 
 class Measurement(Versioned):
-    mode: Mode
-    mode_reason: str
+    method: Method
+    method_reason: str
     seed: int
-    holds: tuple[Hold, ...]
+    periods: tuple[Period, ...]
     rounds: tuple[Round, ...] = ()
     ending: str = ""
-    turns: Turns = "time"
-    by_budget: bool = False
-    """Whether it stops by that schedule of verdicts/stopping.py."""
+    error_rate: float | None = None
+    """That of all its intervals, unless it stops by the schedule of verdicts/stopping.py."""
     early: tuple[int, ...] = ()
     """The runs that stopped because they were settled."""
     layout_varied: bool = False
@@ -120,12 +117,14 @@ class Measurement(Versioned):
     @classmethod
     def read(cls, path: Path) -> Self:
         """Today's rules decide what its steps and loads mean, whichever did when it was stored."""
-        stored = super().read(path)
+        if format_of(data := path.read_bytes(), path) < FORMAT_VERSION:
+            data = json.dumps(older.measurement(json.loads(data), path.parent)).encode()
+        stored = cls.model_validate_json(data)
         return stored.model_copy(update={"rounds": tuple(r.assessed() for r in stored.rounds)})
 
     @property
-    def method(self) -> Method:
-        return self.turns if self.mode == "lockstep" else "process"
+    def mode(self) -> Mode:
+        return "process" if self.method == "process" else "lockstep"
 
     def of_run(self, run: int) -> list[RunResult]:
         return [result for each in self.rounds if (result := each.runs[run])]
@@ -155,16 +154,11 @@ class Measurement(Versioned):
         return [result for each in self.rounds for result in each.runs if result]
 
     def samples(
-        self,
-        runs: Sequence[Run],
-        launches: Sequence[Launch],
-        rates: Collection[str],
-        *,
-        planned: bool,
+        self, runs: Sequence[Run], launches: Sequence[Launch], rates: Collection[str]
     ) -> Samples:
         def error_rate(run: int) -> float:
-            if not self.by_budget:
-                return ERROR_RATE / _EQUAL_LOOKS if planned else ERROR_RATE
+            if self.error_rate:
+                return self.error_rate
             return EARLY_STOPS[len(self.of_run(run))] if run in self.early else AT_THE_END
 
         def bias(asked: Question, ours: Sequence[float], theirs: Sequence[float]) -> float:
@@ -172,11 +166,7 @@ class Measurement(Versioned):
                 return 0
             pair = (launches[asked.arm], launches[asked.baseline])
             rounds = dict(zip(self.counted(asked.run), zip(ours, theirs, strict=True), strict=True))
-            work, first = runs[asked.run], self.of_run(asked.run)[0].readings
-            readings = (first[asked.arm], first[asked.baseline])
-            other = holds_other_weights([each.on(work) for each in pair], readings)
-            weights = _OF_OTHER_WEIGHTS * bool(self.method == "steps" and work.generate and other)
-            return math.hypot(self.bias(work, pair, rounds, of_whole=True), weights)
+            return self.bias(runs[asked.run], pair, rounds, of_whole=True)
 
         return Samples(functools.cache(self.values), error_rate, rates, bias)
 
@@ -222,7 +212,7 @@ class Journal:
             return None
         return head and head.model_copy(update={"rounds": rounds})
 
-    def begin_hold(self, measurement: Measurement) -> None:
+    def begin_period(self, measurement: Measurement) -> None:
         measurement.model_copy(update={"rounds": ()}).write(self._folder / "set.json")
 
     def add(self, measurement: Measurement, finished: Round) -> Measurement:

@@ -21,7 +21,7 @@ def open_runs(recipe: MeasureRecipe, runs: Sequence[int], measurement: Measureme
     if len(measurement.rounds) not in EARLY_STOPS:
         return going
     stopping = measurement.model_copy(update={"early": going})
-    samples = stopping.samples(recipe.setup.runs, recipe.launches, recipe.rates, planned=True)
+    samples = stopping.samples(recipe.setup.runs, recipe.launches, recipe.rates)
     # Another node's cells count among the many too.
     samples = replace(samples, cells_elsewhere=sum(cell.run not in runs for cell in wanted.cells))
     asked = (wanted.questions, wanted.margin, wanted.cells)

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,9 +11,10 @@ from llama_assay.drivers.runner import Runner, matches, shortened
 from llama_assay.errors import ArmFailed
 from llama_assay.llamacpp import building
 from llama_assay.plan.context import Context
-from llama_assay.stages.hook.preload import NotAttached, hooked, library, read_work
+from llama_assay.stages.hook.preload import hooked, library, read_work
 from llama_assay.stages.layout import PADDINGS, heap_padding, library_name
 from llama_assay.stages.measure import MeasureRecipe
+from llama_assay.stages.measure.steps import Dropout
 from llama_assay.store.keys import digest, keyed
 from llama_assay.system.process import Command, Finished
 
@@ -29,16 +30,10 @@ class Starts:
         self.runner = Runner(recipe.setup, context)
         self._depths, self._work = context.empty_folder(), context.empty_folder()
         self._looked_at: set[tuple[int, int]] = set()
-        self._hooks: dict[int, Path] = {}
-        self.why_no_hook = ""
-        """For one arm or another."""
-        for arm, hook in enumerate(recipe.hooks):
-            try:
-                self._hooks[arm] = library(hook, context)
-            except NotAttached as reason:
-                self.why_no_hook = str(reason)
+        self.arm_count = len(recipe.launches)
+        self._hooks = {arm: library(hook, context) for arm, hook in enumerate(recipe.hooks) if hook}
         self._layouts = [context.folder(layout) for layout in recipe.layouts]
-        self.varies_layout = bool(self._layouts and not self.why_no_hook) and all(
+        self.varies_layout = bool(self._layouts) and all(
             (folder / library_name(PADDINGS[0])).exists() for folder in self._layouts
         )
 
@@ -48,18 +43,55 @@ class Starts:
 
     @contextlib.contextmanager
     def command(
-        self, start: Start, run: int, arm: int, number: int, *, stepping: bool = False
+        self, start: Start, run: int, arm: int, number: int, more: Mapping[str, object]
     ) -> Iterator[Command]:
-        """`number` is that of the round, which chooses the layout."""
+        """`number` is that of the round, which chooses the layout. `more` are orders."""
         with self.blaming(arm), self.runner.command(start) as command:
             if start.launch.build and (run, arm) not in self._looked_at:
                 self._looked_at.add((run, arm))
                 command = replace(command, libraries=building.OWN_LIBRARY)
             if arm in self._hooks:
-                orders = self._orders(start, arm, number, stepping=stepping)
+                orders = {**self._orders(arm, number), **more}
                 command = hooked(command, self._hooks[arm], orders, self._layout(arm, number))
             self._context.log.note(f"{heading(arm, run)} {self.who(run, arm)}")
             yield command
+
+    @contextlib.contextmanager
+    def in_steps(
+        self,
+        run: int,
+        order: Sequence[int],
+        number: int = 0,
+        repeats: int = 1,
+        *,
+        of_nodes: bool,
+        nonstop: bool = False,
+    ) -> Iterator[list[Command]]:
+        """The commands of these arms, which are to report their steps to this process."""
+        commands, work, log = [], self._recipe.setup.runs[run], self._context.log
+        switches = {name: 1 for name, on in (("nodes", of_nodes), ("nonstop", nonstop)) if on}
+        with contextlib.ExitStack() as folders:
+            for arm in order:
+                depth = self._depths / digest(keyed([arm, work.model, work.args, work.files]))
+                orders = {"steps": os.getpid(), "depth": depth, **switches}
+                opened = self.command(self.start(run, arm, repeats), run, arm, number, orders)
+                commands.append(folders.enter_context(opened))
+                log.command(commands[-1])
+            try:
+                yield commands
+            except Dropout as dropout:
+                log.result(finished := dropout.finished)
+                arm = order[dropout.position]
+                problem = finished.describe(self.who(run, arm))
+                with self.blaming(arm):
+                    raise self.runner.crashed(finished, self.start(run, arm), problem) from None
+
+    def tokens(self, run: int) -> int:
+        return self._recipe.setup.runs[run].prompt + self._recipe.setup.runs[run].generate
+
+    def read_logged(self, finished: Finished, run: int, arm: int) -> Reading:
+        self._context.log.result(finished)
+        return self.read(finished, run, arm)
 
     def read(self, finished: Finished, run: int, arm: int) -> Reading:
         start, driver = self.start(run, arm), self.runner.driver
@@ -85,7 +117,7 @@ class Starts:
         workload = f" on {self._recipe.run_names[run]}" if len(self._recipe.run_names) > 1 else ""
         return f"arm {self._recipe.arm_names[arm]}{workload}"
 
-    def _orders(self, start: Start, arm: int, number: int, *, stepping: bool) -> dict[str, object]:
+    def _orders(self, arm: int, number: int) -> dict[str, object]:
         orders: dict[str, object] = {"heap": heap_padding(number)}
         # A server's work depends on which requests meet, so its replies are counted instead.
         if not self.runner.driver.sends_requests:
@@ -93,10 +125,6 @@ class Starts:
             for earlier in folder.iterdir():
                 earlier.unlink()
             orders["work"] = folder
-        if stepping:
-            work = start.run
-            depth = self._depths / digest(keyed([arm, work.model, work.args, work.files]))
-            orders |= {"steps": os.getpid(), "depth": depth}
         return orders
 
     def _layout(self, arm: int, number: int) -> list[Path]:

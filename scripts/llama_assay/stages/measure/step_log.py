@@ -22,6 +22,8 @@ class StepLog(Record):
     """The segments that open a turn of several tokens."""
     alone: bool
     """Whether each arm ran from its start to its end with no other in between."""
+    of_nodes: bool = True
+    """Whether the kinds are operations, or all graphs are one kind."""
     kinds: tuple[str, ...]
     arms: tuple[bytes, ...]
     """A row of 32-bit floats a step: its segment, `lost`, `all_lost`, and each kind's time."""

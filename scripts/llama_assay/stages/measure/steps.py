@@ -1,6 +1,6 @@
 """Turns by steps: the arms run the same tokens, or the same layers, right after one another.
 
-stages/hook/steps.c is the other side of this.
+stages/hook/turns/steps.c is the other side of this.
 """
 
 import contextlib
@@ -8,11 +8,10 @@ import itertools
 import math
 import random
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from llama_assay.llamacpp import bench
-from llama_assay.stages.measure.lockstep import Dropout
 from llama_assay.stages.measure.neighbours import Neighbours
 from llama_assay.system.native import os_side
 from llama_assay.system.process import Child, Command, Finished
@@ -20,10 +19,27 @@ from llama_assay.verdicts.segments import Step, is_disturbed
 
 BETWEEN_GRAPHS = "between graphs"
 
-_LINE = re.compile(rb"@(step|kind|blind) ?(.*)\n")
+_LINE = re.compile(rb"@(step|kind|device|unable) ?(.*)\n")
+_ANY_LINE = re.compile(_LINE.pattern + b"|" + bench.PROGRESS_LINE.pattern)
 _STOP = re.compile(rb"@step .*\n")
 # After another arm's turn, a token takes 6% to 11% longer, and the next one no longer does.
 _TOKENS_IN_A_TURN = 3
+
+
+class Dropout(Exception):
+    """A process ended before its result, which spoils the round for all."""
+
+    def __init__(self, position: int, finished: Finished) -> None:
+        super().__init__(position)
+        self.position = position
+        self.finished = finished
+
+
+@dataclass(frozen=True)
+class Alone:
+    finished: Finished
+    steps: list[Step]
+    on_a_device: bool
 
 
 @dataclass(frozen=True)
@@ -34,14 +50,24 @@ class Timed:
     """Those that its timed steps have computed."""
 
 
+@dataclass(frozen=True)
+class _Reported:
+    repetition: int
+    paused: float
+    tokens: int
+    step: Step
+
+
 class SteppingArm:
-    def __init__(self, position: int, child: Child) -> None:
+    def __init__(self, position: int, child: Child, *, tells_progress: bool) -> None:
         self.position, self.child = position, child
-        self.at_end = False
-        self._repetition = self._read = 0
+        self.at_end = self.on_a_device = False
+        self._tells_progress = tells_progress
+        self._is_whole = False
+        self._read = self._announced = self._repetition = 0
+        """The repetition that the program has announced, and that of the step that is running."""
         self._kinds = {"0": BETWEEN_GRAPHS}
-        self._lines: list[tuple[int, list[str]]] = []
-        """Of the timed steps, each with its repetition."""
+        self._timed: list[_Reported] = []
 
     def come_to_start(self, cpus: tuple[int, ...]) -> None:
         while not (self._repetition or self.at_end):
@@ -51,66 +77,83 @@ class SteppingArm:
 
     def step(self) -> Step | None:
         """Let it run to its next stop. Returns that step, if it was a timed one."""
-        said, timed = self.child.stderr, len(self._lines)
+        said, timed = self.child.stderr, len(self._timed)
         self.child.resume()
-        if not self.child.watch(lambda: _STOP.search(said, self._read) is not None):
+        if self.child.watch(lambda: _STOP.search(said, self._read) is not None):
+            self.child.await_stop()
+        else:
             self.at_end = True
-            return None
-        self.child.await_stop()
         self._take_lines()
-        return self._step(self._lines[-1][1]) if self._lines[timed:] else None
+        return self._timed[-1].step if self._timed[timed:] else None
+
+    def run_nonstop(self) -> None:
+        self.child.watch_seldom()
+        self._take_lines()
+        self.at_end = True
 
     def _take_lines(self) -> None:
-        """A step is announced when it is over, and so after the next repetition's line."""
+        """A step is reported when it is over, and so after the next repetition's line."""
         new = bytes(self.child.stderr[self._read :])
         self.child.stderr[self._read :] = _LINE.sub(b"", new)
         self._read = len(self.child.stderr)
-        for kind, text in _LINE.findall(new):
+        for kind, text, repetition in _ANY_LINE.findall(new):
             words = text.decode().split()
-            if kind == b"kind":
+            if not kind:
+                self._announced = int(repetition or 0)
+            elif kind == b"kind":
                 self._kinds[words[0]] = " ".join(words[1:])
+            elif kind == b"device":
+                self.on_a_device = True
             elif kind == b"step":
-                self.at_end = words[0] == "1"
-                self._lines += [(self._repetition, words)] * bool(self._repetition)
-        for number in bench.PROGRESS_LINE.findall(new):
-            self._repetition = int(number or 0)
+                self._take_step(words)
 
-    def _step(self, words: Sequence[str]) -> Step:
-        times = (word.partition(":") for word in words[5:])
-        by_kind = {self._kinds[kind]: int(time) / 1e9 for kind, _, time in times}
-        return Step(by_kind, int(words[2]) / 1e9, int(words[3]) / 1e9)
+    def _take_step(self, words: Sequence[str]) -> None:
+        last, paused, lost, all_lost, tokens, clearings = map(int, words[:6])
+        self.at_end = self._is_whole = bool(last)
+        if self._repetition:
+            times = (word.partition(":") for word in words[6:])
+            by_kind = {self._kinds[kind]: int(time) / 1e9 for kind, _, time in times}
+            step = Step(by_kind, lost / 1e9, all_lost / 1e9)
+            self._timed.append(_Reported(self._repetition, paused / 1e9, tokens, step))
+        self._repetition = self._announced if self._tells_progress else bench.repetition(clearings)
 
     def finish(self) -> tuple[Finished, list[Step]]:
         """No steps, unless they are the whole of what the program has timed."""
         while not self.at_end:
             self.step()
-        whole = bool(self._lines) and self._lines[-1][1][0] == "1"
-        finished, steps = self.child.finish(), []
-        for number, seconds in enumerate(bench.repetition_seconds(finished.stdout), 1):
-            if not (lines := [words for n, words in self._lines if n == number]):
-                return finished, []
-            steps += (ours := [self._step(words) for words in lines])
+        finished = self.child.finish()
+        clocked = dict(enumerate(bench.repetition_seconds(finished.stdout), 1))
+        if not self._is_whole or clocked.keys() != {each.repetition for each in self._timed}:
+            return finished, []
+        for number, seconds in clocked.items():
+            ours = [each for each in self._timed if each.repetition == number]
             # The program's own clock says what came before its first graph and after its last.
-            ours[-1].by_kind[BETWEEN_GRAPHS] = 0
-            paused = sum(int(words[1]) for words in lines) / 1e9
-            rest = seconds - paused - sum(step.seconds for step in ours)
-            ours[-1].by_kind[BETWEEN_GRAPHS] = max(rest, 0)
-        return finished, steps if whole else []
+            last = ours[-1].step.by_kind
+            last[BETWEEN_GRAPHS] = 0
+            counted = sum(each.paused + sum(each.step.by_kind.values()) for each in ours)
+            last[BETWEEN_GRAPHS] = max(seconds - counted, 0)
+        return finished, [replace(each.step) for each in self._timed]
 
     def timed(self, cuts: Sequence[int]) -> Timed:
         """Run it to its end. A segment starts at each of the cuts but the last."""
         finished, own = self.finish()
         if finished.fault or not own:
-            fault = finished.fault or "gave no steps, or no result; set turns: time"
+            fault = finished.fault or "gave no steps, or no result; set mode: process"
             raise Dropout(self.position, replace(finished, fault=fault))
         # Should it take more steps than its pilot did, the last segment has them.
         segments = [own[a:b] for a, b in zip(cuts[:-1], [*cuts[1:-1], None], strict=True)]
-        return Timed(finished, segments, sum(int(words[4]) for _, words in self._lines))
+        return Timed(finished, segments, sum(each.tokens for each in self._timed))
 
 
-def run_alone(command: Command) -> tuple[Finished, list[Step]]:
+@contextlib.contextmanager
+def _started(position: int, command: Command) -> Iterator[SteppingArm]:
     with Child(command) as child:
-        return SteppingArm(0, child).finish()
+        yield SteppingArm(position, child, tells_progress=bench.PROGRESS in command.argv)
+
+
+def run_alone(command: Command) -> Alone:
+    with _started(0, command) as arm:
+        return Alone(*arm.finish(), arm.on_a_device)
 
 
 def cold_segments(count: int, chance: random.Random) -> range:
@@ -126,11 +169,11 @@ def _cuts(counts: Sequence[int]) -> list[list[int]]:
 def run_one_by_one(
     commands: Sequence[Command], counts: Sequence[int], cpus: tuple[int, ...]
 ) -> list[Timed]:
-    """Each arm from its start to its end, as a user would run it."""
+    """Each arm from its start to its end with no stop, as a user would run it."""
     timed = []
     for position, (command, cuts) in enumerate(zip(commands, _cuts(counts), strict=True)):
-        with Child(command) as child:
-            (arm := SteppingArm(position, child)).come_to_start(cpus)
+        with _started(position, replace(command, cpus=cpus or command.cpus)) as arm:
+            arm.run_nonstop()
             timed.append(arm.timed(cuts))
     return timed
 
@@ -150,7 +193,7 @@ def run(
     cuts, spoilt, chance = _cuts(counts), 0, random.Random()
     with contextlib.ExitStack() as children:
         # They load side by side, and stop at their first graphs.
-        arms = [SteppingArm(n, children.enter_context(Child(c))) for n, c in enumerate(commands)]
+        arms = [children.enter_context(_started(n, c)) for n, c in enumerate(commands)]
         for arm in arms:
             arm.step()
         for arm in arms:

@@ -37,14 +37,12 @@ class Timings:
     measurement: Measurement
     outputs: Outputs
     stored: Stored
-    planned: bool
-    """Whether it stopped by `rounds: auto`."""
 
     @cached_property
     def sampled(self) -> Samples:
         launches = [arm.launch for arm in self.view.arms]
         runs, rates = self.view.setup.runs, self.view.rates
-        return self.measurement.samples(runs, launches, rates, planned=self.planned)
+        return self.measurement.samples(runs, launches, rates)
 
     @cached_property
     def work(self) -> WorkDone:
@@ -80,7 +78,7 @@ class Timings:
         values = pd.DataFrame(
             (
                 {"run": run, "slot": slot, "value": value, "number": arm, "position": position}
-                | {"round": number, "hold": each.hold, **dict(result.load)}
+                | {"round": number, "hold": each.period, **dict(result.load)}
                 | {"counted": number - 1 in counted[run]}
                 for number, each in enumerate(self.measurement.rounds, 1)
                 for run, result in enumerate(each.runs)

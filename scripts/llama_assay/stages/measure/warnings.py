@@ -24,7 +24,7 @@ _SWITCHES = {"False": "0", "True": "1"}
 
 
 def of_measurement(view: TimedView, measurement: Measurement) -> Iterator[str]:
-    by_round = [each.hold for each in measurement.rounds]
+    by_round = [each.period for each in measurement.rounds]
     if len(holds := sorted(set(by_round))) > 1:
         starts = (by_round.index(hold) + 1 for hold in holds[1:])
         yield (
@@ -48,7 +48,7 @@ def of_spoilt_rounds(view: TimedView, measurement: Measurement) -> str:
     if not (spoilt := [result for result in counted if result.spoilt]):
         return ""
     others = math.ceil(statistics.fmean(result.load.other_cpus for result in spoilt))
-    free = max(measurement.holds[0].host.usable_cpus - max(others, 1), 1)
+    free = max(measurement.periods[0].host.usable_cpus - max(others, 1), 1)
     advice = "Stop them, or use a quieter machine"
     if free < spoilt[0].threads:
         advice = f"Stop them, or leave them room with fewer threads, as with -t {free}"
@@ -144,7 +144,7 @@ def _has_trend(values: Sequence[float]) -> bool:
 
 
 def _too_many_threads(view: TimedView, measurement: Measurement) -> Iterator[str]:
-    host = measurement.holds[0].host
+    host = measurement.periods[0].host
     usable = host.usable_cpus
     firsts = (measurement.of_run(run)[0].readings for run in range(len(view.setup.runs)))
     for arm, reading in (pair for each in firsts for pair in zip(view.arms, each, strict=True)):

@@ -10,7 +10,7 @@ from llama_assay.plan.inputs import UserFile
 from llama_assay.plan.launch import Launch, OutsideFile
 from llama_assay.plan.views import TimedView
 from llama_assay.stages.build import build_recipe
-from llama_assay.stages.hook import MEASURERS, Measurers
+from llama_assay.stages.hook import CONTENTS, HookContents
 from llama_assay.stages.measure import MeasureRecipe
 from llama_assay.stages.measure.samples import Measurement, RunResult, holds_other_weights
 from llama_assay.stages.stored import Stored
@@ -136,10 +136,11 @@ class WorkDone:
     def _edits(self, arm: int, baseline: int) -> list[str]:
         """The files of the measuring program that differ between the two sources."""
         hooks = [self._hooks[n] for n in (arm, baseline) if self._hooks]
-        files = [self._stored.file(hook, MEASURERS) for hook in hooks if hook]
-        if len(files) < 2 or not all(map(Path.exists, files)):
+        files = [self._stored.file(hook, CONTENTS) for hook in hooks if hook]
+        found = [HookContents.read(file).measuring_files for file in files if file.exists()]
+        ours, theirs, *_ = *found, None, None
+        if ours is None or theirs is None:
             return []
-        ours, theirs = (Measurers.read(file).files for file in files)
         folders = building.MEASURING_FOLDERS.get(self._view.setup.program, ())
         differing = {name for name, _ in ours.items() ^ theirs.items()}
         return sorted(name for name in differing if name.startswith(folders))

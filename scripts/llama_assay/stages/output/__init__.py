@@ -6,7 +6,6 @@ from typing import Literal
 from llama_assay.plan.launch import Launch, Setup
 from llama_assay.plan.views import Part
 from llama_assay.stages.tables import Row
-from llama_assay.store.conditions import Conditions
 from llama_assay.store.keys import Recipe, Ref
 from llama_assay.verdicts.evidence import OUTPUT
 
@@ -15,27 +14,18 @@ _USUAL_TOKENS = 64
 
 
 class OutputRecipe(Recipe):
-    stage: Literal["output"] = "output"
-    setup: Setup
-    baseline: Launch
-    launch: Launch
-    plain: bool = False
-    """Whether the baseline does without repacking and KleidiAI."""
-    conditions: Conditions | None = None
-    """Its label, where that is not the first that the store made this check under."""
-
-
-class ShapesRecipe(Recipe):
     """The check of every shape that is timed, and of those at which kernels tend to break."""
 
-    maker = "shapes:make"
-    stage: Literal["shapes"] = "shapes"
+    version = 2
+    stage: Literal["output"] = "output"
     setup: Setup
     baseline: Launch
     launch: Launch
     hooks: tuple[Ref | None, Ref | None]
     """The baseline's, and the arm's."""
     label: str
+    plain: bool = False
+    """Whether the baseline does without repacking and KleidiAI."""
 
 
 class TextRecipe(Recipe):
@@ -50,10 +40,10 @@ class TextRecipe(Recipe):
     label: str
 
 
-class HasShapesChecks(Part):
-    """Its artifact holds any number of folders with ShapesEvidence, all of which have to pass."""
+class HasOutputChecks(Part):
+    """Its artifact holds any number of folders with OutputEvidence, all of which have to pass."""
 
-    shapes: Ref
+    artifact: Ref
 
 
 class OutputPart(Part):
@@ -71,7 +61,6 @@ class ByLogits(OutputPart):
     other_source: bool
     same_flags: bool
     """With its variables, unless the builds differ too."""
-    shapes: Ref | None
     text: Ref | None
     beyond: tuple[str, ...]
     """The settings of the arm or its baseline that the check runs without."""

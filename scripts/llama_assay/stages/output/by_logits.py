@@ -14,25 +14,23 @@ from llama_assay.stages.output import (
     ByLogits,
     OutputRow,
 )
-from llama_assay.stages.output.run import CHECK, OutputCheck
 from llama_assay.stages.stored import Stored
+from llama_assay.store import older
 from llama_assay.store.keys import Ref
-from llama_assay.verdicts.outputs import Batches, ShapesCheck, ShapesEvidence, assess
+from llama_assay.verdicts.outputs import Batches, OutputCheck, OutputEvidence, assess
 
 # llama-perplexity stores the baseline's logits in 16 bits, and prints five decimals.
 _KL_OF_EQUAL_LOGITS = 1e-5
-_AS_JUDGED = "shapes.json"
-"""Where a check of release 0.2 has its findings. It has kept no evidence."""
 
 
-def shapes_checks(ref: Ref, stored: Stored) -> Iterator[tuple[ShapesCheck, str]]:
-    """Each with the command that runs it again."""
-    for folder in sorted(stored.results.artifact(ref).glob("*/")):
-        again = shlex.join(["sh", str(folder / AGAIN)]) if (folder / AGAIN).exists() else ""
-        if (folder / EVIDENCE).exists():
-            yield assess(ShapesEvidence.read(folder / EVIDENCE)), again
-        elif (folder / _AS_JUDGED).exists():
-            yield ShapesCheck.read(folder / _AS_JUDGED), again
+def checks_in(ref: Ref, stored: Stored) -> Iterator[tuple[OutputCheck, str]]:
+    """Each with the command that runs it again, if it ran under the hook."""
+    artifact = stored.results.artifact(ref)
+    found = [(f, OutputCheck.model_validate(check)) for f, check in older.output_checks(artifact)]
+    for file in sorted(artifact.glob(f"*/{EVIDENCE}")):
+        found.append((file.parent, assess(stored.read(OutputEvidence, file))))
+    for folder, check in found:
+        yield check, shlex.join(["sh", str(folder / AGAIN)]) if (folder / AGAIN).exists() else ""
 
 
 def are_exact(rows: Sequence[OutputRow]) -> bool:
@@ -43,21 +41,11 @@ def are_exact(rows: Sequence[OutputRow]) -> bool:
 
 
 class LogitRows:
-    def __init__(self, blank: OutputRow, part: ByLogits, stored: Stored) -> None:
-        self._blank, self._part, self._stored = blank, part, stored
+    def __init__(self, blank: OutputRow, part: ByLogits) -> None:
+        self._blank, self._part = blank, part
 
-    def of_perplexity(self, ref: Ref, unstable: str = "") -> list[OutputRow]:
-        check = self._stored.read(OutputCheck, self._stored.file(ref, CHECK))
-        if check.unchecked:
-            return [replace(self._blank, output=UNCHECKED, reason=check.unchecked)]
-        fields = {"kl_divergence", "top_token_agreement"}
-        rows = [
-            self._row(Batches(name=p.phase, tokens=p.tokens, **p.score.model_dump(include=fields)))
-            for p in check.passes
-        ]
-        return _excused(rows, unstable)
-
-    def of_shapes(self, check: ShapesCheck, command: str) -> list[OutputRow]:
+    def of_check(self, check: OutputCheck, command: str, unstable: str = "") -> list[OutputRow]:
+        """`unstable` is what another check has seen. One under the hook has its own control."""
         rows = [replace(self._row(each), command=command) for each in check.sections]
         if check.fallback:
             rows = [
@@ -67,28 +55,12 @@ class LogitRows:
         if check.by_its_own_doing and self._part.other_source:
             reason = f"its change keeps its operations from being compared: {check.fallback}"
             rows.append(replace(self._blank, output=UNCHECKED, reason=reason))
-        return _excused(rows, check.unstable)
+        return _excused(rows, check.unstable if command else check.unstable or unstable)
 
-    def fallback(self, checks: Sequence[tuple[ShapesCheck, str]]) -> str:
-        """Why the operations were not compared one by one."""
-        unplanned = "" if self._part.shapes else "an emulated run has no hook"
-        return next((check.fallback for check, _ in checks if check.fallback), unplanned)
-
-    def together(self, checks: Sequence[tuple[ShapesCheck, str]]) -> list[OutputRow]:
-        """llama-perplexity's rows, as the hook's bear on them, and then the hook's."""
-        shapes = [row for check, command in checks for row in self.of_shapes(check, command)]
-        logits = self.of_perplexity(self._part.check)
-        if any(row.command for row in shapes):
-            # The hook has compared logits too, with flags or a model that this tool refuses.
-            logits = [row for row in logits if row.phase]
-        if why := self.fallback(checks):
-            logits = [self._by_logits_alone(row, Batches(name=row.phase), why) for row in logits]
-        elif shapes and are_exact(shapes):
-            logits = list(map(self.beside_equal_operations, logits))
-        off = next((row for row in shapes if row.precision == "approximate"), None)
-        unstable = next((check.unstable for check, _ in checks if check.unstable), "")
-        located = _excused([_located(row, off) for row in logits], unstable)
-        return list(dict.fromkeys([*located, *shapes]))
+    def together(self, checks: Sequence[tuple[OutputCheck, str]]) -> list[OutputRow]:
+        rows = [row for check, command in checks for row in self.of_check(check, command)]
+        off = next((row for row in rows if row.operation and row.output == APPROXIMATE), None)
+        return list(dict.fromkeys(_located(row, off) for row in rows))
 
     def _row(self, batches: Batches) -> OutputRow:
         part, node, divergence = self._part, batches.node, batches.kl_divergence
@@ -151,7 +123,7 @@ class LogitRows:
 
 def _located(row: OutputRow, off: OutputRow | None) -> OutputRow:
     """Logits that are wrong do not tell where, but an operation that loses precision does."""
-    if row.output != WRONG or not off or off.output != APPROXIMATE:
+    if row.output != WRONG or not off or row.precision == "approximate":
         return row
     reason = f"{row.reason}; in {off.reason}"
     return replace(row, reason=reason, operation=off.operation, command=off.command)

@@ -16,21 +16,20 @@ from llama_assay.stages.output import (
     WRONG,
     ByLogits,
     ByPattern,
-    HasShapesChecks,
+    HasOutputChecks,
     OutputPart,
     OutputRecipe,
     OutputRow,
     by_pattern,
     by_text,
 )
-from llama_assay.stages.output.by_logits import LogitRows, are_exact, shapes_checks
+from llama_assay.stages.output.by_logits import LogitRows, are_exact, checks_in
 from llama_assay.stages.output.rejudging import (
     UNREADABLE,
     EarlierCheck,
     earlier_by_logits,
     earlier_by_pattern,
 )
-from llama_assay.stages.output.run import CHECK, OutputCheck
 from llama_assay.stages.output.text import read_texts
 from llama_assay.stages.stored import Stored, as_stored
 from llama_assay.store.keys import Ref, find
@@ -105,7 +104,9 @@ class Outputs:
             return []
         launch = view.arms[arm].launch
         baseline = view.arms[0].launch.model_copy(update={"model": launch.model})
-        recipe = OutputRecipe(setup=view.setup, baseline=baseline, launch=launch)
+        recipe = OutputRecipe(
+            setup=view.setup, baseline=baseline, launch=launch, hooks=(None, None), label=""
+        )
         part = ByLogits(
             baseline=0,
             check=recipe.ref(),
@@ -114,7 +115,6 @@ class Outputs:
             other_build=launch.build != baseline.build,
             other_source=False,
             same_flags=launch.args == baseline.args and launch.build != baseline.build,
-            shapes=None,
             text=None,
             beyond=(),
         )
@@ -150,15 +150,15 @@ class Outputs:
 
     def _by_logits(self, arm: int, part: ByLogits, blank: OutputRow) -> list[OutputRow]:
         stored = self._stored
-        if stored.read(OutputCheck, stored.file(part.check, CHECK)).illegal:
+        more = (each.artifact for each in self._view.arms[arm].parts_of(HasOutputChecks))
+        refs = [ref for ref in (part.check, *more) if stored[ref].ok]
+        checks = [each for ref in refs for each in checks_in(ref, stored)]
+        if any(check.illegal_instruction for check, _ in checks):
             self.illegal.add(arm)
-        more = (each.shapes for each in self._view.arms[arm].parts_of(HasShapesChecks))
-        refs = [ref for ref in (part.shapes, *more) if ref and stored[ref].ok]
-        checks = [each for ref in refs for each in shapes_checks(ref, stored)]
-        if why := (by_logits := LogitRows(blank, part, stored)).fallback(checks):
+        if why := next((check.fallback for check, _ in checks if check.fallback), ""):
             self.fallbacks[arm] = why
         self.unpaired[arm] = sum((Counter(check.unpaired) for check, _ in checks), Counter[str]())
-        rows = by_logits.together(checks)
+        rows = (by_logits := LogitRows(blank, part)).together(checks)
         texts, exact = read_texts(part.text, stored) if part.text else (), are_exact(rows)
         hashes = driver_of(self._view.setup).sends_requests
         of_texts = [

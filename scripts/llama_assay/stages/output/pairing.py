@@ -32,7 +32,7 @@ PAIR="$(mktemp -d)"
 trap 'rm -r "$PAIR"' EXIT
 cp {folder}/*.txt "$PAIR" && cd "$PAIR" && mkfifo up down && mkdir baseline arm || exit
 cp {baselines_hook} baseline && cp {arms_hook} arm || exit
-for side in baseline arm; do printf 'script=.\\nside=%s\\n{more}' $side > $side/{orders}; done
+for side in baseline arm; do printf 'script=.\\nside=%s\\n' $side > $side/{orders}; done
 {baseline} >/dev/null 2>&1 &
 {arm} >/dev/null 2>arm.log || tail -n 5 arm.log
 wait
@@ -64,7 +64,7 @@ def run_pair(
             command = held.enter_context(runner.command(start))
             # The baseline waits for an arm that hangs, and must not be the first to be given up.
             timeout = (5 if side == "baseline" else 4) * (command.timeout or 600)
-            orders = {"script": pair, "side": side, **_for_devices(starts)}
+            orders = {"script": pair, "side": side}
             commands.append(replace(hooked(command, hook, orders), timeout=timeout))
         children = [held.enter_context(Child(command)) for command in commands]
         while all(child.alive for child in children):
@@ -81,10 +81,6 @@ def run_pair(
             ending = each.describe(f"the {side}")
             raise Mishap(f"the output check runs both sides at once, and {ending}")
     return _read(pair, lines, *finished)
-
-
-def _for_devices(starts: Sequence[Start]) -> dict[str, int]:
-    return {"logits_only": 1} if any(start.launch.devices for start in starts) else {}
 
 
 def _ended(children: Sequence[Child], pair: Path) -> list[Finished]:
@@ -134,7 +130,6 @@ def write_again(
         folder=shlex.quote(kept(str(folder))),
         baselines_hook=shlex.quote(str(hooks[0])),
         arms_hook=shlex.quote(str(hooks[1])),
-        more="".join(f"{name}={value}\\n" for name, value in _for_devices(starts).items()),
         orders=ORDERS,
         baseline=baseline,
         arm=arm,
@@ -167,9 +162,9 @@ def _read(pair: Path, lines: Sequence[ScriptLine], theirs: Finished, ours: Finis
         else:
             own |= event
     _require_attached(said, own, theirs, ours)
-    unwatched = said.get("blind") or own.get("blind", "")
+    unwatched = said.get("unwatched") or own.get("unwatched", "")
     if "done" in own and not (differences or equal or unwatched):
-        unwatched = "the hook saw no operation, as when they run on a GPU"
+        unwatched = "the hook saw no operation"
     return Pairing(
         lines=tuple(lines),
         differences=tuple(differences),
@@ -180,8 +175,9 @@ def _read(pair: Path, lines: Sequence[ScriptLine], theirs: Finished, ours: Finis
         unpaired=unpaired,
         scores=scores,
         unwatched=unwatched,
-        baseline_unwatched="blind" in said or "halves" not in said,
-        recut="recut" in own,
+        baseline_unwatched="unwatched" in said,
+        fused=bool(said.get("fused") or own.get("fused")),
+        other_batches="other_batches" in own,
         other_state="other_state" in own,
         failure=None if "done" in own else _failure(said, own, theirs, ours),
     )

@@ -8,7 +8,6 @@ from llama_assay.stages.output import (
     ByPattern,
     OutputPart,
     OutputRecipe,
-    ShapesRecipe,
     TextRecipe,
 )
 from llama_assay.stages.planning import ArmPlanning
@@ -40,15 +39,9 @@ def plan_arm(arm: ArmPlanning) -> OutputPart | None:
         return ByPattern(baseline=baseline, pattern=asked.pattern, ours=ours, theirs=theirs)
     for build in filter(None, (wanted.build, launch.build)):
         arm.study.builds.order(build, (), wishes=[building.PERPLEXITY])
-    check = OutputRecipe(setup=arm.setup, baseline=wanted, launch=launch, plain=plain)
-    catalog = arm.study.catalog
-    stored = {"label": ""} if catalog.results.has(check.ref()) else None
-    conditions = catalog.conditions(check.key(), {"label": arm.label}, stored)
-    check = check.model_copy(update={"conditions": conditions})
-    shapes, beyond = None if plain else shapes_recipe(arm, wanted), _beyond(arm, wanted)
-    text = None
-    if shapes and arm.driver.generates_text and not beyond and all(shapes.hooks):
-        text = TextRecipe(**{name: value for name, value in shapes if name != "stage"})
+    check, beyond, text = output_recipe(arm, wanted, plain=plain), _beyond(arm, wanted), None
+    if arm.driver.generates_text and not beyond and all(check.hooks):
+        text = TextRecipe(**{n: value for n, value in check if n not in ("stage", "plain")})
     own, other = (arm.study.builds.recipe(each.build) for each in (launch, wanted))
     other_build = launch.build != wanted.build
     return ByLogits(
@@ -59,16 +52,23 @@ def plan_arm(arm: ArmPlanning) -> OutputPart | None:
         other_build=other_build,
         other_source=bool(own and other and own.patched != other.patched),
         same_flags=launch.args == wanted.args and (other_build or launch.env == wanted.env),
-        shapes=shapes and arm.add(shapes),
         text=text and arm.add(text),
         beyond=beyond,
     )
 
 
-def shapes_recipe(arm: ArmPlanning, baseline: Launch) -> ShapesRecipe:
-    hooks = (plan_hook(arm.study, baseline), plan_hook(arm.study, arm.launch))
-    return ShapesRecipe(
-        setup=arm.setup, baseline=baseline, launch=arm.launch, hooks=hooks, label=arm.label
+def output_recipe(arm: ArmPlanning, baseline: Launch, *, plain: bool = False) -> OutputRecipe:
+    theirs, ours = (
+        None if arm.launch.emulator else plan_hook(each.build, arm.study.builds, arm.study.catalog)
+        for each in (baseline, arm.launch)
+    )
+    return OutputRecipe(
+        setup=arm.setup,
+        baseline=baseline,
+        launch=arm.launch,
+        hooks=(theirs, ours),
+        label=arm.label,
+        plain=plain,
     )
 
 

@@ -11,9 +11,10 @@ from llama_assay.drivers import driver_of
 from llama_assay.plan.views import ExperimentView
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
 from llama_assay.stages.output import ByLogits, ByPattern, OutputRow, by_pattern, by_text, earlier
-from llama_assay.stages.output.by_logits import LogitRows, shapes_checks
+from llama_assay.stages.output.by_logits import LogitRows, checks_in
 from llama_assay.stages.output.text import read_texts
 from llama_assay.stages.stored import Stored
+from llama_assay.store import older
 from llama_assay.store.manifest import Manifest
 
 EarlierCheck = tuple[Manifest, Callable[[], Iterable[OutputRow]]]
@@ -25,21 +26,17 @@ def earlier_by_logits(
     part: ByLogits, recipe: dict[str, Any], view: ExperimentView, blank: OutputRow, stored: Stored
 ) -> Iterator[EarlierCheck]:
     """`recipe` names the two arms."""
-    rows, hashes = LogitRows(blank, part, stored), driver_of(view.setup).sends_requests
-    current = [part.shapes] if part.shapes and stored[part.shapes].ok else []
-    unstable = [check.unstable for ref in current for check, _ in shapes_checks(ref, stored)]
-    for manifest in (
-        m for stage in ("shapes", "reach") for m in earlier.checks(recipe, stage, stored)
-    ):
-        with contextlib.suppress(*UNREADABLE):
-            for shapes, command in list(shapes_checks(manifest.ref, stored)):
-                unstable.append(shapes.unstable)
-                yield manifest, functools.partial(rows.of_shapes, shapes, command)
-    for manifest in earlier.checks(recipe, "output", stored):
-        yield (
-            manifest,
-            functools.partial(rows.of_perplexity, manifest.ref, max(unstable, default="")),
-        )
+    rows, hashes = LogitRows(blank, part), driver_of(view.setup).sends_requests
+    made = part.check in stored.plan.by_ref and stored[part.check].ok
+    unstable = [check.unstable for check, _ in checks_in(part.check, stored)] if made else []
+    found = []
+    for stage in ("output", "reach", *older.STAGES_WITH_OUTPUT):
+        for manifest in earlier.checks(recipe, stage, stored):
+            with contextlib.suppress(*UNREADABLE):
+                found += [(manifest, *each) for each in checks_in(manifest.ref, stored)]
+    anywhere = max([*unstable, *(check.unstable for _, check, _ in found)], default="")
+    for manifest, outputs, command in found:
+        yield manifest, functools.partial(rows.of_check, outputs, command, anywhere)
 
     def of_texts(check: Manifest) -> Iterator[OutputRow]:
         for found in read_texts(check.ref, stored):

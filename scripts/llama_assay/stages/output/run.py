@@ -1,73 +1,96 @@
-"""The check of logits that no hook touches: one batch, and single tokens."""
+"""Checking every timed shape: operation by operation under the hook, or else by logits alone."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
+from pathlib import Path
 
 from llama_assay.drivers.runner import Runner
-from llama_assay.llamacpp import bench, perplexity
-from llama_assay.llamacpp.building import PERPLEXITY
 from llama_assay.plan.context import Context
-from llama_assay.plan.launch import Run, Setup
-from llama_assay.plan.metrics import DECODE, PREFILL
-from llama_assay.records import Record
-from llama_assay.stages.output import OutputRecipe
-from llama_assay.stages.output.logits import Illegal, Logits, Uncheckable
-
-CHECK = "output.json"
-
-_SIZES = {PREFILL: 256, DECODE: 128}
-# 128 tokens are the fewest that KleidiAI shares between SME and NEON.
-_EMULATED_SIZES = {PREFILL: 128, DECODE: 32}
-
-
-class Pass(Record):
-    phase: str
-    tokens: int
-    score: perplexity.Score
-
-
-class OutputCheck(Record):
-    passes: tuple[Pass, ...] = ()
-    unchecked: str | None = None
-    """Why this pair of arms cannot be compared."""
-    illegal: bool = False
+from llama_assay.plan.launch import Run, Shape
+from llama_assay.stages.hook.preload import NotAttached, library_for_graphs
+from llama_assay.stages.output import AGAIN, EVIDENCE, OutputRecipe
+from llama_assay.stages.output.groups import by_arguments, prefix_of, timed_shapes
+from llama_assay.stages.output.pairing import ArmNotAttached, run_pair, write_again
+from llama_assay.stages.output.perplexity import IllegalInstruction, Logits
+from llama_assay.stages.output.script import script
+from llama_assay.system.process import Finished
+from llama_assay.verdicts import outputs
+from llama_assay.verdicts.outputs import Batches, OutputEvidence, Pairing
 
 
 def make(recipe: OutputRecipe, context: Context) -> None:
     runner = Runner(recipe.setup, context)
-    logits = Logits(runner, recipe.baseline, recipe.launch, recipe.plain)
-    sizes = _EMULATED_SIZES if recipe.launch.emulator else _SIZES
-    try:
-        passes = [
-            # Batches of one token go through the decode kernels.
-            Pass(
-                phase=f"{prefix_of(run, recipe.setup)}{phase}",
-                tokens=size,
-                score=logits.compare(run, size, ["-ub", "1"] * (phase == DECODE)),
-            )
-            for run, *_ in by_arguments(recipe.setup.runs)
-            for phase, size in sizes.items()
-        ]
-        check = OutputCheck(passes=tuple(passes))
-    except Illegal:
-        check = OutputCheck(unchecked=f"{PERPLEXITY} dies of an illegal instruction", illegal=True)
-    except Uncheckable as reason:
-        context.log.note(f"the logits are not compared: {reason}")
-        check = OutputCheck(unchecked=str(reason))
+    for number, runs in enumerate(by_arguments(recipe.setup.runs)):
+        folder = context.draft.folder / str(number)
+        check_output(recipe, runner, runs, folder, prefix_of(runs[0], recipe.setup))
     runner.check_files([recipe.baseline, recipe.launch])
-    check.write(context.draft.folder / CHECK)
 
 
-def prefix_of(run: Run, setup: Setup) -> str:
-    """What tells the checks of a matrix's cells apart."""
-    own = [run.model_name, f"t{run.threads}" if run.threads else ""]
-    varied = len({(each.model, each.threads) for each in setup.runs}) > 1
-    return f"{' '.join(filter(None, own))}, " if varied else ""
+def check_output(
+    recipe: OutputRecipe, runner: Runner, runs: Sequence[Run], folder: Path, prefix: str = ""
+) -> None:
+    """The runs have the same arguments. `prefix` goes before the name of each section."""
+    folder.mkdir()
+    shapes = timed_shapes(recipe.launch, runner, runs)
+    try:
+        evidence = _under_the_hook(recipe, runner, runs[0], shapes, folder)
+    except NotAttached as reason:
+        (folder / AGAIN).unlink(missing_ok=True)
+        evidence = _without_the_hook(recipe, runner, runs[0], shapes, reason)
+    evidence.model_copy(update={"prefix": prefix}).write(folder / EVIDENCE)
 
 
-def by_arguments(runs: Iterable[Run]) -> list[list[Run]]:
-    """Runs that differ in their sizes and depths alone can be checked in one process."""
-    groups: defaultdict[object, list[Run]] = defaultdict(list)
-    for run in runs:
-        groups[bench.without_depth(run.args), run.files, run.model, run.threads].append(run)
-    return list(groups.values())
+def _under_the_hook(
+    recipe: OutputRecipe, runner: Runner, run: Run, shapes: list[Shape], folder: Path
+) -> OutputEvidence:
+    if recipe.launch.emulator:
+        raise NotAttached("an emulated run has no hook")
+    context, hooks = runner.context, [library_for_graphs(recipe.hooks[0], runner.context)]
+    try:
+        hooks.append(library_for_graphs(recipe.hooks[1], context))
+    except NotAttached as reason:
+        raise ArmNotAttached(reason) from None
+    starts = [runner.start(launch, run, "time") for launch in (recipe.baseline, recipe.launch)]
+    attempts = [run_pair(starts, hooks, script(shapes, shared=True))]
+    if outputs.may_misread_the_depth(attempts[0]):
+        context.log.note("again, with each side computing its own depth")
+        attempts.append(run_pair(starts, hooks, script(shapes, shared=False)))
+    pairings, control = outputs.standing(attempts), None
+    write_again(starts, hooks, pairings[0].lines, folder)
+    for pairing in pairings:
+        other_build = recipe.baseline.build != recipe.launch.build
+        if not (accused := outputs.accusation(pairing, other_build=other_build)):
+            continue
+        alike = recipe.baseline == recipe.launch
+        control = pairing if alike else _against_itself(recipe, runner, run, pairing, accused)
+        if pairing.failure and not outputs.instability(control):
+            runner.crashed(
+                Finished("", "", 0, None, pairing.failure.text), starts[1], accused.wrong
+            )
+        break
+    return OutputEvidence(attempts=tuple(attempts), control=control)
+
+
+def _against_itself(
+    recipe: OutputRecipe, runner: Runner, run: Run, pairing: Pairing, accused: Batches
+) -> Pairing:
+    """The baseline on both sides, as far as the first section that speaks against the arm."""
+    runner.context.log.note("the baseline against itself, to see whether it fails too")
+    last = max(n for n, line in enumerate(pairing.lines) if line.section == accused.name)
+    twins = [runner.start(recipe.baseline, run, "time") for _ in range(2)]
+    hook = library_for_graphs(recipe.hooks[0], runner.context)
+    return run_pair(twins, [hook, hook], pairing.lines[: last + 1])
+
+
+def _without_the_hook(
+    recipe: OutputRecipe, runner: Runner, run: Run, shapes: list[Shape], reason: NotAttached
+) -> OutputEvidence:
+    logits = Logits(runner, recipe.baseline, recipe.launch, recipe.plain)
+    try:
+        found = tuple(logits.of_shapes(run, shapes))
+    except IllegalInstruction:
+        return OutputEvidence(not_attached=str(reason), illegal_instruction=True)
+    return OutputEvidence(
+        not_attached=str(reason),
+        baseline_attached=isinstance(reason, ArmNotAttached),
+        by_logits=found,
+    )

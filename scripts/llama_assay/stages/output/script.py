@@ -1,4 +1,4 @@
-"""The batches that the hook is to run. stages/hook/script.c describes the lines."""
+"""The batches that the hook is to run. stages/hook/graphs/script.c describes the lines."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,16 +7,18 @@ from llama_assay.plan.metrics import DECODE, PREFILL
 from llama_assay.verdicts.outputs import ScriptLine
 
 SMALL, THREADS, SEQUENCES = "small and odd batches", "other thread counts", "several sequences"
+LONG = "a long text"
 
 _MOST_SINGLE_TOKENS, _LAST_TOKENS = 64, 8
 _MOST_SEQUENCES, _LONGEST_OF_SEVERAL = 16, 64
-_ROOM = 256
+_ROOM = _LONG_BATCH = 256
 
 
 def script(shapes: Sequence[Shape], *, shared: bool) -> list[ScriptLine]:
     """With `shared`, a depth is loaded from the baseline. Without, each side computes its own."""
     single = sorted({s for s in shapes if s.sequences == 1}, key=lambda s: (s.tokens, s.depth))
-    lines = [_line(SMALL, f"context {max(shape.tokens for shape in shapes) + _ROOM} 1 -1")]
+    longest = max(_LAST_TOKENS, *(shape.tokens for shape in shapes))
+    lines = [_line(SMALL, f"context {longest + _ROOM} 1 -1")]
     lines += [_batch(SMALL, size, outputs=min(size, 16)) for size in (3, 2, 5, 7, 67)]
     lines.append(_batch(SMALL, 1, times=2))
     for threads, sizes in ((1, (1,)), (3, (7,)), (5, (1, 3))):
@@ -25,6 +27,9 @@ def script(shapes: Sequence[Shape], *, shared: bool) -> list[ScriptLine]:
     lines.append(_line(THREADS, "threads 0"))
     for shape in single:
         lines += _timed(shape, shared=shared)
+    if not any(shape.prompt >= _LONG_BATCH for shape in single):
+        lines += [_line(LONG, "depth 0"), _batch(LONG, _LONG_BATCH, outputs=64)]
+        lines.append(_batch(LONG, 1, times=2))
     several = max(shapes, key=lambda shape: shape.sequences)
     for unified in (0, 1):
         lines += _together(

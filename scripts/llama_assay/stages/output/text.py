@@ -1,6 +1,7 @@
-"""The text that a program generates at a fixed seed. stages/hook/sampling.c is the other side.
+"""The text that a program generates at a fixed seed.
 
-The arm's sampler is given the baseline's logits. So rounding cannot change its text.
+The hook's sampling.c gives the arm's sampler the baseline's logits.
+So rounding cannot change its text.
 """
 
 from pathlib import Path
@@ -9,7 +10,7 @@ from llama_assay.drivers.runner import Runner
 from llama_assay.plan.context import Context
 from llama_assay.plan.launch import Launch, Run
 from llama_assay.records import Packed, Record
-from llama_assay.stages.hook.preload import NotAttached, hooked, library
+from llama_assay.stages.hook.preload import NotAttached, hooked, library_for_graphs
 from llama_assay.stages.output import TEXTS, TextRecipe
 from llama_assay.stages.output.pairing import events
 from llama_assay.stages.stored import Stored
@@ -41,7 +42,7 @@ def read_texts(ref: Ref, stored: Stored) -> tuple[Generated, ...]:
 def make(recipe: TextRecipe, context: Context) -> None:
     runner = Runner(recipe.setup, context)
     try:
-        hooks = [library(hook, context) for hook in recipe.hooks]
+        hooks = [library_for_graphs(hook, context) for hook in recipe.hooks]
     except NotAttached as reason:
         context.log.note(str(reason))
         TextEvidence().write(context.draft.folder / TEXTS)

@@ -6,7 +6,7 @@ from llama_assay.plan.inputs import Checkout
 from llama_assay.plan.launch import Launch, Setup
 from llama_assay.records import Record
 from llama_assay.stages.build import BuildRecipe
-from llama_assay.stages.output import HasShapesChecks, ShapesRecipe
+from llama_assay.stages.output import HasOutputChecks, OutputRecipe
 from llama_assay.stages.tables import Row
 from llama_assay.store.keys import Recipe, Ref, Unkeyed
 from llama_assay.verdicts.evidence import REACH
@@ -26,11 +26,11 @@ class ReachRecipe(Recipe):
     """The baseline's source and patched tree."""
     build: Unkeyed[BuildRecipe]
     hook: Ref | None
-    check: ShapesRecipe | None
+    check: OutputRecipe | None
     """That of its output, which is also run on a tiny model that reaches more."""
 
 
-class ReachPart(HasShapesChecks):
+class ReachPart(HasOutputChecks):
     step = REACH
     waived: bool
     change: tuple[str, ...]

@@ -11,7 +11,7 @@ from llama_assay.plan.inputs import Fetched, UserFile
 from llama_assay.plan.launch import Launch, Run
 from llama_assay.stages.build.build_tree import BuildTree
 from llama_assay.stages.build.run import compile_targets, copy_out
-from llama_assay.stages.output.shapes import check_shapes
+from llama_assay.stages.output.run import check_output
 from llama_assay.stages.reach import Detour, ReachRecipe
 from llama_assay.stages.reach.tiny_models import TinyModel, tiny_models
 from llama_assay.store.keys import Ref
@@ -77,7 +77,7 @@ class Detours:
 
             sides = {"baseline": on_it(check.baseline), "launch": on_it(check.launch)}
             tiny = check.model_copy(update=sides)
-            check_shapes(tiny, self._runner, [run], folder / str(number), f"{title}, ")
+            check_output(tiny, self._runner, [run], folder / str(number), f"{title}, ")
         return Detour(
             model=kept.name, title=title, prompt=run.prompt, generate=run.generate, args=run.args
         )

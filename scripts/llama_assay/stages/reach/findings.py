@@ -40,9 +40,9 @@ def add_experiment(found: ExperimentFindings) -> None:
             continue
         if part.waived:
             found.waivers[number].add("allow_unreached")
-        if not found.stored[part.shapes].ok:
+        if not found.stored[part.artifact].ok:
             continue
-        reach = found.stored.read(ReachEvidence, found.stored.file(part.shapes, COUNTS))
+        reach = found.stored.read(ReachEvidence, found.stored.file(part.artifact, COUNTS))
         counted = reach.counted
         if counted.checked is not None and _replies_agree(found, number):
             counted = counted.model_copy(update={"checked": added(counted.checked, counted.whole)})
@@ -79,7 +79,7 @@ def _rows(
                 "compare",
                 *part.change,
                 "-m",
-                str(found.stored.file(part.shapes, detour.model)),
+                str(found.stored.file(part.artifact, detour.model)),
             ]
             words += ["-p", str(detour.prompt), "-n", str(detour.generate)]
             words += [f"--args={shlex.join(detour.args)}"] if detour.args else []

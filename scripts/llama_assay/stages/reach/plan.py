@@ -6,7 +6,7 @@ from pathlib import Path
 from llama_assay.plan.catalog import Catalog
 from llama_assay.stages.build import BuildRecipe
 from llama_assay.stages.hook.plan import plan_hook
-from llama_assay.stages.output.plan import shapes_recipe
+from llama_assay.stages.output.plan import output_recipe
 from llama_assay.stages.planning import ArmPlanning
 from llama_assay.stages.reach import ReachPart, ReachRecipe
 from llama_assay.stages.source import PatchRecipe, SourceRecipe
@@ -25,11 +25,11 @@ def plan_arm(arm: ArmPlanning) -> ReachPart | None:
         launch=arm.launch,
         older=(theirs.checkout, theirs.patched),
         build=ours,
-        hook=plan_hook(arm.study, arm.launch) if arm.driver.program else None,
-        check=shapes_recipe(arm, arm.reference) if checked else None,
+        hook=plan_hook(arm.launch.build, builds, arm.study.catalog) if arm.driver.program else None,
+        check=output_recipe(arm, arm.reference) if checked else None,
     )
     change = _words(theirs, ours, arm.study.catalog)
-    return ReachPart(shapes=arm.add(recipe), waived=experiment.allow_unreached, change=change)
+    return ReachPart(artifact=arm.add(recipe), waived=experiment.allow_unreached, change=change)
 
 
 def _words(older: BuildRecipe, newer: BuildRecipe, catalog: Catalog) -> tuple[str, ...]:

@@ -12,10 +12,9 @@ from llama_assay.plan.inputs import Fetched, UserFile
 from llama_assay.plan.launch import Run
 from llama_assay.stages.build.build_tree import BuildTree
 from llama_assay.stages.build.run import configured
-from llama_assay.stages.hook.preload import NotAttached, library
-from llama_assay.stages.output.run import by_arguments
+from llama_assay.stages.hook.preload import NotAttached, library_for_graphs
+from llama_assay.stages.output.groups import by_arguments, timed_shapes
 from llama_assay.stages.output.script import SMALL, THREADS, script
-from llama_assay.stages.output.shapes import timed_shapes
 from llama_assay.stages.reach import (
     COUNTS,
     LOADING,
@@ -101,7 +100,7 @@ class _Search:
         counting = recipe.launch.build.model_copy(update={"local": local, "identity": "counting"})
         self._launch = recipe.launch.model_copy(update={"build": counting})
         with contextlib.suppress(NotAttached):
-            hook = library(recipe.hook, context)
+            hook = library_for_graphs(recipe.hook, context)
         self._runs = CountingRuns(self._build, self._runner, hook)
 
     def run(self, diff: str) -> ReachEvidence:

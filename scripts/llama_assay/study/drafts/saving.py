@@ -10,10 +10,11 @@ import yaml
 from llama_assay import workflow_files
 from llama_assay.errors import InputError, unwritable
 from llama_assay.llamacpp.scan.references import HubPath, LocalFile, parse_reference
-from llama_assay.records import FORMAT_VERSION, map_texts, write_whole
+from llama_assay.records import map_texts, write_whole
 from llama_assay.secrets import finding, naming
 from llama_assay.study import pins
 from llama_assay.study.document import MAX_BYTES, Document, Value, parse_document, read_document
+from llama_assay.study.schema import STUDY_VERSION
 from llama_assay.system.progress import tell
 
 _FOR_OTHERS = "# For others"
@@ -34,7 +35,7 @@ def save_study(
         for name in part
     ):
         raise InputError("the name of a branch, a patch or a model holds a token; rename it")
-    content = map_texts({"version": FORMAT_VERSION} | study, naming.named)
+    content = map_texts({"version": STUDY_VERSION} | study, naming.named)
     text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
     if command and f"{needs}{command}".isprintable():
         text = f"{_FOR_OTHERS}{needs}:\n#   {command}\n{text}"

@@ -1,51 +1,21 @@
 /* Standing between two operations, without cutting the graph: fusions run as they do for a user. */
 #define _GNU_SOURCE
-#include <dlfcn.h>
 #include <pthread.h>
-#include <stdlib.h>
 #include <time.h>
 
-#include "ggml-cpu.h"
-#include "hook.h"
+#include "cpu.h"
 
 enum { PATIENCE_SECONDS = 30 };
 
-const struct observer *observer;
-bool skipping;
-
 static struct ggml_cgraph *graph;
 static int done;
-static bool apart;
+static bool apart, is_whole;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t released = PTHREAD_COND_INITIALIZER;
 static const struct ggml_tensor *awaited;
 static int waiting;
 static unsigned meetings;
-
-void *original(const char *name, void *caller) {
-    void *found = dlsym(RTLD_NEXT, name);
-    Dl_info library;
-    /* A back end that is loaded at run time is not on the search path. */
-    if (!found && dladdr(caller, &library)) {
-        found = dlsym(dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD), name);
-    }
-    if (!found) {
-        fprintf(stderr, "llama-assay's hook finds no %s\n", name);
-        abort();
-    }
-    return found;
-}
-
-bool is_computed(const struct ggml_tensor *node) {
-#ifdef HAS_COMPUTE_FLAG
-    if (!(node->flags & GGML_TENSOR_FLAG_COMPUTE)) return false;
-#endif
-    enum ggml_op op = node->op;
-    bool is_view = op == GGML_OP_VIEW || op == GGML_OP_RESHAPE || op == GGML_OP_PERMUTE ||
-                   op == GGML_OP_TRANSPOSE;
-    return op != GGML_OP_NONE && !is_view && !ggml_is_empty(node);
-}
 
 static void reach(const struct ggml_tensor *next) {
     int count = ggml_graph_n_nodes(graph), place = done;
@@ -81,27 +51,51 @@ bool ggml_cpu_extra_compute_forward(struct thread *thread, struct ggml_tensor *n
 bool OURS(ggml_cpu_extra_compute_forward)(struct thread *thread, struct ggml_tensor *node) {
     static bool (*real)(struct thread *, struct ggml_tensor *);
     if (!real) real = ORIGINAL(ggml_cpu_extra_compute_forward);
-    if (stepping) start_node(thread, node);
+    if (is_whole && !thread->number) seen_whole = true;
+    if (stops == AT_NODES) start_node(thread, node);
     if (graph && is_computed(node)) meet(thread->count, node);
     return real(thread, node);
 }
 STAND_IN(ggml_cpu_extra_compute_forward);
 
+typedef __typeof__(&ggml_get_type_traits_cpu) traits_t;
+
+static void note_type(enum ggml_type type) {
+    static bool seen[GGML_TYPE_COUNT];
+    if (!seen[type]) fprintf(work(), "type %s\n", ggml_type_name(type));
+    seen[type] = true;
+}
+
+static void note_types(struct ggml_cgraph *computed, traits_t traits) {
+    for (int n = 0; n < ggml_graph_n_nodes(computed); n++) {
+        const struct ggml_tensor *node = ggml_graph_node(computed, n);
+        if (!is_computed(node)) continue;
+        note_type(node->type);
+        for (int input = 0; input < GGML_MAX_SRC; input++) {
+            if (node->src[input]) note_type(node->src[input]->type);
+        }
+        enum ggml_op op = node->op;
+        if (op == GGML_OP_MUL_MAT || op == GGML_OP_MUL_MAT_ID || op == GGML_OP_FLASH_ATTN_EXT) {
+            note_type(traits(type_of(node))->vec_dot_type);
+        }
+    }
+}
+
 enum ggml_status OURS(ggml_graph_compute)(struct ggml_cgraph *computed, struct ggml_cplan *plan) {
     static compute_t real;
-    if (!real) real = ORIGINAL(ggml_graph_compute);
-    if (skipping) return GGML_STATUS_SUCCESS;
-    if (stepping) return compute_in_steps(real, computed, plan);
     static traits_t traits;
-    if (!traits && (observer || order("types"))) traits = ORIGINAL(ggml_get_type_traits_cpu);
-    if (traits && order("types")) note_types(computed, traits);
-    if (!observer) return real(computed, plan);
-    event("\"halves\": %d", traits(GGML_TYPE_F16)->vec_dot_type == GGML_TYPE_F16);
+    if (!real) real = ORIGINAL(ggml_graph_compute);
+    if (!traits) traits = ORIGINAL(ggml_get_type_traits_cpu);
+    is_whole = scheduled && ggml_graph_n_nodes(computed) == ggml_graph_n_nodes(scheduled);
+    if (is_whole && stops == AT_NODES) return compute_in_steps(real, computed, plan);
+    if (order("types")) note_types(computed, traits);
+    if (is_whole) multiplies_halves = traits(GGML_TYPE_F16)->vec_dot_type == GGML_TYPE_F16;
+    if (!observer || cutting) return real(computed, plan);
     graph = computed;
     done = 0;
     observer->begin(graph);
     enum ggml_status status = real(graph, plan);
-    if (apart || !done) event("\"blind\": \"its threads do not start each operation together\"");
+    if (apart || !done) event("\"unwatched\": \"its threads do not start each operation together\"");
     observer->finished(done, ggml_graph_n_nodes(graph));
     observer->end();
     graph = NULL;

@@ -10,8 +10,9 @@
  *   drop SEQUENCE
  *   reload                             save the context, and load it again
  *
- * The script runs twice: with nothing between the operations, to compare logits, and then paired.
- * A side that is alone, or has the order `logits_only`, runs it once.
+ * The script first runs with nothing between the operations, to compare logits. That is all for a side
+ * that is alone. Then it runs paired. Where that has to cut the graphs, a cut run comes in between:
+ * if its logits are those of the first, no fusion does anything that its single operations do not.
  *
  * With the order `leave`, the program ends at its first batch after so many tokens.
  */
@@ -25,6 +26,7 @@
 #include "values.h"
 
 enum { MOST_CONTEXTS = 16, MOST_SEQUENCES = 64, MOST_DEPTHS = 64, MOST_TEXT = 1 << 16 };
+enum { MOST_LINES = 4096 };
 
 static struct {
     struct llama_context *context;
@@ -50,6 +52,8 @@ static struct llama_context_params settings;
 static llama_token text[MOST_TEXT];
 static int text_length, vocabulary, lengths[MOST_SEQUENCES], paired_size;
 static struct score of_line;
+static enum pass { PLAIN, CUT, PAIRED } pass;
+static uint64_t hashes[PAIRED][MOST_LINES], *hash_of_line;
 
 static void give_up(const char *why) {
     event("\"refused\": \"%s\"", why);
@@ -74,9 +78,16 @@ static void read_text(const char *folder) {
     }
 }
 
+/* Returns whether these results are to be compared with the other side's. */
+static bool remember(const float *ours, int count) {
+    *hash_of_line = *hash_of_line * 3 + hash_of(ours, count * sizeof *ours);
+    return pass == PLAIN;
+}
+
 static void score(const float *ours) {
     static float *theirs;
     size_t bytes = vocabulary * sizeof(float);
+    if (!remember(ours, vocabulary)) return;
     if (is_baseline) return put(ours, bytes);
     get(theirs = theirs ? theirs : allocate(bytes), bytes);
     add_score(&of_line, ours, theirs, vocabulary);
@@ -87,6 +98,7 @@ static void score_embedding(const float *ours) {
     static float *theirs;
     int width = llama_model_n_embd(model);
     if (!ours) give_up("it gives neither logits nor embeddings");
+    if (!remember(ours, width)) return;
     if (is_baseline) return put(ours, width * sizeof(float));
     get(theirs = theirs ? theirs : allocate(width * sizeof(float)), width * sizeof(float));
     double apart = 0, size = 1e-30;
@@ -123,7 +135,7 @@ static void decode(struct llama_batch *batch) {
     if (compute(batch)) give_up("llama_decode fails");
     llama_synchronize(context);
     end_batch();
-    for (int n = 0; n < batch->n_tokens && !observer; n++) {
+    for (int n = 0; n < batch->n_tokens && pass != PAIRED; n++) {
         if (!embeds && batch->logits[n]) score(llama_get_logits_ith(context, n));
         if (embeds && llama_pooling_type(context) == LLAMA_POOLING_TYPE_NONE) {
             score_embedding(llama_get_embeddings_ith(context, n));
@@ -136,7 +148,9 @@ static void decode(struct llama_batch *batch) {
 
 static void feed(const int *tokens, int sequences, int outputs) {
     /* Graphs pair only where both sides cut a batch alike. */
-    int most = observer ? paired_size : (int) llama_n_batch(context);
+    int most = pass == PAIRED && observer ? paired_size : (int) llama_n_batch(context);
+    /* An encoder takes no more than one micro-batch at a time. */
+    if (embeds && most > (int) llama_n_ubatch(context)) most = llama_n_ubatch(context);
     struct llama_batch batch = llama_batch_init(most, 0, 1);
     for (int sequence = 0; sequence < sequences; sequence++) {
         for (int left = tokens[sequence]; left > 0; left--) {
@@ -154,9 +168,7 @@ static void feed(const int *tokens, int sequences, int outputs) {
 }
 
 static void load_depth(int saved) {
-    if (!llama_state_seq_set_data(context, depths[saved].data, depths[saved].bytes, 0)) {
-        give_up_sharing();
-    }
+    if (!load_state(context, depths[saved].data, depths[saved].bytes)) give_up_sharing();
     lengths[0] = depths[saved].tokens;
 }
 
@@ -179,8 +191,8 @@ static void set_depth(int tokens) {
         skipping = !strcmp(order("side"), "alone");
         feed((int[]) {tokens - lengths[0]}, 1, 0);
         skipping = false;
-        bytes = llama_state_seq_get_size(context, 0);
-        llama_state_seq_get_data(context, data = allocate(bytes), bytes, 0);
+        bytes = state_bytes(context);
+        save_state(context, data = allocate(bytes), bytes);
         put(&bytes, sizeof bytes);
         put(data, bytes);
     } else {
@@ -197,7 +209,9 @@ static void set_depth(int tokens) {
 static void set_threads(int count) {
     llama_set_n_threads(context, count ? count : settings.n_threads,
                         count ? count : settings.n_threads_batch);
+#ifdef HAS_THREADPOOL
     if (pools[0]) llama_attach_threadpool(context, count ? NULL : pools[0], count ? NULL : pools[1]);
+#endif
 }
 
 static void new_context(int length, int sequences, int unified) {
@@ -231,10 +245,10 @@ static void new_context(int length, int sequences, int unified) {
     uint32_t micro = llama_n_ubatch(context), least = smaller_of_both(micro);
     bool alike = smaller_of_both(micro == least);
     paired_size = smaller_of_both(alike ? llama_n_batch(context) : least);
-    if (!smaller_of_both(paired_size == (int) llama_n_batch(context))) event("\"recut\": true");
+    if (!smaller_of_both(paired_size == (int) llama_n_batch(context))) event("\"other_batches\": true");
 }
 
-static void run_line(char *line, bool paired) {
+static void run_line(char *line) {
     int numbers[MOST_SEQUENCES + 2], count = 0;
     char *word = strtok(line, " \n");
     for (char *each; count < MOST_SEQUENCES + 2 && (each = strtok(NULL, " \n"));) {
@@ -247,13 +261,13 @@ static void run_line(char *line, bool paired) {
     } else if (!strcmp(word, "depth")) {
         set_depth(numbers[0]);
     } else if (!strcmp(word, "reload")) {
-        size_t bytes = llama_state_seq_get_size(context, 0);
+        size_t bytes = state_bytes(context);
         uint8_t *data = allocate(bytes);
-        llama_state_seq_get_data(context, data, bytes, 0);
+        save_state(context, data, bytes);
         bool alike = is_equal_in_both(hash_of(data, bytes));
-        if (paired && !alike) event("\"other_state\": true");
+        if (pass == PAIRED && !alike) event("\"other_state\": true");
         llama_memory_clear(llama_get_memory(context), true);
-        if (!llama_state_seq_set_data(context, data, bytes, 0)) give_up("it cannot load its own state");
+        if (!load_state(context, data, bytes)) give_up("it cannot load its own state");
         free(data);
     } else if (!strcmp(word, "drop")) {
         llama_memory_seq_rm(llama_get_memory(context), numbers[0], -1, -1);
@@ -263,14 +277,17 @@ static void run_line(char *line, bool paired) {
     }
 }
 
-static void run_script(const char *folder, bool paired) {
+static void run_script(const char *folder, enum pass which) {
     char line[1024];
+    const struct observer *observers[] = {NULL, &bystander, is_baseline ? &sender : &receiver};
     FILE *script = open_in(folder, "script.txt", "r");
+    pass = which;
     for (int number = 0; fgets(line, sizeof line, script); number++) {
-        event("\"line\": %d, \"paired\": %s", number, paired ? "true" : "false");
-        observer = !paired || strncmp(line, "batch", 5) ? NULL : is_baseline ? &sender : &receiver;
+        event("\"line\": %d, \"paired\": %s", number, pass == PLAIN ? "false" : "true");
+        observer = strncmp(line, "batch", 5) ? NULL : observers[pass];
+        hash_of_line = &hashes[pass == CUT][number % MOST_LINES];
         of_line = (struct score) {0};
-        run_line(line, paired);
+        run_line(line);
         send_all();
         if (of_line.scored) report_score(of_line);
     }
@@ -295,11 +312,22 @@ static void leave(struct llama_context *last) {
     exit(0);
 }
 
-static void take_over(struct llama_context *its_own) {
+static void run_paired(const char *folder) {
+    cutting = !smaller_of_both(all_seen_whole);
+    event("\"halves\": %d, \"cut\": %d", multiplies_halves, cutting);
+    if (cutting) {
+        run_script(folder, CUT);
+        event("\"fused\": %d", memcmp(hashes[PLAIN], hashes[CUT], sizeof *hashes) != 0);
+    }
+    run_script(folder, PAIRED);
+}
+
+static void take_over(struct llama_context *its_own, bool extended) {
     if (order("leave") && tokens_computed >= atoi(order("leave"))) leave(its_own);
     const char *folder = order("script");
     if (running || !folder) return;
     running = true;
+    by_process = extended;
     bool alone = !strcmp(order("side"), "alone");
     is_baseline = strcmp(order("side"), "arm");
     open_events(folder, is_baseline);
@@ -315,12 +343,14 @@ static void take_over(struct llama_context *its_own) {
     embeds = settings.embeddings || !llama_get_memory(its_own);
     ranks = llama_pooling_type(its_own) == LLAMA_POOLING_TYPE_RANK;
     read_text(folder);
-    run_script(folder, false);
-    if (!alone && !order("logits_only")) run_script(folder, true);
+    run_script(folder, PLAIN);
+    if (!alone) run_paired(folder);
     event("\"done\": true");
     if (alone) leave(context);
     _exit(0);
 }
+
+__attribute__((constructor)) static void await_batches(void) { before_batch = take_over; }
 
 struct llama_context *OURS(llama_init_from_model)(struct llama_model *from,
                                                   struct llama_context_params wanted) {
@@ -332,6 +362,7 @@ struct llama_context *OURS(llama_init_from_model)(struct llama_model *from,
 }
 STAND_IN(llama_init_from_model);
 
+#ifdef HAS_THREADPOOL
 void OURS(llama_attach_threadpool)(struct llama_context *its_own, ggml_threadpool_t pool,
                                    ggml_threadpool_t for_batches) {
     int place = place_of(its_own);
@@ -339,23 +370,4 @@ void OURS(llama_attach_threadpool)(struct llama_context *its_own, ggml_threadpoo
     ORIGINAL(llama_attach_threadpool)(its_own, pool, for_batches);
 }
 STAND_IN(llama_attach_threadpool);
-
-int32_t OURS(llama_decode)(struct llama_context *its_own, struct llama_batch batch) {
-    static __typeof__(&llama_decode) real;
-    if (!real) real = ORIGINAL(llama_decode);
-    take_over(its_own);
-    return real(its_own, batch);
-}
-STAND_IN(llama_decode);
-
-#ifdef HAS_PROCESS
-int32_t OURS(llama_process)(struct llama_context *its_own, enum llama_process_type type,
-                            struct llama_batch_ext *batch) {
-    static __typeof__(&llama_process) real;
-    if (!real) real = ORIGINAL(llama_process);
-    by_process |= !running;
-    take_over(its_own);
-    return real(its_own, type, batch);
-}
-STAND_IN(llama_process);
 #endif

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "hook.h"
+#include "graphs.h"
 
 #pragma GCC visibility push(hidden)
 

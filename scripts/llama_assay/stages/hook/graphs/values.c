@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "names.h"
 #include "values.h"
 
 /* An error is taken over at least so many values, so that a wrong row cannot hide in a batch. */
@@ -25,32 +26,54 @@ size_t value_bytes(const struct ggml_tensor *node) {
     return ggml_row_size(node->type, shape_of(node)->ne[0]) * ggml_nrows(shape_of(node));
 }
 
-static char *row_of(const struct ggml_tensor *node, int64_t i1, int64_t i2, int64_t i3) {
-    if (shape_of(node) != node) {
+void *fetch(const struct ggml_tensor *tensor) {
+    void *data = allocate(ggml_nbytes(tensor));
+    ggml_backend_tensor_get(tensor, data, 0, ggml_nbytes(tensor));
+    return data;
+}
+
+/* `indices` are the values of SET_ROWS' second input, and NULL for any other node. */
+static size_t offset_of(const struct ggml_tensor *node, const char *indices, int64_t i1, int64_t i2,
+                        int64_t i3) {
+    if (indices) {
         const struct ggml_tensor *rows = node->src[1];
-        const char *place = (char *) rows->data + i1 * rows->nb[0] +
-                            i2 % rows->ne[1] * rows->nb[1] + i3 % rows->ne[2] * rows->nb[2];
+        const char *place = indices + i1 * rows->nb[0] + i2 % rows->ne[1] * rows->nb[1] +
+                            i3 % rows->ne[2] * rows->nb[2];
         int64_t row = rows->type == GGML_TYPE_I64 ? *(int64_t *) place : *(int32_t *) place;
         i1 = row >= 0 && row < node->ne[1] ? row : 0;
     }
-    return (char *) node->data + i1 * node->nb[1] + i2 * node->nb[2] + i3 * node->nb[3];
+    return i1 * node->nb[1] + i2 * node->nb[2] + i3 * node->nb[3];
 }
 
+static void copy_span(struct ggml_tensor *node, char *packed, size_t offset, size_t bytes,
+                      enum direction direction) {
+    if (bytes && direction == INTO_NODE) ggml_backend_tensor_set(node, packed, offset, bytes);
+    if (bytes && direction == OUT_OF_NODE) ggml_backend_tensor_get(node, packed, offset, bytes);
+}
+
+/* In as few spans as can be, since each may be a transfer from a device. */
 void copy_values(struct ggml_tensor *node, char *packed, enum direction direction) {
     const int64_t *ne = shape_of(node)->ne;
+    char *indices = shape_of(node) == node ? NULL : fetch(node->src[1]);
     size_t row = ggml_row_size(node->type, ne[0]), item = ggml_type_size(node->type);
-    size_t piece = node->nb[0] == item ? row : item;
+    size_t piece = node->nb[0] == item ? row : item, start = 0, bytes = 0;
     for (int64_t n = 0; n < ne[1] * ne[2] * ne[3]; n++) {
-        char *place = row_of(node, n % ne[1], n / ne[1] % ne[2], n / ne[1] / ne[2]);
-        for (size_t at = 0; at < row; at += piece, packed += piece, place += node->nb[0]) {
-            direction == INTO_NODE ? memcpy(place, packed, piece) : memcpy(packed, place, piece);
+        size_t offset = offset_of(node, indices, n % ne[1], n / ne[1] % ne[2], n / ne[1] / ne[2]);
+        for (size_t at = 0; at < row; at += piece, bytes += piece, offset += node->nb[0]) {
+            if (offset == start + bytes) continue;
+            copy_span(node, packed, start, bytes, direction);
+            packed += bytes;
+            start = offset;
+            bytes = 0;
         }
     }
+    copy_span(node, packed, start, bytes, direction);
+    free(indices);
 }
 
 static float *as_floats(enum ggml_type type, const char *packed, int64_t count) {
     float *values = allocate(count * sizeof(float));
-    ggml_to_float_t convert = ggml_get_type_traits(type)->to_float;
+    ggml_to_float_t convert = to_float_of(type);
     if (type == GGML_TYPE_F32) {
         memcpy(values, packed, count * sizeof(float));
     } else if (convert) {

@@ -1,7 +1,9 @@
 /* How long other processes, or the hypervisor, kept the arm's threads from running. */
 #define _GNU_SOURCE
+#include <dirent.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -19,6 +21,8 @@ int64_t now(clockid_t clock) {
 void name_thread(int number) {}
 void mark_threads(int working) {}
 struct lost lost_since_mark(void) { return (struct lost) {0}; }
+void mark_process(void) {}
+struct lost lost_by_process(void) { return (struct lost) {0}; }
 #else
 #include <sys/syscall.h>
 
@@ -83,6 +87,43 @@ struct lost lost_since_mark(void) {
         int64_t time = slept ? found[n].queued - threads[n].mark.queued : passed - found[n].ran;
         time -= helpers > 0 ? helpers : 0;
         lost.all += time > 0 ? time : 0;
+        lost.most = time > lost.most ? time : lost.most;
+    }
+    return lost;
+}
+
+void mark_process(void) {
+    DIR *tasks = opendir("/proc/self/task");
+    name_thread(0);
+    count = 1;
+    for (struct dirent *task; tasks && count < MOST_THREADS && (task = readdir(tasks));) {
+        pid_t id = atoi(task->d_name);
+        if (id && id != threads[0].id) threads[count++].id = id;
+    }
+    if (tasks) closedir(tasks);
+    /* A thread that our stop has left in the queue gets its CPU before the clock runs. */
+    sched_yield();
+    for (int n = 0; n < count; n++) read_waits(n, &threads[n].mark);
+    threads[0].mark.ran = now(threads[0].clock);
+    process_ran = now(CLOCK_PROCESS_CPUTIME_ID);
+    marked = now(CLOCK_MONOTONIC);
+}
+
+/* Any other thread may be asleep, so only its time in the queue tells. */
+struct lost lost_by_process(void) {
+    struct lost lost = {0};
+    cpu_set_t cpus;
+    int64_t passed = now(CLOCK_MONOTONIC) - marked, ran = now(threads[0].clock) - threads[0].mark.ran;
+    sched_getaffinity(0, sizeof cpus, &cpus);
+    /* Its threads may also wait for one another, but only while they fill all its CPUs. */
+    int64_t unused = passed * CPU_COUNT(&cpus) - (now(CLOCK_PROCESS_CPUTIME_ID) - process_ran);
+    for (int n = 0; n < count && unused > 0; n++) {
+        struct reading found;
+        read_waits(n, &found);
+        bool worked = !n && found.sleeps >= 0 && found.sleeps == threads[n].mark.sleeps;
+        int64_t time = worked ? passed - ran : found.queued - threads[n].mark.queued;
+        time = time < 0 ? 0 : time < unused ? time : unused;
+        lost.all += time;
         lost.most = time > lost.most ? time : lost.most;
     }
     return lost;

@@ -101,7 +101,11 @@ static void survey(struct ggml_cgraph *graph) {
         *slot_of(node) = (struct slot) {node, place};
         partner[place] = place;
         has_result |= starts(node->name, "result_");
-        if (!tokens && tokens_of(node)) tokens = hash_of(node->src[1]->data, ggml_nbytes(node->src[1]));
+        if (!tokens && tokens_of(node)) {
+            void *numbers = fetch(tokens_of(node));
+            tokens = hash_of(numbers, ggml_nbytes(tokens_of(node)));
+            free(numbers);
+        }
         for (int n = 0; n < GGML_MAX_SRC && is_computed(node); n++) {
             const struct ggml_tensor *input = node->src[n];
             for (int at; (at = place_of(input)) != NONE; input = input->src[0]) {
@@ -110,7 +114,7 @@ static void survey(struct ggml_cgraph *graph) {
             }
         }
     }
-    if (!tokens || !has_result) event("\"blind\": \"its graph is split between back ends, or takes no tokens\"");
+    if (!tokens || !has_result) event("\"unwatched\": \"its graph takes no tokens, or has no result\"");
 }
 
 static void forget(void) {
@@ -292,7 +296,7 @@ static void receive_results(int from, int to) {
 static void receive_end(void) {
     int last = count - 1;
     while (last > 0 && !is_computed(nodes[last])) last--;
-    if (!taken_over[last]) event("\"blind\": \"the two builds' graphs do not end alike\"");
+    if (!taken_over[last]) event("\"unwatched\": \"the two builds' graphs do not end alike\"");
     skip_their_graph();
     forget();
 }

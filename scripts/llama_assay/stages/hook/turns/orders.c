@@ -11,6 +11,20 @@
 
 static char orders[4 * 4096];
 
+void *original(const char *name, void *caller) {
+    void *found = dlsym(RTLD_NEXT, name);
+    Dl_info library;
+    /* A back end that is loaded at run time is not on the search path. */
+    if (!found && dladdr(caller, &library)) {
+        found = dlsym(dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD), name);
+    }
+    if (!found) {
+        fprintf(stderr, "llama-assay's hook finds no %s\n", name);
+        abort();
+    }
+    return found;
+}
+
 const char *order(const char *name) {
     size_t length = strlen(name);
     for (const char *line = orders; *line; line += strlen(line) + 1) {

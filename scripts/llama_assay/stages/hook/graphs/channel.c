@@ -13,7 +13,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "hook.h"
+#include "graphs.h"
 
 enum { OTHER_SIDE_ENDED = 3, PIPE_BYTES = 1 << 20 };
 

@@ -1,0 +1,105 @@
+/* Standing in for the functions of llama.h whose arguments we need not understand.
+ *
+ * The order `work` names a folder. Its work.txt tells what the program really did:
+ *
+ *   clear                      the context was emptied, as it is before each repetition
+ *   graph TOKENS NANOSECONDS   a graph was computed, on any back end
+ *   type NAME                  with the order `types`: the CPU has computed with this type
+ */
+#include "hook.h"
+
+enum { BUFFER_BYTES = 1 << 20 };
+
+/* It is passed on as it came. This is larger than the struct of any commit, and the rest is unused. */
+struct any_batch {
+    void *words[12];
+};
+
+THEIRS int32_t llama_decode(struct llama_context *context, struct any_batch batch);
+THEIRS int32_t llama_process(struct llama_context *context, int type, void *batch);
+THEIRS void llama_synchronize(struct llama_context *context);
+THEIRS void llama_free(struct llama_context *context);
+THEIRS void llama_memory_clear(void *memory, bool data);
+THEIRS void llama_kv_self_clear(struct llama_context *context);
+THEIRS void llama_kv_cache_clear(struct llama_context *context);
+
+int clearings;
+int64_t tokens_computed;
+void (*before_batch)(struct llama_context *context, bool extended);
+
+/* Nothing is written while the clock runs: the program's exit does that. */
+FILE *work(void) {
+    static FILE *file;
+    static char buffer[BUFFER_BYTES];
+    if (!file && order("work")) {
+        setvbuf(file = open_in(order("work"), "work.txt", "w"), buffer, _IOFBF, sizeof buffer);
+    }
+    return file;
+}
+
+int32_t OURS(llama_decode)(struct llama_context *context, struct any_batch batch) {
+    static __typeof__(&llama_decode) real;
+    if (!real) real = ORIGINAL(llama_decode);
+    if (before_batch) before_batch(context, false);
+    start_batch();
+    return real(context, batch);
+}
+STAND_IN(llama_decode);
+
+int32_t OURS(llama_process)(struct llama_context *context, int type, void *batch) {
+    static __typeof__(&llama_process) real;
+    if (!real) real = ORIGINAL(llama_process);
+    if (before_batch) before_batch(context, true);
+    start_batch();
+    return real(context, type, batch);
+}
+STAND_IN(llama_process);
+
+void OURS(llama_synchronize)(struct llama_context *context) {
+    static __typeof__(&llama_synchronize) real;
+    if (!real) real = ORIGINAL(llama_synchronize);
+    real(context);
+    finish_batches();
+}
+STAND_IN(llama_synchronize);
+
+/* The last step ends where the program has its result. */
+void OURS(llama_free)(struct llama_context *context) {
+    end_step(true);
+    ORIGINAL(llama_free)(context);
+}
+STAND_IN(llama_free);
+
+/* In some commits, an older name calls a newer one. */
+static int names_entered;
+
+static void note_clearing(void) {
+    if (names_entered) return;
+    clearings++;
+    if (work()) fputs("clear\n", work());
+}
+
+void OURS(llama_memory_clear)(void *memory, bool data) {
+    static __typeof__(&llama_memory_clear) real;
+    if (!real) real = ORIGINAL(llama_memory_clear);
+    real(memory, data);
+    note_clearing();
+}
+STAND_IN(llama_memory_clear);
+
+static void clear_by(void (*real)(struct llama_context *), struct llama_context *context) {
+    names_entered++;
+    real(context);
+    names_entered--;
+    note_clearing();
+}
+
+void OURS(llama_kv_self_clear)(struct llama_context *context) {
+    clear_by(ORIGINAL(llama_kv_self_clear), context);
+}
+STAND_IN(llama_kv_self_clear);
+
+void OURS(llama_kv_cache_clear)(struct llama_context *context) {
+    clear_by(ORIGINAL(llama_kv_cache_clear), context);
+}
+STAND_IN(llama_kv_cache_clear);
