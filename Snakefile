@@ -10,6 +10,7 @@ rule all:
 
 
 include: "rules/job.smk"
+include: "rules/local.smk"
 include: "rules/source.smk"
 include: "rules/build.smk"
 include: "rules/model.smk"

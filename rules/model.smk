@@ -1,15 +1,6 @@
 # In: files, addresses and pins. Out: GGUF models, and what making them takes.
 
 
-# The hashes of a user's own files.
-use rule local_job as local with:
-    output:
-        manifest="results/store/local/{key}/manifest.json",
-    log:
-        "results/logs/local/{key}.log",
-    benchmark:
-        "results/benchmarks/local/{key}.tsv"
-
 
 # A file from an address. Downloads mostly wait, so they take no core from a build.
 use rule local_job as download with:

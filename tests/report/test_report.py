@@ -22,8 +22,8 @@ from llama_assay.report.drawing import svg
 from llama_assay.report.markup import Figure, Page, Table
 from llama_assay.report.publish import publish
 from llama_assay.stages.dispatch import DispatchRow
-from llama_assay.stages.measure import CellRow, ComparisonRow, SampleRow
 from llama_assay.stages.quality import QualityPart, QualityRow
+from llama_assay.stages.speed import CellRow, ComparisonRow, SampleRow
 from llama_assay.store.results import Results
 from llama_assay.workflow.analysis import analyse
 

@@ -4,8 +4,9 @@ import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from llama_assay.drivers.launcher import Launcher
 from llama_assay.drivers.serving.replies import Reply
 from llama_assay.llamacpp import bench, completion
 from llama_assay.plan.launch import Launch, Run, Shape
@@ -16,9 +17,6 @@ from llama_assay.system import process
 from llama_assay.system.process import Command, Finished
 from llama_assay.system.progress import Step
 from llama_assay.verdicts.evidence import MICROBENCHMARK
-
-if TYPE_CHECKING:
-    from llama_assay.drivers.runner import Runner
 
 Purpose = Literal["time", "probe", "trace", "text", "count", "load"]
 """With `text` it generates what is to be compared. `count` is the timed work without a warm-up, and
@@ -66,7 +64,7 @@ class Reading(Record):
 class Start:
     """One process that is about to be started."""
 
-    runner: "Runner"
+    launcher: Launcher
     launch: Launch
     run: Run
     purpose: Purpose
@@ -78,11 +76,15 @@ class Start:
     @property
     def program(self) -> str:
         assert self.launch.build
-        return str(self.runner.context.programs(self.launch.build) / self.runner.setup.program)
+        return str(self.launcher.context.programs(self.launch.build) / self.launcher.setup.program)
 
     @property
     def model(self) -> str:
-        return self.runner.model(self.launch)
+        return self.launcher.model(self.launch)
+
+    @property
+    def help(self) -> str:
+        return self.launcher.help(self.program, self.launch, self.run)
 
     @property
     def usual_flags(self) -> list[str]:
@@ -152,7 +154,7 @@ class Driver(ABC):
 
     def execute(self, command: Command, start: Start) -> Finished:
         """Run the arm's command, or a tracer that starts it, and log that."""
-        log = start.runner.context.log
+        log = start.launcher.context.log
         if start.purpose != "time":
             return log.attempt(command, lambda _: Step("running"))
         log.command(command)

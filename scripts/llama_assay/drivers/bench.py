@@ -73,7 +73,7 @@ class BenchDriver(Driver):
         return {DECODE if run.generate else PREFILL: ours}
 
     def shapes(self, start: Start) -> list[Shape]:
-        depth = bench.depth(start.runner.user_arguments(start.launch, start.run))
+        depth = bench.depth(start.launcher.user_arguments(start.launch, start.run))
         return [Shape(depth=depth, prompt=start.run.prompt, generate=start.run.generate)]
 
     def for_perplexity(self, args: Sequence[str]) -> list[str]:

@@ -19,7 +19,7 @@ class CommandDriver(Driver):
         return []
 
     def arguments(self, start: Start) -> list[str]:
-        return start.runner.fill(start.launch.command, start.launch, start.run)
+        return start.launcher.fill(start.launch.command, start.launch, start.run)
 
     def numbers(self, finished: Finished, run: Run) -> Reading:
         return Reading(values={}, seconds=finished.seconds)

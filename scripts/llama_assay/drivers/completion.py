@@ -37,13 +37,13 @@ class CompletionDriver(Driver):
         return [*speeds, counter]
 
     def arguments(self, start: Start) -> list[str]:
-        runner, tokens = start.runner, max(start.run.generate, 1)
+        launcher, tokens = start.launcher, max(start.run.generate, 1)
         if Path(building.SYSTEM_CONFIG).exists():
-            runner.context.warn(f"{building.SYSTEM_CONFIG} changes llama.cpp's defaults here")
-        text = runner.context.empty_folder() / "prompt.txt"
+            launcher.context.warn(f"{building.SYSTEM_CONFIG} changes llama.cpp's defaults here")
+        text = launcher.context.empty_folder() / "prompt.txt"
         text.write_text(start.run.text, encoding="utf-8")
         turn = completion.arguments(
-            runner.setup.program, runner.help(start), start.model, str(text), tokens
+            launcher.setup.program, start.help, start.model, str(text), tokens
         )
         return [start.program, *turn, *start.usual_flags]
 

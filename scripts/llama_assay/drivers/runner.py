@@ -1,37 +1,32 @@
-"""Running arms with any driver: placeholders, the arm's environment, counters and peak memory."""
+"""Running arms with any driver: its command, its reading and its crashes."""
 
 import contextlib
 import math
 import re
-import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from llama_assay.drivers import crashes, driver_of
 from llama_assay.drivers.base import Purpose, Reading, Start
+from llama_assay.drivers.launcher import Launcher
 from llama_assay.errors import ArmFailed, StageError
 from llama_assay.llamacpp import bench, spelling
 from llama_assay.plan import outside
 from llama_assay.plan.context import Context
-from llama_assay.plan.inputs import UserFile
 from llama_assay.plan.launch import Launch, Run, Setup
 from llama_assay.plan.metrics import PEAK_MEMORY, counter_slot, metric_slot
-from llama_assay.store.keys import digest, find
-from llama_assay.system import environment, mishaps
+from llama_assay.store.keys import digest
+from llama_assay.system import mishaps
 from llama_assay.system.process import Command, Finished
 from llama_assay.text import redact
 
-_PLACEHOLDER = re.compile(r"\{(build|model|threads|prompt|generate|study)(?:#(\d+)[^{}]*)?\}")
 KEPT_CHARACTERS = 2000
 
 
-class Runner:
+class Runner(Launcher):
     def __init__(self, setup: Setup, context: Context) -> None:
-        self.setup = setup
-        self.context = context
+        super().__init__(setup, context)
         self.driver = driver_of(setup)
-        self._models: dict[str, Path] = {}
-        self._help: dict[str, Finished] = {}
         self._started: set[tuple[Launch, Run]] = set()
 
     def start(self, launch: Launch, run: Run, purpose: Purpose) -> Start:
@@ -41,26 +36,6 @@ class Runner:
         with self.command(start) as command:
             finished = self.driver.execute(command, start)
         return finished, self.read(finished, start, who)
-
-    def help(self, start: Start) -> str:
-        """Flags move between commits, so we ask the program."""
-        if (asked := self._ask(start.program, start.launch, start.run)).fault:
-            raise ArmFailed(asked.describe(f"{self.setup.program} --help"))
-        return asked.output
-
-    def spelled(self, argv: Sequence[str], launch: Launch, run: Run) -> list[str]:
-        """A command of llama.cpp's, with the flags that its program knows them by."""
-        offered = self._ask(argv[0], launch, run).output
-        try:
-            return [argv[0], *spelling.spelled(argv[1:], offered)]
-        except StageError as error:
-            raise ArmFailed(f"the {Path(argv[0]).name} of one build {error}") from None
-
-    def _ask(self, program: str, launch: Launch, run: Run) -> Finished:
-        if program not in self._help:
-            with self.placed([program, "--help"], launch, run) as command:
-                self._help[program] = self.context.ask(command)
-        return self._help[program]
 
     @contextlib.contextmanager
     def command(self, start: Start) -> Iterator[Command]:
@@ -78,27 +53,6 @@ class Runner:
             self.placed(argv, bare, run) as command,
         ):
             yield command
-
-    @contextlib.contextmanager
-    def placed(self, argv: Sequence[str], launch: Launch, run: Run) -> Iterator[Command]:
-        """Any program of an arm's, with its prefix, emulator, environment and CPUs."""
-        launch = launch.on(run)
-        if emulator := launch.emulator:
-            argv = [emulator.qemu.path, "-cpu", emulator.cpu.model, *argv]
-        argv = [*self.fill(launch.prefix, launch, run), *argv]
-        folder = self.context.empty_folder()
-        own = {name: self.fill([value], launch, run)[0] for name, value in launch.env}
-        try:
-            env = environment.for_arm(folder) | own
-            yield Command(tuple(argv), env, folder, launch.cpus, self.setup.timeout)
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
-
-    def user_arguments(self, launch: Launch, run: Run) -> list[str]:
-        return [
-            *self.fill(run.args, launch, run, of_run=True),
-            *self.fill(launch.args, launch, run),
-        ]
 
     def crashed(self, finished: Finished, start: Start, problem: str) -> ArmFailed:
         """The error to raise for an arm that failed, once that is on record."""
@@ -132,37 +86,6 @@ class Runner:
         return reading.model_copy(
             update={"values": values, "said": said, "settings": settings, "libraries": libraries}
         )
-
-    def check_files(self, launches: Sequence[Launch]) -> None:
-        """A result is filed under the content of the user's files, so they must still have it."""
-        for file in set(find(UserFile, (self.setup, *launches))):
-            self.context.user_file(file)
-
-    def model(self, launch: Launch) -> str:
-        if not launch.model:
-            raise StageError("this driver reads a model, and an arm has none: set 'model'")
-        if (key := launch.model.artifact.key) not in self._models:
-            self._models[key] = self.context.file(launch.model)
-        return str(self._models[key])
-
-    def fill(
-        self, words: Sequence[str], launch: Launch, run: Run, *, of_run: bool = False
-    ) -> list[str]:
-        """Braces that are not ours stay, and what is filled in is never read again."""
-        launch = launch.on(run)
-
-        def value(found: re.Match[str]) -> str:
-            name, number = found.groups()
-            if number is not None:
-                return (run if of_run else launch).files[int(number)].path
-            if name == "build":
-                return str(self.context.programs(launch.build)) if launch.build else found[0]
-            if name == "model":
-                return self.model(launch)
-            plain = {"threads": launch.threads, "prompt": run.prompt, "generate": run.generate}
-            return str(plain.get(name, self.setup.study_folder))
-
-        return [_PLACEHOLDER.sub(value, word) for word in words]
 
 
 def _require_attention(args: Sequence[str], reading: Reading) -> None:

@@ -44,13 +44,13 @@ class ServerDriver(Driver):
         return [throughput(name, run, THROUGHPUT), *latencies, *counters]
 
     def arguments(self, start: Start) -> list[str]:
-        offered, cache = start.runner.help(start), start.launch.prompt_cache
+        offered, cache = start.help, start.launch.prompt_cache
         start.port = lifetime.free_port()
         own = server.arguments(start.model, start.port, offered, prompt_cache=cache)
         return [start.program, *own, *start.usual_flags]
 
     def execute(self, command: Command, start: Start) -> Finished:
-        context, hashes = start.runner.context, _hashes(start)
+        context, hashes = start.launcher.context, _hashes(start)
         context.log.command(command)
         served = lifetime.serve(command, replace(_schedule(start), api_key=_api_key(start)))
         context.log.result(served)
@@ -113,7 +113,7 @@ DRIVER = ServerDriver()
 def _schedule(start: Start) -> client.Schedule:
     traffic, timed = start.run.traffic, start.purpose in ("time", "count")
     assert traffic
-    trace = read_requests(start.runner.context.folder(traffic.requests) / REQUESTS)
+    trace = read_requests(start.launcher.context.folder(traffic.requests) / REQUESTS)
     concurrency, cache = traffic.concurrency, start.launch.prompt_cache
     warm = start.purpose == "time"
     if start.purpose == "load":
@@ -135,13 +135,13 @@ def _schedule(start: Start) -> client.Schedule:
 
 def _api_key(start: Start) -> str | None:
     """Not from the command, which may be a tracer's."""
-    runner, launch, run = start.runner, start.launch, start.run
-    env = {name: runner.fill([value], launch, run)[0] for name, value in launch.env}
-    return server.api_key(runner.user_arguments(launch, run), env)
+    launcher, launch, run = start.launcher, start.launch, start.run
+    env = {name: launcher.fill([value], launch, run)[0] for name, value in launch.env}
+    return server.api_key(launcher.user_arguments(launch, run), env)
 
 
 def _hashes(start: Start) -> dict[str, str]:
-    launch, context, program = start.launch, start.runner.context, Path(start.program)
+    launch, context, program = start.launch, start.launcher.context, Path(start.program)
     assert launch.build and launch.model
     digests = context.results.digests
     files = [Path(file.path) for file in launch.build.local]

@@ -4,8 +4,8 @@ import pandas as pd
 
 from llama_assay.report.markup import Page, interval, number
 from llama_assay.stages.findings import Findings
-from llama_assay.stages.measure import CellRow
 from llama_assay.stages.output import WRONG
+from llama_assay.stages.speed import CellRow
 
 _MOST_SIDE_BY_SIDE = 8
 

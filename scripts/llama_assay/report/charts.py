@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from llama_assay.stages.measure import ComparisonRow
+from llama_assay.stages.speed import ComparisonRow
 
 WIDTH = 400
 """In points. A phone shows it a little smaller, and a desktop shows two side by side."""

@@ -6,8 +6,8 @@ from llama_assay.plan.views import ExperimentView
 from llama_assay.report.markup import Entry, Page, grouped, judged, number
 from llama_assay.stages.dispatch import CompatibilityRow, DispatchRow, LevelsRow, TracePart
 from llama_assay.stages.findings import Findings
-from llama_assay.stages.measure import CellRow, ComparisonRow
 from llama_assay.stages.output import WRONG
+from llama_assay.stages.speed import CellRow, ComparisonRow
 from llama_assay.stages.tables import Tables
 
 _MOST_SYMBOLS = 30

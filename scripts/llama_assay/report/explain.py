@@ -8,8 +8,8 @@ from llama_assay.plan.views import ArmView, ExperimentView, Job, Plan, TimedView
 from llama_assay.report import terminal
 from llama_assay.report.markup import Page, interval, number
 from llama_assay.stages.findings import Findings
-from llama_assay.stages.measure import ComparisonRow, SampleRow
 from llama_assay.stages.measure.starts import heading
+from llama_assay.stages.speed import ComparisonRow, SampleRow
 from llama_assay.stages.tables import ExperimentRow
 from llama_assay.store.keys import Ref, find
 from llama_assay.store.results import Results

@@ -9,9 +9,9 @@ from llama_assay.llamacpp import bench
 from llama_assay.plan.metrics import THROUGHPUT
 from llama_assay.plan.views import TimedView
 from llama_assay.stages.findings import Findings
-from llama_assay.stages.measure import CellRow, ComparisonRow
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
 from llama_assay.stages.output import WRONG
+from llama_assay.stages.speed import CellRow, ComparisonRow
 
 
 def llama_bench(findings: Findings) -> str:

@@ -11,9 +11,9 @@ from llama_assay.plan.views import ArmView, TimedView
 from llama_assay.report.charts import SERIES, Curves, Forest, Plot, Point, Rounds, Scatter, Shares
 from llama_assay.report.markup import Page, counted, grouped
 from llama_assay.stages.findings import Findings
-from llama_assay.stages.measure import CellRow, ComparisonRow, RequestRow, SampleRow
 from llama_assay.stages.output import WRONG
 from llama_assay.stages.quality import QualityPart, QualityRow
+from llama_assay.stages.speed import CellRow, ComparisonRow, RequestRow, SampleRow
 from llama_assay.stages.tables import Tables
 
 _MOST_SERIES = len(SERIES)

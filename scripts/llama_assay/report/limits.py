@@ -9,12 +9,13 @@ from llama_assay.report.markup import Page, counted, grouped
 from llama_assay.report.verdicts import primary_comparisons
 from llama_assay.stages.dispatch import DispatchRow
 from llama_assay.stages.findings import Findings
-from llama_assay.stages.measure import ComparisonRow, MeasureRecipe, SampleRow
-from llama_assay.stages.measure.warnings import BUSY_CPUS, STOLEN_CPUS
+from llama_assay.stages.measure import MeasureRecipe
 from llama_assay.stages.model import RandomRecipe
 from llama_assay.stages.output import UNCHECKED, WRONG, OutputRow
 from llama_assay.stages.quality import QualityPart, QualityRow
 from llama_assay.stages.scan import FastPathsRow
+from llama_assay.stages.speed import ComparisonRow, SampleRow
+from llama_assay.stages.speed.warnings import BUSY_CPUS, STOLEN_CPUS
 from llama_assay.stages.stored import OK
 from llama_assay.stages.tables import ExperimentRow, Tables
 from llama_assay.text import some_of

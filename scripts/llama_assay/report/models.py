@@ -6,10 +6,10 @@ from llama_assay.plan.views import TimedView
 from llama_assay.report import figures
 from llama_assay.report.markup import Page, interval, judged, number
 from llama_assay.stages.findings import Findings
-from llama_assay.stages.measure import CellRow, ComparisonRow
 from llama_assay.stages.output import WRONG
 from llama_assay.stages.quality import QualityPart, QualityRow
 from llama_assay.stages.scan import AuditedRow, FastPathsRow, ScanPart
+from llama_assay.stages.speed import CellRow, ComparisonRow
 
 _PATHS = {"kleidiai": "KleidiAI", "amx": "AMX", "repack": "repack", "neither": "neither"}
 

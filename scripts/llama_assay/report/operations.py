@@ -5,7 +5,7 @@ import itertools
 from llama_assay.report.charts import Bar, Bars
 from llama_assay.report.markup import Page, grouped, interval, judged, number
 from llama_assay.stages.findings import Findings
-from llama_assay.stages.measure import OperationRow
+from llama_assay.stages.speed import OperationRow
 
 _MOST_ROWS = 8
 

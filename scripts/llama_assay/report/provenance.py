@@ -5,8 +5,8 @@ from pathlib import Path
 
 from llama_assay.report.markup import Entry, Page, grouped, number
 from llama_assay.stages.findings import Findings
-from llama_assay.stages.measure import SupersededRow
 from llama_assay.stages.model import ModelRecipe
+from llama_assay.stages.speed import SupersededRow
 from llama_assay.stages.tables import ArtifactRow, ExperimentRow
 from llama_assay.store.manifest import MANIFEST
 from llama_assay.system.facts import HostRecord

@@ -14,8 +14,8 @@ from llama_assay.report.markup import Entry, Page, counted, grouped, interval, j
 from llama_assay.report.provenance import describe_host
 from llama_assay.report.verdicts import primary_comparisons
 from llama_assay.stages.findings import Findings
-from llama_assay.stages.measure import CellRow, ComparisonRow, GateRow
 from llama_assay.stages.output import APPROXIMATE, WRONG
+from llama_assay.stages.speed import CellRow, ComparisonRow, GateRow
 from llama_assay.stages.tables import DecisionRow, ExperimentRow, WarningRow
 from llama_assay.study.drafts.saving import command_for_others
 from llama_assay.system.devices import describe

@@ -7,7 +7,7 @@ from llama_assay.report import figures
 from llama_assay.report.markup import Entry, Page, interval, judged, number
 from llama_assay.stages.dispatch import DispatchRow
 from llama_assay.stages.findings import Findings
-from llama_assay.stages.measure import ComparisonRow, GateRow, SweepRow
+from llama_assay.stages.speed import ComparisonRow, GateRow, SweepRow
 from llama_assay.stages.tables import (
     STEPS,
     DecisionRow,

@@ -15,7 +15,7 @@ from llama_assay.plan.context import Context
 from llama_assay.store.keys import Recipe
 
 # These keep their order in the tables. Any other stage follows them.
-_FIRST = ("probe", "measure", "dispatch", "output", "scan", "quality")
+_FIRST = ("probe", "speed", "dispatch", "output", "scan", "quality")
 
 
 @functools.cache

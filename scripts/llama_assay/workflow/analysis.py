@@ -8,8 +8,8 @@ from llama_assay import stages
 from llama_assay.plan.views import Plan
 from llama_assay.report.reasons import explanation
 from llama_assay.stages.findings import ExperimentFindings, Findings
-from llama_assay.stages.measure import GateRow
-from llama_assay.stages.model import LocalRecipe
+from llama_assay.stages.local import LocalRecipe
+from llama_assay.stages.speed import GateRow
 from llama_assay.stages.stored import UNMET, Stored
 from llama_assay.stages.tables import STEPS, ArtifactRow, DecisionRow, FailureRow, WarningRow
 from llama_assay.store.keys import keyed

@@ -15,7 +15,7 @@ import psutil
 from llama_assay.errors import StageError
 from llama_assay.llamacpp import building
 from llama_assay.stages.build import cmake
-from llama_assay.stages.measure.warnings import BUSY_CPUS, STOLEN_CPUS
+from llama_assay.stages.speed.warnings import BUSY_CPUS, STOLEN_CPUS
 from llama_assay.store.results import Results
 from llama_assay.system import devices, environment, process, warden
 from llama_assay.system.facts import HostRecord

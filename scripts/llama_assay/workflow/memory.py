@@ -7,8 +7,9 @@ from llama_assay.plan.inputs import Fetched
 from llama_assay.plan.launch import Launch, Run
 from llama_assay.plan.views import Job, Plan
 from llama_assay.stages.build import BuildRecipe
+from llama_assay.stages.local import LocalRecipe
 from llama_assay.stages.measure import CellRecipe, MeasureRecipe
-from llama_assay.stages.model import ConvertRecipe, LocalRecipe
+from llama_assay.stages.model import ConvertRecipe
 from llama_assay.stages.output import OutputRecipe
 from llama_assay.store.keys import Ref, find
 from llama_assay.store.results import Results, size_of

@@ -2,8 +2,8 @@
 
 import pytest
 
-from llama_assay.stages.measure import OperationRow
-from llama_assay.stages.measure.operations import in_brief, matched
+from llama_assay.stages.speed import OperationRow
+from llama_assay.stages.speed.operations import in_brief, matched
 
 
 def row(op, shape, change, verdict="inconclusive", ratio=0.9):

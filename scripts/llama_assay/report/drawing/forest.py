@@ -10,8 +10,8 @@ from matplotlib.ticker import MaxNLocator
 
 from llama_assay.report.charts import BAND, INK, QUIET, VERDICTS, WASH, WIDTH, Forest
 from llama_assay.report.markup import grouped, number, plain
-from llama_assay.stages.measure import ComparisonRow
 from llama_assay.stages.output import WRONG
+from llama_assay.stages.speed import ComparisonRow
 
 _GROUP, _ROW, _AXIS = 25, 35, 24
 _LEFT, _RIGHT = 2, 262

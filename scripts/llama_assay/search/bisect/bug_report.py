@@ -10,7 +10,7 @@ from llama_assay.search.bisect.run import Cell, Searched
 from llama_assay.search.bisect.strategy import Finding, Loss
 from llama_assay.stages.dispatch import DispatchRow
 from llama_assay.stages.findings import Findings
-from llama_assay.stages.measure import OperationRow
+from llama_assay.stages.speed import OperationRow
 from llama_assay.stages.tables import CommitRow, CulpritRow
 from llama_assay.text import some_of
 

@@ -12,9 +12,9 @@ from llama_assay.search.bisect.history import Content, History
 from llama_assay.search.bisect.strategy import Broken, Loss, Trial
 from llama_assay.stages.build import BuildRecipe, build_recipe, programs
 from llama_assay.stages.findings import Findings
-from llama_assay.stages.measure import ComparisonRow, RequestRow
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
 from llama_assay.stages.output import APPROXIMATE, UNCHECKED, WRONG, OutputRow
+from llama_assay.stages.speed import ComparisonRow, RequestRow
 from llama_assay.stages.tables import FailureRow
 from llama_assay.store.results import Results
 from llama_assay.study.document import Document

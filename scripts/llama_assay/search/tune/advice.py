@@ -21,7 +21,7 @@ from llama_assay.search.tune.run import (
     peak_memory,
 )
 from llama_assay.search.tune.space import Choice
-from llama_assay.stages.measure import CellRow, ComparisonRow
+from llama_assay.stages.speed import CellRow, ComparisonRow
 from llama_assay.stages.tables import TuningRow
 from llama_assay.system import environment, process
 from llama_assay.system.process import Command

@@ -13,10 +13,10 @@ from llama_assay.search.tune.request import PLAIN_BUILD, Content
 from llama_assay.search.tune.space import AXES, Choice, Space
 from llama_assay.search.tune.strategy import Search
 from llama_assay.stages.findings import Findings
-from llama_assay.stages.measure import CellRow
 from llama_assay.stages.output import APPROXIMATE, SAME, UNCHECKED, OutputRow
 from llama_assay.stages.quality import QualityRow
 from llama_assay.stages.scan import FastPathsRow
+from llama_assay.stages.speed import CellRow
 from llama_assay.stages.tables import FailureRow
 from llama_assay.system.progress import clock, tell
 from llama_assay.verdicts.evidence import OUTPUT, STABILITY, WORK

@@ -12,7 +12,7 @@ from llama_assay.plan.inputs import BuildUse, UserFile
 from llama_assay.plan.outside import named_paths
 from llama_assay.plan.views import BuildView
 from llama_assay.stages.build import BuildRecipe, Toolchain
-from llama_assay.stages.model import LocalRecipe
+from llama_assay.stages.local import LocalRecipe
 from llama_assay.stages.source import Patch
 from llama_assay.stages.source.plan import Sources
 from llama_assay.store.keys import Conditions, Ref

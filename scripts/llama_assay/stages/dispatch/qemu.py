@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from llama_assay.drivers.base import Start
+from llama_assay.drivers.runner import Runner
 from llama_assay.errors import StageError
 from llama_assay.stages.dispatch import symbols
 from llama_assay.stages.dispatch.counts import Stretch, Timeline
@@ -25,9 +26,11 @@ _EVENT = re.compile(
 )
 
 
-def trace(command: Command, patterns: tuple[str, ...], start: Start) -> tuple[Timeline, Finished]:
+def trace(
+    command: Command, patterns: tuple[str, ...], runner: Runner, start: Start
+) -> tuple[Timeline, Finished]:
     """`command` starts with the emulator and its CPU."""
-    context, marks = start.runner.context, start.runner.driver.marks
+    context, marks = runner.context, runner.driver.marks
     emulator, program = command.argv[:_EMULATOR_WORDS], command.argv[_EMULATOR_WORDS:]
     listing = _listing(program[0])
     functions = [(name, int(at, 16), int(size, 0)) for at, size, name in _FUNCTION.findall(listing)]

@@ -24,10 +24,14 @@ def make(recipe: DispatchRecipe, context: Context) -> None:
         start = runner.start(recipe.launch, run, "trace")
         with runner.command(start) as command:
             trace = qemu.trace if recipe.launch.emulator else _with_frida
-            timeline, finished = trace(command, symbols, start)
+            timeline, finished = trace(command, symbols, runner, start)
         said = redact(finished.stderr)
         (context.draft.folder / log_name(number)).write_text(said, encoding="utf-8")
-        runs.append(_counts(timeline, finished, start).model_copy(update={"nodes": _nodes(start)}))
+        runs.append(
+            _counts(timeline, finished, runner, start).model_copy(
+                update={"nodes": _nodes(runner, start)}
+            )
+        )
         if why := runs[-1].untraceable:
             context.log.say(f"could not trace: {why}")
             # A permission may be granted, and a busy machine makes Frida time out.
@@ -37,9 +41,8 @@ def make(recipe: DispatchRecipe, context: Context) -> None:
     Trace(runs=tuple(runs)).write(context.draft.folder / TRACE)
 
 
-def _nodes(start: Start) -> dict[str, dict[str, int]]:
+def _nodes(runner: Runner, start: Start) -> dict[str, dict[str, int]]:
     """From a run of its own, since this needs no tracer and no permission."""
-    runner = start.runner
     if not (start.launch.devices and runner.driver.program):
         return {}
     with runner.command(start) as command:
@@ -50,9 +53,9 @@ def _nodes(start: Start) -> dict[str, dict[str, int]]:
 
 
 def _with_frida(
-    command: Command, patterns: tuple[str, ...], start: Start
+    command: Command, patterns: tuple[str, ...], runner: Runner, start: Start
 ) -> tuple[Timeline, Finished]:
-    context, driver = start.runner.context, start.runner.driver
+    context, driver = runner.context, runner.driver
     folder, marks = context.empty_folder(), driver.marks
     request = Request(
         argv=command.argv, env=dict(command.env), symbols=patterns, marks=marks, folder=str(folder)
@@ -70,18 +73,18 @@ def _with_frida(
     return Timeline.read(folder / "answer.json"), finished
 
 
-def _counts(timeline: Timeline, finished: Finished, start: Start) -> Counts:
+def _counts(timeline: Timeline, finished: Finished, runner: Runner, start: Start) -> Counts:
     if timeline.illegal_in:
         return Counts(symbols=timeline.symbols, illegal_in=timeline.illegal_in)
     if timeline.untraceable and not timeline.fault:
         return Counts(untraceable=timeline.untraceable)
     # Counts from a run that did not do its work would pass for a kernel that is not used.
     # A server that has answered has done it, however it takes our signal to stop.
-    served = start.runner.driver.sends_requests and timeline.stretches
+    served = runner.driver.sends_requests and timeline.stretches
     finished = replace(finished, fault=finished.fault or (None if served else timeline.fault))
-    reading = start.runner.read(finished, start, "the traced arm")
+    reading = runner.read(finished, start, "the traced arm")
     marks = [stretch.mark for stretch in timeline.stretches]
-    places = start.runner.driver.phases(marks, start.run, reading)
+    places = runner.driver.phases(marks, start.run, reading)
     if not all(places.values()):
         return Counts(untraceable="its phases cannot be told apart, as too few graphs were seen")
     phases = {}

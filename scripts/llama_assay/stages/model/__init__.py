@@ -13,16 +13,6 @@ class ModelRecipe(Recipe):
     bulky = True
 
 
-class LocalRecipe(ModelRecipe):
-    maker = "fetch:make_local"
-    any_host = True
-    stage: Literal["local"] = "local"
-    files: tuple[UserFile, ...]
-
-    def origin(self) -> list[str]:
-        return [f"the local file {Path(self.files[0].path).name}, SHA-256 {self.files[0].sha256}"]
-
-
 class DownloadRecipe(ModelRecipe):
     maker = "download:make_download"
     any_host = True

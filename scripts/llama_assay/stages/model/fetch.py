@@ -1,20 +1,13 @@
-"""The local and corpus stages."""
+"""The corpus stage."""
 
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from llama_assay.errors import StageError
 from llama_assay.plan.context import Context
-from llama_assay.stages.model import CORPUS, CorpusRecipe, LocalRecipe
+from llama_assay.stages.model import CORPUS, CorpusRecipe
 from llama_assay.stages.source.git import checked_out
 from llama_assay.text import read_text
-
-
-def make_local(recipe: LocalRecipe, context: Context) -> None:
-    """The file stays where it is. The artifact says what was there."""
-    lines = [f"{file.sha256}  {context.user_file(file).name}\n" for file in recipe.files]
-    context.log.write("".join(f"{file.sha256}  {file.path}\n" for file in recipe.files))
-    (context.draft.folder / "SHA256SUMS").write_text("".join(lines))
 
 
 def make_corpus(recipe: CorpusRecipe, context: Context) -> None:

@@ -6,6 +6,7 @@ from llama_assay.llamacpp import building
 from llama_assay.plan.catalog import Catalog
 from llama_assay.plan.inputs import Fetched
 from llama_assay.stages.build.plan import Builds
+from llama_assay.stages.local import LocalRecipe
 from llama_assay.stages.model import (
     ConvertRecipe,
     CorpusRecipe,
@@ -13,7 +14,6 @@ from llama_assay.stages.model import (
     EnvironmentRecipe,
     HubRecipe,
     ImatrixRecipe,
-    LocalRecipe,
     QuantizeRecipe,
     RandomRecipe,
 )

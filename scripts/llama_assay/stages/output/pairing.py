@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from llama_assay.drivers.base import Start
+from llama_assay.drivers.runner import Runner
 from llama_assay.errors import Mishap, StageError
 from llama_assay.llamacpp import prose
 from llama_assay.stages.hook.preload import ORDERS, NotAttached, hooked, preloading
@@ -51,10 +52,10 @@ def write_script(lines: Sequence[ScriptLine], folder: Path) -> None:
 
 
 def run_pair(
-    starts: Sequence[Start], hooks: Sequence[Path], lines: Sequence[ScriptLine]
+    runner: Runner, starts: Sequence[Start], hooks: Sequence[Path], lines: Sequence[ScriptLine]
 ) -> Pairing:
     """`starts` are the baseline's and the arm's."""
-    runner, log = starts[0].runner, starts[0].runner.context.log
+    log = runner.context.log
     write_script(lines, pair := runner.context.empty_folder())
     for pipe in ("up", "down"):
         os.mkfifo(pair / pipe)
@@ -108,10 +109,14 @@ def progress_of(pair: Path, lines: Sequence[ScriptLine]) -> Step:
 
 
 def write_again(
-    starts: Sequence[Start], hooks: Sequence[Path], lines: Sequence[ScriptLine], folder: Path
+    runner: Runner,
+    starts: Sequence[Start],
+    hooks: Sequence[Path],
+    lines: Sequence[ScriptLine],
+    folder: Path,
 ) -> None:
     """`folder` gets what it takes to run this pair again."""
-    runner, draft = starts[0].runner, starts[0].runner.context.draft
+    draft = runner.context.draft
 
     def kept(word: str) -> str:
         if word.startswith(str(draft.scratch)) and Path(word).is_file():

@@ -50,12 +50,12 @@ def _under_the_hook(
     except NotAttached as reason:
         raise ArmNotAttached(reason) from None
     starts = [runner.start(launch, run, "time") for launch in (recipe.baseline, recipe.launch)]
-    attempts = [run_pair(starts, hooks, script(shapes, shared=True))]
+    attempts = [run_pair(runner, starts, hooks, script(shapes, shared=True))]
     if outputs.may_misread_the_depth(attempts[0]):
         context.log.note("again, with each side computing its own depth")
-        attempts.append(run_pair(starts, hooks, script(shapes, shared=False)))
+        attempts.append(run_pair(runner, starts, hooks, script(shapes, shared=False)))
     pairings, control = outputs.standing(attempts), None
-    write_again(starts, hooks, pairings[0].lines, folder)
+    write_again(runner, starts, hooks, pairings[0].lines, folder)
     for pairing in pairings:
         other_build = recipe.baseline.build != recipe.launch.build
         if not (accused := outputs.accusation(pairing, other_build=other_build)):
@@ -78,7 +78,7 @@ def _against_itself(
     last = max(n for n, line in enumerate(pairing.lines) if line.section == accused.name)
     twins = [runner.start(recipe.baseline, run, "time") for _ in range(2)]
     hook = library_for_graphs(recipe.hooks[0], runner.context)
-    return run_pair(twins, [hook, hook], pairing.lines[: last + 1])
+    return run_pair(runner, twins, [hook, hook], pairing.lines[: last + 1])
 
 
 def _without_the_hook(

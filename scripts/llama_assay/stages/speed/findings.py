@@ -7,16 +7,16 @@ from dataclasses import replace
 from llama_assay.drivers.serving.replies import faults
 from llama_assay.plan.views import TimedView
 from llama_assay.stages.findings import ExperimentFindings
-from llama_assay.stages.measure import CellRow, ComparisonRow, SampleRow, warnings
-from llama_assay.stages.measure.gates import gate_rows, speed_of
-from llama_assay.stages.measure.history import add_earlier_sets
-from llama_assay.stages.measure.operations import add_operations
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
-from llama_assay.stages.measure.sweeps import SweptArm
-from llama_assay.stages.measure.timings import Timings
 from llama_assay.stages.output.outputs import Outputs
 from llama_assay.stages.probe import LogExpectation
 from llama_assay.stages.probe.run import first_unmet
+from llama_assay.stages.speed import CellRow, ComparisonRow, SampleRow, warnings
+from llama_assay.stages.speed.gates import gate_rows, speed_of
+from llama_assay.stages.speed.history import add_earlier_sets
+from llama_assay.stages.speed.operations import add_operations
+from llama_assay.stages.speed.sweeps import SweptArm
+from llama_assay.stages.speed.timings import Timings
 from llama_assay.stages.stored import UNMET, State, Stored
 from llama_assay.stages.tables import ExperimentRow
 from llama_assay.verdicts.evidence import NOTE, Check

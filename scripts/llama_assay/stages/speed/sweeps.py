@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from llama_assay.drivers import driver_of
 from llama_assay.plan.metrics import DECODE, PREFILL, MetricView
 from llama_assay.plan.views import Setting
-from llama_assay.stages.measure import SweepRow
-from llama_assay.stages.measure.timings import Timings
+from llama_assay.stages.speed import SweepRow
+from llama_assay.stages.speed.timings import Timings
 from llama_assay.verdicts.interval import Estimate
 from llama_assay.verdicts.stopping import Question
 from llama_assay.verdicts.verdict import Verdict, verdict

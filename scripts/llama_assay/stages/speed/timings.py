@@ -13,11 +13,11 @@ from llama_assay.drivers.serving.replies import Reply, with_equal_work
 from llama_assay.llamacpp import bench
 from llama_assay.plan.metrics import DECODE, PREFILL
 from llama_assay.plan.views import MetricQuestion, TimedView
-from llama_assay.stages.measure import ComparisonRow, RequestRow
 from llama_assay.stages.measure.samples import Measurement, RunResult
-from llama_assay.stages.measure.work import WorkDone
 from llama_assay.stages.output import WRONG
 from llama_assay.stages.output.outputs import Outputs
+from llama_assay.stages.speed import ComparisonRow, RequestRow
+from llama_assay.stages.speed.work import WorkDone
 from llama_assay.stages.stored import Stored
 from llama_assay.verdicts.interval import Estimate, fixed_rank, median
 from llama_assay.verdicts.stopping import Question, Samples

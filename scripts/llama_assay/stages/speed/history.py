@@ -10,11 +10,11 @@ from pydantic import ValidationError
 from llama_assay.errors import StageError
 from llama_assay.plan.views import TimedView
 from llama_assay.stages.findings import ExperimentFindings
-from llama_assay.stages.measure import SupersededRow
-from llama_assay.stages.measure.gates import speed_of
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
-from llama_assay.stages.measure.timings import Timings
 from llama_assay.stages.output.outputs import Outputs
+from llama_assay.stages.speed import SupersededRow
+from llama_assay.stages.speed.gates import speed_of
+from llama_assay.stages.speed.timings import Timings
 from llama_assay.store import register
 from llama_assay.store.results import MEASURE
 from llama_assay.verdicts.evidence import NOTE, Check, Evidence, Flaw

@@ -11,8 +11,8 @@ from llama_assay.llamacpp import bench
 from llama_assay.plan.views import ArmView, TimedView
 from llama_assay.stages.build import build_recipe, programs
 from llama_assay.stages.measure.samples import Measurement
-from llama_assay.stages.measure.timings import Timings
 from llama_assay.stages.probe import LogExpectation
+from llama_assay.stages.speed.timings import Timings
 from llama_assay.stages.stored import Stored
 from llama_assay.store.keys import keyed
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 
 from llama_assay.plan.metrics import THROUGHPUT
 from llama_assay.stages.findings import ExperimentFindings
-from llama_assay.stages.measure import ComparisonRow, OperationRow
 from llama_assay.stages.measure.samples import RunResult
 from llama_assay.stages.measure.steps import BETWEEN_GRAPHS
-from llama_assay.stages.measure.timings import Timings
 from llama_assay.stages.output import WRONG
+from llama_assay.stages.speed import ComparisonRow, OperationRow
+from llama_assay.stages.speed.timings import Timings
 from llama_assay.verdicts.totals import ratio_of_totals
 from llama_assay.verdicts.verdict import corrected, verdict
 

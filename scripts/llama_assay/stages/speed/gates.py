@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator
 from llama_assay.drivers import driver_of
 from llama_assay.plan.metrics import MetricView
 from llama_assay.plan.views import MetricQuestion, TimedView
-from llama_assay.stages.measure import GateRow
-from llama_assay.stages.measure.timings import Timings
 from llama_assay.stages.output.outputs import Outputs
+from llama_assay.stages.speed import GateRow
+from llama_assay.stages.speed.timings import Timings
 from llama_assay.verdicts import gate
 from llama_assay.verdicts.evidence import LimitResult, Speed, UngatedRatio
 from llama_assay.verdicts.judge import Judgement, judge_limit
