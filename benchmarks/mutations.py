@@ -114,7 +114,7 @@ def by_output(tables):
 
 def exit_codes(folder):
     """As if each arm were the only one."""
-    from llama_assay.plan.views import Plan
+    from llama_assay.plan.planned import Plan
     from llama_assay.store.results import Results
     from llama_assay.verdicts.judge import answer
     from llama_assay.workflow.analysis import analyse

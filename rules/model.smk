@@ -1,7 +1,6 @@
 # In: files, addresses and pins. Out: GGUF models, and what making them takes.
 
 
-
 # A file from an address. Downloads mostly wait, so they take no core from a build.
 use rule local_job as download with:
     output:

@@ -19,7 +19,7 @@ def test_a_study_of_the_manual_plans(lab, name):
     study, _ = load_study(lab.write("example.yaml", text := blocks("yaml")[name]))
     if not study.emulators:
         lab.study(**completed(text))
-        assert [view.name for view in lab.plan().experiments] == list(study.experiments)
+        assert [planned.name for planned in lab.plan().experiments] == list(study.experiments)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -23,7 +23,7 @@ class StageError(AssayError):
     """A stage could not make its artifact."""
 
 
-class Mishap(StageError):
+class MachineFault(StageError):
     """The machine is at fault, and not the code that was built or run."""
 
 
@@ -31,10 +31,10 @@ class ArmFailed(StageError):
     """One arm's program crashed, hung or gave no result. `arm` is its name, where that is known."""
 
     def __init__(
-        self, problem: str, arm: str = "", *, by_mishap: bool = False, by_signal: bool = False
+        self, problem: str, arm: str = "", *, by_machine: bool = False, by_signal: bool = False
     ) -> None:
         super().__init__(problem)
-        self.arm, self.by_mishap, self.by_signal = arm, by_mishap, by_signal
+        self.arm, self.by_machine, self.by_signal = arm, by_machine, by_signal
 
 
 class UnmetExpectation(ArmFailed):

@@ -84,4 +84,6 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 def some_of(names: Iterable[str], most: int = 3) -> str:
     listed = list(names)
-    return ", ".join(listed[:most]) + f" and {len(listed) - most} more" * (len(listed) > most)
+    return ", ".join(listed[:most]) + (
+        f" and {len(listed) - most} more" if len(listed) > most else ""
+    )

@@ -8,8 +8,8 @@ import yaml
 from checkouts import QUICK, commit
 from lab import ROOT, Lab, git
 
-STEPS = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]
-(SCRIPT,) = (step["run"] for step in STEPS if step.get("name") == "Compare")
+ASPECTS = yaml.safe_load((ROOT / "action.yml").read_text())["runs"]["steps"]
+(SCRIPT,) = (step["run"] for step in ASPECTS if step.get("name") == "Compare")
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def test_a_clone_without_the_base_is_named(merged):
 
 
 def test_the_store_is_saved_after_a_failure_too():
-    (restore,) = (step for step in STEPS if "cache/restore" in step.get("uses", ""))
-    assert STEPS[-1]["uses"].startswith("actions/cache/save")
-    assert "always()" in STEPS[-1]["if"]
-    assert STEPS[-1]["with"]["path"] == restore["with"]["path"]
+    (restore,) = (step for step in ASPECTS if "cache/restore" in step.get("uses", ""))
+    assert ASPECTS[-1]["uses"].startswith("actions/cache/save")
+    assert "always()" in ASPECTS[-1]["if"]
+    assert ASPECTS[-1]["with"]["path"] == restore["with"]["path"]

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 static long long now(clockid_t clock) {
     struct timespec t;
@@ -27,12 +26,7 @@ int main(int argc, char **argv) {
     fprintf(stderr, "llama-bench: benchmark 1/1: %s run 1/1\n", prompt ? "prompt" : "generation");
     long long began = now(CLOCK_MONOTONIC), cpu = now(CLOCK_PROCESS_CPUTIME_ID);
     long long cost = 1000LL * (prompt + generate) * setting("TOKEN_US", 1000);
-    for (long long last = began; now(CLOCK_PROCESS_CPUTIME_ID) - cpu < cost;) {
-        int was_stopped = now(CLOCK_MONOTONIC) - last > 15000000;
-        last = now(CLOCK_MONOTONIC);
-        if (was_stopped && is("crash")) abort();
-        while (was_stopped && is("hang")) pause();
-    }
+    while (now(CLOCK_PROCESS_CPUTIME_ID) - cpu < cost) {}
     if (is("silent")) return 0;
     printf("{\"backends\": \"CPU\", \"n_threads\": %d, \"n_batch\": %d, \"n_prompt\": %d, "
            "\"n_gen\": %d, \"avg_ns\": %lld}\n",

@@ -15,14 +15,14 @@ import pytest
 from markdown_it import MarkdownIt
 
 from lab import ROOT, QuickLab, shell, speeds
-from llama_assay.plan.views import Plan
+from llama_assay.plan.planned import Plan
 from llama_assay.report import charts, layout, markdown, webpage
 from llama_assay.report.charts import BAND, VERDICTS
 from llama_assay.report.drawing import svg
 from llama_assay.report.markup import Figure, Page, Table
 from llama_assay.report.publish import publish
 from llama_assay.stages.dispatch import DispatchRow
-from llama_assay.stages.quality import QualityPart, QualityRow
+from llama_assay.stages.quality import QualityPlan, QualityRow
 from llama_assay.stages.speed import CellRow, ComparisonRow, SampleRow
 from llama_assay.store.results import Results
 from llama_assay.workflow.analysis import analyse
@@ -199,10 +199,10 @@ def test_a_lost_request_keeps_its_curve_under_the_top(ran, findings):
 
 def test_speed_stands_against_the_divergence_from_the_reference(findings):
     ref = findings.plan.jobs[0].ref
-    view = QualityPart(
+    planned = QualityPlan(
         name="q", corpus="c", context=8, chunks=2, reference_name="m", reference=ref, models=()
     )
-    findings.plan = findings.plan.model_copy(update={"parts": (view,)})
+    findings.plan = findings.plan.model_copy(update={"stage_plans": (planned,)})
     score = QualityRow(quality="q", model="m", against="m", context=8, verdict="reference")
     lossy = replace(score, model="n", verdict="worse", kl_divergence=0.5, kl_divergence_error=0.25)
     findings.tables[QualityRow][:] += [score, lossy]
@@ -217,9 +217,9 @@ def test_speed_stands_against_the_divergence_from_the_reference(findings):
 
 
 def test_the_dispatch_map_shades_within_a_family_and_never_an_unknown(findings):
-    view = findings.plan.timed[1]
+    planned = findings.plan.timed[1]
     blank = DispatchRow(
-        experiment=view.name, cpu=view.cpu, workload="w", arm="four", status="ok", output=""
+        experiment=planned.name, cpu=planned.cpu, workload="w", arm="four", status="ok", output=""
     )
     findings.tables[DispatchRow][:] += [
         replace(blank, symbol="a", family="big", hits=1000),
@@ -293,10 +293,19 @@ def test_a_name_stays_text_on_github(name):
     page.bullets([name])
     page.table(["a"], [[name]])
     found = [t.children for t in GITHUB.parse(markdown.render(page)) if t.type == "inline"]
-    assert ["".join(part.content for part in parts) for parts in found] == [*[name] * 3, "a", name]
-    for part in (part for parts in found for part in parts if part.type != "code_inline"):
-        assert part.type == "text"
-        assert not re.search(r"@|#\d|:smile:|://|www\.|GH-\d", part.content)
+    assert ["".join(stage_plan.content for stage_plan in stage_plans) for stage_plans in found] == [
+        *[name] * 3,
+        "a",
+        name,
+    ]
+    for stage_plan in (
+        stage_plan
+        for stage_plans in found
+        for stage_plan in stage_plans
+        if stage_plan.type != "code_inline"
+    ):
+        assert stage_plan.type == "text"
+        assert not re.search(r"@|#\d|:smile:|://|www\.|GH-\d", stage_plan.content)
 
 
 def test_a_colon_after_a_hash_is_no_part_of_it():

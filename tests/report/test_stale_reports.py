@@ -6,7 +6,7 @@ import os
 import pytest
 
 from lab import shell, speeds
-from llama_assay.plan.views import Plan
+from llama_assay.plan.planned import Plan
 
 GATE = {"metric": "speed", "uplift": "5%"}
 
@@ -21,8 +21,8 @@ def refuse(code):
 @pytest.mark.parametrize(
     ("what", "error", "code"),
     [
-        ("llama_assay.plan.views.Plan.write", errno.ENOSPC, 4),
-        ("llama_assay.plan.views.Plan.write", errno.EACCES, 2),
+        ("llama_assay.plan.planned.Plan.write", errno.ENOSPC, 4),
+        ("llama_assay.plan.planned.Plan.write", errno.EACCES, 2),
         ("llama_assay.system.locks.os.open", errno.EACCES, 4),
         ("llama_assay.workflow.run.parse_config", None, 4),
         ("llama_assay.stages.findings.Summary.write", errno.ENOSPC, 4),

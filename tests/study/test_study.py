@@ -197,14 +197,14 @@ def test_an_arm_with_another_build_and_model_is_held_against_the_first_build(lab
     text = GOOD.replace("experiments:", more).replace("env: {SWITCH: no}", "model: other")
     found = plan(lab, text)
     stock, other = found.experiments[0].arms
-    baseline = found.by_ref[other.part(ByLogits).check].recipe.baseline
+    baseline = found.by_ref[other.plan_of(ByLogits).check].recipe.baseline
     assert (baseline.args, baseline.model) == (stock.launch.args, other.launch.model)
 
 
 def test_a_gate_on_swept_arms_leaves_the_baselines_own_settings_alone(lab):
     gate = {"metric": "speed", "uplift": "0%"}
     lab.study(experiments={"e": shell("{threads}", sweep={"threads": [1, 2]}, gate=gate)})
-    pairs = [(c.question.arm, c.question.baseline) for c in lab.plan().timed[0].checks]
+    pairs = [(c.quantity.arm, c.quantity.baseline) for c in lab.plan().timed[0].checks]
     assert pairs == [(2, 0), (3, 1)]
 
 

@@ -1,15 +1,12 @@
 """Time that is not an arm's must not become a sample, and time that is must not get lost."""
 
-import sys
 import time
 
 import pytest
 
 from lab import shell, speeds
-from llama_assay.stages.measure import lockstep
 from llama_assay.stages.measure.samples import Journal
 from llama_assay.system import pauses
-from llama_assay.system.process import Command
 
 # The arm's parent is the job. It gets SIGCONT when Ctrl-Z is followed by fg.
 PAUSING = (
@@ -40,22 +37,6 @@ def test_a_closed_laptop_is_a_pause(monkeypatch):
         assert not pauses.noticed()
         monkeypatch.setattr("time.time", lambda now=time.time: now() + 60)
         assert pauses.noticed()
-
-
-def test_turns_by_time_do_not_let_an_arm_sleep_while_it_is_stopped():
-    script = """if True:
-        import sys, time
-        print("llama-bench: benchmark 1/1: generation run 1/1", file=sys.stderr, flush=True)
-        for _ in range(10):
-            time.sleep(0.05)
-            until = time.process_time() + 0.002
-            while time.process_time() < until:
-                pass
-        print("{}", flush=True)
-    """
-    arms = [lockstep.Participant(Command((sys.executable, "-S", "-c", script), {}), 1)] * 3
-    # Otherwise each would be charged about half. Load on the machine only adds to a lower bound.
-    assert max(seconds for _, seconds in lockstep.run(arms)) >= 0.36
 
 
 def test_a_settled_workload_takes_no_more_rounds_and_a_budget_goes_past_thirty(lab):

@@ -15,7 +15,7 @@ from llama_assay.verdicts.judge import answer, judge
 
 KEEP, ROLLBACK, OPEN = "KEEP_CANDIDATE", "ROLLBACK_TO_BASELINE", "UNDETERMINED"
 UPLIFT = Limit(kind="uplift", value=0.05)
-STEPS = ("patch_check", "expectations", "dispatch", "output", "quality", "stability", "novel")
+ASPECTS = ("patch_check", "expectations", "dispatch", "output", "quality", "stability", "novel")
 DECIDING = ("wrong_output", "unchecked_output", "unscored_model")
 
 
@@ -112,7 +112,7 @@ def draw_evidence(chance, name, *, nested=False):
             chance.choice([None, Estimate(3, good), around(0.8)]), around(good, rarely(0.3, 0.01))
         )
 
-    steps = chance.sample(STEPS, chance.randint(0, 3))
+    steps = chance.sample(ASPECTS, chance.randint(0, 3))
     speed = Speed(
         chance.choice(["microbenchmark", "serving"]),
         tuple(LimitResult(f"m{n}", UPLIFT, found(1.2)) for n in range(chance.randint(0, 2))),

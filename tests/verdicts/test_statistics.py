@@ -16,7 +16,7 @@ from llama_assay.verdicts.totals import mean
 from llama_assay.verdicts.verdict import corrected, rounds_needed, verdict
 
 LOOKS = (*(n for n in stopping.EARLY_STOPS if n < stopping.MOST_ROUNDS), stopping.MOST_ROUNDS)
-RATIO = stopping.Question(run=0, slot="speed", arm=1, baseline=0)
+RATIO = stopping.Quantity(run=0, value_name="speed", arm=1, baseline=0)
 
 
 def at_a_look(values, look):
@@ -26,7 +26,7 @@ def at_a_look(values, look):
 
 
 def fixed(*arms, rates=("speed",)):
-    return stopping.Samples(lambda run, slot, arm: arms[arm], lambda run: 0.05, rates)
+    return stopping.Samples(lambda run, value_name, arm: arms[arm], lambda run: 0.05, rates)
 
 
 @given(st.lists(st.floats(0.1, 10), min_size=6, max_size=80))
@@ -72,18 +72,18 @@ def simulate(chance, noise, effect, margin, arms=2):
     data = [
         [math.exp(noise(chance)) * (effect if arm else 1) for _ in range(30)] for arm in range(arms)
     ]
-    questions = [
-        stopping.Question(run=0, slot="speed", arm=n, baseline=0, claims=arms - 1)
+    quantities = [
+        stopping.Quantity(run=0, value_name="speed", arm=n, baseline=0, claims=arms - 1)
         for n in range(1, arms)
     ]
     for look in LOOKS:
 
-        def values(run, slot, arm, look=look):
+        def values(run, value_name, arm, look=look):
             return data[arm][:look]
 
-        if (samples := at_a_look(values, look)).is_settled(0, questions, margin):
+        if (samples := at_a_look(values, look)).is_settled(0, quantities, margin):
             break
-    return [verdict(samples.answer(q), margin, "higher") for q in questions]
+    return [verdict(samples.estimate(q), margin, "higher") for q in quantities]
 
 
 @pytest.mark.parametrize("noise", NOISES)
@@ -100,7 +100,7 @@ def test_forty_identical_cells_show_a_difference_in_at_most_one_run_of_twenty(ro
     """Eight workloads and six arms, with no margin. Uncorrected, many runs show one."""
     chance, runs = random.Random(3), 400
     cells = [
-        stopping.Question(run=run, slot="speed", arm=arm, baseline=0)
+        stopping.Quantity(run=run, value_name="speed", arm=arm, baseline=0)
         for run in range(8)
         for arm in range(1, 6)
     ]
@@ -111,14 +111,14 @@ def test_forty_identical_cells_show_a_difference_in_at_most_one_run_of_twenty(ro
         ]
         for look in LOOKS if rounds == "auto" else [rounds]:
 
-            def values(run, slot, arm, look=look, data=data):
+            def values(run, value_name, arm, look=look, data=data):
                 return data[run][arm][:look]
 
             samples = at_a_look(values, look)
             samples = samples if rounds == "auto" else replace(samples, error_rate=lambda run: 0.05)
             if all(samples.is_settled(run, cells, 0, cells) for run in range(8)):
                 break
-        found = {c: verdict(samples.answer(c), 0, "higher") for c in cells}
+        found = {c: verdict(samples.estimate(c), 0, "higher") for c in cells}
         alone += set(found.values()) != {"inconclusive"}
         together += any(
             corrected(word, samples.jointly(cell, 40)) != "inconclusive"
@@ -184,11 +184,11 @@ def test_gate_outcomes(kind, value, better, found, outcome):
 
 
 def test_a_ratio_that_misses_an_uplift_does_not_stop_early():
-    question = stopping.Question(
-        run=0, slot="speed", arm=1, baseline=0, limit=gate.Limit(kind="uplift", value=0)
+    quantity = stopping.Quantity(
+        run=0, value_name="speed", arm=1, baseline=0, limit=gate.Limit(kind="uplift", value=0)
     )
     data = [[1] * 8, [0.99] * 5 + [1.01] * 3]
-    assert not fixed(*data).is_settled(0, [question], 0.02)
+    assert not fixed(*data).is_settled(0, [quantity], 0.02)
 
 
 @given(st.integers(2, 7), st.integers())

@@ -8,7 +8,7 @@ from unittest import mock
 import pytest
 
 from lab import SPEED, shell, speed_patch
-from llama_assay.errors import Mishap
+from llama_assay.errors import MachineFault
 from llama_assay.llamacpp import perplexity
 
 ONCE = 'mkdir "{}/once" 2>/dev/null &&'
@@ -86,5 +86,5 @@ def test_logits_that_were_cut_short_are_refused(tmp_path, missing):
     (file := tmp_path / "logits").write_bytes(whole)
     perplexity.require_whole(file)
     file.write_bytes(whole[:-missing])
-    with pytest.raises(Mishap, match="only a part"):
+    with pytest.raises(MachineFault, match="only a part"):
         perplexity.require_whole(file)

@@ -29,7 +29,7 @@ def explain(
     label: options.Label = None,
 ) -> None:
     """Follow a figure of the last run to its sources, or say why a stage would rerun."""
-    from llama_assay.plan.views import Plan
+    from llama_assay.plan.planned import Plan
     from llama_assay.report import explain, reruns
     from llama_assay.store import sharing
     from llama_assay.study.load import load_study

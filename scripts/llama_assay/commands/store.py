@@ -34,7 +34,7 @@ def check(
     with _holding(store, changing=repair) as results:
         refs, damaged, shown = results.stored(), 0, progress.Progress("check")
         for number, ref in enumerate(refs):
-            shown.show(progress.Step(f"{number} of {len(refs)} artifacts"))
+            shown.show(progress.Status(f"{number} of {len(refs)} artifacts"))
             if problem := damage(ref, results):
                 progress.erase()
                 typer.echo(f"{results.artifact(ref)}: {problem}")
@@ -79,7 +79,7 @@ def gc(
         for unused in sizes if delete else ():
             unused.delete(results)
     total = f"{len(sizes)} unused, {sum(sizes.values()):,.1f} MiB"
-    page.line(f"Deleted {total}." if delete else f"{total}." + " Add --delete." * bool(sizes))
+    page.line(f"Deleted {total}." if delete else f"{total}." + (" Add --delete." if sizes else ""))
     if spared := len(found.unused) - len(sizes):
         page.line(f"Spared, since they cannot be made again: {spared}. See --measurements.")
     if found.unknown:

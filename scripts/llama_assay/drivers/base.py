@@ -10,12 +10,12 @@ from llama_assay.drivers.launcher import Launcher
 from llama_assay.drivers.serving.replies import Reply
 from llama_assay.llamacpp import bench, completion
 from llama_assay.plan.launch import Launch, Run, Shape
-from llama_assay.plan.metrics import DECODE, PREFILL, MetricView
+from llama_assay.plan.metrics import DECODE, PREFILL, PlannedMetric
 from llama_assay.records import Record
 from llama_assay.study.experiment import Arm, Workload
 from llama_assay.system import process
 from llama_assay.system.process import Command, Finished
-from llama_assay.system.progress import Step
+from llama_assay.system.progress import Status
 from llama_assay.verdicts.evidence import MICROBENCHMARK
 
 Purpose = Literal["time", "probe", "trace", "text", "count", "load"]
@@ -113,7 +113,7 @@ class Driver(ABC):
     """Whether a workload is traffic for a server, and not a number of tokens."""
     generates_text = False
     """Whether it samples tokens, so that `texts` has something to compare."""
-    step = MICROBENCHMARK
+    aspect = MICROBENCHMARK
     """Where its timings stand in the decisions table."""
     why_not_lockstep = "its time would include the other arms' turns"
     other_paths: tuple[tuple[str, ...], ...] = (("-fa", "off"), ("--no-repack",), ("-ctk", "q8_0"))
@@ -122,7 +122,7 @@ class Driver(ABC):
     """Functions whose entries divide a traced run."""
 
     @abstractmethod
-    def metrics(self, name: str, workload: Workload, run: int) -> list[MetricView]:
+    def metrics(self, name: str, workload: Workload, run: int) -> list[PlannedMetric]:
         """Those of one workload. Peak memory and the study's own are added to them."""
 
     @abstractmethod
@@ -131,7 +131,7 @@ class Driver(ABC):
 
     @abstractmethod
     def numbers(self, finished: Finished, run: Run) -> Reading:
-        """Values by their metrics' slots. Raises StageError with what follows the arm's name."""
+        """Values by their `value_name`. Raises StageError with what follows the arm's name."""
 
     def workload_problem(self, workload: Workload) -> str | None:
         empty = not (workload.prompt or workload.generate)
@@ -156,7 +156,7 @@ class Driver(ABC):
         """Run the arm's command, or a tracer that starts it, and log that."""
         log = start.launcher.context.log
         if start.purpose != "time":
-            return log.attempt(command, lambda _: Step("running"))
+            return log.attempt(command, lambda _: Status("running"))
         log.command(command)
         log.result(finished := process.run(command))
         return finished

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from llama_assay.drivers.base import Driver, Reading, Start
 from llama_assay.llamacpp import bench, building, graphs
 from llama_assay.plan.launch import Run, Shape
-from llama_assay.plan.metrics import DECODE, PREFILL, THROUGHPUT, MetricView, throughput
+from llama_assay.plan.metrics import DECODE, PREFILL, THROUGHPUT, PlannedMetric, throughput
 from llama_assay.study.experiment import Arm, Workload
 from llama_assay.system.process import Finished
 
@@ -21,7 +21,7 @@ class BenchDriver(Driver):
     other_paths = (("-fa", "off"), ("--repack", "0"), ("-ctk", "q8_0"), ("-d", "600"))
     marks = graphs.MARKS
 
-    def metrics(self, name: str, workload: Workload, run: int) -> list[MetricView]:
+    def metrics(self, name: str, workload: Workload, run: int) -> list[PlannedMetric]:
         return [throughput(name, run, THROUGHPUT, DECODE if workload.generate else PREFILL)]
 
     def arguments(self, start: Start) -> list[str]:

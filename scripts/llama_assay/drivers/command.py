@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from llama_assay.drivers.base import Driver, Reading, Start
 from llama_assay.plan.launch import Run
-from llama_assay.plan.metrics import MetricView
+from llama_assay.plan.metrics import PlannedMetric
 from llama_assay.study.experiment import Arm, Workload
 from llama_assay.system.process import Finished
 
@@ -15,7 +15,7 @@ class CommandDriver(Driver):
     required_keys = ("command", "metrics")
     default_workloads = {"default": Workload()}  # noqa: RUF012
 
-    def metrics(self, name: str, workload: Workload, run: int) -> list[MetricView]:
+    def metrics(self, name: str, workload: Workload, run: int) -> list[PlannedMetric]:
         return []
 
     def arguments(self, start: Start) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from llama_assay.drivers.base import Driver, Reading, Start, Work
 from llama_assay.llamacpp import building, completion, graphs, prose
 from llama_assay.plan.launch import Run, Shape
-from llama_assay.plan.metrics import DECODE, PREFILL, MetricView, throughput
+from llama_assay.plan.metrics import DECODE, PREFILL, PlannedMetric, throughput
 from llama_assay.study.experiment import Workload
 from llama_assay.system.process import Finished
 
@@ -23,16 +23,16 @@ class CompletionDriver(Driver):
     marks = graphs.MARKS
     generates_text = True
 
-    def metrics(self, name: str, workload: Workload, run: int) -> list[MetricView]:
+    def metrics(self, name: str, workload: Workload, run: int) -> list[PlannedMetric]:
         sizes = {PREFILL: workload.prompt, DECODE: workload.generate}
         phases = [phase for phase, size in sizes.items() if size]
         speeds = [throughput(f"{name} {p}" if phases[1:] else name, run, p, p) for p in phases]
-        counter = MetricView(
+        counter = PlannedMetric(
             workload=speeds[0].workload,
             name=_PROMPT_TOKENS,
             unit="tokens",
             run=run,
-            slot=_PROMPT_TOKENS,
+            value_name=_PROMPT_TOKENS,
         )
         return [*speeds, counter]
 

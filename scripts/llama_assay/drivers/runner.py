@@ -14,9 +14,9 @@ from llama_assay.llamacpp import bench, spelling
 from llama_assay.plan import outside
 from llama_assay.plan.context import Context
 from llama_assay.plan.launch import Launch, Run, Setup
-from llama_assay.plan.metrics import PEAK_MEMORY, counter_slot, metric_slot
+from llama_assay.plan.metrics import PEAK_MEMORY, counter_value_name, metric_value_name
 from llama_assay.store.keys import digest
-from llama_assay.system import mishaps
+from llama_assay.system import machine_faults
 from llama_assay.system.process import Command, Finished
 from llama_assay.text import redact
 
@@ -57,9 +57,9 @@ class Runner(Launcher):
     def crashed(self, finished: Finished, start: Start, problem: str) -> ArmFailed:
         """The error to raise for an arm that failed, once that is on record."""
         results = self.context.results
-        if not (mishap := mishaps.cause(finished, "it", results.shared)):
+        if not (fault := machine_faults.cause(finished, "it", results.shared)):
             crashes.record(finished, problem, start, self.setup, results)
-        return ArmFailed(problem, by_mishap=bool(mishap), by_signal=crashes.by_signal(finished))
+        return ArmFailed(problem, by_machine=bool(fault), by_signal=crashes.by_signal(finished))
 
     def read(self, finished: Finished, start: Start, who: str) -> Reading:
         if finished.fault:
@@ -69,10 +69,10 @@ class Runner(Launcher):
             _require_attention(self.user_arguments(start.launch, start.run), reading)
             values = dict(reading.values)
             for n, pattern in enumerate(self.setup.metrics):
-                values[metric_slot(n)] = _required_number(pattern, finished)
+                values[metric_value_name(n)] = _required_number(pattern, finished)
             for n, pattern in enumerate(self.setup.counters):
                 if (count := _last_number(pattern, finished)) is not None:
-                    values[counter_slot(n)] = count
+                    values[counter_value_name(n)] = count
         except StageError as error:
             raise self.crashed(finished, start, f"{who} {error}") from None
         if finished.peak_bytes:

@@ -13,7 +13,7 @@ from llama_assay.errors import ArmFailed, StageError
 from llama_assay.llamacpp import bench, building, graphs, prose, server
 from llama_assay.plan.context import Context
 from llama_assay.plan.launch import Launch, Run, Shape
-from llama_assay.plan.metrics import CUT_OFF, ERRORS, THROUGHPUT, MetricView, throughput
+from llama_assay.plan.metrics import CUT_OFF, ERRORS, THROUGHPUT, PlannedMetric, throughput
 from llama_assay.records import write_whole
 from llama_assay.study.experiment import Lengths, Workload
 from llama_assay.study.traces import REQUESTS, read_requests
@@ -33,14 +33,16 @@ class ServerDriver(Driver):
     settings = server.SETTING_FLAGS
     default_workloads = {"chat": _CHAT}  # noqa: RUF012
     sends_requests = generates_text = True
-    step = SERVING
+    aspect = SERVING
     why_not_lockstep = "each arm's server is started afresh, and has the machine to itself"
     marks = graphs.MARKS
 
-    def metrics(self, name: str, workload: Workload, run: int) -> list[MetricView]:
-        metric = functools.partial(MetricView, workload=name, run=run)
-        latencies = [metric(name=each, slot=each, unit="s", better="lower") for each in _LATENCIES]
-        counters = [metric(name=each, slot=each) for each in _COUNTERS]
+    def metrics(self, name: str, workload: Workload, run: int) -> list[PlannedMetric]:
+        metric = functools.partial(PlannedMetric, workload=name, run=run)
+        latencies = [
+            metric(name=each, value_name=each, unit="s", better="lower") for each in _LATENCIES
+        ]
+        counters = [metric(name=each, value_name=each) for each in _COUNTERS]
         return [throughput(name, run, THROUGHPUT), *latencies, *counters]
 
     def arguments(self, start: Start) -> list[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 import tenacity
 from pydantic import ConfigDict
 
-from llama_assay.errors import Mishap, StageError
+from llama_assay.errors import MachineFault, StageError
 from llama_assay.records import Record
 
 PLAIN_KERNELS = "--no-repack"
@@ -63,7 +63,7 @@ def require_whole(logits: Path) -> None:
     # The tokens, and 16 bits a word and two floats for each token of a chunk's second half.
     needed = _HEAD.size + chunks * (4 * context + (context - 1 - context // 2) * (2 * words + 8))
     if (not head or mark == b"_logits_") and logits.stat().st_size < needed:
-        raise Mishap("llama-perplexity wrote only a part of its logits; is the disk full?")
+        raise MachineFault("llama-perplexity wrote only a part of its logits; is the disk full?")
 
 
 def compare_arguments(logits_file: str) -> list[str]:

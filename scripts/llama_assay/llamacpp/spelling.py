@@ -38,7 +38,9 @@ def _spelled(flag: str, values: list[str], known: set[str], help_text: str) -> l
         mapped = (flag, value) in _MAPPED
         if "-lm" in known:
             return ["-lm", "mmap" if mapped else "none"]
-        return ["-mmp", str(int(mapped))] if "-mmp" in known else ["--no-mmap"] * (not mapped)
+        return (
+            ["-mmp", str(int(mapped))] if "-mmp" in known else (["--no-mmap"] if not mapped else [])
+        )
     if (flag, value) == ("-o", "jsonl") and "jsonl" not in help_text:
         return ["-o", "json"]
     if flag in known and "--n-gen" not in known:
@@ -46,7 +48,7 @@ def _spelled(flag: str, values: list[str], known: set[str], help_text: str) -> l
     if flag in known:
         return [flag, *values]
     if flag == "--no-warmup":
-        return ["-w", "0"] * ("--warmup <0|1>" in help_text)
+        return ["-w", "0"] if "--warmup <0|1>" in help_text else []
     if flag in DEPTH and value != "0":
         raise StageError(f"has no {flag}, and so cannot time at a depth; use driver: completion")
     return [] if flag in (*DEPTH, "--progress") else [flag, *values]
@@ -63,5 +65,5 @@ def _attention(value: str, known: set[str], help_text: str) -> list[str]:
     if takes:
         return ["-fa", str(int(wanted))]
     if "--no-flash-attn" in known:
-        return ["--no-flash-attn"] * (not wanted)
-    return ["-fa"] * wanted
+        return ["--no-flash-attn"] if not wanted else []
+    return ["-fa"] if wanted else []

@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import dataclass
 
-from llama_assay.plan.views import Setting
+from llama_assay.plan.planned import Setting
 from llama_assay.secrets import finding
 from llama_assay.study.document import Document, Place
 from llama_assay.study.experiment import Arm, Experiment, Sweep

@@ -10,7 +10,7 @@ from typing import TypeVar
 from llama_assay.errors import AssayError, InputError
 from llama_assay.plan.inputs import BuildUse, UserFile
 from llama_assay.plan.outside import PATH_END, exists
-from llama_assay.plan.views import Job
+from llama_assay.plan.planned import Job
 from llama_assay.store.keys import Conditions, Recipe, Ref, find
 from llama_assay.store.older import OlderKeys
 from llama_assay.store.results import Results

@@ -6,12 +6,12 @@ import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from llama_assay.errors import Mishap
+from llama_assay.errors import MachineFault
 from llama_assay.plan.inputs import BuildUse, Fetched, UserFile
 from llama_assay.store.keys import Ref
 from llama_assay.store.manifest import Draft
 from llama_assay.store.results import PROVISIONAL, Results
-from llama_assay.system import environment, mishaps, process
+from llama_assay.system import environment, machine_faults, process
 from llama_assay.system.log import JobLog
 from llama_assay.system.process import Command, Finished
 
@@ -20,7 +20,7 @@ PROGRAMS = "bin"
 
 def require_content(path: Path, sha256: str, results: Results) -> Path:
     if not path.exists() or results.digests.of(path) != sha256:
-        raise Mishap(f"{path} changed while the study was running; run it again")
+        raise MachineFault(f"{path} changed while the study was running; run it again")
     return path
 
 
@@ -69,8 +69,10 @@ class Context:
         return self.log.run(argv, environment.for_arm(folder), folder)
 
     def ask(self, command: Command) -> Finished:
-        """Run a command without logging it. It may fail, but not by mishap."""
-        return mishaps.check(process.run(command), Path(command.argv[0]).name, self.draft.folder)
+        """Run a command without logging it. It may fail, if that is its own doing."""
+        return machine_faults.check(
+            process.run(command), Path(command.argv[0]).name, self.draft.folder
+        )
 
     def only_for_now(self, reason: str) -> None:
         """The artifact says what this machine lacks today, so the next run makes it again."""

@@ -8,22 +8,22 @@ PREFILL, DECODE = "prefill", "decode"
 ERRORS, CUT_OFF = "errors", "cut_off"
 
 
-def metric_slot(number: int) -> str:
+def metric_value_name(number: int) -> str:
     return f"metric{number}"
 
 
-def counter_slot(number: int) -> str:
+def counter_value_name(number: int) -> str:
     return f"counter{number}"
 
 
-class MetricView(Record):
+class PlannedMetric(Record):
     """A workload's metric, and where the samples hold it. A counter is neither better nor worse."""
 
     workload: str
     name: str
     unit: str = ""
     run: int
-    slot: str
+    value_name: str
     better: Better | None = None
     phase: str | None = None
     primary: bool = False
@@ -32,13 +32,13 @@ class MetricView(Record):
     """The workload that a matrix made this one from."""
 
 
-def throughput(workload: str, run: int, slot: str, phase: str | None = None) -> MetricView:
-    return MetricView(
+def throughput(workload: str, run: int, value_name: str, phase: str | None = None) -> PlannedMetric:
+    return PlannedMetric(
         workload=workload,
         name=THROUGHPUT,
         unit="tokens/s",
         run=run,
-        slot=slot,
+        value_name=value_name,
         better="higher",
         phase=phase,
         primary=True,

@@ -11,14 +11,14 @@ _MOST_SIDE_BY_SIDE = 8
 
 
 def write(page: Page, findings: Findings) -> None:
-    for view in findings.plan.timed:
-        if not (cells := findings.tables.of(CellRow, view.name)):
+    for planned in findings.plan.timed:
+        if not (cells := findings.tables.of(CellRow, planned.name)):
             continue
-        page.heading(3, view.name)
+        page.heading(3, planned.name)
         wide = pd.DataFrame(
             {
                 "workload": cell.workload,
-                "arm": cell.arm + " (wrong output)" * (cell.output == WRONG),
+                "arm": cell.arm + (" (wrong output)" if cell.output == WRONG else ""),
                 "metric": f"{cell.metric} ({cell.unit})" if cell.unit else cell.metric,
                 "text": _text(cell),
             }

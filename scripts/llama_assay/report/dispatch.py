@@ -2,9 +2,9 @@
 
 from collections import Counter, defaultdict
 
-from llama_assay.plan.views import ExperimentView
+from llama_assay.plan.planned import PlannedExperiment
 from llama_assay.report.markup import Entry, Page, grouped, judged, number
-from llama_assay.stages.dispatch import CompatibilityRow, DispatchRow, LevelsRow, TracePart
+from llama_assay.stages.dispatch import CompatibilityRow, DispatchRow, LevelsRow, TracePlan
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.output import WRONG
 from llama_assay.stages.speed import CellRow, ComparisonRow
@@ -15,28 +15,30 @@ _MOST_SYMBOLS = 30
 
 def write_levels(page: Page, findings: Findings) -> None:
     tables = findings.tables
-    for name, view in {view.name: view for view in findings.plan.experiments}.items():
+    for name, planned in {planned.name: planned for planned in findings.plan.experiments}.items():
         if levels := tables.of(LevelsRow, name):
             page.heading(2, f"Kernels: {name}")
-            _levels(page, view, levels, tables)
+            _levels(page, planned, levels, tables)
         if cells := tables.of(CompatibilityRow, name):
             page.heading(2, f"Compatibility: {name}")
             _matrix(page, cells)
 
 
-def _levels(page: Page, view: ExperimentView, levels: list[LevelsRow], tables: Tables) -> None:
+def _levels(
+    page: Page, planned: PlannedExperiment, levels: list[LevelsRow], tables: Tables
+) -> None:
     """A kernel that runs is not thereby faster, so speed stands beside it."""
     speeds: defaultdict[tuple[str, str], str] = defaultdict(str)
-    for cell in tables.of(CellRow, view.name):
-        if cell.metric == view.workloads.get(cell.workload, view.metrics[0]).name:
+    for cell in tables.of(CellRow, planned.name):
+        if cell.metric == planned.workloads.get(cell.workload, planned.metrics[0]).name:
             speeds[cell.workload, cell.arm] = f"{number(cell.median)} {cell.unit}"
-    for row in tables.of(ComparisonRow, view.name):
-        if row.baseline == view.arms[0].name and row.metric == view.metrics[0].name:
-            speed = f"{number(row.value)} {view.metrics[0].unit}"
+    for row in tables.of(ComparisonRow, planned.name):
+        if row.baseline == planned.arms[0].name and row.metric == planned.metrics[0].name:
+            speed = f"{number(row.value)} {planned.metrics[0].unit}"
             speeds[row.workload, row.arm] = f"{speed} ({number(row.ratio, '.2f')}x, {row.verdict})"
     page.records(
         {
-            "CPU": row.cpu if view.emulated else "",
+            "CPU": row.cpu if planned.emulated else "",
             "workload": row.workload,
             "arm": f"{row.arm} (wrong output)" if row.output == WRONG else row.arm,
             "selected": row.selected,
@@ -67,17 +69,21 @@ def write_counts(page: Page, findings: Findings, *, with_bars: bool = False) -> 
     page.line(
         "Exact entries, from runs that were not timed. An entry is a row or a chunk, not an amount "
         "of work: counts do not compare across families."
-        + " Each bar is drawn against the greatest count of its own row."
-        * with_bars
+        + (" Each bar is drawn against the greatest count of its own row." if with_bars else "")
     )
-    for view in findings.plan.experiments:
-        traced = (row for row in findings.tables.of(DispatchRow, view.name) if row.cpu == view.cpu)
+    for planned in findings.plan.experiments:
+        traced = (
+            row for row in findings.tables.of(DispatchRow, planned.name) if row.cpu == planned.cpu
+        )
         for workload, rows in grouped((row.workload, row) for row in traced).items():
-            page.heading(3, f"{view.name}: {workload}" + f" on {view.cpu}" * view.emulated)
-            _changes(page, view, rows)
+            page.heading(
+                3,
+                f"{planned.name}: {workload}" + (f" on {planned.cpu}" if planned.emulated else ""),
+            )
+            _changes(page, planned, rows)
 
 
-def _changes(page: Page, view: ExperimentView, traced: list[DispatchRow]) -> None:
+def _changes(page: Page, planned: PlannedExperiment, traced: list[DispatchRow]) -> None:
     unknown = {(row.arm, row.symbol): row.status for row in traced if row.hits is None}
     symbols: defaultdict[str, Counter[str]] = defaultdict(Counter)
     families: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -86,8 +92,8 @@ def _changes(page: Page, view: ExperimentView, traced: list[DispatchRow]) -> Non
         families[row.family][row.arm] += row.hits or 0
         if row.hits is None:
             unknown[row.arm, row.family] = row.status
-    arms = [arm.name for arm in view.arms]
-    own_symbols = any(part.own_symbols for part in view.arms[0].parts_of(TracePart))
+    arms = [arm.name for arm in planned.arms]
+    own_symbols = any(stage_plan.own_symbols for stage_plan in planned.arms[0].plans_of(TracePlan))
 
     def cell(arm: str, name: str, hits: Counter[str]) -> Entry:
         """Shaded against the greatest count of its own row, since rows do not compare."""

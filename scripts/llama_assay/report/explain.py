@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from llama_assay.errors import InputError
-from llama_assay.plan.metrics import MetricView
-from llama_assay.plan.views import ArmView, ExperimentView, Job, Plan, TimedView
+from llama_assay.plan.metrics import PlannedMetric
+from llama_assay.plan.planned import Job, Plan, PlannedArm, PlannedExperiment, TimedExperiment
 from llama_assay.report import terminal
 from llama_assay.report.markup import Page, interval, number
 from llama_assay.stages.findings import Findings
@@ -23,11 +23,11 @@ def explain(words: Sequence[str], findings: Findings) -> str:
     """The words name an experiment, a workload, an arm and a metric, or some of them."""
     plan, results, page = findings.plan, findings.stored.results, Page()
     cells = [
-        (view, metric, arm)
-        for view in plan.experiments
-        for metric in view.metrics
-        for arm in view.arms
-        if set(words) <= {view.name, metric.workload, metric.name, arm.name}
+        (planned, metric, arm)
+        for planned in plan.experiments
+        for metric in planned.metrics
+        for arm in planned.arms
+        if set(words) <= {planned.name, metric.workload, metric.name, arm.name}
         and (metric.primary or metric.name in words)
     ]
     if not cells:
@@ -38,12 +38,14 @@ def explain(words: Sequence[str], findings: Findings) -> str:
         page.table(("experiment", "workload", "arm", "metric"), names)
         return terminal.render(page)
     refs: list[Ref] = []
-    for view, metric, arm in cells:
-        page.heading(2, f"{view.name}: {metric.workload} {metric.name} of {arm.name} on {view.cpu}")
-        if isinstance(view, TimedView):
-            _figures(page, view, metric, arm, findings)
-            refs.append(view.measurement)
-        refs += find(Ref, arm.parts)
+    for planned, metric, arm in cells:
+        page.heading(
+            2, f"{planned.name}: {metric.workload} {metric.name} of {arm.name} on {planned.cpu}"
+        )
+        if isinstance(planned, TimedExperiment):
+            _figures(page, planned, metric, arm, findings)
+            refs.append(planned.measurement)
+        refs += find(Ref, arm.stage_plans)
     page.heading(2, "Made from")
     return f"{terminal.render(page)}\n{_ancestry(refs, plan, results)}"
 
@@ -56,27 +58,27 @@ def _artifacts(words: Sequence[str], plan: Plan) -> list[Ref]:
     if found := [job.ref for job in plan.jobs if all(is_named(job, word) for word in words)]:
         return found[::-1]
     known = {name for job in plan.jobs for name in (job.ref.stage, *job.names)}
-    known |= {name for view in plan.experiments for name in _names(view)}
+    known |= {name for planned in plan.experiments for name in _names(planned)}
     if unknown := [word for word in words if word not in known]:
         hint = suggestion(unknown[0], known)
         raise InputError(f"nothing in the last study is named '{unknown[0]}'; {hint}")
     raise InputError("no cell has all these names; llama-assay explain lists the cells")
 
 
-def _names(view: ExperimentView) -> Iterator[str]:
-    yield from (view.name, *(arm.name for arm in view.arms))
-    yield from (name for metric in view.metrics for name in (metric.workload, metric.name))
+def _names(planned: PlannedExperiment) -> Iterator[str]:
+    yield from (planned.name, *(arm.name for arm in planned.arms))
+    yield from (name for metric in planned.metrics for name in (metric.workload, metric.name))
 
 
 def _figures(
-    page: Page, view: TimedView, metric: MetricView, arm: ArmView, findings: Findings
+    page: Page, planned: TimedExperiment, metric: PlannedMetric, arm: PlannedArm, findings: Findings
 ) -> None:
     tables, place = findings.tables, (metric.workload, metric.name)
-    (state,) = tables.of(ExperimentRow, view.name)
+    (state,) = tables.of(ExperimentRow, planned.name)
     page.line(f"Set {state.set}, {state.mode or state.status}. {state.reason}.")
     pairs = [
         row
-        for row in tables.of(ComparisonRow, view.name)
+        for row in tables.of(ComparisonRow, planned.name)
         if (row.workload, row.metric, row.arm) == (*place, arm.name)
     ]
     page.bullets(
@@ -86,7 +88,7 @@ def _figures(
         for row in pairs
     )
     samples = [
-        row for row in tables.of(SampleRow, view.name) if (row.workload, row.metric) == place
+        row for row in tables.of(SampleRow, planned.name) if (row.workload, row.metric) == place
     ]
     values = {(row.arm, row.round): row.value for row in samples}
     others = [row.baseline for row in pairs]
@@ -109,10 +111,10 @@ def _figures(
             if row.arm == arm.name
         ),
     )
-    for position, each in enumerate(view.arms):
+    for position, each in enumerate(planned.arms):
         if each.name in (arm.name, *others):
             command = command_after(
-                findings.stored.results.log(view.measurement), heading(position, metric.run)
+                findings.stored.results.log(planned.measurement), heading(position, metric.run)
             )
             page.line(
                 f"{each.name} ran as: {command}" if command else f"{each.name}: not in the log"

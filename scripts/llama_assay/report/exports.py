@@ -7,7 +7,7 @@ from typing import Any
 
 from llama_assay.llamacpp import bench
 from llama_assay.plan.metrics import THROUGHPUT
-from llama_assay.plan.views import TimedView
+from llama_assay.plan.planned import TimedExperiment
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
 from llama_assay.stages.output import WRONG
@@ -16,29 +16,31 @@ from llama_assay.stages.speed import CellRow, ComparisonRow
 
 def llama_bench(findings: Findings) -> str:
     """A line for each sample, as llama-bench writes them. `build_commit` is the arm's name."""
-    measured = [view for view in findings.plan.timed if view.name in findings.hosts]
+    measured = [planned for planned in findings.plan.timed if planned.name in findings.hosts]
     names = {
-        (view.name, arm.name): f"{view.name}/" * (len(measured) > 1) + arm.name
-        for view in measured
-        for arm in view.arms
+        (planned.name, arm.name): (f"{planned.name}/" if len(measured) > 1 else "") + arm.name
+        for planned in measured
+        for arm in planned.arms
     }
     # Upstream's script cuts all names to the shortest, and puts them into SQL as they are.
     width = max(map(len, names.values()), default=0)
     lines = (
-        line | {"build_commit": names[view.name, arm].replace("'", "_").ljust(width, "_")}
-        for view in measured
-        for arm, line in _samples(view, findings)
+        line | {"build_commit": names[planned.name, arm].replace("'", "_").ljust(width, "_")}
+        for planned in measured
+        for arm, line in _samples(planned, findings)
     )
     return "".join(f"{json.dumps(line)}\n" for line in lines)
 
 
-def _samples(view: TimedView, findings: Findings) -> Iterator[tuple[str, dict[str, Any]]]:
-    measurement = findings.stored.read(Measurement, findings.stored.file(view.measurement, SAMPLES))
-    wrong = {cell.arm for cell in findings.tables.of(CellRow, view.name) if cell.output == WRONG}
+def _samples(planned: TimedExperiment, findings: Findings) -> Iterator[tuple[str, dict[str, Any]]]:
+    measurement = findings.stored.read(
+        Measurement, findings.stored.file(planned.measurement, SAMPLES)
+    )
+    wrong = {cell.arm for cell in findings.tables.of(CellRow, planned.name) if cell.output == WRONG}
     wrong |= _with_other_work(findings)
-    for number, run in enumerate(view.setup.runs):
+    for number, run in enumerate(planned.setup.runs):
         for result in measurement.counted(number).values():
-            for arm, reading in zip(view.arms, result.readings, strict=True):
+            for arm, reading in zip(planned.arms, result.readings, strict=True):
                 with contextlib.suppress(ValueError, KeyError):
                     speed, time = reading.values[THROUGHPUT], round(reading.seconds * 1e9)
                     ours = {"avg_ts": speed, "samples_ts": [speed], "stddev_ts": 0}
@@ -77,13 +79,20 @@ def _figures(
 ) -> Iterator[tuple[str, str, str, float, float | None, float | None]]:
     """Of the primary metrics. These formats cannot mark a wrong output, so it is left out."""
     void = _with_other_work(findings)
-    for view in findings.plan.timed:
+    for planned in findings.plan.timed:
         wanted = directions or ("higher", "lower")
-        metrics = {m.name for m in view.metrics if m.primary and m.better in wanted}
-        for c in findings.tables.of(CellRow, view.name):
+        metrics = {m.name for m in planned.metrics if m.primary and m.better in wanted}
+        for c in findings.tables.of(CellRow, planned.name):
             if c.metric in metrics and c.output != WRONG and c.arm not in void:
-                yield f"{view.name}/{c.workload}/{c.arm}", c.metric, c.unit, c.median, c.low, c.high
-        for r in findings.tables.of(ComparisonRow, view.name):
+                yield (
+                    f"{planned.name}/{c.workload}/{c.arm}",
+                    c.metric,
+                    c.unit,
+                    c.median,
+                    c.low,
+                    c.high,
+                )
+        for r in findings.tables.of(ComparisonRow, planned.name):
             if r.metric in metrics and r.output != WRONG and r.ratio is not None:
-                name = f"{view.name}/{r.workload}/{r.arm} against {r.baseline}"
+                name = f"{planned.name}/{r.workload}/{r.arm} against {r.baseline}"
                 yield name, f"{r.metric}-ratio", "ratio", r.ratio, r.low, r.high

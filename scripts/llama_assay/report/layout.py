@@ -20,7 +20,7 @@ _MOST_WORKLOADS = 4
 def for_terminal(findings: Findings) -> Page:
     page = Page()
     verdicts.write(page, findings, brief=True)
-    if all(len(view.workloads) <= _MOST_WORKLOADS for view in findings.plan.experiments):
+    if all(len(planned.workloads) <= _MOST_WORKLOADS for planned in findings.plan.experiments):
         dispatch.write_levels(page, findings)
     operations.write_profiles(page, findings)
     models.write(page, findings)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from llama_assay.llamacpp import bench
 from llama_assay.plan.launch import Run
-from llama_assay.plan.views import ExperimentView, TimedView
+from llama_assay.plan.planned import PlannedExperiment, TimedExperiment
 from llama_assay.report.markup import Page, counted, grouped
 from llama_assay.report.verdicts import primary_comparisons
 from llama_assay.stages.dispatch import DispatchRow
@@ -12,7 +12,7 @@ from llama_assay.stages.findings import Findings
 from llama_assay.stages.measure import MeasureRecipe
 from llama_assay.stages.model import RandomRecipe
 from llama_assay.stages.output import UNCHECKED, WRONG, OutputRow
-from llama_assay.stages.quality import QualityPart, QualityRow
+from llama_assay.stages.quality import QualityPlan, QualityRow
 from llama_assay.stages.scan import FastPathsRow
 from llama_assay.stages.speed import ComparisonRow, SampleRow
 from llama_assay.stages.speed.warnings import BUSY_CPUS, STOLEN_CPUS
@@ -25,13 +25,13 @@ _MOST_NAMES = 8
 
 def write(page: Page, findings: Findings) -> None:
     plan, tables = findings.plan, findings.tables
-    views = {view.name: view for view in plan.experiments}
+    experiments = {planned.name: planned for planned in plan.experiments}
     holders = grouped(
         (text, state.experiment)
         for state in tables[ExperimentRow]
-        for text in _of_experiment(views[state.experiment], state, findings)
+        for text in _of_experiment(experiments[state.experiment], state, findings)
     )
-    shared = [text for text, names in holders.items() if len(names) == len(views)]
+    shared = [text for text, names in holders.items() if len(names) == len(experiments)]
     widest_first = sorted(holders.items(), key=lambda item: -len(item[1]))
     own = [f"{_listed(names)}: {text}" for text, names in widest_first if text not in shared]
     if limits := [*_of_hosts(findings), *shared, *own, *_of_study(findings)]:
@@ -53,39 +53,41 @@ def _of_hosts(findings: Findings) -> Iterator[str]:
         yield f"The clock was left to the {scaling} governor."
 
 
-def _of_experiment(view: ExperimentView, state: ExperimentRow, findings: Findings) -> Iterator[str]:
+def _of_experiment(
+    planned: PlannedExperiment, state: ExperimentRow, findings: Findings
+) -> Iterator[str]:
     tables = findings.tables
-    if isinstance(view, TimedView):
+    if isinstance(planned, TimedExperiment):
         if not state.rounds:
             yield f"Not measured ({state.status}), so nothing is known of its speed."
             return
-        yield from _scope(view, findings)
-        yield from _precision(view, state, findings)
-        yield from _load(tables.of(SampleRow, view.name))
-    elif view.emulated:
-        cpus = _listed(each.cpu for each in findings.plan.untimed if each.name == view.name)
+        yield from _scope(planned, findings)
+        yield from _precision(planned, state, findings)
+        yield from _load(tables.of(SampleRow, planned.name))
+    elif planned.emulated:
+        cpus = _listed(each.cpu for each in findings.plan.untimed if each.name == planned.name)
         yield f"Emulated ({cpus}): that shows which kernels run, and nothing of their speed."
     else:
         yield "Not timed, so nothing is known of its speed."
-    yield from _checks(view, tables)
+    yield from _checks(planned, tables)
 
 
-def _scope(view: TimedView, findings: Findings) -> Iterator[str]:
+def _scope(planned: TimedExperiment, findings: Findings) -> Iterator[str]:
     jobs = findings.plan.by_ref
-    recipe = jobs[view.measurement].recipe
+    recipe = jobs[planned.measurement].recipe
     assert isinstance(recipe, MeasureRecipe)
     work = _listed(map(_work, recipe.run_names, recipe.setup.runs))
     sizes = {
         r.model: f" ({r.bytes / 2**20:,.0f} MiB)" for r in findings.tables[FastPathsRow] if r.bytes
     }
-    names = (run.model_name or arm.model for arm in view.arms for run in view.setup.runs)
+    names = (run.model_name or arm.model for arm in planned.arms for run in planned.setup.runs)
     if models := _listed(name + sizes.get(name, "") for name in names if name):
         yield f"It covers no model but {models}, and no workload but {work}."
     elif work != "default":
         yield f"It covers no workload but {work}."
-    if depths := _listed(str(depth) for a in view.arms if (depth := bench.depth(a.launch.args))):
+    if depths := _listed(str(depth) for a in planned.arms if (depth := bench.depth(a.launch.args))):
         yield f"The context was filled to a depth of {depths}."
-    made_from = [arm.launch.model.artifact for arm in view.arms if arm.launch.model]
+    made_from = [arm.launch.model.artifact for arm in planned.arms if arm.launch.model]
     for ref in made_from:
         made_from += jobs[ref].needs
     if any(isinstance(jobs[ref].recipe, RandomRecipe) for ref in made_from):
@@ -101,20 +103,20 @@ def _work(name: str, run: Run) -> str:
     return f"{name} ({', '.join(sizes)})" if sizes else name
 
 
-def _precision(view: TimedView, state: ExperimentRow, findings: Findings) -> Iterator[str]:
-    leading = primary_comparisons(view, findings.tables)
+def _precision(planned: TimedExperiment, state: ExperimentRow, findings: Findings) -> Iterator[str]:
+    leading = primary_comparisons(planned, findings.tables)
     floors = [row.noise_floor for row in leading if row.noise_floor is not None]
     rounds = counted(state.rounds or 0, "round")
-    if noisy := sum(floor > view.margin for floor in floors):
+    if noisy := sum(floor > planned.margin for floor in floors):
         yield (
-            f"After {rounds}, the noise floor exceeds the margin of {view.margin * 100:g}% in "
+            f"After {rounds}, the noise floor exceeds the margin of {planned.margin * 100:g}% in "
             f"{noisy} of {counted(len(leading), 'comparison')}, and reaches ±{max(floors):.1%}. "
             "A smaller change can go unseen there."
         )
     elif floors:
         yield (
             f"After {rounds}, the noise floor is at most ±{max(floors):.1%}. A tie allows a "
-            f"change of up to {view.margin * 100:g}%."
+            f"change of up to {planned.margin * 100:g}%."
         )
     if bare := len(leading) - len(floors):
         yield f"After {rounds}, there is no interval for {counted(bare, 'comparison')}."
@@ -127,7 +129,7 @@ def _precision(view: TimedView, state: ExperimentRow, findings: Findings) -> Ite
         )
     elif leading:
         yield "The arms ran one after another, so a drift within a round is in the ratios."
-    if view.name in findings.drifted:
+    if planned.name in findings.drifted:
         yield "The baseline drifted over the rounds, which blurs every absolute value."
     if (state.holds or 0) > 1:
         yield f"It was interrupted and resumed, and its rounds come from {state.holds} runs."
@@ -144,14 +146,14 @@ def _load(samples: list[SampleRow]) -> Iterator[str]:
         yield f"The cgroup's CPU limit held the arms back in {counted(len(throttled), 'round')}."
 
 
-def _checks(view: ExperimentView, tables: Tables) -> Iterator[str]:
-    checks, comparisons = tables.of(OutputRow, view.name), tables.of(ComparisonRow, view.name)
+def _checks(planned: PlannedExperiment, tables: Tables) -> Iterator[str]:
+    checks, comparisons = tables.of(OutputRow, planned.name), tables.of(ComparisonRow, planned.name)
     if wrong := _listed(row.arm for row in checks if row.output == WRONG):
         yield f"The output of {wrong} is wrong, so its speed is no gain."
     unchecked = [row.arm for row in checks if row.output == UNCHECKED]
     if names := _listed([*unchecked, *(r.arm for r in comparisons if r.output == UNCHECKED)]):
         yield f"The output of {names} was not checked against the baseline's."
-    traces = tables.of(DispatchRow, view.name)
+    traces = tables.of(DispatchRow, planned.name)
     if not traces:
         yield "Dispatch was not traced, so nothing shows which kernels ran."
     elif unknown := _listed(row.arm for row in traces if row.status != OK):
@@ -165,11 +167,13 @@ def _of_study(findings: Findings) -> Iterator[str]:
             f"{made} ratios have an interval, minor metrics included, and each may miss the truth "
             "one time in 20. Better and worse are corrected for their number within an experiment."
         )
-    for view in findings.plan.parts_of(QualityPart):
-        if chunks := next((r.chunks for r in tables[QualityRow] if r.quality == view.name), None):
+    for planned in findings.plan.plans_of(QualityPlan):
+        if chunks := next(
+            (r.chunks for r in tables[QualityRow] if r.quality == planned.name), None
+        ):
             yield (
-                f"Quality ({view.name}) rests on {counted(chunks, 'chunk')} of {view.context} "
-                f"tokens of {view.corpus}, and on no task."
+                f"Quality ({planned.name}) rests on {counted(chunks, 'chunk')} of "
+                f"{planned.context} tokens of {planned.corpus}, and on no task."
             )
     if inferred := _listed(row.model for row in tables[FastPathsRow] if row.evidence == "inferred"):
         yield f"Some fast paths of {inferred} are inferred, and were not seen in a real load."

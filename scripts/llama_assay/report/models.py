@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from llama_assay.plan.views import TimedView
+from llama_assay.plan.planned import TimedExperiment
 from llama_assay.report import figures
 from llama_assay.report.markup import Page, interval, judged, number
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.output import WRONG
-from llama_assay.stages.quality import QualityPart, QualityRow
-from llama_assay.stages.scan import AuditedRow, FastPathsRow, ScanPart
+from llama_assay.stages.quality import QualityPlan, QualityRow
+from llama_assay.stages.scan import AuditedRow, FastPathsRow, ScanPlan
 from llama_assay.stages.speed import CellRow, ComparisonRow
 
 _PATHS = {"kleidiai": "KleidiAI", "amx": "AMX", "repack": "repack", "neither": "neither"}
@@ -20,13 +20,14 @@ def write(page: Page, findings: Findings) -> None:
         if table:
             page.heading(2, title)
             _fast_paths(page, table)
-    for view in findings.plan.parts_of(QualityPart):
-        page.heading(2, f"Quality: {view.name}")
-        scores = [row for row in tables[QualityRow] if row.quality == view.name]
+    for planned in findings.plan.plans_of(QualityPlan):
+        page.heading(2, f"Quality: {planned.name}")
+        scores = [row for row in tables[QualityRow] if row.quality == planned.name]
         _quality(page, scores)
         page.line(
-            f"On {scores[0].chunks or 'no'} chunks of {view.context} tokens of {view.corpus}. "
-            "A perplexity on few chunks, or on this corpus, does not compare with published ones."
+            f"On {scores[0].chunks or 'no'} chunks of {planned.context} tokens of "
+            f"{planned.corpus}. A perplexity on few chunks, or on this corpus, does not compare "
+            "with published ones."
         )
     for experiment in findings.plan.timed:
         _side_by_side(page, experiment, findings)
@@ -86,25 +87,25 @@ def _quality(page: Page, scores: list[QualityRow]) -> None:
     )
 
 
-def _side_by_side(page: Page, view: TimedView, findings: Findings) -> None:
+def _side_by_side(page: Page, planned: TimedExperiment, findings: Findings) -> None:
     """Before and after in one table, where an experiment's arms run different models."""
     tables = findings.tables
     loaders = {
         scan.model: scan.build.identity
-        for scan in findings.plan.parts_of(ScanPart)
+        for scan in findings.plan.plans_of(ScanPlan)
         if scan.build and not scan.emulated
     }
     paths = {row.model: row for row in reversed(tables[FastPathsRow])}
     scores = {row.model: row for row in reversed(tables[QualityRow])}
-    if len({arm.model for arm in view.arms} & (paths.keys() | scores.keys())) < 2:
+    if len({arm.model for arm in planned.arms} & (paths.keys() | scores.keys())) < 2:
         return
-    metrics = [metric for metric in view.metrics if metric.primary]
-    cells = {(c.arm, c.workload, c.metric): c for c in tables.of(CellRow, view.name)}
+    metrics = [metric for metric in planned.metrics if metric.primary]
+    cells = {(c.arm, c.workload, c.metric): c for c in tables.of(CellRow, planned.name)}
     ratios = {
-        (c.arm, c.workload, c.metric): c for c in reversed(tables.of(ComparisonRow, view.name))
+        (c.arm, c.workload, c.metric): c for c in reversed(tables.of(ComparisonRow, planned.name))
     }
     body = []
-    for arm in view.arms:
+    for arm in planned.arms:
         path, score = paths.get(str(arm.model)), scores.get(str(arm.model))
         # The scan describes a plain load by one build; other flags or builds may take another path.
         same_build = arm.launch.build and arm.launch.build.identity == loaders.get(str(arm.model))
@@ -119,7 +120,7 @@ def _side_by_side(page: Page, view: TimedView, findings: Findings) -> None:
         line.append(number(score.kl_divergence) if score else "")
         wrong = any(cell.arm == arm.name and cell.output == WRONG for cell in cells.values())
         body.append([*line, WRONG * wrong])
-    page.heading(2, f"Side by side: {view.name}")
-    figures.write_tradeoff(page, view, findings)
+    page.heading(2, f"Side by side: {planned.name}")
+    figures.write_tradeoff(page, planned, findings)
     speeds = [f"{metric.workload} {metric.unit or metric.name}" for metric in metrics]
     page.table(("arm", "path", "size", *speeds, "perplexity", "KL divergence", "output"), body)

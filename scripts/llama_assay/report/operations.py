@@ -13,14 +13,14 @@ _MOST_ROWS = 8
 def write(page: Page, findings: Findings, *, every: bool = False) -> None:
     if findings.tables[OperationRow]:
         page.heading(2, "Operations")
-    for view in findings.plan.timed:
-        rows = findings.tables.of(OperationRow, view.name)
+    for planned in findings.plan.timed:
+        rows = findings.tables.of(OperationRow, planned.name)
         groups = grouped(((row.workload, row.arm, row.baseline), row) for row in rows)
         # A page has room for few charts, so those with a proven change come first.
         tops = sorted((each[:_MOST_ROWS] for each in groups.values()), key=_is_plain)
         if not tops:
             continue
-        page.heading(3, view.name)
+        page.heading(3, planned.name)
         page.figure(
             map(_chart, tops),
             "The time that each operation gained or lost, as a share of the baseline's whole time, "
@@ -68,5 +68,5 @@ def _chart(rows: list[OperationRow]) -> Bars:
         size = row.share if row.change is None else row.change
         return Bar(_name(row), size, ends or None, row.verdict or "tie")
 
-    against = f" against {rows[0].baseline}" * bool(rows[0].baseline)
+    against = f" against {rows[0].baseline}" if rows[0].baseline else ""
     return Bars(f"{rows[0].workload}: {rows[0].arm}{against}", list(map(bar, rows)))

@@ -86,7 +86,7 @@ def write_pins(page: Page, findings: Findings) -> None:
             if isinstance(job.recipe, ModelRecipe) and job.recipe.origin()
         ),
     )
-    emulators = {view.cpu: view.arms[0].launch.emulator for view in findings.plan.untimed}
+    emulators = {planned.cpu: planned.arms[0].launch.emulator for planned in findings.plan.untimed}
     page.table(
         ("emulated CPU", "QEMU", "model", "features"),
         (

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from llama_assay.drivers import crashes
 from llama_assay.errors import BROKEN
-from llama_assay.plan.views import Plan
+from llama_assay.plan.planned import Plan
 from llama_assay.stages.findings import Summary
 from llama_assay.stages.tables import kinds
 from llama_assay.store.keys import digest
@@ -28,7 +28,7 @@ def stamp(results: Results, plan: Plan) -> Path:
 def state(results: Results, plan: Plan) -> str:
     """Another folder that shares the store may make an artifact, make it again, or find a fault."""
     manifests = (results.artifact(job.ref) / MANIFEST for job in plan.jobs)
-    arms = ((view.setup, arm.launch) for view in plan.experiments for arm in view.arms)
+    arms = ((planned.setup, arm.launch) for planned in plan.experiments for arm in planned.arms)
     crashed = (path for arm in arms for path in crashes.records(*arm, results))
     digests = results.digests
     held = [digests.of(path) if path.is_file() else None for path in (*manifests, *crashed)]

@@ -95,9 +95,11 @@ def first_line(answer: Answer, claims: Sequence[str]) -> str:
     return " ".join([*claims, *([f"But {clauses}."] if clauses else []), *met])
 
 
-def particulars(answer: Answer, *steps: str) -> list[str]:
+def particulars(answer: Answer, *aspects: str) -> list[str]:
     """A line for each kind of flaw of each arm, the worst first. None is ever left out."""
-    wanted = (each for each in _findings(answer) if not steps or each.reason.check.step in steps)
+    wanted = (
+        each for each in _findings(answer) if not aspects or each.reason.check.aspect in aspects
+    )
     several = len({r.experiment for each in answer.arms.values() for r in each.reasons}) > 1
     # A job has no arm to be listed under, so each has a line of its own.
     groups = grouped(
@@ -114,7 +116,7 @@ def explanation(judgement: Judgement) -> str:
     texts = ["every limit is met"] if judgement.outcome == "pass" else []
     for reason in sorted(told, key=lambda reason: list(_TITLES).index(reason.outcome)):
         check = reason.check
-        purpose = "To time that" if check.step == REACH else "To see it again"
+        purpose = "To time that" if check.aspect == REACH else "To see it again"
         again = f". {purpose}: {check.command}" if check.command else ""
         texts.append(_placed(reason, several=several) + _ending(reason, advise=True) + again)
     return "; ".join(texts)

@@ -7,7 +7,7 @@ from pydantic import BaseModel, JsonValue
 
 from llama_assay.errors import StageError
 from llama_assay.plan.inputs import BuildUse, UserFile
-from llama_assay.plan.views import Job, Plan
+from llama_assay.plan.planned import Job, Plan
 from llama_assay.stages.source import Patch
 from llama_assay.store import register
 from llama_assay.store.keys import Ref, keyed

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from llama_assay.errors import PASSED
 from llama_assay.llamacpp import bench
-from llama_assay.plan.views import StudyView, TimedView
+from llama_assay.plan.planned import StudyFile, TimedExperiment
 from llama_assay.report import reasons
 from llama_assay.report.markup import Entry, Page, counted, grouped, interval, judged, number
 from llama_assay.report.provenance import describe_host
@@ -30,19 +30,19 @@ _MOST_NAMED, _MOST_ROWS, _MOST_WARNINGS, _MOST_LIMITS, _MOST_CLAIMS = 2, 64, 12,
 
 def write(page: Page, findings: Findings) -> None:
     """What is wrong or in doubt comes first, where no cut for length can reach it."""
-    tables, views, answer = findings.tables, findings.plan.timed, findings.answer
-    claims = [claim for view in views for claim in _claims(view, findings)]
+    tables, experiments, answer = findings.tables, findings.plan.timed, findings.answer
+    claims = [claim for planned in experiments for claim in _claims(planned, findings)]
     leading = answer.exit_code == PASSED and len(claims) <= _MOST_CLAIMS
     opening = claims if leading and claims else [_tally(findings)]
     page.line(reasons.first_line(answer, opening))
     page.bullets(reasons.particulars(answer))
-    for view in views:
-        if len(views) > 1:
-            page.heading(3, view.name)
+    for planned in experiments:
+        if len(experiments) > 1:
+            page.heading(3, planned.name)
         if not leading:
             alone = "" if answer.exit_code == PASSED else "By speed alone: "
-            page.bullets(alone + claim for claim in _claims(view, findings)[:_MOST_ROWS])
-        _experiment(page, view, findings)
+            page.bullets(alone + claim for claim in _claims(planned, findings)[:_MOST_ROWS])
+        _experiment(page, planned, findings)
     decisions = tables[DecisionRow][:_MOST_ROWS]
     page.bullets(
         [
@@ -54,17 +54,19 @@ def write(page: Page, findings: Findings) -> None:
     _command(page, findings.plan.study)
 
 
-def _claims(view: TimedView, findings: Findings) -> list[str]:
+def _claims(planned: TimedExperiment, findings: Findings) -> list[str]:
     """A sentence for each pair of arms that has a ratio."""
-    rows = primary_comparisons(view, findings.tables)
+    rows = primary_comparisons(planned, findings.tables)
     pairs = grouped(((row.arm, row.baseline), row) for row in rows if row.output != WRONG)
-    return [_claim(view, each) for each in pairs.values()]
+    return [_claim(planned, each) for each in pairs.values()]
 
 
 def _tally(findings: Findings) -> str:
     """For a first line that has no room for every claim, or no claim to make."""
-    views, tables = findings.plan.timed, findings.tables
-    verdicts = Counter(row.verdict for view in views for row in primary_comparisons(view, tables))
+    experiments, tables = findings.plan.timed, findings.tables
+    verdicts = Counter(
+        row.verdict for planned in experiments for row in primary_comparisons(planned, tables)
+    )
     if not verdicts:
         return "No speeds were compared." if findings.hosts else "Nothing was timed."
     counts = ", ".join(f"{verdicts[each]} {each}" for each in _TELLING if verdicts[each])
@@ -77,7 +79,7 @@ def _limits(rows: Sequence[GateRow]) -> Iterator[str]:
     missed = {(row.metric, row.limit) for row in rows if row.outcome != "pass"}
 
     def name(row: GateRow) -> str:
-        where = f" in {row.workload}" + f" of {row.arm}" * several
+        where = f" in {row.workload}" + (f" of {row.arm}" if several else "")
         return f"{row.metric} {row.limit}" + where * ((row.metric, row.limit) in missed)
 
     for outcome, title in _OF_LIMITS.items():
@@ -91,7 +93,7 @@ def conditions(findings: Findings) -> list[str]:
 
 
 def _circumstances(findings: Findings) -> list[str]:
-    tables, views = findings.tables, findings.plan.timed
+    tables, experiments = findings.tables, findings.plan.timed
     # Of those that differ only in a figure, one will do.
     alike = grouped((re.sub(r"\d+\.\d+", "", r.warning), r.warning) for r in tables[WarningRow])
     warnings = map(max, alike.values())
@@ -99,7 +101,9 @@ def _circumstances(findings: Findings) -> list[str]:
     left = len(notes[_MOST_WARNINGS:])
     more = [f"The report has {counted(left, 'more warning')}."] if left else []
     hosts = dict.fromkeys(map(describe_host, findings.hosts.values()))
-    gpus = dict.fromkeys(gpu for view in views for arm in view.arms for gpu in arm.launch.devices)
+    gpus = dict.fromkeys(
+        gpu for planned in experiments for arm in planned.arms for gpu in arm.launch.devices
+    )
     return [
         *notes[:_MOST_WARNINGS],
         *more,
@@ -108,14 +112,14 @@ def _circumstances(findings: Findings) -> list[str]:
     ]
 
 
-def _experiment(page: Page, view: TimedView, findings: Findings) -> None:
-    tables, rows = findings.tables, primary_comparisons(view, findings.tables)
-    (state,) = tables.of(ExperimentRow, view.name)
+def _experiment(page: Page, planned: TimedExperiment, findings: Findings) -> None:
+    tables, rows = findings.tables, primary_comparisons(planned, findings.tables)
+    (state,) = tables.of(ExperimentRow, planned.name)
     pairs = grouped(((row.arm, row.baseline), row) for row in rows)
-    page.records(_row(view, row, alone=len(pairs) == 1) for row in _most_telling(rows))
+    page.records(_row(planned, row, alone=len(pairs) == 1) for row in _most_telling(rows))
     if not rows:
-        primary = {metric.name for metric in view.metrics if metric.primary}
-        cells = (cell for cell in tables.of(CellRow, view.name) if cell.metric in primary)
+        primary = {metric.name for metric in planned.metrics if metric.primary}
+        cells = (cell for cell in tables.of(CellRow, planned.name) if cell.metric in primary)
         page.records(
             {
                 "Test": c.workload,
@@ -124,13 +128,13 @@ def _experiment(page: Page, view: TimedView, findings: Findings) -> None:
             }
             for c in cells
         )
-    remarks = findings.remarks[view.name]
+    remarks = findings.remarks[planned.name]
     lines = sorted(remarks)[:_MOST_ROWS]
     if rows and "output" not in remarks.values():
         lines.insert(0, "Output: not checked.")
     unclear = (r for r in rows if r.verdict == "inconclusive" and r.note and r.output != WRONG)
     if first := next(unclear, None):
-        whose = f" for {first.arm}" * (len(pairs) > 1)
+        whose = f" for {first.arm}" if len(pairs) > 1 else ""
         lines.insert(0, f"{first.workload} is inconclusive{whose}: {first.note}.")
     if rows[_MOST_ROWS:]:
         lines.insert(
@@ -138,10 +142,11 @@ def _experiment(page: Page, view: TimedView, findings: Findings) -> None:
         )
     if rows:
         least, most = min(row.rounds for row in rows), max(row.rounds for row in rows)
+        rounds = (f"{least} to " if least < most else "") + counted(most, "round")
+        turns = ", which took turns on the CPU" if state.mode == "lockstep" else ""
         lines.append(
-            f"Method: {f'{least} to ' * (least < most)}{counted(most, 'round')} of fresh processes"
-            f"{', which took turns on the CPU' * (state.mode == 'lockstep')}. A tie means that "
-            f"the whole interval is within ±{view.margin * 100:g}%."
+            f"Method: {rounds} of fresh processes{turns}. A tie means that "
+            f"the whole interval is within ±{planned.margin * 100:g}%."
         )
     page.bullets(lines)
 
@@ -153,7 +158,7 @@ def _most_telling(rows: Sequence[ComparisonRow]) -> list[ComparisonRow]:
     return [row for row in rows if id(row) in kept]
 
 
-def _claim(view: TimedView, rows: Sequence[ComparisonRow]) -> str:
+def _claim(planned: TimedExperiment, rows: Sequence[ComparisonRow]) -> str:
     arm, baseline = rows[0].arm, rows[0].baseline
     of_speed = all(row.metric == "throughput" for row in rows)
     better, worse = ("faster", "slower") if of_speed else ("better", "worse")
@@ -167,32 +172,37 @@ def _claim(view: TimedView, rows: Sequence[ComparisonRow]) -> str:
     for verdict, word in words.items():
         if found := [row for row in rows if row.verdict == verdict]:
             who = "it" if clauses else baseline
-            clauses.append(f"{word} {who} {_where(view, found, len(rows))}")
-    listed = ", ".join(clauses[:-1]) + ", and " * (len(clauses) > 1) + clauses[-1]
+            clauses.append(f"{word} {who} {_where(planned, found, len(rows))}")
+    listed = ", ".join(clauses[:-1]) + (", and " if len(clauses) > 1 else "") + clauses[-1]
     return f"{arm} {listed}."
 
 
-def _where(view: TimedView, rows: Sequence[ComparisonRow], total: int) -> str:
+def _where(planned: TimedExperiment, rows: Sequence[ComparisonRow], total: int) -> str:
     changes = sorted((row.ratio or 1) - 1 for row in rows)
     sized = rows[0].verdict in ("better", "worse")
     if len(rows) <= _MOST_NAMED:
-        several = len({m.name for m in view.metrics if m.primary}) > 1
+        several = len({m.name for m in planned.metrics if m.primary}) > 1
         return "in " + " and ".join(
-            row.workload + f" {row.metric}" * several + f" ({(row.ratio or 1) - 1:+.1%})" * sized
+            row.workload
+            + (f" {row.metric}" if several else "")
+            + (f" ({(row.ratio or 1) - 1:+.1%})" if sized else "")
             for row in rows
         )
     share = f"all {total}" if len(rows) == total else f"{len(rows)} of {total}"
-    return f"in {share} tests" + f" ({changes[0]:+.1%} to {changes[-1]:+.1%})" * sized
+    return f"in {share} tests" + (f" ({changes[0]:+.1%} to {changes[-1]:+.1%})" if sized else "")
 
 
-def _row(view: TimedView, row: ComparisonRow, *, alone: bool) -> dict[str, str | Entry]:
-    metric = next(m for m in view.metrics if (m.workload, m.name) == (row.workload, row.metric))
-    run, units = view.setup.runs[metric.run], {(m.name, m.unit) for m in view.metrics if m.primary}
+def _row(planned: TimedExperiment, row: ComparisonRow, *, alone: bool) -> dict[str, str | Entry]:
+    metric = next(m for m in planned.metrics if (m.workload, m.name) == (row.workload, row.metric))
+    run, units = (
+        planned.setup.runs[metric.run],
+        {(m.name, m.unit) for m in planned.metrics if m.primary},
+    )
     unit = (
         {"tokens/s": "t/s"}.get(metric.unit, metric.unit or metric.name) if len(units) == 1 else ""
     )
-    test = row.test + f"@d{row.depth}" * bool(row.depth)
-    if view.setup.program:
+    test = row.test + (f"@d{row.depth}" if row.depth else "")
+    if planned.setup.program:
         test = " ".join((test, *bench.without_depth(run.args)))
     sides = (
         (f"{unit} {row.baseline}", f"{unit} {row.arm}")
@@ -204,7 +214,7 @@ def _row(view: TimedView, row: ComparisonRow, *, alone: bool) -> dict[str, str |
         "Arm": "" if alone else f"{row.arm} against {row.baseline}",
         "Model": row.model,
         "Threads": number(row.threads, "d"),
-        "Test": test if view.setup.program else row.workload,
+        "Test": test if planned.setup.program else row.workload,
         "Metric": f"{metric.name} {metric.unit}".strip() * (len(units) > 1),
         sides[0].strip(): number(row.baseline_value, ".2f" if unit == "t/s" else ""),
         f"{sides[1].strip()} ": number(row.value, ".2f" if unit == "t/s" else ""),
@@ -214,14 +224,14 @@ def _row(view: TimedView, row: ComparisonRow, *, alone: bool) -> dict[str, str |
     }
 
 
-def _command(page: Page, study: StudyView) -> None:
+def _command(page: Page, study: StudyFile) -> None:
     needs, command = command_for_others(study.text) or _of_study(study)
     page.line(f"To run this again with llama-assay{needs}:")
     page.code("sh", command)
 
 
-def _of_study(study: StudyView) -> tuple[str, str]:
+def _of_study(study: StudyFile) -> tuple[str, str]:
     name = Path(study.path).name
     # A name that starts with a dash would be taken for an option.
-    words = ["llama-assay", "run", *filter(None, ["./" * name.startswith("-") + name])]
-    return ", beside the study and the files that it names" * bool(name), shlex.join(words)
+    words = ["llama-assay", "run", *filter(None, [("./" if name.startswith("-") else "") + name])]
+    return (", beside the study and the files that it names" if name else ""), shlex.join(words)

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from llama_assay.plan.views import ExperimentView, TimedView
+from llama_assay.plan.planned import PlannedExperiment, TimedExperiment
 from llama_assay.report import figures
 from llama_assay.report.markup import Entry, Page, interval, judged, number
 from llama_assay.stages.dispatch import DispatchRow
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.speed import ComparisonRow, GateRow, SweepRow
 from llama_assay.stages.tables import (
-    STEPS,
+    ASPECTS,
     DecisionRow,
     ExpectationRow,
     ExperimentRow,
@@ -27,9 +27,9 @@ _MODES = {
 }
 
 
-def primary_comparisons(view: TimedView, tables: Tables) -> list[ComparisonRow]:
-    primary = {(metric.workload, metric.name) for metric in view.metrics if metric.primary}
-    return [r for r in tables.of(ComparisonRow, view.name) if (r.workload, r.metric) in primary]
+def primary_comparisons(planned: TimedExperiment, tables: Tables) -> list[ComparisonRow]:
+    primary = {(metric.workload, metric.name) for metric in planned.metrics if metric.primary}
+    return [r for r in tables.of(ComparisonRow, planned.name) if (r.workload, r.metric) in primary]
 
 
 def write(page: Page, findings: Findings, *, brief: bool = False) -> None:
@@ -48,27 +48,29 @@ def write(page: Page, findings: Findings, *, brief: bool = False) -> None:
             for row in tables[FailureRow]
         )
     page.bullets(f"Warning: {row.warning}" for row in tables.of(WarningRow, ""))
-    views = {view.name: view for view in findings.plan.experiments}
-    if views:
-        compares = any(len(view.arms) > 1 for view in views.values()) or tables[GateRow]
+    experiments = {planned.name: planned for planned in findings.plan.experiments}
+    if experiments:
+        compares = any(len(planned.arms) > 1 for planned in experiments.values()) or tables[GateRow]
         page.heading(2, "Verdicts" if compares else "Experiments")
     for state in tables[ExperimentRow]:
-        page.heading(3, (view := views[state.experiment]).name)
-        if not isinstance(view, TimedView):
-            page.line(f"{'Emulated, and so not' if view.emulated else 'Not'} timed. {state.reason}")
-        elif len(view.arms) == 1 and state.turns == "steps":
+        page.heading(3, (planned := experiments[state.experiment]).name)
+        if not isinstance(planned, TimedExperiment):
+            page.line(
+                f"{'Emulated, and so not' if planned.emulated else 'Not'} timed. {state.reason}"
+            )
+        elif len(planned.arms) == 1 and state.turns == "steps":
             page.line(f"Timed operation by operation. {state.reason}.")
         elif state.mode:
             mode = _MODES[state.turns]
-            margin = f"A difference under {view.margin * 100:g}% (the margin) does not count."
+            margin = f"A difference under {planned.margin * 100:g}% (the margin) does not count."
             page.line(
-                f"{mode}: {state.mode_reason}. {state.reason}.", margin * (len(view.arms) > 1)
+                f"{mode}: {state.mode_reason}. {state.reason}.", margin * (len(planned.arms) > 1)
             )
         else:
             page.line(f"No verdict ({state.status}): {state.reason}")
-        _comparisons(page, view, tables, brief=brief)
-        _gates(page, view, tables)
-        page.bullets(_warnings(view, tables))
+        _comparisons(page, planned, tables, brief=brief)
+        _gates(page, planned, tables)
+        page.bullets(_warnings(planned, tables))
 
 
 def _decisions(page: Page, decisions: list[DecisionRow]) -> None:
@@ -79,28 +81,28 @@ def _decisions(page: Page, decisions: list[DecisionRow]) -> None:
     page.records(
         {
             "candidate": row.candidate,
-            **{s.replace("_", " "): judged(getattr(row, s)) for s in STEPS},
+            **{s.replace("_", " "): judged(getattr(row, s)) for s in ASPECTS},
         }
         for row in decisions
     )
 
 
-def _comparisons(page: Page, view: ExperimentView, tables: Tables, *, brief: bool) -> None:
-    primary = {m.name for m in view.metrics if m.primary or m.name in _TAILS}
+def _comparisons(page: Page, planned: PlannedExperiment, tables: Tables, *, brief: bool) -> None:
+    primary = {m.name for m in planned.metrics if m.primary or m.name in _TAILS}
     shown = [
         row
-        for row in tables.of(ComparisonRow, view.name)
+        for row in tables.of(ComparisonRow, planned.name)
         if row.metric in primary or row.verdict in ("better", "worse")
     ]
     if brief:
-        leading = {m.name for m in view.metrics if m.primary}
+        leading = {m.name for m in planned.metrics if m.primary}
         shown = [
             row
             for row in shown
             if row.metric not in leading or (row.note and row.verdict not in ("better", "worse"))
         ]
-    if isinstance(view, TimedView):
-        figures.write_forest(page, view, shown)
+    if isinstance(planned, TimedExperiment):
+        figures.write_forest(page, planned, shown)
     page.records(
         {
             "workload": row.workload,
@@ -120,12 +122,12 @@ def _comparisons(page: Page, view: ExperimentView, tables: Tables, *, brief: boo
         ("workload", "metric", "best", "not shown better than", "knee", "flags to paste"),
         (
             (r.workload, r.metric, r.best, r.rivals, r.knee, r.flags)
-            for r in tables.of(SweepRow, view.name)
+            for r in tables.of(SweepRow, planned.name)
         ),
     )
 
 
-def _gates(page: Page, view: ExperimentView, tables: Tables) -> None:
+def _gates(page: Page, planned: PlannedExperiment, tables: Tables) -> None:
     page.records(
         {
             "arm": row.arm,
@@ -139,13 +141,13 @@ def _gates(page: Page, view: ExperimentView, tables: Tables) -> None:
             "outcome": judged(row.outcome),
             "reason": row.limit_reason,
         }
-        for row in tables.of(GateRow, view.name)
+        for row in tables.of(GateRow, planned.name)
     )
     page.table(
         ("CPU", "arm", "expected", "outcome", "found"),
         (
-            (row.cpu * view.emulated, row.arm, row.expected, judged(row.outcome), row.found)
-            for row in tables.of(ExpectationRow, view.name)
+            (row.cpu * planned.emulated, row.arm, row.expected, judged(row.outcome), row.found)
+            for row in tables.of(ExpectationRow, planned.name)
         ),
     )
 
@@ -164,9 +166,9 @@ def _shown(value: object) -> str:
     return number(value) if value is None or isinstance(value, float) else str(value)
 
 
-def _warnings(view: ExperimentView, tables: Tables) -> list[str]:
-    warnings = [row.warning for row in tables.of(WarningRow, view.name)]
-    for trace in tables.of(DispatchRow, view.name):
+def _warnings(planned: PlannedExperiment, tables: Tables) -> list[str]:
+    warnings = [row.warning for row in tables.of(WarningRow, planned.name)]
+    for trace in tables.of(DispatchRow, planned.name):
         if trace.status == "untraceable":
             warnings.append(f"{trace.arm} could not be traced: {trace.reason} {trace.symbol}")
     return [f"Warning: {text}" for text in dict.fromkeys(warnings)]

@@ -1,6 +1,6 @@
 """The stages. Each folder here is one, and is found by the names of its files.
 
-__init__.py declares its recipes, parts and tables. plan.py may have `plan_arm` and
+__init__.py declares its recipes, plans and tables. plan.py may have `plan_arm` and
 `plan_study`, and findings.py `add_experiment` and `add_study`. docs/architecture.md has an example.
 """
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
-from llama_assay.plan.views import ExperimentView, Plan
+from llama_assay.plan.planned import Plan, PlannedExperiment
 from llama_assay.records import Record
 from llama_assay.stages.stored import Stored
 from llama_assay.stages.tables import ExpectationRow, Tables, WarningRow
@@ -69,13 +69,13 @@ class Findings:
 class ExperimentFindings:
     """One experiment on one CPU. Arms go by their numbers."""
 
-    def __init__(self, view: ExperimentView, study: Findings) -> None:
-        self.view = view
+    def __init__(self, planned: PlannedExperiment, study: Findings) -> None:
+        self.planned = planned
         self.study = study
         self.stored = study.stored
         self.tables = study.tables
-        self.checks: list[list[Check]] = [[] for _ in view.arms]
-        self.waivers: list[set[Waiver]] = [set() for _ in view.arms]
+        self.checks: list[list[Check]] = [[] for _ in planned.arms]
+        self.waivers: list[set[Waiver]] = [set() for _ in planned.arms]
         self.speeds: dict[int, Speed] = {}
         self.longest_seconds = 0.0
         """Of an arm's timed processes."""
@@ -83,55 +83,55 @@ class ExperimentFindings:
         """What adds the rows that show the judge's answer."""
         self._made: dict[object, Any] = {}
 
-    def once(self, make: Callable[[ExperimentView, Stored], _T]) -> _T:
+    def once(self, make: Callable[[PlannedExperiment, Stored], _T]) -> _T:
         """What several stages need, made for the first that asks."""
         if make not in self._made:
-            self._made[make] = make(self.view, self.stored)
+            self._made[make] = make(self.planned, self.stored)
         made: _T = self._made[make]
         return made
 
     def add_check(self, arm: int, *checks: Check) -> None:
         """A flaw is among the warnings too. A summary takes it from the judge."""
         self.checks[arm] += checks
-        name = self.view.arms[arm].name
+        name = self.planned.arms[arm].name
         for check in (check for check in checks if check.flaw and check.text):
             command = f". Its command: {check.command}" if check.command else ""
             self.warn_in_the_report(f"arm {name}: {check.text}{command}")
 
     def warn(self, *texts: str) -> None:
-        self.study.warn(self.view.name, *texts)
+        self.study.warn(self.planned.name, *texts)
 
     def warn_in_the_report(self, *texts: str) -> None:
         self.warn(*texts)
         self.study.details.update(texts)
 
     def remark(self, topic: Topic, text: str) -> None:
-        self.study.remarks[self.view.name][text] = topic
+        self.study.remarks[self.planned.name][text] = topic
 
     def expect(self, arm: int, expected: str, outcome: Outcome, found: str) -> None:
         """An expectation is a row, and a check."""
-        view = self.view
+        planned = self.planned
         self.tables.add(
             ExpectationRow(
-                experiment=view.name,
-                arm=view.arms[arm].name,
+                experiment=planned.name,
+                arm=planned.arms[arm].name,
                 expected=expected,
                 outcome=outcome,
                 found=found,
-                cpu=view.cpu,
+                cpu=planned.cpu,
             )
         )
         text = "" if outcome == "pass" else f"expected {expected}, found {found}"
         self.checks[arm].append(Check(EXPECTATIONS, _OF_EXPECTATIONS[outcome], text, expected))
 
     def evidence(self, arm: int, *, with_baselines: bool = True) -> Evidence:
-        view = self.view.arms[arm]
-        baselines = view.baselines if with_baselines else ()
+        planned = self.planned.arms[arm]
+        baselines = planned.baselines if with_baselines else ()
         return Evidence(
-            experiment=self.view.name,
+            experiment=self.planned.name,
             speed=self.speeds.get(arm),
             checks=tuple(self.checks[arm]),
-            required=frozenset(part.step for part in view.parts if part.step),
+            required=frozenset(each.aspect for each in planned.stage_plans if each.aspect),
             waivers=frozenset(self.waivers[arm]),
             baselines=tuple(self.evidence(other, with_baselines=False) for other in baselines),
         )

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from llama_assay.errors import StageError
-from llama_assay.plan.views import Plan
+from llama_assay.plan.planned import Plan
 from llama_assay.records import Record
 from llama_assay.store.keys import Recipe, Ref, keyed
 from llama_assay.store.manifest import Manifest, without_tokens

@@ -92,8 +92,8 @@ class DecisionRow(Row, table="decisions"):
     reach: str
 
 
-STEPS = [name for name in columns(DecisionRow)[1:] if name not in ("decision", "reason")]
-"""Those of the judge's steps that have a column."""
+ASPECTS = [name for name in columns(DecisionRow)[1:] if name not in ("decision", "reason")]
+"""Those of the judge's aspects that have a column."""
 
 
 class ExpectationRow(Row, table="expectations"):

@@ -10,7 +10,7 @@ from typing import Final
 
 from pydantic import ValidationError
 
-from llama_assay.errors import Mishap, NewerFormat, StageError
+from llama_assay.errors import MachineFault, NewerFormat, StageError
 from llama_assay.records import Record
 from llama_assay.store.digests import Digests, sha256_file
 from llama_assay.store.keys import KEY, Recipe, Ref, digest
@@ -32,7 +32,7 @@ class Failure(Record):
     unmet: bool = False
     bad_patch: bool = False
     arm: str = ""
-    by_mishap: bool = False
+    by_machine: bool = False
 
 
 class Results:
@@ -90,7 +90,7 @@ class Results:
     def damaged(self, ref: Ref, name: str) -> StageError:
         folder = self.artifact(ref)
         advice = "run llama-assay check --repair, and then the study"
-        return Mishap(f"{folder / name} is missing or damaged; {advice}")
+        return MachineFault(f"{folder / name} is missing or damaged; {advice}")
 
     def log(self, ref: Ref) -> Path:
         return self.logs / ref.stage / f"{ref.key}.log"

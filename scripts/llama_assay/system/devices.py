@@ -29,7 +29,9 @@ def visible(backend: str, own_env: Mapping[str, str]) -> dict[str, Device]:
 
 
 def describe(device: Device) -> str:
-    return f"{device.backend} on {device.name}" + f", driver {device.driver}" * bool(device.driver)
+    return f"{device.backend} on {device.name}" + (
+        f", driver {device.driver}" if device.driver else ""
+    )
 
 
 def toolchain(backend: str, options: Mapping[str, str]) -> dict[str, str]:
@@ -111,7 +113,7 @@ def _metal(ask: _Ask, env: Mapping[str, str]) -> dict[str, Device]:
         f"Metal-{number}": Device(
             backend="Metal",
             name=card["sppci_model"]
-            + f", {card.get('sppci_cores')} cores" * ("sppci_cores" in card),
+            + (f", {card.get('sppci_cores')} cores" if "sppci_cores" in card else ""),
             driver=ask("sw_vers", "-buildVersion"),
         )
         for number, card in enumerate(said.get("SPDisplaysDataType", ()))

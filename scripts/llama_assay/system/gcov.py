@@ -15,4 +15,4 @@ def gcov_of(compiler: Path, ask: Callable[..., str]) -> tuple[str, list[str]]:
     name, beside = "llvm-cov" if is_clang else "gcov", compiler.resolve().with_name
     places = (beside(f"{name}-{major}"), f"{name}-{major}", beside(name), name)
     found = next(filter(None, (shutil.which(str(place)) for place in places)), None)
-    return f"{name} {major}", [found, *["gcov"] * is_clang] if found else []
+    return f"{name} {major}", [found, *(["gcov"] if is_clang else [])] if found else []

@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from llama_assay.errors import StageError
-from llama_assay.system import mishaps, process
+from llama_assay.system import machine_faults, process
 from llama_assay.system.process import Command, Finished
-from llama_assay.system.progress import Progress, Step, counted_in
+from llama_assay.system.progress import Progress, Status, counted_in
 from llama_assay.text import redact
 
 _LOGGED_CHARACTERS = 2**20
@@ -62,8 +62,8 @@ class JobLog:
             self.write(text if text.endswith("\n") or not text else text + "\n")
         self.note(f"{finished.fault or 'ended'} after {finished.seconds:.2f} s")
 
-    def attempt(self, command: Command, describe: Callable[[str], Step] = counted_in) -> Finished:
-        """Run a command, showing how far it is now and then. It may fail, but not by mishap."""
+    def attempt(self, command: Command, describe: Callable[[str], Status] = counted_in) -> Finished:
+        """Run a command, and show how far it is. It may fail, if that is its own doing."""
         self.command(command)
         with process.Child(command) as child:
             try:
@@ -76,7 +76,7 @@ class JobLog:
                 raise
             finished = child.finish()
         self.result(finished)
-        return mishaps.check(finished, Path(command.argv[0]).name, self.path)
+        return machine_faults.check(finished, Path(command.argv[0]).name, self.path)
 
     def run(
         self, argv: Sequence[str | Path], env: Mapping[str, str], cwd: Path | None = None

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from llama_assay.errors import Mishap, StageError
+from llama_assay.errors import MachineFault, StageError
 from llama_assay.system import pauses, warden
 from llama_assay.system.native import os_side
 from llama_assay.text import one_line, redact
@@ -117,7 +117,7 @@ class Child:
         except (OSError, ValueError, subprocess.SubprocessError) as error:
             cause = getattr(error, "strerror", None) or error
             scarce = getattr(error, "errno", None) in (errno.ENOMEM, errno.EAGAIN, errno.EMFILE)
-            raise (Mishap if scarce else StageError)(
+            raise (MachineFault if scarce else StageError)(
                 f"cannot start {command.argv[0]}: {cause}"
             ) from None
 

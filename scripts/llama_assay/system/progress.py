@@ -16,7 +16,7 @@ _PLAIN_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
-class Step:
+class Status:
     text: str
     done: float = 0
     total: float = 0
@@ -81,38 +81,38 @@ class Progress:
         self._spoke = time.monotonic()
         print(f"[{self._title}] {redact(text)}", file=sys.stderr, flush=True)
 
-    def show(self, step: Step) -> None:
+    def show(self, status: Status) -> None:
         now = time.monotonic()
-        text = f"{clock(now - self._began)} {redact(one_line(step.text))[:100]}"
-        text += self._estimate(step, now)
+        text = f"{clock(now - self._began)} {redact(one_line(status.text))[:100]}"
+        text += self._estimate(status, now)
         if on_terminal():
             line = f"[{self._title}] {text}"[: shutil.get_terminal_size().columns - 1]
             print(_ERASE + line, end="", file=sys.stderr, flush=True)
         elif now - self._spoke >= _PLAIN_SECONDS:
             self.say(text)
 
-    def _estimate(self, step: Step, now: float) -> str:
+    def _estimate(self, status: Status, now: float) -> str:
         """From the pace since the count began, so that waiting and resumed work are left out."""
-        if not step.total:
+        if not status.total:
             return ""
-        if self._first is None or step.done < self._first[1]:
-            self._first = (now, step.done)
+        if self._first is None or status.done < self._first[1]:
+            self._first = (now, status.done)
         then, before = self._first
-        if not before < step.done <= step.total:
+        if not before < status.done <= status.total:
             return ""
-        left = (now - then) / (step.done - before) * (step.total - step.done)
-        return f", {'up to' if step.at_most else 'about'} {clock(left)} left"
+        left = (now - then) / (status.done - before) * (status.total - status.done)
+        return f", {'up to' if status.at_most else 'about'} {clock(left)} left"
 
 
-def counted_in(line: str) -> Step:
+def counted_in(line: str) -> Status:
     """Ninja and llama-quantize count their steps. A program's other words are for the log."""
     if found := re.match(r"\[ *(\d+)/ *(\d+)\]", line):
-        return Step(f"step {found[1]} of {found[2]}", int(found[1]), int(found[2]))
-    return Step("working")
+        return Status(f"step {found[1]} of {found[2]}", int(found[1]), int(found[2]))
+    return Status("working")
 
 
-def transferred(done: int, total: int) -> Step:
-    return Step(f"{done >> 20}{f' of {total >> 20}' if total else ''} MiB", done, total)
+def transferred(done: int, total: int) -> Status:
+    return Status(f"{done >> 20}{f' of {total >> 20}' if total else ''} MiB", done, total)
 
 
 def tell(text: str) -> None:

@@ -61,15 +61,15 @@ Flaw = Literal[
     "other_results",
     "measured_before",
 ]
-"""The kind of thing that a step has found, or nothing. judge.py says what each one weighs."""
+"""The kind of thing that a check has found, or nothing. judge.py says what each one weighs."""
 Waiver = Literal["tolerance", "allow_unreached"]
 
 
 @dataclass(frozen=True, order=True)
 class Check:
-    """What one step has found for one arm."""
+    """What was found about one aspect of one arm."""
 
-    step: str
+    aspect: str
     flaw: Flaw = ""
     text: str = ""
     """The particulars, for a reader. No code looks into it."""
@@ -106,7 +106,7 @@ class UngatedRatio:
 
 @dataclass(frozen=True)
 class Speed:
-    step: str
+    aspect: str
     limits: tuple[LimitResult, ...] = ()
     ungated: tuple[UngatedRatio, ...] = ()
     unmeasured: str = ""
@@ -122,7 +122,7 @@ class Evidence:
     """None where the study asks for no timing."""
     checks: tuple[Check, ...] = ()
     required: frozenset[str] = frozenset()
-    """The steps that were planned for it. Each of them owes a check."""
+    """The aspects that were planned for it. Each of them owes a check."""
     waivers: frozenset[Waiver] = frozenset()
     baselines: tuple["Evidence", ...] = ()
     """The arms that its speed is compared with."""

@@ -128,8 +128,8 @@ class Judgement:
     def has(self, *flaws: Flaw) -> bool:
         return any(reason.check.flaw in flaws for reason in self.reasons)
 
-    def of_step(self, step: str) -> str:
-        reasons = [reason for reason in self.reasons if reason.check.step == step]
+    def of_aspect(self, aspect: str) -> str:
+        reasons = [reason for reason in self.reasons if reason.check.aspect == aspect]
         if not reasons:
             return "not asked"
         if (outcome := worst(reason.outcome for reason in reasons)) != "pass":
@@ -143,7 +143,7 @@ class Judgement:
             r.check.text
             for r in self.reasons
             if r.outcome == "fail"
-            or (r.outcome != "pass" and r.check.step in (OUTPUT, QUALITY, STABILITY, WORK))
+            or (r.outcome != "pass" and r.check.aspect in (OUTPUT, QUALITY, STABILITY, WORK))
         ]
 
 
@@ -164,7 +164,7 @@ class Answer:
 
 def judge(evidence: Collection[Evidence]) -> Judgement:
     """`evidence` has an entry for each experiment in which the arm stands."""
-    gated = {each.speed.step for each in evidence if each.speed and each.speed.limits}
+    gated = {each.speed.aspect for each in evidence if each.speed and each.speed.limits}
     baselines = {limit.baseline for each in evidence if each.speed for limit in each.speed.limits}
     reasons = {
         _reason(each, check)
@@ -207,30 +207,32 @@ def _reason(evidence: Evidence, check: Check) -> Reason:
 
 def _checks(evidence: Evidence) -> Iterator[Check]:
     yield from evidence.checks
-    for step in evidence.required - {check.step for check in evidence.checks}:
-        yield Check(step, "no_answer", f"its {step} step gave no answer", step)
+    for aspect in evidence.required - {check.aspect for check in evidence.checks}:
+        yield Check(aspect, "no_answer", f"its {aspect} step gave no answer", aspect)
 
 
 def _of_speed(
-    evidence: Evidence, gated_steps: Collection[str], baselines: Collection[str]
+    evidence: Evidence, gated_aspects: Collection[str], baselines: Collection[str]
 ) -> Iterator[Check]:
     if (speed := evidence.speed) is None:
         return
-    step = speed.step
+    aspect = speed.aspect
     if speed.lost_requests:
-        yield Check(step, "lost_requests", f"{speed.lost_requests} of its requests were lost")
+        yield Check(aspect, "lost_requests", f"{speed.lost_requests} of its requests were lost")
     if speed.unmeasured:
-        yield Check(step, "not_timed", f"it was not timed: {speed.unmeasured}")
+        yield Check(aspect, "not_timed", f"it was not timed: {speed.unmeasured}")
         return
     flaws = [flaw for baseline in evidence.baselines for flaw in _flaws(baseline)]
-    yield from (Check(step, "flawed_baseline", f"its baseline {flaw}") for flaw, _ in flaws)
+    yield from (Check(aspect, "flawed_baseline", f"its baseline {flaw}") for flaw, _ in flaws)
     for result in speed.limits:
         outcome, why = judge_limit(result)
         # To lose against a baseline that skips its work is no failure.
         if any(proven for _, proven in flaws) and not result.limit.absolute:
             continue
         name = f"{result.metric}, {result.limit}"
-        yield Check(step, _OF_LIMITS[outcome], "" if outcome == "pass" else f"{name}: {why}", name)
+        yield Check(
+            aspect, _OF_LIMITS[outcome], "" if outcome == "pass" else f"{name}: {why}", name
+        )
     for ratio in (each for each in speed.ungated if not each.rival or each.rival in baselines):
         # Like a limit, this goes by the cell's own interval: the correction for many cells guards
         # against false claims, and must not help a candidate past a loss.
@@ -242,24 +244,24 @@ def _of_speed(
                 f"{metric} is worse ({size:.3f} times the baseline's), and no limit of the gate "
                 "allows that"
             )
-            yield Check(step, "worse" if ratio.primary else "worse_elsewhere", text, subject)
+            yield Check(aspect, "worse" if ratio.primary else "worse_elsewhere", text, subject)
         elif (loss := 1 / size if ratio.better == "higher" else size) >= _GRAVE:
             text = f"{metric} may be worse: it came out {loss:.3g} times as bad"
-            yield Check(step, "maybe_worse", text, subject)
+            yield Check(aspect, "maybe_worse", text, subject)
         elif ratio.found is None and not ratio.primary:
             # As when only this arm is large enough to have a peak of memory.
-            yield Check(step, "maybe_worse", f"{metric} has no ratio, so it may be worse", metric)
+            yield Check(aspect, "maybe_worse", f"{metric} has no ratio, so it may be worse", metric)
         elif ratio.found is None or ratio.found.low is None:
             yield Check(
-                step, "no_interval", f"{metric} has no interval, so it may be worse", metric
+                aspect, "no_interval", f"{metric} has no interval, so it may be worse", metric
             )
-        elif step not in gated_steps:
-            yield Check(step, word=found)
+        elif aspect not in gated_aspects:
+            yield Check(aspect, word=found)
 
 
 def _flaws(baseline: Evidence) -> Iterator[tuple[str, bool]]:
     """What makes an arm a poor yardstick, and whether that is proven."""
-    reasons = (_reason(baseline, check) for check in _checks(baseline) if check.step == OUTPUT)
+    reasons = (_reason(baseline, check) for check in _checks(baseline) if check.aspect == OUTPUT)
     if (outcome := worst(reason.outcome for reason in reasons)) != "pass":
         yield f"has {'wrong' if outcome == 'fail' else 'unchecked'} output", outcome == "fail"
     if baseline.speed and baseline.speed.lost_requests:

@@ -20,8 +20,8 @@ _LAST_BIT = 2**-23
 _ROUNDING_IN_HALVES = 2e-5
 _IN_HALVES = re.compile(r"(FLASH_ATTN\w*|MUL_MAT\w*) b?f16$")
 # A few rows may be off by so many times the usual. Where values are quantized, another rounding may
-# also tip one of them now and then, which costs its row up to _TIPPED.
-_UNLUCKY, _TIPPED = 100, 3e-4
+# also tip one of them now and then, which costs its row up to _ONE_LEVEL.
+_UNLUCKY, _ONE_LEVEL = 100, 3e-4
 _QUANTIZING = re.compile(r"MUL_MAT.* (?!f32)|\+.*MUL_MAT|SET_ROWS|CPY|FLASH_ATTN.* (?!f16|f32)")
 _WRONG = 0.25
 _FEWEST = 4
@@ -69,7 +69,7 @@ def precision(
     if wrong := next((each for each in differences if each.error > _WRONG), None):
         # A fault's first node may be off by less, where the fault does not show in full.
         alike = (each for each in differences if (each.op, each.line) == (wrong.op, wrong.line))
-        return "wrong", next(each for each in alike if each.error > _TIPPED)
+        return "wrong", next(each for each in alike if each.error > _ONE_LEVEL)
     kinds: defaultdict[tuple[object, ...], list[Difference]] = defaultdict(list)
     unharmed: Counter[tuple[object, ...]] = Counter()
     for each in differences:
@@ -109,5 +109,5 @@ def _limit(node: Difference) -> float:
 
 
 def _limit_of_a_row(node: Difference) -> float:
-    tipped = _TIPPED if _QUANTIZING.search(f"{node.op} {node.type}") else 0
+    tipped = _ONE_LEVEL if _QUANTIZING.search(f"{node.op} {node.type}") else 0
     return max(_UNLUCKY * _limit(node), tipped)

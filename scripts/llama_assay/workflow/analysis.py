@@ -5,13 +5,13 @@ import itertools
 from dataclasses import replace
 
 from llama_assay import stages
-from llama_assay.plan.views import Plan
+from llama_assay.plan.planned import Plan
 from llama_assay.report.reasons import explanation
 from llama_assay.stages.findings import ExperimentFindings, Findings
 from llama_assay.stages.local import LocalRecipe
 from llama_assay.stages.speed import GateRow
 from llama_assay.stages.stored import UNMET, Stored
-from llama_assay.stages.tables import STEPS, ArtifactRow, DecisionRow, FailureRow, WarningRow
+from llama_assay.stages.tables import ASPECTS, ArtifactRow, DecisionRow, FailureRow, WarningRow
 from llama_assay.store.keys import keyed
 from llama_assay.store.manifest import content_hash
 from llama_assay.store.results import Results
@@ -24,7 +24,7 @@ def analyse(plan: Plan, results: Results, *, under_way: bool = False) -> Finding
     """It starts no program, and changes nothing."""
     hide_tokens_of([keyed(job.recipe) for job in plan.jobs])
     findings = Findings(plan, Stored(plan, results, under_way=under_way))
-    experiments = [ExperimentFindings(view, findings) for view in plan.experiments]
+    experiments = [ExperimentFindings(planned, findings) for planned in plan.experiments]
     for found, add in itertools.product(
         experiments, stages.functions("findings", "add_experiment")
     ):
@@ -40,18 +40,18 @@ def analyse(plan: Plan, results: Results, *, under_way: bool = False) -> Finding
 
 def _judge(findings: Findings, experiments: list[ExperimentFindings]) -> None:
     """Arms of one name are one candidate, with all that a sweep made from an arm of that name."""
-    arms = [(found, n, arm) for found in experiments for n, arm in enumerate(found.view.arms)]
+    arms = [(found, n, arm) for found in experiments for n, arm in enumerate(found.planned.arms)]
     for name in dict.fromkeys(arm.name for *_, arm in arms):
         places = [(found, n, arm) for found, n, arm in arms if name in (arm.name, arm.family)]
         judgement = findings.judgements[name] = judge([found.evidence(n) for found, n, _ in places])
         if decision := judgement.decision:
-            builds = {arm.launch.build for found, _, arm in places if not found.view.emulated}
+            builds = {arm.launch.build for found, _, arm in places if not found.planned.emulated}
             reason = explanation(judgement)
             if len(builds) > 1:
                 reason += "; this name stands for different builds"
-            steps = {step: judgement.of_step(step) for step in STEPS}
+            aspects = {aspect: judgement.of_aspect(aspect) for aspect in ASPECTS}
             findings.tables.add(
-                DecisionRow(candidate=name, decision=decision, reason=reason, **steps)
+                DecisionRow(candidate=name, decision=decision, reason=reason, **aspects)
             )
 
 
@@ -90,6 +90,6 @@ def _add_artifacts(findings: Findings) -> None:
                     reason=reason,
                     log=str(state.log),
                     arm=failure.arm if failure else "",
-                    mishap=not failure or failure.by_mishap,
+                    mishap=not failure or failure.by_machine,
                 )
             )

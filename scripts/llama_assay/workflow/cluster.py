@@ -14,7 +14,7 @@ import sys
 from pathlib import Path
 
 from llama_assay.errors import BAD_INPUT, AssayError, InputError, StageError
-from llama_assay.plan.views import Plan
+from llama_assay.plan.planned import Plan
 from llama_assay.secrets import finding
 from llama_assay.stages.source import Patch
 from llama_assay.store.keys import find

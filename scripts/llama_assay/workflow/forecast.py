@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from llama_assay.errors import StageError
 from llama_assay.plan.launch import Run
-from llama_assay.plan.views import Job, Plan
+from llama_assay.plan.planned import Job, Plan
 from llama_assay.stages.build import BuildRecipe, build_tree
-from llama_assay.stages.measure import CellRecipe, MeasureRecipe
+from llama_assay.stages.measure import MeasureRecipe, OneNodeRecipe
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
 from llama_assay.store.keys import find
 from llama_assay.store.results import MEASURE, Results
@@ -29,10 +29,10 @@ def lines(plan: Plan, results: Results) -> Iterator[str]:
     stages = Counter(job.ref.stage for job in missing)
     if builds := [job.names[0] for job in missing if isinstance(job.recipe, BuildRecipe)]:
         yield f"to build: {', '.join(builds)}"
-    for view in (view for view in plan.timed if not results.has(view.measurement)):
-        count = len(view.workloads)
-        arms = ", ".join(arm.name for arm in view.arms)
-        yield f"to measure: {arms}, in {count} workload{'s' * (count > 1)} ({view.name})"
+    for planned in (planned for planned in plan.timed if not results.has(planned.measurement)):
+        count = len(planned.workloads)
+        arms = ", ".join(arm.name for arm in planned.arms)
+        yield f"to measure: {arms}, in {count} workload{'s' if count > 1 else ''} ({planned.name})"
     paces = {stage: _pace(stage, results) for stage in stages}
     trees = {
         build_tree.folders_of(j.recipe, results)[0]
@@ -49,14 +49,14 @@ def lines(plan: Plan, results: Results) -> Iterator[str]:
     )
     if not stages.keys().isdisjoint(_NEW_FILES):
         time += ", or longer with a large model"
-    yield f"{len(missing)} job{'s' * (len(missing) > 1)} in all; roughly {time}"
+    yield f"{len(missing)} job{'s' if len(missing) > 1 else ''} in all; roughly {time}"
 
 
 def _seconds(job: Job, pace: float | None) -> float:
     recipe, runs = job.recipe, len(set(find(Run, job.recipe))) or 1
     if isinstance(recipe, BuildRecipe):
         return _PATCHED_BUILD
-    if isinstance(recipe, CellRecipe):
+    if isinstance(recipe, OneNodeRecipe):
         # The set that gathers it counts its time.
         return 0
     if not isinstance(recipe, MeasureRecipe):

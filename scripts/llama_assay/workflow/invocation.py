@@ -12,7 +12,7 @@ from pathlib import Path
 
 import llama_assay
 from llama_assay.errors import InputError, StageError, unwritable
-from llama_assay.plan.views import Plan
+from llama_assay.plan.planned import Plan
 from llama_assay.report import published
 from llama_assay.stages.findings import Findings, Summary
 from llama_assay.store import older, register, sharing

@@ -12,12 +12,12 @@ from llama_assay.errors import (
     ArmFailed,
     AssayError,
     BadPatch,
-    Mishap,
+    MachineFault,
     UnmetExpectation,
 )
 from llama_assay.plan.context import Context
 from llama_assay.plan.launch import Launch
-from llama_assay.plan.views import Job, Plan
+from llama_assay.plan.planned import Job, Plan
 from llama_assay.secrets import marking
 from llama_assay.store.keys import find, keyed
 from llama_assay.store.results import Failure, Results
@@ -68,7 +68,8 @@ def _fail(error: Exception, job: Job, results: Results, log: JobLog | None) -> N
             unmet=isinstance(error, UnmetExpectation),
             bad_patch=isinstance(error, BadPatch),
             arm=of_an_arm.arm,
-            by_mishap=of_an_arm.by_mishap or isinstance(error, Mishap | OSError | MemoryError),
+            by_machine=of_an_arm.by_machine
+            or isinstance(error, MachineFault | OSError | MemoryError),
         ).write(results.failure_file(job.ref))
         if log:
             log.write("" if isinstance(error, AssayError) else traceback.format_exc())
@@ -104,7 +105,7 @@ def _planned_devices(job: Job) -> Iterator[str]:
         seen = [devices.visible(backend, dict(launch.env)) for backend in backends]
         if (here := tuple(d for each in seen for d in each.values())) != launch.devices:
             found, planned = ("; ".join(map(devices.describe, d)) for d in (here, launch.devices))
-            raise Mishap(f"this job sees {found}, and the study was planned for {planned}")
+            raise MachineFault(f"this job sees {found}, and the study was planned for {planned}")
         yield from (name for each in seen for name in each)
 
 
@@ -118,7 +119,7 @@ def _require_planned_host(job: Job, planned: HostFacts) -> None:
         problem = f"gives us {here.usable_cpus} CPUs, not the {cpus}"
     else:
         return
-    raise Mishap(
+    raise MachineFault(
         f"{here.name} {problem} that the study was planned for; on a cluster, use the slurm "
         "profile, with a partition or constraint whose nodes are alike"
     )

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from llama_assay.plan.inputs import Fetched
 from llama_assay.plan.launch import Launch, Run
-from llama_assay.plan.views import Job, Plan
+from llama_assay.plan.planned import Job, Plan
 from llama_assay.stages.build import BuildRecipe
 from llama_assay.stages.local import LocalRecipe
-from llama_assay.stages.measure import CellRecipe, MeasureRecipe
+from llama_assay.stages.measure import MeasureRecipe, OneNodeRecipe
 from llama_assay.stages.model import ConvertRecipe
 from llama_assay.stages.output import OutputRecipe
 from llama_assay.store.keys import Ref, find
@@ -32,7 +32,7 @@ def memory_mib(job: Job, threads: int, plan: Plan, results: Results) -> int:
         own = float(_COMPILER_MIB * threads)
     elif isinstance(recipe, ConvertRecipe):
         own = _BASE_MIB + sum(mib([recipe.weights]))
-    elif isinstance(recipe, MeasureRecipe | CellRecipe | OutputRecipe):
+    elif isinstance(recipe, MeasureRecipe | OneNodeRecipe | OutputRecipe):
         # Their arms are in memory together.
         own = _LOADED * sum(models)
     else:

@@ -8,7 +8,7 @@ from llama_assay import stages, workflow_files
 from llama_assay.drivers import all_drivers
 from llama_assay.errors import InputError
 from llama_assay.plan.catalog import Catalog
-from llama_assay.plan.views import ExperimentView, Plan, StudyView, TimedView
+from llama_assay.plan.planned import Plan, PlannedExperiment, StudyFile, TimedExperiment
 from llama_assay.stages.build.plan import Builds, named_compilers
 from llama_assay.stages.experiment.launches import plan_emulators
 from llama_assay.stages.experiment.plan import ExperimentPlanner
@@ -50,20 +50,26 @@ def plan_study(
     planning = Planning(catalog, builds, Models(catalog, builds), label)
     emulators = plan_emulators(catalog)
     planners = (ExperimentPlanner(name, planning) for name in study.experiments)
-    views = [_noting_left_out(v, study) for planner in planners for v in planner.views(emulators)]
-    timed = tuple(view for view in views if isinstance(view, TimedView))
+    experiments = [
+        _noting_left_out(v, study) for planner in planners for v in planner.experiments(emulators)
+    ]
+    timed = tuple(planned for planned in experiments if isinstance(planned, TimedExperiment))
     _refuse_twins(timed, document)
-    parts = [p for plan in stages.functions("plan", "plan_study") for p in plan(planning, views)]
+    stage_plans = [
+        p for plan in stages.functions("plan", "plan_study") for p in plan(planning, experiments)
+    ]
     built = builds.close()
     return Plan(
-        study=_view(document, label),
+        study=_planned(document, label),
         host=host,
         jobs=catalog.jobs(built),
         built=built,
-        builds=tuple(builds.views.values()),
+        builds=tuple(builds.planned.values()),
         timed=timed,
-        untimed=tuple(view for view in views if not isinstance(view, TimedView)),
-        parts=tuple(parts),
+        untimed=tuple(
+            planned for planned in experiments if not isinstance(planned, TimedExperiment)
+        ),
+        stage_plans=tuple(stage_plans),
         older_keys=catalog.older_keys.to_note,
     )
 
@@ -75,10 +81,10 @@ def study_schema() -> dict[str, Any]:
     return schema
 
 
-def _view(document: Document, label: str) -> StudyView:
+def _planned(document: Document, label: str) -> StudyFile:
     file, here = document.path.absolute(), Path.cwd()
     typed = file.relative_to(here) if file.is_relative_to(here) else file
-    return StudyView(
+    return StudyFile(
         path="" if file == workflow_files.DEFAULT_STUDY else str(typed),
         file=str(file),
         text=redact(document.text),
@@ -86,24 +92,24 @@ def _view(document: Document, label: str) -> StudyView:
     )
 
 
-def _noting_left_out(view: ExperimentView, study: Study) -> ExperimentView:
-    names = dict.fromkeys(arm.build for arm in view.arms)
+def _noting_left_out(planned: PlannedExperiment, study: Study) -> PlannedExperiment:
+    names = dict.fromkeys(arm.build for arm in planned.arms)
     warnings = [
         f"{name} was built without these files, which git does not track here: "
         f"{some_of(build.left_out, _MOST_LEFT_OUT)}"
         for name, build in study.builds.items()
         if name in names and build.left_out
     ]
-    return view.model_copy(update={"warnings": (*warnings, *view.warnings)})
+    return planned.model_copy(update={"warnings": (*warnings, *planned.warnings)})
 
 
-def _refuse_twins(experiments: tuple[TimedView, ...], document: Document) -> None:
+def _refuse_twins(experiments: tuple[TimedExperiment, ...], document: Document) -> None:
     """One set shown twice would pass for a replication."""
     seen: dict[str, str] = {}
-    for view in experiments:
-        questions = [c.question for c in view.comparisons + view.checks]
-        of_arms = [[arm.parts, arm.tie] for arm in view.arms]
-        content = digest(keyed([view.measurement, view.margin, of_arms, questions]))
-        if (twin := seen.setdefault(content, view.name)) != view.name:
+    for planned in experiments:
+        quantities = [c.quantity for c in planned.comparisons + planned.checks]
+        of_arms = [[arm.stage_plans, arm.tie] for arm in planned.arms]
+        content = digest(keyed([planned.measurement, planned.margin, of_arms, quantities]))
+        if (twin := seen.setdefault(content, planned.name)) != planned.name:
             problem = f"is '{twin}' under another name; to measure it twice, give one a label"
-            raise document.error(("experiments", view.name), problem)
+            raise document.error(("experiments", planned.name), problem)

@@ -15,7 +15,7 @@ from snakemake.io import ancient, report
 from llama_assay import workflow_files
 from llama_assay.errors import AssayError, InputError
 from llama_assay.plan.launch import Launch, Run
-from llama_assay.plan.views import Job
+from llama_assay.plan.planned import Job
 from llama_assay.report import published
 from llama_assay.stages.findings import Summary
 from llama_assay.store.keys import Ref, find
@@ -84,7 +84,7 @@ class Rules:
         return self._job(wildcards).title
 
     def exclusive(self, wildcards: Any) -> str:
-        alone = "--exclusive" * self._job(wildcards).recipe.is_timed
+        alone = "--exclusive" if self._job(wildcards).recipe.is_timed else ""
         return f"{alone} {self.invocation.site.extra}".strip()
 
     def timing_threads(self, wildcards: Any) -> int:

@@ -16,7 +16,7 @@ from snakemake.exceptions import print_exception
 
 from llama_assay import workflow_files
 from llama_assay.errors import InputError, StageError
-from llama_assay.plan.views import Plan
+from llama_assay.plan.planned import Plan
 from llama_assay.report import published
 from llama_assay.stages.findings import Findings, Summary
 from llama_assay.stages.stored import Stored

@@ -2,7 +2,7 @@
 
 import sys
 
-from llama_assay.plan.views import Plan
+from llama_assay.plan.planned import Plan
 from llama_assay.report.publish import publish
 from llama_assay.store.results import Results
 from llama_assay.system import locks

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from llama_assay.errors import AssayError
-from llama_assay.plan.views import Plan
+from llama_assay.plan.planned import Plan
 from llama_assay.stages.build import build_tree
 from llama_assay.store import older, register
 from llama_assay.store.keys import KEY, Ref

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from llama_assay.llamacpp import graphs
-from llama_assay.stages.dispatch import DispatchRow, KernelExpectation, TracePart, levels
+from llama_assay.stages.dispatch import DispatchRow, KernelExpectation, TracePlan, levels
 from llama_assay.stages.dispatch.traces import Traced
 from llama_assay.store.keys import Ref
 
@@ -28,8 +28,8 @@ def trace():
         row = DispatchRow(experiment="e", cpu="", workload="w", arm="a", status=status, output="")
         kernels = [KernelExpectation(workload="w", group=g, entered=e) for g, e in wanted.items()]
         ref = Ref(stage="dispatch", key="")
-        part = TracePart(trace=ref, own_symbols=(), kernels=kernels, must_die=False)
-        return Traced(part, row, "aarch64", hits, said)
+        stage_plan = TracePlan(trace=ref, own_symbols=(), kernels=kernels, must_die=False)
+        return Traced(stage_plan, row, "aarch64", hits, said)
 
     return make
 

@@ -161,17 +161,17 @@ def test_stalls_that_hit_equal_arms_in_the_same_rounds_keep_the_error_rate(round
 def test_stopping_early_or_by_budget_holds_its_error_rate():
     """Up to 100 rounds, with no margin. 1,500 trials put 5% within 1.1 points."""
     chance, missed = random.Random(2), 0
-    question = stopping.Question(run=0, slot="speed", arm=1, baseline=0)
+    quantity = stopping.Quantity(run=0, value_name="speed", arm=1, baseline=0)
     for _ in range(1500):
         data = [[math.exp(chance.gauss(0, 0.02)) for _ in range(100)] for _ in range(2)]
         for rounds in (*(n for n in stopping.EARLY_STOPS if n < 100), 100):
 
-            def values(run, slot, arm, rounds=rounds, data=data):
+            def values(run, value_name, arm, rounds=rounds, data=data):
                 return data[arm][:rounds]
 
             error_rate = stopping.EARLY_STOPS.get(rounds, stopping.AT_THE_END)
             samples = stopping.Samples(values, lambda run, rate=error_rate: rate, ["speed"])
-            if samples.is_settled(0, [question], 0):
+            if samples.is_settled(0, [quantity], 0):
                 break
-        missed += verdict(samples.answer(question), 0, "higher") != "inconclusive"
+        missed += verdict(samples.estimate(quantity), 0, "higher") != "inconclusive"
     assert 0.015 < missed / 1500 < 0.055

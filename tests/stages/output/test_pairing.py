@@ -58,9 +58,9 @@ def ending(kind):
     return pairing(failure=Failure(kind=kind, line=0, text="it was killed by SIGSEGV"))
 
 
-def outputs(*attempts, part=PART, **more):
+def outputs(*attempts, stage_plan=PART, **more):
     check = assess(OutputEvidence(attempts=attempts, **more))
-    return [row.output for row in LogitRows(BLANK, part, None).of_shapes(check, "")]
+    return [row.output for row in LogitRows(BLANK, stage_plan, None).of_shapes(check, "")]
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,7 @@ def test_a_clean_second_attempt_erases_a_fault_at_depth_only_for_another_form_of
 )
 def test_logits_alone_pass_a_build_only_if_they_are_equal(score, baseline_too, changes, expected):
     attempt = pairing(score, unwatched="hidden", baseline_unwatched=baseline_too)
-    assert outputs(attempt, part=PART.model_copy(update=changes))[-1] == expected
+    assert outputs(attempt, stage_plan=PART.model_copy(update=changes))[-1] == expected
 
 
 @pytest.mark.parametrize(
@@ -123,8 +123,8 @@ def test_logits_alone_pass_a_build_only_if_they_are_equal(score, baseline_too, c
 )
 def test_the_logits_tell_a_samplers_fault_from_rounding(arm, control, scores, changes, expected):
     found = Generated(baseline=["Paris"], arm=[arm], control=control and [control], scores=scores)
-    part = PART.model_copy(update=changes)
-    assert at_a_fixed_seed(BLANK, part, found, hashes=False, exact=False).output == expected
+    stage_plan = PART.model_copy(update=changes)
+    assert at_a_fixed_seed(BLANK, stage_plan, found, hashes=False, exact=False).output == expected
 
 
 def test_a_run_in_which_no_operation_was_seen_is_not_identical(tmp_path):

@@ -60,7 +60,7 @@ def draw(chart: Forest) -> Figure:
 
 def _row(axes: Axes, row: ComparisonRow, top: int, scale: _Scale) -> None:
     style, y = VERDICTS[row.verdict], top + 23
-    remarks = ["wrong output"] * (row.output == WRONG)
+    remarks = ["wrong output"] if row.output == WRONG else []
     if row.ratio is None or row.low is None:
         remarks.append("no ratio" if row.ratio is None else "no interval")
     remark = f" ({', '.join(remarks)})" if remarks else ""

@@ -161,7 +161,11 @@ def summary(searched: Searched, findings: Findings, commands: Commands, again: s
             *dict.fromkeys(text for cell in searched.cells for text in _of_the_ends(cell, margin)),
             *_of_the_output(searched),
             *(f"Skipped {history.short(p)}: {skipped[p]}" for p in sorted(skipped)[:_MOST_NAMED]),
-            *[f"{len(skipped)} commits were skipped in all."] * (len(skipped) > _MOST_NAMED),
+            *(
+                [f"{len(skipped)} commits were skipped in all."]
+                if len(skipped) > _MOST_NAMED
+                else []
+            ),
             f"Method: a search of {counted(last, 'commit')}, along first parents. Each culprit was "
             "measured again, against its parent. A loss under "
             f"{margin * 100:g}% counts as none.",
@@ -215,7 +219,7 @@ def _row(
         "Commits": _span(found, history),
         "Model": row.model if row else "",
         "Threads": number(row.threads if row else None, "d"),
-        "Test": row.test + f"@d{row.depth}" * bool(row.depth) if row else metric.workload,
+        "Test": row.test + (f"@d{row.depth}" if row.depth else "") if row else metric.workload,
         "Metric": metric.unit if metric.name == "throughput" else f"{metric.name} {metric.unit}",
         "Before": number(row.baseline_value if row else None),
         "After": number(row.value if row else None),

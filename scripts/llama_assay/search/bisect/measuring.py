@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from llama_assay.errors import StageError
-from llama_assay.plan.metrics import MetricView
-from llama_assay.plan.views import Plan
+from llama_assay.plan.metrics import PlannedMetric
+from llama_assay.plan.planned import Plan
 from llama_assay.search.bisect.history import Content, History
 from llama_assay.search.bisect.strategy import Broken, Loss, Trial
 from llama_assay.stages.build import BuildRecipe, build_recipe, programs
@@ -130,7 +130,7 @@ class WorkloadTrials:
 
     commits: Commits
     experiment: Content
-    metric: MetricView
+    metric: PlannedMetric
     _process_seconds: float = 0
 
     def identical(self, older: int, newer: int) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from llama_assay.drivers import driver_of
 from llama_assay.errors import PASSED, UNDETERMINED, InputError
-from llama_assay.plan.metrics import MetricView
+from llama_assay.plan.metrics import PlannedMetric
 from llama_assay.search.bisect.history import Content, History
 from llama_assay.search.bisect.measuring import Commits, RunOptions, WorkloadTrials
 from llama_assay.search.bisect.strategy import Bisection, Broken, Finding, Status, first_wrong
@@ -69,7 +69,7 @@ def bisect(history: History, metrics: Sequence[str], how: RunOptions) -> Searche
 
 def _cells(
     history: History, wanted: Sequence[str], how: RunOptions
-) -> Iterator[tuple[Content, MetricView]]:
+) -> Iterator[tuple[Content, PlannedMetric]]:
     for experiment in history.workloads():
         study = history.with_experiments({history.name: history.on([0], experiment)})
         metrics = [m for m in how.plan(study).timed[0].metrics if m.better]

@@ -150,7 +150,7 @@ class Advice:
         if self.choice:
             page.code("sh", "\n".join(self._lines(self.choice)))
         shown = [row for row in self.rows if row.role != "ruled out"]
-        titles = ["the defaults"] * bool(tuned.winner)
+        titles = ["the defaults"] if tuned.winner else []
         if tuned.winner and tuned.winner != DEFAULTS:
             titles.append(f"{shown[1].role}: {tuned.winner.in_words(self._threads)}")
         titles += [f"{_TITLES[each.role]} {each.setting}" for each in tuned.variations.values()]
@@ -175,7 +175,11 @@ class Advice:
             [
                 self._on_quality(),
                 *out[:_MOST_NAMED],
-                *[f"{len(out) - _MOST_NAMED} more were ruled out."] * (len(out) > _MOST_NAMED),
+                *(
+                    [f"{len(out) - _MOST_NAMED} more were ruled out."]
+                    if len(out) > _MOST_NAMED
+                    else []
+                ),
                 f"Method: among {counted(tuned.combinations, 'combination')}, the search timed "
                 f"{counted(tuned.timed, 'choice')}, until {ending}. Every figure here was measured "
                 "again after the search.",
@@ -197,16 +201,16 @@ class Advice:
             PREFILL: f"reading {goal.prompt} tokens",
             DECODE: "decode",
         }.get(goal.purpose, f"a request that reads {goal.prompt} tokens and writes {goal.generate}")
-        work += f" at a depth of {goal.depth}" * bool(goal.depth)
+        work += f" at a depth of {goal.depth}" if goal.depth else ""
         if not winner:
             return self._tuned.no_answer
         if winner == DEFAULTS:
-            early = " before its time ran out" * (not self._tuned.settled)
+            early = " before its time ran out" if not self._tuned.settled else ""
             return f"For {work}, the search found nothing faster than llama.cpp's defaults{early}."
         gain = self.gain
         speed = f"{gain.value:.2f} times ({interval(gain.low, gain.high, '.2f')})" if gain else "?"
         if self.choice == winner:
-            forced = " The defaults take too much memory." * (not self._defaults_fit)
+            forced = " The defaults take too much memory." if not self._defaults_fit else ""
             name = winner.in_words(self._threads)
             return f"For {work}, use {name}: it runs at {speed} the speed of the defaults.{forced}"
         found = "are as good" if self._verdict != "inconclusive" else "may be as good"
@@ -243,7 +247,9 @@ class Advice:
     def _lines(self, choice: Choice) -> Iterator[str]:
         materials, plan = self._tuned.trials.materials, self._findings.plan
         results = self._findings.stored.results
-        launch = next(a.launch for view in plan.timed for a in view.arms if a.name == str(choice))
+        launch = next(
+            a.launch for planned in plan.timed for a in planned.arms if a.name == str(choice)
+        )
         assert launch.build and launch.model
         if launch.build.local:
             folder = Path(launch.build.local[0].path).parent
@@ -267,7 +273,7 @@ class Advice:
         if options := materials.sections["builds"][choice.build or PLAIN_BUILD].get("cmake"):
             yield shlex.join(["cmake", "-B", "build", *(f"-D{k}={v}" for k, v in options.items())])
         # The prompt cache may take gigabytes more. Commits that lack it ignore its variable.
-        no_cache = ["LLAMA_ARG_CACHE_RAM=0"] * bool(self._goal.max_mib)
+        no_cache = ["LLAMA_ARG_CACHE_RAM=0"] if self._goal.max_mib else []
         for program in (building.SERVER, building.CLI):
             yield shlex.join([*no_cache, program, "-m", str(model), *words])
 

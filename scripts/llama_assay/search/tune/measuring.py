@@ -79,12 +79,12 @@ class Trials:
         quantizes = build == PLAIN_BUILD and any(
             "from" in m for m in self.materials.sections["models"].values()
         )
-        return ["llama-bench", "llama-perplexity", *["llama-quantize"] * quantizes]
+        return ["llama-bench", "llama-perplexity", *(["llama-quantize"] if quantizes else [])]
 
     def experiment(self, phase: str, choices: Iterable[Choice], **settings: object) -> Content:
         goal = self.goal
         size = {"prompt" if phase == PREFILL else "generate": goal.timed_tokens(phase)}
-        depth = ["-d", str(goal.depth_of(phase))] * bool(goal.depth_of(phase))
+        depth = ["-d", str(goal.depth_of(phase))] if goal.depth_of(phase) else []
         arms = {
             str(choice): {
                 "build": choice.build or PLAIN_BUILD,
@@ -135,8 +135,8 @@ class Trials:
         file = findings.stored.file(findings.plan.timed[0].measurement, SAMPLES)
         measurement = Measurement.read(file)
 
-        def values(slot: str, arm: int) -> Sequence[float]:
-            return measurement.values(0, slot, arm) or [0]
+        def values(value_name: str, arm: int) -> Sequence[float]:
+            return measurement.values(0, value_name, arm) or [0]
 
         tokens = self.goal.tokens(phase)
         return Timed(

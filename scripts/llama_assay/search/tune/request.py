@@ -117,7 +117,7 @@ def read_models(
     for _, name, entry, scanned in found:
         if scanned and first and scanned.architecture != first.architecture:
             raise InputError(f"{name} and {best} are not two forms of one model")
-        models[name + f" ({len(models) + 1})" * (name in models)] = entry
+        models[name + (f" ({len(models) + 1})" if name in models else "")] = entry
     if first and first.is_quantized and types:
         raise InputError(f"{best} is already quantized; give the original weights for --quantize")
     usual = () if (first and first.is_quantized) or found[1:] or not can_quantize else _USUAL_TYPES

@@ -135,7 +135,10 @@ class Tuner:
         require_sound(findings := self._trials.run(self._trials.study({}, scan=scan)), ())
         rows = findings.tables[FastPathsRow]
         rows = rows if self._goal.max_kl else rows[:1]
-        return {**values, "repack": [True, False] * any(row.neither != 1 for row in rows)}
+        return {
+            **values,
+            "repack": ([True, False] if any(row.neither != 1 for row in rows) else []),
+        }
 
     def _search(self) -> bool:
         """Returns whether it ended because the best was known."""
@@ -263,7 +266,7 @@ class Tuner:
                     raise Failed(winner, f"its output differs: {row.reason}")
             judgement = findings.judgements.get(str(winner))
             for reason in judgement.reasons if judgement else ():
-                if reason.check.step in (OUTPUT, STABILITY, WORK) and reason.outcome != "pass":
+                if reason.check.aspect in (OUTPUT, STABILITY, WORK) and reason.outcome != "pass":
                     raise Failed(winner, reason.check.text)
         except Failed as failed:
             self._rule_out(winner, str(failed), lambda choice: choice)

@@ -72,7 +72,7 @@ class Choice:
     def bench_flags(self) -> list[str]:
         threads = self.threads or self.batch_threads
         repack = [] if self.repack is None else ["--repack", str(int(self.repack))]
-        return ["-t", str(threads)] * bool(threads) + self._shared_flags() + repack
+        return (["-t", str(threads)] if threads else []) + self._shared_flags() + repack
 
     def tool_flags(self, default_threads: str = "") -> list[str]:
         """Batch threads follow -t, so after a -t their default has to be spelled out."""

@@ -2,9 +2,11 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from llama_assay.plan.inputs import Checkout, UserFile
 from llama_assay.plan.launch import Launch
-from llama_assay.plan.views import Plan
+from llama_assay.plan.planned import Plan
 from llama_assay.records import Record
 from llama_assay.store import older
 from llama_assay.store.keys import Conditions, Recipe, Ref
@@ -32,7 +34,7 @@ class BuildRecipe(Recipe):
     """In an option's value, {study#N} stands for the Nth of these."""
     dependencies: tuple[tuple[str, UserFile], ...] = ()
     targets: tuple[str, ...] = ()
-    wishes: tuple[str, ...] = ()
+    optional_targets: tuple[str, ...] = Field(default=(), alias="wishes")
     """Targets that are built if the project has them."""
     presets: dict[str, str] = older.PRESETS
     conditions: Conditions | None = None

@@ -105,7 +105,9 @@ def read_targets(build: Path) -> dict[str, Target]:
     return targets
 
 
-def choose(targets: dict[str, Target], wanted: Iterable[str], wishes: Iterable[str]) -> list[str]:
+def choose(
+    targets: dict[str, Target], wanted: Iterable[str], optional_targets: Iterable[str]
+) -> list[str]:
     """Targets by their own names or by those of the files that they make."""
     by_name = {file.name: [t.name] for t in targets.values() for file in t.files}
     by_name |= {name: [name] for name in targets} | {
@@ -114,7 +116,9 @@ def choose(targets: dict[str, Target], wanted: Iterable[str], wishes: Iterable[s
     for name in wanted:
         if name not in by_name:
             raise no_target(name, by_name)
-    return sorted({target for name in (*wanted, *wishes) for target in by_name.get(name, ())})
+    return sorted(
+        {target for name in (*wanted, *optional_targets) for target in by_name.get(name, ())}
+    )
 
 
 def no_target(name: str, known: Iterable[str]) -> StageError:

@@ -7,7 +7,7 @@ from llama_assay.verdicts.evidence import PATCH, Check, Flaw
 
 def add_experiment(found: ExperimentFindings) -> None:
     stored = found.stored
-    for number, arm in enumerate(found.view.arms):
+    for number, arm in enumerate(found.planned.arms):
         if not (build := build_recipe(arm.launch, stored.plan)):
             continue
         state = stored[build.check]

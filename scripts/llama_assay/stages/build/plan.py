@@ -10,7 +10,7 @@ from llama_assay.llamacpp import backends, building
 from llama_assay.plan.catalog import Catalog, Files
 from llama_assay.plan.inputs import BuildUse, UserFile
 from llama_assay.plan.outside import named_paths
-from llama_assay.plan.views import BuildView
+from llama_assay.plan.planned import PlannedBuild
 from llama_assay.stages.build import BuildRecipe, Toolchain
 from llama_assay.stages.local import LocalRecipe
 from llama_assay.stages.source import Patch
@@ -36,14 +36,14 @@ class _Wanted:
     recipe: BuildRecipe
     names: list[str] = field(default_factory=list)
     targets: set[str] = field(default_factory=set)
-    wishes: set[str] = field(default_factory=set)
+    optional_targets: set[str] = field(default_factory=set)
 
 
 class Builds:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self.sources = Sources(catalog)
-        self.views: dict[str, BuildView] = {}
+        self.planned: dict[str, PlannedBuild] = {}
         self.patches: dict[str, tuple[Patch, ...]] = {}
         self._uses: dict[str, BuildUse] = {}
         self._wanted: dict[str, _Wanted] = {}
@@ -54,23 +54,23 @@ class Builds:
             else:
                 self._prebuilt(name, build.path, ("builds", name, "path"))
 
-    def view(self, name: str | None, place: Place) -> BuildView:
+    def named(self, name: str | None, place: Place) -> PlannedBuild:
         """A build by name, or else the first source, unpatched."""
         if name is not None:
             self._catalog.lookup(self._catalog.study.builds, name, "build", place)
-            return self.views[name]
+            return self.planned[name]
         self.sources.checkout(None, place)
         first = next(iter(self._catalog.study.sources))
         plain = (Build(source=first), Build())
         named = (name for name, build in self._catalog.study.builds.items() if build in plain)
-        if (name := next(named, f"{first} (unpatched)")) not in self.views:
+        if (name := next(named, f"{first} (unpatched)")) not in self.planned:
             self._build(name, plain[0], place)
-        return self.views[name]
+        return self.planned[name]
 
     def use(
         self, name: str | None, place: Place, *programs: str, emulated: bool = False
     ) -> BuildUse:
-        build = self._uses[name := self.view(name, place).name]
+        build = self._uses[name := self.named(name, place).name]
         declared = self._catalog.study.builds.get(name, Build())
         # A kernel with binfmt_misc would emulate it unasked, and we would time the emulator.
         if declared.toolchain and not emulated:
@@ -82,11 +82,11 @@ class Builds:
         return self.order(build, programs)
 
     def order(
-        self, build: BuildUse, targets: Iterable[str], wishes: Iterable[str] = ()
+        self, build: BuildUse, targets: Iterable[str], optional_targets: Iterable[str] = ()
     ) -> BuildUse:
         if not build.local:
             self._wanted[build.identity].targets.update(targets)
-            self._wanted[build.identity].wishes.update(wishes)
+            self._wanted[build.identity].optional_targets.update(optional_targets)
         return build
 
     def recipe(self, build: BuildUse | None) -> BuildRecipe | None:
@@ -99,13 +99,16 @@ class Builds:
         return backends.of_libraries(Path(f.path).name for f in (build.local if build else ()))
 
     def name(self, build: BuildUse | None) -> str:
-        return next(v.name for v in self.views.values() if build and v.identity == build.identity)
+        return next(v.name for v in self.planned.values() if build and v.identity == build.identity)
 
     def close(self) -> dict[str, Ref]:
         """Plan the jobs. Returns the artifact for each build's identity."""
         for identity, wanted in self._wanted.items():
-            targets = wanted.targets or (set() if wanted.wishes else {building.BENCH})
-            programs = {"targets": sorted(targets), "wishes": sorted(wanted.wishes - targets)}
+            targets = wanted.targets or (set() if wanted.optional_targets else {building.BENCH})
+            programs = {
+                "targets": sorted(targets),
+                "optional_targets": sorted(wanted.optional_targets - targets),
+            }
             recipe = wanted.recipe.model_copy(update={k: tuple(v) for k, v in programs.items()})
             for name in wanted.names:
                 self._built[identity] = self._catalog.add(recipe, name)
@@ -123,7 +126,7 @@ class Builds:
         use = self._uses[name] = BuildUse(identity=ref.key, local=files)
         self._built[ref.key] = ref
         self.patches[name] = ()
-        self.views[name] = BuildView(
+        self.planned[name] = PlannedBuild(
             name=name, identity=use.identity, commit="", patches=(), options={}, compiler="unknown"
         )
 
@@ -154,7 +157,7 @@ class Builds:
         self._wanted.setdefault(identity := recipe.key(), _Wanted(recipe)).names.append(name)
         self._uses[name] = self.order(BuildUse(identity=identity), build.targets)
         self.patches[name] = check.patches
-        self.views[name] = BuildView(
+        self.planned[name] = PlannedBuild(
             name=name,
             identity=identity,
             commit=check.checkout.commit,

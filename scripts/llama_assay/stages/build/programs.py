@@ -24,7 +24,9 @@ def are_identical(one: BuildRecipe, other: BuildRecipe, results: Results) -> boo
     """But for the embedded commit. One of them may have been asked for more programs."""
     ours, theirs = files(one, results), files(other, results)
     common = min(ours, theirs, key=len)
-    if (one.targets, one.wishes) == (other.targets, other.wishes) and len(ours) != len(theirs):
+    if (one.targets, one.optional_targets) == (other.targets, other.optional_targets) and len(
+        ours
+    ) != len(theirs):
         return False
     return (
         bool(common)

@@ -29,15 +29,17 @@ from llama_assay.text import one_line
 
 def make(recipe: BuildRecipe, context: Context) -> None:
     tree_hash = (context.folder(recipe.check) / patch.TREE).read_text()
-    same = digest([build_tree.method_of(recipe), tree_hash, keyed([recipe.targets, recipe.wishes])])
+    same = digest(
+        [build_tree.method_of(recipe), tree_hash, keyed([recipe.targets, recipe.optional_targets])]
+    )
     note, folder = context.results.shared_work / "built" / same, context.draft.folder / PROGRAMS
     if note.exists() and context.results.has(twin := Ref(stage="build", key=note.read_text())):
         context.log.note(f"the same files have been built as {twin.key}")
         shutil.copytree(context.folder(twin) / PROGRAMS, folder, symlinks=True)
         return
     with configured(recipe, context) as tree:
-        copy_out(compile_targets(tree, recipe.targets, recipe.wishes, context), folder)
-    asked = (*recipe.targets, *recipe.wishes)
+        copy_out(compile_targets(tree, recipe.targets, recipe.optional_targets, context), folder)
+    asked = (*recipe.targets, *recipe.optional_targets)
     for name, former in building.FORMER_NAMES.items():
         if (folder / former).exists() and not (folder / name).exists() and name in asked:
             (folder / name).symlink_to(former)
@@ -82,14 +84,19 @@ def environment_of(tree: build_tree.BuildTree) -> dict[str, str]:
 
 
 def compile_targets(
-    tree: build_tree.BuildTree, wanted: Sequence[str], wishes: Sequence[str], context: Context
+    tree: build_tree.BuildTree,
+    wanted: Sequence[str],
+    optional_targets: Sequence[str],
+    context: Context,
 ) -> set[Path]:
     """Returns their programs and libraries."""
     targets = cmake.read_targets(tree.build)
     former = {name: old for name, old in building.FORMER_NAMES.items() if name not in targets}
-    wanted, wishes = ([former.get(name, name) for name in names] for names in (wanted, wishes))
-    if not (chosen := cmake.choose(targets, wanted, wishes)):
-        raise cmake.no_target(wishes[0], targets)
+    wanted, optional_targets = (
+        [former.get(name, name) for name in names] for names in (wanted, optional_targets)
+    )
+    if not (chosen := cmake.choose(targets, wanted, optional_targets)):
+        raise cmake.no_target(optional_targets[0], targets)
     argv = (cmake.tool("ninja"), f"-j{context.threads}", *chosen)
     built = context.log.attempt(Command(argv, environment_of(tree), tree.build))
     if built.fault:

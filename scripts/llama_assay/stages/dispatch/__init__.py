@@ -3,7 +3,7 @@
 from typing import Literal
 
 from llama_assay.plan.launch import Launch, Setup
-from llama_assay.plan.views import Part
+from llama_assay.plan.planned import StagePlan
 from llama_assay.records import Record
 from llama_assay.stages.tables import Row
 from llama_assay.store.keys import Recipe, Ref
@@ -24,8 +24,8 @@ class KernelExpectation(Record):
     entered: bool
 
 
-class TracePart(Part):
-    step = DISPATCH
+class TracePlan(StagePlan):
+    aspect = DISPATCH
     trace: Ref
     own_symbols: tuple[str, ...]
     """The study's patterns, where it does not take llama.cpp's kernels."""

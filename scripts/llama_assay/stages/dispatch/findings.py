@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from llama_assay.drivers import driver_of
 from llama_assay.stages.build import build_recipe
-from llama_assay.stages.dispatch import CompatibilityRow, TracePart, levels
+from llama_assay.stages.dispatch import CompatibilityRow, TracePlan, levels
 from llama_assay.stages.dispatch.traces import DIED, Traced, new_kernels, read_traces
 from llama_assay.stages.findings import ExperimentFindings
 from llama_assay.stages.output import APPROXIMATE, SAME, WRONG
@@ -20,11 +20,11 @@ RIGHT, RUNS_WRONG, RUNS, DIES = "runs right", "runs wrong", "runs unchecked", "d
 
 
 def add_experiment(found: ExperimentFindings) -> None:
-    view, outputs = found.view, found.once(Outputs)
+    planned, outputs = found.planned, found.once(Outputs)
     traces = [
-        list(read_traces(view, arm, part, outputs.of_arm(number), found.stored))
-        for number, arm in enumerate(view.arms)
-        for part in arm.parts_of(TracePart)
+        list(read_traces(planned, arm, stage_plan, outputs.of_arm(number), found.stored))
+        for number, arm in enumerate(planned.arms)
+        for stage_plan in arm.plans_of(TracePlan)
     ]
     for number, ours in enumerate(traces):
         for traced in ours:
@@ -33,27 +33,31 @@ def add_experiment(found: ExperimentFindings) -> None:
             for expectation in levels.expectations(traced):
                 found.expect(number, *expectation)
         _add_verdicts(found, number, traces)
-        if view.emulated:
+        if planned.emulated:
             _add_compatibility(found, number, ours, outputs)
-    if traces and any(arm.launch.prefix for arm in view.arms):
+    if traces and any(arm.launch.prefix for arm in planned.arms):
         found.warn("a prefix is left off when tracing, so dispatch shows the run without")
 
 
 def _add_verdicts(found: ExperimentFindings, number: int, traces: list[list[Traced]]) -> None:
     """Only an expectation makes a fallback fail. A new kernel that never ran is a doubt."""
-    checks, part = found.checks[number], traces[number][0].part
+    checks, stage_plan = found.checks[number], traces[number][0].stage_plan
     new, by_patch = _added_kernels(found, number, traces)
     idle = ", ".join(name for name, entered in new.items() if not entered)
     if idle:
         text = f"its change adds {idle}, which no workload called"
         found.add_check(number, Check(DISPATCH, "idle_kernel", text, idle))
-    by_family = driver_of(found.view.setup).program and not part.own_symbols and not part.must_die
+    by_family = (
+        driver_of(found.planned.setup).program
+        and not stage_plan.own_symbols
+        and not stage_plan.must_die
+    )
     for traced in traces[number]:
         doubts = [row.reason for row in traced.rows() if row.status not in (OK, DIED)]
         word = "traced"
         if by_family:
-            launch = found.view.arms[number].launch
-            run = found.view.setup.runs[found.view.workloads[traced.row.workload].run]
+            launch = found.planned.arms[number].launch
+            run = found.planned.setup.runs[found.planned.workloads[traced.row.workload].run]
             on_a_gpu = levels.on_a_gpu(traced, launch, (*run.args, *launch.args))
             row, doubts = on_a_gpu or levels.levels(traced), [] if on_a_gpu else doubts
             if on_a_gpu and on_a_gpu.verdict == levels.FALLBACK:
@@ -65,7 +69,10 @@ def _add_verdicts(found: ExperimentFindings, number: int, traces: list[list[Trac
                     row, verdict=verdict, reason=f"its patch adds {idle}, which never ran"
                 )
             found.tables.add(row)
-            doubts, word = doubts + [row.reason] * (row.verdict == levels.UNDETERMINED), row.verdict
+            doubts, word = (
+                doubts + ([row.reason] if row.verdict == levels.UNDETERMINED else []),
+                row.verdict,
+            )
         if doubts:
             text = f"it is not known which kernels it ran: {doubts[0]}"
             checks.append(Check(DISPATCH, "unknown_kernels", text))
@@ -77,7 +84,7 @@ def _added_kernels(
     found: ExperimentFindings, number: int, traces: list[list[Traced]]
 ) -> tuple[dict[str, bool], bool]:
     """Whether each kernel that an arm's source adds was entered, and whether a patch adds them."""
-    arms, plan = found.view.arms, found.stored.plan
+    arms, plan = found.planned.arms, found.stored.plan
     other = (*arms[number].baselines, 0)[0]
     ours, theirs = (build_recipe(arms[n].launch, plan) for n in (number, other))
     if not (ours and theirs) or ours.patched == theirs.patched:
@@ -94,9 +101,9 @@ def _added_kernels(
 def _add_compatibility(
     found: ExperimentFindings, number: int, traces: list[Traced], outputs: Outputs
 ) -> None:
-    view, stored, arm = found.view, found.stored, found.view.arms[number]
+    planned, stored, arm = found.planned, found.stored, found.planned.arms[number]
     function = next((traced.illegal_in for traced in traces if traced.illegal_in), "")
-    broken = next((stored[ref] for ref in find(Ref, arm.parts) if not stored[ref].ok), None)
+    broken = next((stored[ref] for ref in find(Ref, arm.stage_plans) if not stored[ref].ok), None)
     patched = any(build.patches for build in stored.plan.builds if build.name == arm.build)
     reason = next((row.reason for row in outputs.rows[number] if row.reason), "")
     result = {SAME: RIGHT, APPROXIMATE: RIGHT, WRONG: RUNS_WRONG}.get(outputs.of_arm(number), RUNS)
@@ -106,12 +113,12 @@ def _add_compatibility(
         result = DIES
     elif broken:
         result, reason = broken.status, broken.reason
-    elif result == RIGHT and patched and arm.build == view.arms[0].build:
+    elif result == RIGHT and patched and arm.build == planned.arms[0].build:
         result, reason = RUNS, "it was held against its own patch; put an unpatched arm first"
     found.tables.add(
         CompatibilityRow(
-            experiment=view.name,
-            cpu=view.cpu,
+            experiment=planned.name,
+            cpu=planned.cpu,
             arm=arm.name,
             build=arm.build or "",
             result=result,
@@ -119,7 +126,7 @@ def _add_compatibility(
             reason=reason,
         )
     )
-    if (must_die := traces[0].part.must_die) or result == DIES:
+    if (must_die := traces[0].stage_plan.must_die) or result == DIES:
         outcome: Outcome = "pass" if (result == DIES) == must_die else "fail"
         outcome = "undetermined" if result in (FAILED, NOT_RUN) else outcome
         found.expect(number, "dies" if must_die else "runs", outcome, f"{result} {reason}".strip())

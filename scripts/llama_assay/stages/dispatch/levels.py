@@ -45,7 +45,7 @@ def levels(traced: Traced) -> LevelsRow:
 def on_a_gpu(traced: Traced, launch: Launch, args: Sequence[str]) -> LevelsRow | None:
     """By the scheduler's account. None where the CPU's kernels are the subject."""
     elsewhere = sorted(traced.nodes.keys() - {*backends.ON_THE_CPU})
-    of_the_cpu = backends.stays_on_the_cpu(args) or traced.part.kernels
+    of_the_cpu = backends.stays_on_the_cpu(args) or traced.stage_plan.kernels
     if not traced.nodes or (of_the_cpu and not elsewhere):
         return None
     products = {
@@ -76,7 +76,7 @@ def _subject(traced: Traced, chosen: list[Selection] | None) -> Selection | None
     """What the verdict is about: what the study expects, or else the best that is promised."""
     if chosen is None:
         return None
-    for wanted in traced.part.kernels:
+    for wanted in traced.stage_plan.kernels:
         if wanted.entered and wanted.workload == traced.row.workload:
             # Expecting all of KleidiAI must not hide a fall from SME2 to NEON.
             within = (each for each in chosen if each.families <= members(wanted.group))
@@ -114,7 +114,7 @@ def _judge(traced: Traced, subject: Selection, chosen: list[Selection] | None) -
 def expectations(traced: Traced) -> Iterator[tuple[str, Outcome, str]]:
     """What was expected, its outcome, and what was found."""
     place = traced.row
-    for wanted in (each for each in traced.part.kernels if each.workload == place.workload):
+    for wanted in (each for each in traced.stage_plan.kernels if each.workload == place.workload):
         families = members(wanted.group)
         entries = sum(traced.entered[name] for name in families)
         outcome: Outcome = "pass" if bool(entries) == wanted.entered else "fail"

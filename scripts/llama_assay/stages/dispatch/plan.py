@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Iterator
 
 from llama_assay.llamacpp.kernels import KERNELS
-from llama_assay.stages.dispatch import DispatchRecipe, KernelExpectation, TracePart
+from llama_assay.stages.dispatch import DispatchRecipe, KernelExpectation, TracePlan
 from llama_assay.stages.planning import ArmPlanning
 from llama_assay.study.experiment import EVERY_WORKLOAD, Dispatch
 
 
-def plan_arm(arm: ArmPlanning) -> TracePart | None:
+def plan_arm(arm: ArmPlanning) -> TracePlan | None:
     experiment, expect, catalog = arm.experiment, arm.expect, arm.study.catalog
     asked = experiment.dispatch or Dispatch(enabled=bool(arm.driver.program))
     for key in ("enters", "never_enters"):
@@ -25,7 +25,7 @@ def plan_arm(arm: ArmPlanning) -> TracePart | None:
         return None
     symbols = asked.symbols or KERNELS
     recipe = DispatchRecipe(setup=arm.setup, launch=arm.launch, symbols=symbols, label=arm.label)
-    return TracePart(
+    return TracePlan(
         trace=arm.add(recipe),
         own_symbols=asked.symbols,
         kernels=() if arm.must_die else tuple(_kernels(arm)),

@@ -13,8 +13,8 @@ from llama_assay.llamacpp.kernels import (
     may_use_sve,
     own_work,
 )
-from llama_assay.plan.views import ArmView, ExperimentView
-from llama_assay.stages.dispatch import BackendRow, DispatchRow, TracePart
+from llama_assay.plan.planned import PlannedArm, PlannedExperiment
+from llama_assay.stages.dispatch import BackendRow, DispatchRow, TracePlan
 from llama_assay.stages.dispatch.counts import TRACE, Trace, log_name
 from llama_assay.stages.stored import OK, Stored
 
@@ -25,7 +25,7 @@ UNTRACEABLE, DIED = "untraceable", "died"
 class Traced:
     """What one arm did in one workload."""
 
-    part: TracePart
+    stage_plan: TracePlan
     row: DispatchRow
     """Its place and status, without a symbol."""
     machine: str
@@ -70,7 +70,7 @@ class Traced:
                 reason="Frida cannot hook this function" if hits is None else "",
             )
             for symbol, hits in sorted(self.hits.items())
-            if self.part.own_symbols or hits != 0
+            if self.stage_plan.own_symbols or hits != 0
         ]
         none = f"none of {len(self.hits)} kernels was entered"
         return made or [replace(self.row, hits=0, reason=none)]
@@ -87,7 +87,7 @@ class Traced:
 
     def unmatched_patterns(self) -> Iterator[str]:
         names = [form for name in self.hits for form in (name, name.partition(".")[0])]
-        for pattern in self.part.own_symbols if self.row.status == OK else ():
+        for pattern in self.stage_plan.own_symbols if self.row.status == OK else ():
             # A pattern for mangled names cannot match the readable ones that are stored.
             if "_Z" not in pattern and not any(re.search(pattern, name) for name in names):
                 yield (
@@ -97,14 +97,14 @@ class Traced:
 
 
 def read_traces(
-    view: ExperimentView, arm: ArmView, part: TracePart, output: str, stored: Stored
+    planned: PlannedExperiment, arm: PlannedArm, stage_plan: TracePlan, output: str, stored: Stored
 ) -> Iterator[Traced]:
-    state, cpu = stored[part.trace], (arm.launch.emulator or stored.plan.host).cpu
-    trace = Trace.read(stored.file(part.trace, TRACE)) if state.ok else None
-    for workload, metric in view.workloads.items():
+    state, cpu = stored[stage_plan.trace], (arm.launch.emulator or stored.plan.host).cpu
+    trace = Trace.read(stored.file(stage_plan.trace, TRACE)) if state.ok else None
+    for workload, metric in planned.workloads.items():
         row = DispatchRow(
-            experiment=view.name,
-            cpu=view.cpu,
+            experiment=planned.name,
+            cpu=planned.cpu,
             workload=workload,
             arm=arm.name,
             status=state.status,
@@ -112,7 +112,7 @@ def read_traces(
             reason=state.reason,
         )
         if trace is None:
-            yield Traced(part, row, view.machine)
+            yield Traced(stage_plan, row, planned.machine)
             continue
         counts = trace.runs[metric.run]
         if counts.illegal_in:
@@ -121,12 +121,12 @@ def read_traces(
         elif counts.untraceable:
             row = replace(row, status=UNTRACEABLE, reason=counts.untraceable)
         hits = counts.hits(metric.phase)
-        log = stored.file(part.trace, log_name(metric.run)).read_text(encoding="utf-8")
-        hits = hits if part.own_symbols else counted_once(hits)
+        log = stored.file(stage_plan.trace, log_name(metric.run)).read_text(encoding="utf-8")
+        hits = hits if stage_plan.own_symbols else counted_once(hits)
         yield Traced(
-            part,
+            stage_plan,
             row,
-            view.machine,
+            planned.machine,
             hits,
             log,
             counts.illegal_in,

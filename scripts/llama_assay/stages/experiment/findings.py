@@ -11,21 +11,21 @@ from llama_assay.verdicts.evidence import STABILITY, Check, Flaw
 
 
 def add_experiment(found: ExperimentFindings) -> None:
-    view, stored = found.view, found.stored
-    refs = view.refs
-    found.warn(*view.warnings, *(text for ref in refs for text in stored.warnings(ref)))
-    for number, arm in enumerate(view.arms):
+    planned, stored = found.planned, found.stored
+    refs = planned.refs
+    found.warn(*planned.warnings, *(text for ref in refs for text in stored.warnings(ref)))
+    for number, arm in enumerate(planned.arms):
         launch, longest = arm.launch, found.longest_seconds
-        changed = any(view.arms[other].launch != launch for other in arm.baselines)
+        changed = any(planned.arms[other].launch != launch for other in arm.baselines)
         flaw: Flaw = "crashed" if changed else "baseline_crashed"
-        for text in crashes.held_against(view.setup, launch, longest, stored.results):
+        for text in crashes.held_against(planned.setup, launch, longest, stored.results):
             # A failure of this very run is told as the job's.
             if all(stored[ref].ok for ref in refs):
                 found.add_check(number, Check(STABILITY, flaw, f"it has failed before: {text}"))
             else:
                 found.checks[number].append(Check(STABILITY, flaw, f"it has failed: {text}"))
         for path in (*launch.written, *launch.absent, *(file.path for file in launch.outside)):
-            if is_written(Path(path), stored.results) and not view.setup.inputs:
+            if is_written(Path(path), stored.results) and not planned.setup.inputs:
                 found.warn(
                     f"an arm wrote {path}, so editing it will measure nothing again: if it is "
                     "an input, list it in 'inputs'"
@@ -35,17 +35,17 @@ def add_experiment(found: ExperimentFindings) -> None:
 def add_study(findings: Findings) -> None:
     """An experiment that is not timed has one row for all its CPUs."""
     untimed, stored = findings.plan.untimed, findings.stored
-    for name, view in {view.name: view for view in untimed}.items():
+    for name, planned in {planned.name: planned for planned in untimed}.items():
         states = [stored[r] for v in untimed if v.name == name for r in v.refs]
         first = min(states, key=lambda state: state.ok, default=None)
         findings.tables.add(
             ExperimentRow(
                 experiment=name,
                 set="",
-                mode="emulated" if view.emulated else "untimed",
+                mode="emulated" if planned.emulated else "untimed",
                 status=first.status if first else OK,
                 reason=first.reason if first else "",
                 log=str(first.log) if first else "",
-                label=view.label,
+                label=planned.label,
             )
         )

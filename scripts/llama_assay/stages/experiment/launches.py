@@ -51,7 +51,7 @@ def plan_launch(
             arm.build, full.place("build"), *programs, emulated=bool(experiment.emulate)
         )
         # A slip in one experiment's command must not fail the build for all others.
-        planning.builds.order(build, (), wishes=_BUILT_PROGRAM.findall(text))
+        planning.builds.order(build, (), optional_targets=_BUILT_PROGRAM.findall(text))
     named = outside_paths(full, experiment)
     paths = [path for path in named if not is_written(path, catalog.results)]
     read = (catalog.user_file(path, full.home) for path in paths if path.is_file())

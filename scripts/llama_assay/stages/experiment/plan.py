@@ -10,7 +10,7 @@ from llama_assay import stages
 from llama_assay.drivers import all_drivers
 from llama_assay.plan.arms import FullArm, expand
 from llama_assay.plan.launch import Emulator, Launch, Machine, Setup
-from llama_assay.plan.views import ArmView, ExperimentView
+from llama_assay.plan.planned import PlannedArm, PlannedExperiment
 from llama_assay.stages.experiment.launches import (
     all_words,
     check_flags,
@@ -46,18 +46,18 @@ class ExperimentPlanner:
         self._reference = self._launch(replace(self._arms[0], arm=self._arms[0].unswept))
         self._setup = self._plan_setup()
 
-    def views(self, emulators: Mapping[str, Emulator]) -> list[ExperimentView]:
+    def experiments(self, emulators: Mapping[str, Emulator]) -> list[PlannedExperiment]:
         """One for this machine, timed unless the study says no, or one for each emulated CPU."""
         experiment, place = self._experiment, (*self._place, "emulate")
         cpus = {
             n: self._catalog.lookup(emulators, n, "emulator", place) for n in experiment.emulate
         }
         if cpus:
-            return [self._view(name, cpus) for name in cpus]
-        view = self._view(None, {})
+            return [self._planned(name, cpus) for name in cpus]
+        planned = self._planned(None, {})
         if experiment.timed is False:
-            return [view]
-        return [plan_timing(view, self._arms, self._work.run_names, self._planning)]
+            return [planned]
+        return [plan_timing(planned, self._arms, self._work.run_names, self._planning)]
 
     def _launch(self, arm: FullArm) -> Launch:
         if self._driver.program:
@@ -73,7 +73,7 @@ class ExperimentPlanner:
         arm, unswept = (each.model_copy(update=first) for each in (full.arm, full.unswept))
         return replace(full, arm=arm, unswept=unswept)
 
-    def _view(self, cpu: str | None, emulators: Mapping[str, Emulator]) -> ExperimentView:
+    def _planned(self, cpu: str | None, emulators: Mapping[str, Emulator]) -> PlannedExperiment:
         emulator, first = emulators.get(cpu or ""), next(iter(emulators.values()), None)
         launches = [each.model_copy(update={"emulator": emulator}) for each in self._launches]
         planning = functools.partial(
@@ -83,19 +83,23 @@ class ExperimentPlanner:
             setup=self._setup,
             workloads=list(dict.fromkeys(m.workload for m in self._work.metrics if m.primary)),
             label=self._label,
-            titles=[f"{self._name}/{arm.name}" + f" on {cpu}" * bool(cpu) for arm in self._arms],
+            titles=[
+                f"{self._name}/{arm.name}" + (f" on {cpu}" if cpu else "") for arm in self._arms
+            ],
             launches=launches,
             reference=self._reference.model_copy(update={"emulator": first}),
             emulated_cpu=cpu,
         )
         machine = (emulator or self._catalog.host).cpu
-        return ExperimentView(
+        return PlannedExperiment(
             name=self._name,
             cpu=cpu or machine.model,
             machine=machine.machine,
             setup=self._setup,
             label=self._label,
-            arms=tuple(_arm_view(planning(arm=arm, number=n)) for n, arm in enumerate(self._arms)),
+            arms=tuple(
+                _planned_arm(planning(arm=arm, number=n)) for n, arm in enumerate(self._arms)
+            ),
             metrics=tuple(self._work.metrics),
             warnings=tuple(dict.fromkeys(w for arm in self._arms for w in self._warnings(arm))),
         )
@@ -104,7 +108,7 @@ class ExperimentPlanner:
         experiment, place, error = self._experiment, self._place, self._catalog.error
         for key in sorted({key for driver in all_drivers().values() for key in driver.keys}):
             places = [full.place(key) for full in self._arms if getattr(full.arm, key, None)]
-            places += [(*place, key)] * bool(getattr(experiment, key))
+            places += [(*place, key)] if getattr(experiment, key) else []
             if places and key not in self._driver.keys:
                 takers = (name for name, driver in all_drivers().items() if key in driver.keys)
                 raise error(places[0], f"belongs to driver: {', '.join(takers)}")
@@ -175,14 +179,17 @@ class ExperimentPlanner:
         yield from self._driver.warnings(full.arm, words, patched)
 
 
-def _arm_view(planning: ArmPlanning) -> ArmView:
-    full, parts = planning.arm, (plan(planning) for plan in stages.functions("plan", "plan_arm"))
-    return ArmView(
+def _planned_arm(planning: ArmPlanning) -> PlannedArm:
+    full, stage_plans = (
+        planning.arm,
+        (plan(planning) for plan in stages.functions("plan", "plan_arm")),
+    )
+    return PlannedArm(
         name=full.name,
         build=full.arm.build,
         model=full.arm.model,
         launch=planning.launch,
         family=full.family,
         settings=full.settings,
-        parts=tuple(filter(None, parts)),
+        stage_plans=tuple(filter(None, stage_plans)),
     )

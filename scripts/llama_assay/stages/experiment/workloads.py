@@ -12,7 +12,12 @@ from llama_assay.llamacpp import prose
 from llama_assay.plan.catalog import Files
 from llama_assay.plan.launch import Run
 from llama_assay.plan.matrix import MAX_CELLS, Cell, cells, sized_workloads
-from llama_assay.plan.metrics import PEAK_MEMORY, MetricView, counter_slot, metric_slot
+from llama_assay.plan.metrics import (
+    PEAK_MEMORY,
+    PlannedMetric,
+    counter_value_name,
+    metric_value_name,
+)
 from llama_assay.stages.planning import Planning
 from llama_assay.stages.traffic import plan as traffic
 from llama_assay.study.document import Place
@@ -27,7 +32,7 @@ class Work:
         catalog = planning.catalog
         self.runs: list[Run] = []
         self.run_names: list[str] = []
-        self.metrics: list[MetricView] = []
+        self.metrics: list[PlannedMetric] = []
         self.warnings: list[str] = []
         self._experiment, self._driver, self._catalog = experiment, driver, catalog
         self._place = place
@@ -114,16 +119,22 @@ class Work:
         self.run_names.append("+".join(workloads))
         self.runs.append(run.model_copy(update={"args": args, "files": tuple(files.found)}))
 
-    def _metrics(self, name: str, workload: Workload, run: int) -> Iterator[MetricView]:
+    def _metrics(self, name: str, workload: Workload, run: int) -> Iterator[PlannedMetric]:
         yield from (own := self._driver.metrics(name, workload, run))
-        view = functools.partial(MetricView, workload=own[0].workload if own else name, run=run)
+        planned = functools.partial(
+            PlannedMetric, workload=own[0].workload if own else name, run=run
+        )
         for n, (metric, spec) in enumerate(self._experiment.metrics.items()):
-            yield view(
-                name=metric, slot=metric_slot(n), unit=spec.unit, better=spec.better, primary=True
+            yield planned(
+                name=metric,
+                value_name=metric_value_name(n),
+                unit=spec.unit,
+                better=spec.better,
+                primary=True,
             )
-        yield view(name=PEAK_MEMORY, slot=PEAK_MEMORY, unit="MiB", better="lower")
+        yield planned(name=PEAK_MEMORY, value_name=PEAK_MEMORY, unit="MiB", better="lower")
         for n, counter in enumerate(self._experiment.counters):
-            yield view(name=counter, slot=counter_slot(n))
+            yield planned(name=counter, value_name=counter_value_name(n))
 
     def _own_text(self) -> str | None:
         if (name := self._experiment.text) is None:

@@ -40,6 +40,10 @@ def library_for_graphs(hook: Ref | None, context: Context) -> Path:
     return library(hook, context)
 
 
+def has_graphs(hook: Ref, context: Context) -> bool:
+    return not HookContents.read(context.folder(hook) / CONTENTS).why_no_graphs
+
+
 def hooked(
     command: Command, hook: Path, orders: Mapping[str, object], others: Sequence[Path] = ()
 ) -> Command:

@@ -2,15 +2,13 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from llama_assay.plan.launch import Launch, Setup
 from llama_assay.records import Record
 from llama_assay.stages.probe import LogExpectation
-from llama_assay.stages.tables import Row
 from llama_assay.store.keys import Conditions, Recipe, Ref, Unkeyed
-from llama_assay.verdicts.gate import Outcome
-from llama_assay.verdicts.judge import Decision
-from llama_assay.verdicts.stopping import Question
-from llama_assay.verdicts.verdict import Verdict
+from llama_assay.verdicts.stopping import Quantity
 
 Mode = Literal["lockstep", "process"]
 Method = Literal["steps", "process", "time"]
@@ -19,10 +17,10 @@ Method = Literal["steps", "process", "time"]
 
 class Stopping(Record):
     margin: float
-    questions: tuple[Question, ...]
+    quantities: tuple[Quantity, ...] = Field(alias="questions")
     budget: float | None = None
-    cells: Unkeyed[tuple[Question, ...]] = ()
-    """All that get a verdict. They follow from the questions and the driver."""
+    cells: Unkeyed[tuple[Quantity, ...]] = ()
+    """All that get a verdict. They follow from the quantities and the driver."""
 
 
 class MeasureRecipe(Recipe):
@@ -44,7 +42,7 @@ class MeasureRecipe(Recipe):
     hooks: Unkeyed[tuple[Ref | None, ...]] = ()
     """Each arm's. A set says how it was timed, and stays valid when the hook changes."""
     rates: Unkeyed[tuple[str, ...]] = ()
-    """The slots of which more is better."""
+    """The names of the values of which more is better."""
     pattern: Unkeyed[str] = ""
     """That of the output check, for a driver that has one."""
     layouts: Unkeyed[tuple[Ref, ...]] = ()
@@ -56,10 +54,10 @@ class MeasureRecipe(Recipe):
         return not self.cells
 
 
-class CellRecipe(Recipe):
+class OneNodeRecipe(Recipe):
     """One run of a set, with all its arms, on a node of its own."""
 
-    maker = "run:make_cell"
+    maker = "run:make_on_one_node"
     stage: Literal["cell"] = "cell"
     whole: MeasureRecipe
     run: int

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from llama_assay.drivers import driver_of
 from llama_assay.plan.arms import FullArm
 from llama_assay.plan.metrics import THROUGHPUT
-from llama_assay.plan.views import ExperimentView, TimedView
+from llama_assay.plan.planned import PlannedExperiment, TimedExperiment
 from llama_assay.stages.hook.plan import plan_hook
 from llama_assay.stages.layout.plan import plan_layouts
-from llama_assay.stages.measure import CellRecipe, MeasureRecipe, Stopping
-from llama_assay.stages.measure.questions import Questions
+from llama_assay.stages.measure import MeasureRecipe, OneNodeRecipe, Stopping
+from llama_assay.stages.measure.quantities import Quantities
 from llama_assay.stages.planning import Planning
 from llama_assay.stages.probe import LogExpectation
 from llama_assay.store.keys import Conditions
@@ -18,36 +18,41 @@ from llama_assay.system.facts import Layout
 
 
 def plan_timing(
-    view: ExperimentView, arms: list[FullArm], run_names: Sequence[str], planning: Planning
-) -> TimedView:
+    planned: PlannedExperiment, arms: list[FullArm], run_names: Sequence[str], planning: Planning
+) -> TimedExperiment:
     catalog = planning.catalog
-    experiment, questions = catalog.study.experiments[view.name], Questions(view, arms, catalog)
-    asked = [c for c in questions.comparisons if c.metric.primary] + questions.checks
+    experiment, quantities = (
+        catalog.study.experiments[planned.name],
+        Quantities(planned, arms, catalog),
+    )
+    asked = [c for c in quantities.comparisons if c.metric.primary] + quantities.checks
     stopping = Stopping(
         margin=experiment.margin,
-        questions=(*(c.question for c in asked), *questions.sweep_pairs()),
+        quantities=(*(c.quantity for c in asked), *quantities.sweep_pairs()),
         budget=experiment.budget,
-        cells=tuple(c.question for c in questions.comparisons),
+        cells=tuple(c.quantity for c in quantities.comparisons),
     )
-    hooked = [arm.launch for arm in view.arms] if driver_of(view.setup).program else []
+    hooked = [arm.launch for arm in planned.arms] if driver_of(planned.setup).program else []
     recipe = MeasureRecipe(
-        setup=view.setup,
-        launches=tuple(arm.launch for arm in view.arms),
+        setup=planned.setup,
+        launches=tuple(arm.launch for arm in planned.arms),
         rounds=stopping if experiment.rounds == "auto" else experiment.rounds,
         mode=None if experiment.mode == "auto" else experiment.mode,
         turns=None if experiment.turns == "auto" else experiment.turns,
         hooks=tuple(plan_hook(launch.build, planning.builds, catalog) for launch in hooked),
         layouts=plan_layouts(planning, hooked),
-        rates=view.rates,
+        rates=planned.rates,
         pattern=(experiment.output and experiment.output.pattern) or "",
         warmup=experiment.warmup,
         seed=experiment.seed,
-        label=view.label,
+        label=planned.label,
         arm_names=tuple(arm.name for arm in arms),
         run_names=tuple(run_names),
-        expectations=tuple(part for arm in view.arms for part in arm.parts_of(LogExpectation)),
+        expectations=tuple(
+            stage_plan for arm in planned.arms for stage_plan in arm.plans_of(LogExpectation)
+        ),
         absolute=any(
-            c.question.baseline is None and c.metric.name == THROUGHPUT for c in questions.checks
+            c.quantity.baseline is None and c.metric.name == THROUGHPUT for c in quantities.checks
         ),
     )
     recipe = catalog.under(_conditions(recipe, catalog.host.layout), recipe)
@@ -57,22 +62,22 @@ def plan_timing(
         update = {"absolute": twin.absolute or recipe.absolute, "expectations": shared}
         recipe = twin.model_copy(update={**update, "cells": ()})
     if catalog.host.in_cluster and recipe.setup.runs[1:] and not catalog.results.has(recipe.ref()):
-        cells = [CellRecipe(whole=recipe, run=run) for run in range(len(recipe.setup.runs))]
+        cells = [OneNodeRecipe(whole=recipe, run=run) for run in range(len(recipe.setup.runs))]
         for cell in cells:
             catalog.replace(cell)
-        refs = (catalog.add(cell, f"{view.name}/{run_names[cell.run]}") for cell in cells)
+        refs = (catalog.add(cell, f"{planned.name}/{run_names[cell.run]}") for cell in cells)
         recipe = recipe.model_copy(update={"cells": tuple(refs)})
     catalog.replace(recipe)
     timed_arms = tuple(
-        arm.model_copy(update={"tie": questions.ties[n], "baselines": questions.baselines(n)})
-        for n, arm in enumerate(view.arms)
+        arm.model_copy(update={"tie": quantities.ties[n], "baselines": quantities.baselines(n)})
+        for n, arm in enumerate(planned.arms)
     )
-    return TimedView(
-        **dict(view, arms=timed_arms),
-        measurement=catalog.add(recipe, view.name),
+    return TimedExperiment(
+        **dict(planned, arms=timed_arms),
+        measurement=catalog.add(recipe, planned.name),
         margin=experiment.margin,
-        comparisons=tuple(questions.comparisons),
-        checks=tuple(questions.checks),
+        comparisons=tuple(quantities.comparisons),
+        checks=tuple(quantities.checks),
     )
 
 

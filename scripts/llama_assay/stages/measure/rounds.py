@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from llama_assay.drivers.base import Reading
 from llama_assay.errors import ArmFailed, StageError
 from llama_assay.plan.context import Context
+from llama_assay.stages.hook.preload import has_graphs
 from llama_assay.stages.measure import MeasureRecipe, Method, modes, steps
 from llama_assay.stages.measure.neighbours import Neighbours
 from llama_assay.stages.measure.pilots import Abilities, try_steps
@@ -35,6 +36,8 @@ class Rounds:
         self.able = Abilities()
         if not all(recipe.hooks):
             self.able.why_no_steps = "the hook needs a build with libllama, and a C compiler"
+        elif not all(has_graphs(hook, context) for hook in recipe.hooks if hook):
+            self.able.without_nodes = set(range(len(recipe.setup.runs)))
 
     def pilot(self, run: int) -> RunResult:
         """A round that does not count. Turns need one first."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from llama_assay.errors import StageError, UnmetExpectation
 from llama_assay.plan.context import Context
-from llama_assay.stages.measure import CellRecipe, MeasureRecipe, Stopping, modes, schedule
+from llama_assay.stages.measure import MeasureRecipe, OneNodeRecipe, Stopping, modes, schedule
 from llama_assay.stages.measure.cells import gathered
 from llama_assay.stages.measure.rounds import Rounds
 from llama_assay.stages.measure.samples import SAMPLES, Journal, Measurement, Period, Round
@@ -28,7 +28,7 @@ def make(recipe: MeasureRecipe, context: Context) -> None:
         _make(recipe, range(len(recipe.setup.runs)), recipe.ref(), context)
 
 
-def make_cell(recipe: CellRecipe, context: Context) -> None:
+def make_on_one_node(recipe: OneNodeRecipe, context: Context) -> None:
     _make(recipe.whole, [recipe.run], recipe.ref(), context)
 
 

@@ -23,7 +23,7 @@ from llama_assay.system.facts import HostRecord
 from llama_assay.system.load import Load
 from llama_assay.verdicts.disturbance import is_spoilt
 from llama_assay.verdicts.segments import quiet_times
-from llama_assay.verdicts.stopping import AT_THE_END, EARLY_STOPS, Question, Samples
+from llama_assay.verdicts.stopping import AT_THE_END, EARLY_STOPS, Quantity, Samples
 from llama_assay.verdicts.totals import FEWEST_ROUNDS, error_of_layouts
 
 SAMPLES = "samples.json"
@@ -161,8 +161,8 @@ class Measurement(Versioned):
                 return self.error_rate
             return EARLY_STOPS[len(self.of_run(run))] if run in self.early else AT_THE_END
 
-        def bias(asked: Question, ours: Sequence[float], theirs: Sequence[float]) -> float:
-            if asked.slot == PEAK_MEMORY or asked.baseline is None:
+        def bias(asked: Quantity, ours: Sequence[float], theirs: Sequence[float]) -> float:
+            if asked.value_name == PEAK_MEMORY or asked.baseline is None:
                 return 0
             pair = (launches[asked.arm], launches[asked.baseline])
             rounds = dict(zip(self.counted(asked.run), zip(ours, theirs, strict=True), strict=True))
@@ -190,8 +190,10 @@ class Measurement(Versioned):
             depth = _AT_DEPTH[of_whole]
         return math.hypot(layout, depth)
 
-    def values(self, run: int, slot: str, arm: int) -> Sequence[float] | None:
-        found = [result.readings[arm].values.get(slot) for result in self.counted(run).values()]
+    def values(self, run: int, value_name: str, arm: int) -> Sequence[float] | None:
+        found = [
+            result.readings[arm].values.get(value_name) for result in self.counted(run).values()
+        ]
         return None if None in found else [value for value in found if value is not None]
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from llama_assay.stages.measure import MeasureRecipe, Stopping
 from llama_assay.stages.measure.samples import Measurement
-from llama_assay.system.progress import Step
+from llama_assay.system.progress import Status
 from llama_assay.verdicts.stopping import EARLY_STOPS, MOST_ROUNDS
 
 _MOST_ROUNDS = 1000
@@ -24,7 +24,7 @@ def open_runs(recipe: MeasureRecipe, runs: Sequence[int], measurement: Measureme
     samples = stopping.samples(recipe.setup.runs, recipe.launches, recipe.rates)
     # Another node's cells count among the many too.
     samples = replace(samples, cells_elsewhere=sum(cell.run not in runs for cell in wanted.cells))
-    asked = (wanted.questions, wanted.margin, wanted.cells)
+    asked = (wanted.quantities, wanted.margin, wanted.cells)
     return [run for run in going if not samples.is_settled(run, *asked)]
 
 
@@ -44,14 +44,14 @@ def ending(wanted: int | Stopping, measurement: Measurement, going: list[int]) -
     return ""
 
 
-def progress(wanted: int | Stopping, measurement: Measurement, going: list[int]) -> Step:
+def progress(wanted: int | Stopping, measurement: Measurement, going: list[int]) -> Status:
     done = len(measurement.rounds)
     if isinstance(wanted, int):
-        return Step(f"round {done + 1} of {wanted}", done, wanted)
+        return Status(f"round {done + 1} of {wanted}", done, wanted)
     most = MOST_ROUNDS
     if wanted.budget and done:
         most = max(done + 1, _affordable(wanted, measurement, going))
-    return Step(f"round {done + 1} of at most {most}", done, most, at_most=True)
+    return Status(f"round {done + 1} of at most {most}", done, most, at_most=True)
 
 
 def _affordable(wanted: Stopping, measurement: Measurement, going: list[int]) -> int:

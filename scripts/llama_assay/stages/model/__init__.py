@@ -1,6 +1,5 @@
 """Fetching, converting, calibrating and quantizing models."""
 
-from pathlib import Path
 from typing import Literal
 
 from llama_assay.plan.inputs import BuildUse, Checkout, Fetched, UserFile
@@ -101,4 +100,4 @@ class QuantizeRecipe(ModelRecipe):
     requantize: bool = False
 
     def origin(self) -> list[str]:
-        return [f"{self.parent} as {self.type}" + ", with an imatrix" * bool(self.imatrix)]
+        return [f"{self.parent} as {self.type}" + (", with an imatrix" if self.imatrix else "")]

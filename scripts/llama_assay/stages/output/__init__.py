@@ -4,7 +4,7 @@ import math
 from typing import Literal
 
 from llama_assay.plan.launch import Launch, Setup
-from llama_assay.plan.views import Part
+from llama_assay.plan.planned import StagePlan
 from llama_assay.stages.tables import Row
 from llama_assay.store.keys import Recipe, Ref
 from llama_assay.verdicts.evidence import OUTPUT
@@ -40,19 +40,19 @@ class TextRecipe(Recipe):
     label: str
 
 
-class HasOutputChecks(Part):
+class HasOutputChecks(StagePlan):
     """Its artifact holds any number of folders with OutputEvidence, all of which have to pass."""
 
     artifact: Ref
 
 
-class OutputPart(Part):
-    step = OUTPUT
+class OutputPlan(StagePlan):
+    aspect = OUTPUT
     baseline: int | None
     """The arm that this one is held against, where that is one of the study's."""
 
 
-class ByLogits(OutputPart):
+class ByLogits(OutputPlan):
     check: Ref
     tolerance: float
     granted: bool
@@ -70,7 +70,7 @@ class ByLogits(OutputPart):
         return self.tolerance * math.sqrt(max(_USUAL_TOKENS / tokens, 1))
 
 
-class ByPattern(OutputPart):
+class ByPattern(OutputPlan):
     pattern: str
     ours: Ref
     theirs: Ref

@@ -41,8 +41,8 @@ def are_exact(rows: Sequence[OutputRow]) -> bool:
 
 
 class LogitRows:
-    def __init__(self, blank: OutputRow, part: ByLogits) -> None:
-        self._blank, self._part = blank, part
+    def __init__(self, blank: OutputRow, stage_plan: ByLogits) -> None:
+        self._blank, self._stage_plan = blank, stage_plan
 
     def of_check(self, check: OutputCheck, command: str, unstable: str = "") -> list[OutputRow]:
         """`unstable` is what another check has seen. One under the hook has its own control."""
@@ -52,7 +52,7 @@ class LogitRows:
                 self._by_logits_alone(row, each, check.fallback)
                 for row, each in zip(rows, check.sections, strict=True)
             ]
-        if check.by_its_own_doing and self._part.other_source:
+        if check.by_its_own_doing and self._stage_plan.other_source:
             reason = f"its change keeps its operations from being compared: {check.fallback}"
             rows.append(replace(self._blank, output=UNCHECKED, reason=reason))
         return _excused(rows, check.unstable if command else check.unstable or unstable)
@@ -63,14 +63,16 @@ class LogitRows:
         return list(dict.fromkeys(_located(row, off) for row in rows))
 
     def _row(self, batches: Batches) -> OutputRow:
-        part, node, divergence = self._part, batches.node, batches.kl_divergence
+        stage_plan, node, divergence = self._stage_plan, batches.node, batches.kl_divergence
         off, lossy = "", batches.precision in ("approximate", "wrong")
         if node:
             off = f"{node} has a relative squared error of {node.error:.1e} with {batches.batch}"
-        tolerance = part.tolerance_for(batches.tokens) if batches.precision else part.tolerance
+        tolerance = (
+            stage_plan.tolerance_for(batches.tokens) if batches.precision else stage_plan.tolerance
+        )
         if batches.unchecked:
             output, reason = UNCHECKED, f"{batches.name}: {batches.unchecked}"
-        elif node and batches.precision == "wrong" and part.other_build:
+        elif node and batches.precision == "wrong" and stage_plan.other_build:
             output, reason = WRONG, f"{batches.name}: {off}; {node.example}"
         elif batches.wrong:
             output, reason = WRONG, f"{batches.name}: {batches.wrong}"
@@ -79,8 +81,8 @@ class LogitRows:
             output = WRONG
             reason = f"KL divergence {divergence:.3g} in {batches.name}, over {tolerance:.3g}"
             reason += f"; {off}" if lossy else ""
-        elif part.beyond:
-            output, reason = UNCHECKED, f"the check cannot run with {', '.join(part.beyond)}"
+        elif stage_plan.beyond:
+            output, reason = UNCHECKED, f"the check cannot run with {', '.join(stage_plan.beyond)}"
         else:
             output, reason = (APPROXIMATE, f"{batches.name}: {off}") if lossy else (SAME, "")
         return replace(
@@ -100,7 +102,7 @@ class LogitRows:
     def _by_logits_alone(self, row: OutputRow, batches: Batches, why: str) -> OutputRow:
         """Logits that differ cannot tell rounding from a loss."""
         equal = are_exact([row]) if batches.equal_logits is None else batches.equal_logits
-        if equal or row.output != SAME or not self._part.other_build:
+        if equal or row.output != SAME or not self._stage_plan.other_build:
             return row
         reason = (
             f"{row.phase}: its logits differ, by a KL divergence of {row.kl_divergence:.2g}, and "
@@ -112,7 +114,7 @@ class LogitRows:
         """Logits that differ then come from batches that reach what the hook's do not."""
         if row.output != SAME or are_exact([row]):
             return row
-        if not self._part.other_build:
+        if not self._stage_plan.other_build:
             return replace(row, precision="rounding")
         reason = (
             f"{row.phase} of {row.tokens} tokens: its logits differ, by a KL divergence of "

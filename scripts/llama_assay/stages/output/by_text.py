@@ -14,12 +14,12 @@ _SHOWN = 40
 
 
 def at_a_fixed_seed(
-    blank: OutputRow, part: ByLogits, found: Generated, *, hashes: bool, exact: bool
+    blank: OutputRow, stage_plan: ByLogits, found: Generated, *, hashes: bool, exact: bool
 ) -> OutputRow:
     """`hashes` stand for the texts. `exact` says that the other checks found equal logits."""
     row = replace(blank, phase=TEXT, tokens=len(found.scores) or None)
     if found.arm == found.baseline:
-        return _by_own_logits(row, part, found)
+        return _by_own_logits(row, stage_plan, found)
     if found.control != found.baseline:
         return replace(row, output=UNCHECKED, reason="the baseline's text differs from its own")
     what = _replies(found) if hashes else _words(found)
@@ -27,10 +27,10 @@ def at_a_fixed_seed(
         reason = f"{what}, and its sampler could not be given the baseline's logits"
         return replace(row, output=UNCHECKED, reason=reason)
     reason = f"with the same logits and seed, {what}"
-    if part.same_flags:
+    if stage_plan.same_flags:
         return replace(row, output=WRONG, reason=f"{reason}. Look at its sampler, or its program")
     # Its flags may ask for another sampler.
-    if part.other_build:
+    if stage_plan.other_build:
         return replace(row, output=UNCHECKED, reason=f"{reason}, which its flags may ask for")
     return replace(row, output=APPROXIMATE, precision="approximate", reason=reason)
 
@@ -62,12 +62,12 @@ def under_timing(
         yield replace(blank, phase=REPLIES, output=UNCHECKED, reason=reason)
 
 
-def _by_own_logits(row: OutputRow, part: ByLogits, found: Generated) -> OutputRow:
+def _by_own_logits(row: OutputRow, stage_plan: ByLogits, found: Generated) -> OutputRow:
     """The baseline's logits would give the baseline's text even after a wrong prompt."""
     if not (count := sum(score.scored for score in found.scores)):
         return replace(row, output=SAME)
     divergence = max(0, sum(score.divergence for score in found.scores) / count)
-    tolerance = part.tolerance_for(count)
+    tolerance = stage_plan.tolerance_for(count)
     row = replace(
         row,
         kl_divergence=divergence,

@@ -9,7 +9,7 @@ from llama_assay.stages.output import (
     UNCHECKED,
     WRONG,
     ByLogits,
-    OutputPart,
+    OutputPlan,
     OutputRow,
     by_text,
 )
@@ -21,24 +21,25 @@ from llama_assay.verdicts.precision import loosest
 
 
 def add_experiment(found: ExperimentFindings) -> None:
-    outputs, arms = found.once(Outputs), found.view.arms
+    outputs, arms = found.once(Outputs), found.planned.arms
     for number, arm in enumerate(arms):
         found.tables.add(*(rows := outputs.rows[number]))
-        part = arm.part(ByLogits)
-        if part and part.granted:
+        stage_plan = arm.plan_of(ByLogits)
+        if stage_plan and stage_plan.granted:
             found.waivers[number].add("tolerance")
         if rows:
             output = outputs.of_arm(number)
             found.add_check(
-                number, _check(rows, output, other_build=bool(part and part.other_build))
+                number,
+                _check(rows, output, other_build=bool(stage_plan and stage_plan.other_build)),
             )
-            brief = _how_alike(outputs, number, part) if output == SAME else output
+            brief = _how_alike(outputs, number, stage_plan) if output == SAME else output
             found.remark("output", f"Output of {arm.name}: {brief}.")
         if why := outputs.fallbacks.get(number):
             found.add_check(
                 number, Check(OUTPUT, "logits_alone", f"only its logits were checked: {why}")
             )
-        if arm.baselines and not any(each.part(OutputPart) for each in arms):
+        if arm.baselines and not any(each.plan_of(OutputPlan) for each in arms):
             text = "the study checks no output"
             found.checks[number].append(Check(NOTE, "output_not_asked", text))
 
@@ -63,11 +64,11 @@ def _check(rows: Sequence[OutputRow], output: str, *, other_build: bool) -> Chec
     return Check(OUTPUT)
 
 
-def _how_alike(outputs: Outputs, arm: int, part: ByLogits | None) -> str:
+def _how_alike(outputs: Outputs, arm: int, stage_plan: ByLogits | None) -> str:
     rows = outputs.rows[arm]
     said = f"the same as that of {rows[0].baseline}"
     precision = loosest(row.precision for row in rows if row.precision)
-    if part and (arm in outputs.fallbacks or not precision):
+    if stage_plan and (arm in outputs.fallbacks or not precision):
         said += ", by its logits"
     elif precision:
         how = "bit for bit" if precision == "identical" else "but for rounding"
@@ -80,7 +81,7 @@ def _how_alike(outputs: Outputs, arm: int, part: ByLogits | None) -> str:
             said += f" in every operation, {how}"
     if any(row.phase == by_text.TEXT for row in rows):
         said += ". With the same logits, it generates the same text"
-    if outputs.measurement and part and part.baseline is not None:
-        replies = agreement(outputs.measurement, arm, part.baseline)
+    if outputs.measurement and stage_plan and stage_plan.baseline is not None:
+        replies = agreement(outputs.measurement, arm, stage_plan.baseline)
         said += f". Under load, {replies}" if replies.requests else ""
     return said

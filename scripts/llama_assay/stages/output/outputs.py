@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from llama_assay.drivers import driver_of
-from llama_assay.plan.views import ExperimentView, TimedView
+from llama_assay.plan.planned import PlannedExperiment, TimedExperiment
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
 from llama_assay.stages.output import (
     APPROXIMATE,
@@ -17,7 +17,7 @@ from llama_assay.stages.output import (
     ByLogits,
     ByPattern,
     HasOutputChecks,
-    OutputPart,
+    OutputPlan,
     OutputRecipe,
     OutputRow,
     by_pattern,
@@ -42,32 +42,34 @@ _ANY_TOLERANCE = 1e9
 
 
 class Outputs:
-    def __init__(self, view: ExperimentView, stored: Stored) -> None:
-        self._view = view
+    def __init__(self, planned: PlannedExperiment, stored: Stored) -> None:
+        self._planned = planned
         self._stored = stored
-        self._parts = [arm.part(OutputPart) for arm in view.arms]
+        self._stage_plans = [arm.plan_of(OutputPlan) for arm in planned.arms]
         self.illegal: set[int] = set()
         self.fallbacks: dict[int, str] = {}
         """Why an arm's operations were not compared one by one."""
         self.unpaired: dict[int, Counter[str]] = {}
         """An arm's nodes that had no counterpart, by operation."""
         self.measurement = None
-        if isinstance(view, TimedView) and stored[view.measurement].ok:
-            self.measurement = stored.read(Measurement, stored.file(view.measurement, SAMPLES))
+        if isinstance(planned, TimedExperiment) and stored[planned.measurement].ok:
+            self.measurement = stored.read(Measurement, stored.file(planned.measurement, SAMPLES))
         self.rows = [
-            self._rows(n, part) if part else self._though_not_asked(n)
-            for n, part in enumerate(self._parts)
+            self._rows(n, stage_plan) if stage_plan else self._though_not_asked(n)
+            for n, stage_plan in enumerate(self._stage_plans)
         ]
 
     def of_arm(self, arm: int) -> str:
         found = {row.output for row in self.rows[arm]}
-        if not found and any(part and part.baseline == arm for part in self._parts):
+        if not found and any(
+            stage_plan and stage_plan.baseline == arm for stage_plan in self._stage_plans
+        ):
             return BASELINE
         return min(found, key=_WORST_FIRST.index, default=UNCHECKED)
 
     def of_pair(self, arm: int, baseline: int) -> str:
         found = {self.of_arm(arm), self.of_arm(baseline)} - {BASELINE}
-        models = {self._view.arms[n].launch.model for n in (arm, baseline)}
+        models = {self._planned.arms[n].launch.model for n in (arm, baseline)}
         if len({model and model.artifact for model in models}) > 1:
             found.add(UNCHECKED)
         return min(found, key=_WORST_FIRST.index, default=SAME)
@@ -80,34 +82,36 @@ class Outputs:
             return ""
         return loosest(row.precision for n in checked for row in self.rows[n] if row.precision)
 
-    def _rows(self, arm: int, part: OutputPart) -> list[OutputRow]:
-        blank, stored = self._blank(arm, part), self._stored
-        if missing := [stored[ref] for ref in find(Ref, part) if not stored[ref].ok]:
+    def _rows(self, arm: int, stage_plan: OutputPlan) -> list[OutputRow]:
+        blank, stored = self._blank(arm, stage_plan), self._stored
+        if missing := [stored[ref] for ref in find(Ref, stage_plan) if not stored[ref].ok]:
             rows = [replace(blank, reason=missing[0].reason)]
-        elif isinstance(part, ByLogits):
-            rows = self._by_logits(arm, part, blank)
+        elif isinstance(stage_plan, ByLogits):
+            rows = self._by_logits(arm, stage_plan, blank)
         else:
-            assert isinstance(part, ByPattern)
-            rows = [self._by_pattern(arm, part, blank)]
+            assert isinstance(stage_plan, ByPattern)
+            rows = [self._by_pattern(arm, stage_plan, blank)]
         if any(row.output == WRONG for row in rows):
             return rows
-        if isinstance(part, ByPattern):
-            return rows + self._wrong_before(earlier_by_pattern(part, blank, stored))
-        assert isinstance(part, ByLogits)
-        found = earlier_by_logits(part, stored.as_stored(part.check), self._view, blank, stored)
+        if isinstance(stage_plan, ByPattern):
+            return rows + self._wrong_before(earlier_by_pattern(stage_plan, blank, stored))
+        assert isinstance(stage_plan, ByLogits)
+        found = earlier_by_logits(
+            stage_plan, stored.as_stored(stage_plan.check), self._planned, blank, stored
+        )
         return rows + self._wrong_before(found)
 
     def _though_not_asked(self, arm: int) -> list[OutputRow]:
         """Leaving the check out forgets nothing. There is no tolerance then, so any would do."""
-        view = self._view
-        if not (arm and view.setup.program) or any(self._parts):
+        planned = self._planned
+        if not (arm and planned.setup.program) or any(self._stage_plans):
             return []
-        launch = view.arms[arm].launch
-        baseline = view.arms[0].launch.model_copy(update={"model": launch.model})
+        launch = planned.arms[arm].launch
+        baseline = planned.arms[0].launch.model_copy(update={"model": launch.model})
         recipe = OutputRecipe(
-            setup=view.setup, baseline=baseline, launch=launch, hooks=(None, None), label=""
+            setup=planned.setup, baseline=baseline, launch=launch, hooks=(None, None), label=""
         )
-        part = ByLogits(
+        stage_plan = ByLogits(
             baseline=0,
             check=recipe.ref(),
             tolerance=_ANY_TOLERANCE,
@@ -118,9 +122,9 @@ class Outputs:
             text=None,
             beyond=(),
         )
-        blank = self._blank(arm, part)
+        blank = self._blank(arm, stage_plan)
         return self._wrong_before(
-            earlier_by_logits(part, as_stored(recipe), view, blank, self._stored)
+            earlier_by_logits(stage_plan, as_stored(recipe), planned, blank, self._stored)
         )
 
     def _wrong_before(self, checks: Iterable[EarlierCheck]) -> list[OutputRow]:
@@ -137,47 +141,61 @@ class Outputs:
                     rows.append(replace(wrong, phase=EARLIER, reason=reason))
         return rows
 
-    def _blank(self, arm: int, part: OutputPart) -> OutputRow:
-        view = self._view
-        baseline = "plain kernels" if view.emulated else "the arm without the swept settings"
+    def _blank(self, arm: int, stage_plan: OutputPlan) -> OutputRow:
+        planned = self._planned
+        baseline = "plain kernels" if planned.emulated else "the arm without the swept settings"
         return OutputRow(
-            experiment=view.name,
-            arm=view.arms[arm].name,
-            baseline=baseline if part.baseline is None else view.arms[part.baseline].name,
+            experiment=planned.name,
+            arm=planned.arms[arm].name,
+            baseline=baseline
+            if stage_plan.baseline is None
+            else planned.arms[stage_plan.baseline].name,
             output=UNCHECKED,
-            cpu=view.cpu,
+            cpu=planned.cpu,
         )
 
-    def _by_logits(self, arm: int, part: ByLogits, blank: OutputRow) -> list[OutputRow]:
+    def _by_logits(self, arm: int, stage_plan: ByLogits, blank: OutputRow) -> list[OutputRow]:
         stored = self._stored
-        more = (each.artifact for each in self._view.arms[arm].parts_of(HasOutputChecks))
-        refs = [ref for ref in (part.check, *more) if stored[ref].ok]
+        more = (each.artifact for each in self._planned.arms[arm].plans_of(HasOutputChecks))
+        refs = [ref for ref in (stage_plan.check, *more) if stored[ref].ok]
         checks = [each for ref in refs for each in checks_in(ref, stored)]
         if any(check.illegal_instruction for check, _ in checks):
             self.illegal.add(arm)
         if why := next((check.fallback for check, _ in checks if check.fallback), ""):
             self.fallbacks[arm] = why
         self.unpaired[arm] = sum((Counter(check.unpaired) for check, _ in checks), Counter[str]())
-        rows = (by_logits := LogitRows(blank, part)).together(checks)
-        texts, exact = read_texts(part.text, stored) if part.text else (), are_exact(rows)
-        hashes = driver_of(self._view.setup).sends_requests
+        rows = (by_logits := LogitRows(blank, stage_plan)).together(checks)
+        texts, exact = (
+            read_texts(stage_plan.text, stored) if stage_plan.text else (),
+            are_exact(rows),
+        )
+        hashes = driver_of(self._planned.setup).sends_requests
         of_texts = [
-            by_text.at_a_fixed_seed(blank, part, t, hashes=hashes, exact=exact) for t in texts
+            by_text.at_a_fixed_seed(blank, stage_plan, t, hashes=hashes, exact=exact) for t in texts
         ]
         rows += map(by_logits.beside_equal_operations, of_texts) if exact else of_texts
         # After a difference in rounding, texts soon part ways, and tell nothing.
-        comparable = are_exact(rows) and part.same_flags and part.other_build
+        comparable = are_exact(rows) and stage_plan.same_flags and stage_plan.other_build
         agreeing = {row.output for row in rows} == {SAME}
-        if self.measurement and part.baseline is not None and comparable and agreeing:
+        if self.measurement and stage_plan.baseline is not None and comparable and agreeing:
             proven = bool(texts) and all(map(by_text.has_equal_logits, texts))
-            rows += by_text.under_timing(blank, self.measurement, arm, part.baseline, proven=proven)
+            rows += by_text.under_timing(
+                blank, self.measurement, arm, stage_plan.baseline, proven=proven
+            )
         return rows
 
-    def _by_pattern(self, arm: int, part: ByPattern, blank: OutputRow) -> OutputRow:
-        theirs, ours = self._printed(part, part.theirs), self._printed(part, part.ours)
-        if part.baseline is None:
+    def _by_pattern(self, arm: int, stage_plan: ByPattern, blank: OutputRow) -> OutputRow:
+        theirs, ours = (
+            self._printed(stage_plan, stage_plan.theirs),
+            self._printed(stage_plan, stage_plan.ours),
+        )
+        if stage_plan.baseline is None:
             # A program may need a value where the sweep has one. Then the arms can only agree.
-            swept = (p for p in self._parts if isinstance(p, ByPattern) and p.theirs == part.theirs)
+            swept = (
+                p
+                for p in self._stage_plans
+                if isinstance(p, ByPattern) and p.theirs == stage_plan.theirs
+            )
             answers = [self._printed(p, p.ours) for p in swept if self._stored[p.ours].ok]
             if theirs not in answers:
                 if any(other != ours for other in answers):
@@ -185,15 +203,15 @@ class Outputs:
                     return replace(blank, reason=reason)
                 theirs = ours
         timed = [
-            by_pattern.under_timing(part.pattern, self.measurement, number, theirs)
-            for number in (arm, part.baseline)
+            by_pattern.under_timing(stage_plan.pattern, self.measurement, number, theirs)
+            for number in (arm, stage_plan.baseline)
             if self.measurement and number is not None
         ]
-        output, reason = by_pattern.compare(part.pattern, ours, theirs, *filter(None, timed))
+        output, reason = by_pattern.compare(stage_plan.pattern, ours, theirs, *filter(None, timed))
         if output == SAME and None in timed:
             output = UNCHECKED
             reason = "it was timed without this pattern; to time it again, give a new --label"
         return replace(blank, output=output, reason=reason)
 
-    def _printed(self, part: ByPattern, probe: Ref) -> by_pattern.Printed:
-        return by_pattern.printed(part.pattern, probe, self._stored.results)
+    def _printed(self, stage_plan: ByPattern, probe: Ref) -> by_pattern.Printed:
+        return by_pattern.printed(stage_plan.pattern, probe, self._stored.results)

@@ -13,13 +13,13 @@ from typing import Any
 
 from llama_assay.drivers.base import Start
 from llama_assay.drivers.runner import Runner
-from llama_assay.errors import Mishap, StageError
+from llama_assay.errors import MachineFault, StageError
 from llama_assay.llamacpp import prose
 from llama_assay.stages.hook.preload import ORDERS, NotAttached, hooked, preloading
 from llama_assay.stages.output import AGAIN
-from llama_assay.system import mishaps
+from llama_assay.system import machine_faults
 from llama_assay.system.process import Child, Command, Finished
-from llama_assay.system.progress import Step
+from llama_assay.system.progress import Status
 from llama_assay.text import redact
 from llama_assay.verdicts.outputs import Failure, Pairing, Score, ScriptLine
 from llama_assay.verdicts.precision import Difference, EqualNodes
@@ -77,10 +77,10 @@ def run_pair(
         log.command(command)
         log.result(each)
     for side, each in zip(_SIDES, finished, strict=True):
-        mishaps.check(each, f"the {side}", pair)
-        if each.fault and mishaps.lacked_memory(each):
+        machine_faults.check(each, f"the {side}", pair)
+        if each.fault and machine_faults.lacked_memory(each):
             ending = each.describe(f"the {side}")
-            raise Mishap(f"the output check runs both sides at once, and {ending}")
+            raise MachineFault(f"the output check runs both sides at once, and {ending}")
     return _read(pair, lines, *finished)
 
 
@@ -102,10 +102,10 @@ def _ended(children: Sequence[Child], pair: Path) -> list[Finished]:
     return found
 
 
-def progress_of(pair: Path, lines: Sequence[ScriptLine]) -> Step:
+def progress_of(pair: Path, lines: Sequence[ScriptLine]) -> Status:
     """Without a total, since the lines are too unlike to tell the time that is left."""
     number = max((event.get("line", 0) for event in events(pair, "baseline")), default=0)
-    return Step(f"step {number + 1} of {len(lines)}: {lines[number].section}")
+    return Status(f"step {number + 1} of {len(lines)}: {lines[number].section}")
 
 
 def write_again(

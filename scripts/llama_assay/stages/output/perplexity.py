@@ -14,7 +14,7 @@ from llama_assay.plan.launch import Launch, Run, Shape
 from llama_assay.plan.metrics import DECODE, PREFILL
 from llama_assay.stages.output.script import SEQUENCES, SMALL, title
 from llama_assay.system.process import Finished
-from llama_assay.system.progress import Step
+from llama_assay.system.progress import Status
 from llama_assay.verdicts.outputs import Batches
 
 _BATCH = ("-b", "--batch-size")
@@ -106,7 +106,9 @@ class Logits:
             argv += [] if too_large else [flag, *values]
         argv = self.runner.spelled([*argv, *mode], launch, run)
         with self.runner.placed(argv, launch, run) as command:
-            finished = self.runner.context.log.attempt(command, lambda _: Step("comparing logits"))
+            finished = self.runner.context.log.attempt(
+                command, lambda _: Status("comparing logits")
+            )
         if refused := perplexity.refused_flag(finished.stderr):
             raise _Uncheckable(f"{PERPLEXITY} does not take {refused}")
         return finished

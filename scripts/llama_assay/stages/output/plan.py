@@ -6,7 +6,7 @@ from llama_assay.stages.hook.plan import plan_hook
 from llama_assay.stages.output import (
     ByLogits,
     ByPattern,
-    OutputPart,
+    OutputPlan,
     OutputRecipe,
     TextRecipe,
 )
@@ -17,7 +17,7 @@ from llama_assay.study.experiment import Output
 from llama_assay.verdicts.outputs import DEFAULT_TOLERANCE
 
 
-def plan_arm(arm: ArmPlanning) -> OutputPart | None:
+def plan_arm(arm: ArmPlanning) -> OutputPlan | None:
     asked = arm.experiment.output or Output(enabled=bool(arm.driver.program))
     if asked.enabled and bool(asked.pattern) is bool(arm.driver.program):
         problem = "takes a pattern with driver: command, and only there"
@@ -38,7 +38,7 @@ def plan_arm(arm: ArmPlanning) -> OutputPart | None:
         ours = arm.add(ProbeRecipe(setup=arm.setup, launch=launch, label=arm.label))
         return ByPattern(baseline=baseline, pattern=asked.pattern, ours=ours, theirs=theirs)
     for build in filter(None, (wanted.build, launch.build)):
-        arm.study.builds.order(build, (), wishes=[building.PERPLEXITY])
+        arm.study.builds.order(build, (), optional_targets=[building.PERPLEXITY])
     check, beyond, text = output_recipe(arm, wanted, plain=plain), _beyond(arm, wanted), None
     if arm.driver.generates_text and not beyond and all(check.hooks):
         text = TextRecipe(**{n: value for n, value in check if n not in ("stage", "plain")})

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from llama_assay.drivers import driver_of
-from llama_assay.plan.views import ExperimentView
+from llama_assay.plan.planned import PlannedExperiment
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
 from llama_assay.stages.output import ByLogits, ByPattern, OutputRow, by_pattern, by_text, earlier
 from llama_assay.stages.output.by_logits import LogitRows, checks_in
@@ -23,12 +23,16 @@ UNREADABLE = (OSError, EOFError, ValueError, zlib.error)
 
 
 def earlier_by_logits(
-    part: ByLogits, recipe: dict[str, Any], view: ExperimentView, blank: OutputRow, stored: Stored
+    stage_plan: ByLogits,
+    recipe: dict[str, Any],
+    planned: PlannedExperiment,
+    blank: OutputRow,
+    stored: Stored,
 ) -> Iterator[EarlierCheck]:
     """`recipe` names the two arms."""
-    rows, hashes = LogitRows(blank, part), driver_of(view.setup).sends_requests
-    made = part.check in stored.plan.by_ref and stored[part.check].ok
-    unstable = [check.unstable for check, _ in checks_in(part.check, stored)] if made else []
+    rows, hashes = LogitRows(blank, stage_plan), driver_of(planned.setup).sends_requests
+    made = stage_plan.check in stored.plan.by_ref and stored[stage_plan.check].ok
+    unstable = [check.unstable for check, _ in checks_in(stage_plan.check, stored)] if made else []
     found = []
     for stage in ("output", "reach", *older.STAGES_WITH_OUTPUT):
         for manifest in earlier.checks(recipe, stage, stored):
@@ -40,7 +44,7 @@ def earlier_by_logits(
 
     def of_texts(check: Manifest) -> Iterator[OutputRow]:
         for found in read_texts(check.ref, stored):
-            yield by_text.at_a_fixed_seed(blank, part, found, hashes=hashes, exact=False)
+            yield by_text.at_a_fixed_seed(blank, stage_plan, found, hashes=hashes, exact=False)
 
     def of_timed_texts(check: Manifest, timed: Manifest) -> Iterator[OutputRow]:
         """With the very prompts and threads for which `check` has found equal logits."""
@@ -57,36 +61,42 @@ def earlier_by_logits(
 
     checks = list(earlier.checks(recipe, "text", stored))
     yield from ((check, functools.partial(of_texts, check)) for check in checks)
-    checks += [stored.results.manifest(part.text)] if part.text and stored[part.text].ok else []
-    for check in checks if part.same_flags else ():
+    checks += (
+        [stored.results.manifest(stage_plan.text)]
+        if stage_plan.text and stored[stage_plan.text].ok
+        else []
+    )
+    for check in checks if stage_plan.same_flags else ():
         pair = dict(check.recipe), {**check.recipe, "launch": check.recipe["baseline"]}
         for timed, _, _ in earlier.sets(pair, stored):
             if timed.recipe["setup"] == check.recipe["setup"]:
                 yield timed, functools.partial(of_timed_texts, check, timed)
 
 
-def earlier_by_pattern(part: ByPattern, blank: OutputRow, stored: Stored) -> Iterator[EarlierCheck]:
-    printed = functools.partial(by_pattern.printed, part.pattern, results=stored.results)
-    made = stored[part.ours].ok and stored[part.theirs].ok
+def earlier_by_pattern(
+    stage_plan: ByPattern, blank: OutputRow, stored: Stored
+) -> Iterator[EarlierCheck]:
+    printed = functools.partial(by_pattern.printed, stage_plan.pattern, results=stored.results)
+    made = stored[stage_plan.ours].ok and stored[stage_plan.theirs].ok
 
     def of_probes(own: Manifest, other: Manifest) -> Iterator[OutputRow]:
         ours, theirs = printed(own.ref), printed(other.ref)
         # The same again has been judged already, with all that a sweep's other arms tell.
-        if not made or (ours, theirs) != (printed(part.ours), printed(part.theirs)):
-            output, reason = by_pattern.compare(part.pattern, ours, theirs)
+        if not made or (ours, theirs) != (printed(stage_plan.ours), printed(stage_plan.theirs)):
+            output, reason = by_pattern.compare(stage_plan.pattern, ours, theirs)
             yield replace(blank, output=output, reason=reason)
 
     def of_set(timed: Manifest, *arms: int) -> Iterator[OutputRow]:
         measurement = _set(timed, stored)
-        ours, theirs = (by_pattern.under_timing(part.pattern, measurement, n) for n in arms)
+        ours, theirs = (by_pattern.under_timing(stage_plan.pattern, measurement, n) for n in arms)
         if ours and theirs:
             usual: by_pattern.Printed = [min(each) for each in theirs]
-            output, reason = by_pattern.compare(part.pattern, usual, usual, ours, theirs)
+            output, reason = by_pattern.compare(stage_plan.pattern, usual, usual, ours, theirs)
             yield replace(blank, output=output, reason=reason)
 
-    for own, other in earlier.probes(part.ours, part.theirs, stored):
+    for own, other in earlier.probes(stage_plan.ours, stage_plan.theirs, stored):
         yield own, functools.partial(of_probes, own, other)
-    pair = stored.as_stored(part.ours), stored.as_stored(part.theirs)
+    pair = stored.as_stored(stage_plan.ours), stored.as_stored(stage_plan.theirs)
     for timed, arm, baseline in earlier.sets(pair, stored):
         yield timed, functools.partial(of_set, timed, arm, baseline)
 

@@ -45,7 +45,7 @@ def _line(section: str, text: str, what: str = "") -> ScriptLine:
 def title(shape: Shape) -> str:
     sizes = ((PREFILL, shape.prompt), (DECODE, shape.generate))
     work = " and ".join(f"{phase} of {size}" for phase, size in sizes if size)
-    return work + f" at depth {shape.depth}" * bool(shape.depth)
+    return work + (f" at depth {shape.depth}" if shape.depth else "")
 
 
 def _batch(section: str, size: int, outputs: int = 1, times: int = 1, how: str = "") -> ScriptLine:
@@ -86,4 +86,4 @@ def _together(shape: Shape, unified: int) -> Iterator[ScriptLine]:
     yield _line(SEQUENCES, f"batch 1 2 {prompts}", what)
     yield _line(SEQUENCES, f"batch 2 1{' 1' * count}", what)
     yield _line(SEQUENCES, "drop 0")
-    yield _line(SEQUENCES, f"batch 1 2 3{' 1' * (count - 1)}", what)
+    yield _line(SEQUENCES, f"batch 1 2 3{' 1' if count - 1 else ''}", what)

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from llama_assay.plan.launch import Launch, Setup
-from llama_assay.plan.views import Part
+from llama_assay.plan.planned import StagePlan
 from llama_assay.store.keys import Recipe, Ref, Unkeyed
 from llama_assay.verdicts.evidence import EXPECTATIONS
 
@@ -17,8 +17,8 @@ class ProbeRecipe(Recipe):
     """It is no arm of the study's, so its failure is an answer."""
 
 
-class LogExpectation(Part):
-    step = EXPECTATIONS
+class LogExpectation(StagePlan):
+    aspect = EXPECTATIONS
     arm: Unkeyed[str]
     probe: Ref
     log: tuple[str, ...]

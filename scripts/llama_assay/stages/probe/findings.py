@@ -6,8 +6,8 @@ from llama_assay.stages.probe.run import check_log
 
 
 def add_experiment(found: ExperimentFindings) -> None:
-    for number, arm in enumerate(found.view.arms):
-        for expectation in arm.parts_of(LogExpectation):
+    for number, arm in enumerate(found.planned.arms):
+        for expectation in arm.plans_of(LogExpectation):
             if not (state := found.stored[expectation.probe]).ok:
                 found.expect(number, "its log", "undetermined", state.reason)
                 continue

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from llama_assay.plan.inputs import BuildUse, Fetched
-from llama_assay.plan.views import Part
+from llama_assay.plan.planned import StagePlan
 from llama_assay.stages.tables import Row
 from llama_assay.store.keys import Recipe, Ref
 
@@ -29,7 +29,7 @@ class QualityRecipe(Recipe):
     args: tuple[str, ...] = ()
 
 
-class QualityPart(Part):
+class QualityPlan(StagePlan):
     name: str
     corpus: str
     context: int

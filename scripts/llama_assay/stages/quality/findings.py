@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from llama_assay.llamacpp.perplexity import Score
 from llama_assay.stages.findings import ExperimentFindings, Findings
-from llama_assay.stages.quality import QualityPart, QualityRow
+from llama_assay.stages.quality import QualityPlan, QualityRow
 from llama_assay.stages.quality.run import SCORE
 from llama_assay.stages.stored import Stored
 from llama_assay.store.keys import keyed
@@ -18,20 +18,23 @@ NOT_RESOLVED = "not resolved"
 
 
 def add_study(findings: Findings) -> None:
-    for part in findings.plan.parts_of(QualityPart):
-        for row in _rows(part, findings.stored):
+    for stage_plan in findings.plan.plans_of(QualityPlan):
+        for row in _rows(stage_plan, findings.stored):
             findings.tables.add(row)
             # An arm's model is held to the limit by its gate. No arm stands for these flags.
-            over = part.of_flags and (row.kl_divergence or 0) > (part.max_kl or math.inf)
+            over = stage_plan.of_flags and (row.kl_divergence or 0) > (
+                stage_plan.max_kl or math.inf
+            )
             if over or row.verdict == "broken":
-                text = f"quality {part.name}: {row.model} is {'over max_kl' if over else 'broken'}"
+                state = "over max_kl" if over else "broken"
+                text = f"quality {stage_plan.name}: {row.model} is {state}"
                 findings.checks.append(("", Check(QUALITY, "broken_model", text, text)))
                 findings.warn("", text)
                 findings.details.add(text)
 
 
 def add_experiment(found: ExperimentFindings) -> None:
-    arms = found.view.arms
+    arms = found.planned.arms
     for number, arm in enumerate(arms):
         # The first arm is what the output of all others is held against.
         for other in (arms[n] for n in {0, *arm.baselines}):
@@ -43,39 +46,39 @@ def add_experiment(found: ExperimentFindings) -> None:
 
 def _against(model: str, baseline: str, stored: Stored) -> Iterator[Check]:
     """Without a limit, a model may lose no more than the baseline's, give or take a tolerance."""
-    for part in stored.plan.parts_of(QualityPart):
-        scores = _scores(part, stored)
+    for stage_plan in stored.plan.plans_of(QualityPlan):
+        scores = _scores(stage_plan, stored)
         losses = {name: score.kl_divergence or 0.0 for name, score in scores.items()}
-        if model not in losses or (part.max_kl is None and baseline not in losses):
+        if model not in losses or (stage_plan.max_kl is None and baseline not in losses):
             continue
-        limit = part.max_kl or losses[baseline] + DEFAULT_TOLERANCE
+        limit = stage_plan.max_kl or losses[baseline] + DEFAULT_TOLERANCE
         text = f"its model's KL divergence is {losses[model]:.3g}, over {limit:.3g}"
         if losses[model] <= limit:
             yield Check(QUALITY)
-        elif part.max_kl or not math.isfinite(losses[model]):
+        elif stage_plan.max_kl or not math.isfinite(losses[model]):
             yield Check(QUALITY, "over_max_kl", text)
         else:
-            advice = f"max_kl in quality.{part.name} says what you accept"
+            advice = f"max_kl in quality.{stage_plan.name} says what you accept"
             yield Check(QUALITY, "lossy_model", f"{text}; {advice}")
 
 
-def _scores(part: QualityPart, stored: Stored) -> dict[str, Score]:
-    refs = {part.reference_name: part.reference, **dict(part.models)}
+def _scores(stage_plan: QualityPlan, stored: Stored) -> dict[str, Score]:
+    refs = {stage_plan.reference_name: stage_plan.reference, **dict(stage_plan.models)}
     return {
         name: Score.read(stored.file(ref, SCORE)) for name, ref in refs.items() if stored[ref].ok
     }
 
 
-def _rows(view: QualityPart, stored: Stored) -> Iterator[QualityRow]:
+def _rows(planned: QualityPlan, stored: Stored) -> Iterator[QualityRow]:
     """Each model against the reference, and then the later models against the first."""
-    scores, names = _scores(view, stored), [view.reference_name, *dict(view.models)]
+    scores, names = _scores(planned, stored), [planned.reference_name, *dict(planned.models)]
     pairs = [(name, names[0]) for name in names] + [(name, names[1]) for name in names[2:]]
     for name, against in pairs:
         row = QualityRow(
-            quality=view.name,
+            quality=planned.name,
             model=name,
             against=against,
-            context=view.context,
+            context=planned.context,
             verdict="reference",
         )
         if not {name, against} <= scores.keys():
@@ -88,7 +91,7 @@ def _rows(view: QualityPart, stored: Stored) -> Iterator[QualityRow]:
             perplexity=score.perplexity,
             perplexity_error=score.perplexity_error,
         )
-        if against == view.reference_name:
+        if against == planned.reference_name:
             divergence = score.model_dump(
                 include={"kl_divergence", "kl_divergence_error", "top_token_agreement"}
             )

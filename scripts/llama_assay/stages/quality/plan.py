@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 
 from llama_assay.llamacpp import building
-from llama_assay.plan.views import ExperimentView, Part
+from llama_assay.plan.planned import PlannedExperiment, StagePlan
 from llama_assay.stages.model.plan import DEFAULT_CORPORA, EVALUATION
 from llama_assay.stages.planning import Planning
-from llama_assay.stages.quality import QualityPart, QualityRecipe, ReferenceRecipe
+from llama_assay.stages.quality import QualityPlan, QualityRecipe, ReferenceRecipe
 
 
-def plan_study(planning: Planning, experiments: Sequence[ExperimentView]) -> list[Part]:
+def plan_study(planning: Planning, experiments: Sequence[PlannedExperiment]) -> list[StagePlan]:
     catalog, builds, models = planning.catalog, planning.builds, planning.models
-    views: list[Part] = []
+    stage_plans: list[StagePlan] = []
     for name, quality in catalog.study.quality.items():
         place = ("quality", name)
         build = builds.use(quality.build, (*place, "build"), building.PERPLEXITY)
@@ -38,8 +38,8 @@ def plan_study(planning: Planning, experiments: Sequence[ExperimentView]) -> lis
                 args=quality.args,
             )
             scores.append((model, catalog.add(scoring, model)))
-        views.append(
-            QualityPart(
+        stage_plans.append(
+            QualityPlan(
                 name=name,
                 corpus=quality.corpus or DEFAULT_CORPORA[EVALUATION],
                 context=quality.context,
@@ -50,4 +50,4 @@ def plan_study(planning: Planning, experiments: Sequence[ExperimentView]) -> lis
                 of_flags=bool(quality.args),
             )
         )
-    return views
+    return stage_plans

@@ -30,14 +30,14 @@ class ReachRecipe(Recipe):
     """That of its output, which is also run on a tiny model that reaches more."""
 
 
-class ReachPart(HasOutputChecks):
-    step = REACH
+class ReachPlan(HasOutputChecks):
+    aspect = REACH
     waived: bool
     change: tuple[str, ...]
     """The words after `llama-assay compare` that name the two sources."""
 
 
-class Detour(Record):
+class TinyRun(Record):
     """A run of a tiny model."""
 
     model: str

@@ -13,7 +13,7 @@ from llama_assay.stages.output.pairing import write_script
 from llama_assay.stages.reach.coverage import CountingBuild
 from llama_assay.stages.reach.evidence import Counted, LineCounts, added
 from llama_assay.system.process import Finished
-from llama_assay.system.progress import Step
+from llama_assay.system.progress import Status
 from llama_assay.verdicts.outputs import ScriptLine
 
 
@@ -47,7 +47,7 @@ class CountingRuns:
         with self._runner.command(self._runner.start(launch, run, "time")) as command:
             self._build.reset()
             alone = hooked(command, self._hook, {"script": folder, "side": "alone"})
-            context.log.attempt(alone, lambda _: Step("counting the lines that the check runs"))
+            context.log.attempt(alone, lambda _: Status("counting the lines that the check runs"))
         return self._build.counts()
 
     def of_text_check(self, launch: Launch, run: Run) -> LineCounts:

@@ -16,7 +16,7 @@ from llama_assay.stages.reach import (
     RAN,
     RAN_UNCHECKED,
     UNCOUNTED,
-    Detour,
+    TinyRun,
     hunks,
     tables,
 )
@@ -62,7 +62,7 @@ class ReachEvidence(Packed):
     files: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
     """The code of those that bear on the change, without comments."""
     preprocessed: dict[str, frozenset[int]] = {}  # noqa: RUF012
-    detours: dict[int, Detour] = {}  # noqa: RUF012
+    tiny_runs: dict[int, TinyRun] = {}  # noqa: RUF012
     """By the number of a hunk."""
     unknown: str = ""
     """Why nothing can be said."""

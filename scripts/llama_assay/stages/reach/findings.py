@@ -17,7 +17,7 @@ from llama_assay.stages.reach import (
     RAN,
     RAN_UNCHECKED,
     UNCOUNTED,
-    ReachPart,
+    ReachPlan,
     ReachRow,
 )
 from llama_assay.stages.reach.evidence import Reached, ReachEvidence, added, assess
@@ -35,19 +35,19 @@ _TITLES = {
 
 
 def add_experiment(found: ExperimentFindings) -> None:
-    for number, arm in enumerate(found.view.arms):
-        if not (part := arm.part(ReachPart)):
+    for number, arm in enumerate(found.planned.arms):
+        if not (stage_plan := arm.plan_of(ReachPlan)):
             continue
-        if part.waived:
+        if stage_plan.waived:
             found.waivers[number].add("allow_unreached")
-        if not found.stored[part.artifact].ok:
+        if not found.stored[stage_plan.artifact].ok:
             continue
-        reach = found.stored.read(ReachEvidence, found.stored.file(part.artifact, COUNTS))
+        reach = found.stored.read(ReachEvidence, found.stored.file(stage_plan.artifact, COUNTS))
         counted = reach.counted
         if counted.checked is not None and _replies_agree(found, number):
             counted = counted.model_copy(update={"checked": added(counted.checked, counted.whole)})
         hunks = assess(reach.change, counted, reach)
-        rows = list(_rows(found, arm.name, part, reach, hunks))
+        rows = list(_rows(found, arm.name, stage_plan, reach, hunks))
         found.tables.add(*rows)
         check, brief = _check(rows, reach, hunks)
         found.add_check(number, check)
@@ -64,7 +64,7 @@ def _replies_agree(found: ExperimentFindings, arm: int) -> bool:
 def _rows(
     found: ExperimentFindings,
     arm: str,
-    part: ReachPart,
+    stage_plan: ReachPlan,
     reach: ReachEvidence,
     hunks: Sequence[Reached],
 ) -> Iterator[ReachRow]:
@@ -73,18 +73,18 @@ def _rows(
         hunk = reached.hunk
         numbers[hunk.file] += 1
         words = []
-        if detour := reach.detours.get(place):
+        if tiny_run := reach.tiny_runs.get(place):
             words = [
                 "llama-assay",
                 "compare",
-                *part.change,
+                *stage_plan.change,
                 "-m",
-                str(found.stored.file(part.artifact, detour.model)),
+                str(found.stored.file(stage_plan.artifact, tiny_run.model)),
             ]
-            words += ["-p", str(detour.prompt), "-n", str(detour.generate)]
-            words += [f"--args={shlex.join(detour.args)}"] if detour.args else []
+            words += ["-p", str(tiny_run.prompt), "-n", str(tiny_run.generate)]
+            words += [f"--args={shlex.join(tiny_run.args)}"] if tiny_run.args else []
         yield ReachRow(
-            experiment=found.view.name,
+            experiment=found.planned.name,
             arm=arm,
             file=hunk.file,
             hunk=numbers[hunk.file],
@@ -92,9 +92,9 @@ def _rows(
             function=hunk.function,
             status=reached.status,
             lines_not_run=", ".join(map(str, reached.unchecked)),
-            reached_by=detour.title if detour else "",
+            reached_by=tiny_run.title if tiny_run else "",
             command=shlex.join(words),
-            waived=part.waived,
+            waived=stage_plan.waived,
         )
 
 
@@ -128,10 +128,10 @@ def _check(
             texts.append(f"{title}: {some_of(places)}")
     if not flaw:
         return Check(REACH), ". ".join(texts)
-    detour = next((row for row in rows if row.command), None)
-    texts += [f"It does run with {detour.reached_by}"] if detour else []
+    tiny_run = next((row for row in rows if row.command), None)
+    texts += [f"It does run with {tiny_run.reached_by}"] if tiny_run else []
     return Check(
-        REACH, flaw, ". ".join(texts), what, command=detour.command if detour else ""
+        REACH, flaw, ". ".join(texts), what, command=tiny_run.command if tiny_run else ""
     ), texts[0]
 
 

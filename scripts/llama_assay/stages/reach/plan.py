@@ -8,12 +8,12 @@ from llama_assay.stages.build import BuildRecipe
 from llama_assay.stages.hook.plan import plan_hook
 from llama_assay.stages.output.plan import output_recipe
 from llama_assay.stages.planning import ArmPlanning
-from llama_assay.stages.reach import ReachPart, ReachRecipe
+from llama_assay.stages.reach import ReachPlan, ReachRecipe
 from llama_assay.stages.source import PatchRecipe, SourceRecipe
 from llama_assay.study.experiment import Output
 
 
-def plan_arm(arm: ArmPlanning) -> ReachPart | None:
+def plan_arm(arm: ArmPlanning) -> ReachPlan | None:
     experiment, builds = arm.experiment, arm.study.builds
     wanted = bool(arm.driver.program) if experiment.reach is None else experiment.reach
     ours, theirs = builds.recipe(arm.launch.build), builds.recipe(arm.reference.build)
@@ -29,7 +29,7 @@ def plan_arm(arm: ArmPlanning) -> ReachPart | None:
         check=output_recipe(arm, arm.reference) if checked else None,
     )
     change = _words(theirs, ours, arm.study.catalog)
-    return ReachPart(artifact=arm.add(recipe), waived=experiment.allow_unreached, change=change)
+    return ReachPlan(artifact=arm.add(recipe), waived=experiment.allow_unreached, change=change)
 
 
 def _words(older: BuildRecipe, newer: BuildRecipe, catalog: Catalog) -> tuple[str, ...]:

@@ -27,7 +27,6 @@ from llama_assay.stages.reach import (
 )
 from llama_assay.stages.reach.counting import CountingRuns
 from llama_assay.stages.reach.coverage import CountingBuild, NoCoverage
-from llama_assay.stages.reach.detours import Detours
 from llama_assay.stages.reach.evidence import (
     Change,
     Counted,
@@ -37,6 +36,7 @@ from llama_assay.stages.reach.evidence import (
     added,
     assess,
 )
+from llama_assay.stages.reach.tiny_runs import TinyRuns
 from llama_assay.stages.source.patch import with_trees
 from llama_assay.text import redact
 from llama_assay.verdicts.outputs import ScriptLine
@@ -123,7 +123,7 @@ class _Search:
             and (hunk := each.hunk)
             and not (some_ran and each.only_in_the_check)
         }
-        detours = Detours(self._recipe, self._tree, self._runner, trial).find(missed)
+        tiny_runs = TinyRuns(self._recipe, self._tree, self._runner, trial).find(missed)
         kept = source.files.keys() | {f for places in change.functions.values() for f, _ in places}
 
         def of_kept(counts: LineCounts) -> LineCounts:
@@ -139,7 +139,7 @@ class _Search:
             ),
             files=source.files,
             preprocessed=source.preprocessed,
-            detours=detours,
+            tiny_runs=tiny_runs,
         )
 
     def _change(self, diff: str) -> Change:

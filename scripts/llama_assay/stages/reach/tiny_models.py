@@ -34,12 +34,12 @@ def tiny_models(quantizer: Path, change: str, context: Context) -> Iterator[Tiny
         write_flat_imatrix(folder / f"{experts}.imatrix.gguf", shapes)
     for kinds in (hints, rest):
         for kind, experts in ((kind, experts) for experts in (0, _EXPERTS) for kind in kinds):
-            path = folder / f"{kind}{'-experts' * bool(experts)}.gguf"
+            path = folder / f"{kind}{'-experts' if experts else ''}.gguf"
             options = ("--pure", "--imatrix", f"{experts}.imatrix.gguf", f"{experts}.gguf")
             argv = (str(quantizer), *options, path.name, kind, str(context.threads))
             if (made := context.ask(Command(argv, env, folder))).fault:
                 context.log.note(made.describe(f"for {path.name}, {quantizer.name}"))
                 continue
             yield TinyModel(
-                f"a tiny {kind} model{' with experts' * bool(experts)}", path, kinds is hints
+                f"a tiny {kind} model{' with experts' if experts else ''}", path, kinds is hints
             )

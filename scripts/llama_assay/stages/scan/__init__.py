@@ -4,7 +4,7 @@ from typing import Literal
 
 from llama_assay.llamacpp.fastpaths_cpu import TargetCpu
 from llama_assay.plan.inputs import BuildUse, Fetched, UserFile
-from llama_assay.plan.views import BuildView, Part
+from llama_assay.plan.planned import PlannedBuild, StagePlan
 from llama_assay.stages.tables import Row
 from llama_assay.store.keys import Recipe, Ref, Unkeyed
 from llama_assay.system.facts import Cpu
@@ -35,16 +35,16 @@ class AuditRecipe(Recipe):
     label: str
 
 
-class ScanPart(Part):
+class ScanPlan(StagePlan):
     model: str
     scan: Ref
-    build: BuildView | None
+    build: PlannedBuild | None
     load: Ref | None
     cpus: tuple[str, ...]
     emulated: TargetCpu | None = None
 
 
-class AuditPart(Part):
+class AuditPlan(StagePlan):
     audit: Ref
     commit: str | None
     cpus: tuple[str, ...]

@@ -8,26 +8,26 @@ from llama_assay.llamacpp.fastpaths_cpu import TargetCpu
 from llama_assay.llamacpp.scan.references import is_remote, label, read_model_list
 from llama_assay.plan.catalog import Catalog
 from llama_assay.plan.inputs import UserFile
-from llama_assay.plan.views import ExperimentView, Part
+from llama_assay.plan.planned import PlannedExperiment, StagePlan
 from llama_assay.stages.build.plan import Builds
-from llama_assay.stages.dispatch import TracePart
+from llama_assay.stages.dispatch import TracePlan
 from llama_assay.stages.planning import Planning
-from llama_assay.stages.scan import AuditPart, AuditRecipe, LoadRecipe, ScanPart, ScanRecipe
+from llama_assay.stages.scan import AuditPlan, AuditRecipe, LoadRecipe, ScanPlan, ScanRecipe
 from llama_assay.study.document import Place
 
 
-def plan_study(planning: Planning, experiments: Sequence[ExperimentView]) -> list[Part]:
+def plan_study(planning: Planning, experiments: Sequence[PlannedExperiment]) -> list[StagePlan]:
     return [*_scans(planning, experiments), *filter(None, [_audit(planning)])]
 
 
-def _scans(planning: Planning, experiments: Sequence[ExperimentView]) -> tuple[ScanPart, ...]:
+def _scans(planning: Planning, experiments: Sequence[PlannedExperiment]) -> tuple[ScanPlan, ...]:
     catalog, builds, models = planning.catalog, planning.builds, planning.models
     scan = catalog.study.scan
     if scan is None or not scan.enabled:
         return ()
     build_place = ("scan", "build")
-    build = builds.view(scan.build, build_place) if scan.verify or scan.build else None
-    views = []
+    build = builds.named(scan.build, build_place) if scan.verify or scan.build else None
+    scans = []
     for name in scan.models or catalog.study.models:
         model, load = models.use(name, ("scan", "models")), None
         if scan.verify:
@@ -35,28 +35,40 @@ def _scans(planning: Planning, experiments: Sequence[ExperimentView]) -> tuple[S
             load = catalog.add(LoadRecipe(model=model, build=loader, cpu=catalog.host.cpu), name)
         header = catalog.add(ScanRecipe(model=model), name)
         cpus = _cpus(scan.cpus, catalog, ("scan", "cpus"))
-        views.append(ScanPart(model=name, scan=header, build=build, load=load, cpus=cpus))
-        views += _emulated_loads(views[-1], experiments, builds) if scan.verify else ()
-    return tuple(views)
+        scans.append(ScanPlan(model=name, scan=header, build=build, load=load, cpus=cpus))
+        scans += _emulated_loads(scans[-1], experiments, builds) if scan.verify else ()
+    return tuple(scans)
 
 
 def _emulated_loads(
-    scan: ScanPart, experiments: Sequence[ExperimentView], builds: Builds
-) -> list[ScanPart]:
+    scan: ScanPlan, experiments: Sequence[PlannedExperiment], builds: Builds
+) -> list[ScanPlan]:
     """An emulated arm's trace holds a real load, which counts where no flag can have changed it."""
-    found: dict[tuple[str | None, str], ScanPart] = {}
-    for view, arm in ((each, arm) for each in experiments for arm in each.arms):
+    found: dict[tuple[str | None, str], ScanPlan] = {}
+    for planned, arm in ((each, arm) for each in experiments for arm in each.arms):
         launch, emulator = arm.launch, arm.launch.emulator
-        flags = launch.args or launch.env or view.setup.program != building.BENCH
-        part = arm.part(TracePart)
-        if emulator and arm.model == scan.model and not flags and part and not part.must_die:
-            cpu = TargetCpu.from_features(view.machine, emulator.cpu.features, view.cpu)
-            loaded = {"build": builds.view(arm.build, ()), "load": part.trace, "emulated": cpu}
-            found.setdefault((arm.build, view.cpu), scan.model_copy(update=loaded | {"cpus": ()}))
+        flags = launch.args or launch.env or planned.setup.program != building.BENCH
+        stage_plan = arm.plan_of(TracePlan)
+        if (
+            emulator
+            and arm.model == scan.model
+            and not flags
+            and stage_plan
+            and not stage_plan.must_die
+        ):
+            cpu = TargetCpu.from_features(planned.machine, emulator.cpu.features, planned.cpu)
+            loaded = {
+                "build": builds.named(arm.build, ()),
+                "load": stage_plan.trace,
+                "emulated": cpu,
+            }
+            found.setdefault(
+                (arm.build, planned.cpu), scan.model_copy(update=loaded | {"cpus": ()})
+            )
     return list(found.values())
 
 
-def _audit(planning: Planning) -> AuditPart | None:
+def _audit(planning: Planning) -> AuditPlan | None:
     catalog, sources = planning.catalog, planning.builds.sources
     if (audit := catalog.study.audit) is None:
         return None
@@ -76,7 +88,7 @@ def _audit(planning: Planning) -> AuditPart | None:
         files=tuple(files),
         label=audit.label + planning.label,
     )
-    return AuditPart(
+    return AuditPlan(
         audit=catalog.add(recipe, "models"),
         commit=sources.checkout(None, ()).commit if catalog.study.sources else None,
         cpus=_cpus(audit.cpus, catalog, ("audit", "cpus")),

@@ -26,7 +26,7 @@ class _Reading:
 
     @property
     def options(self) -> list[str]:
-        return [f"-p{self.depth}", *[f"--directory={self.folder}"] * bool(self.folder)]
+        return [f"-p{self.depth}", *([f"--directory={self.folder}"] if self.folder else [])]
 
     def path(self, name: str) -> str:
         return str(Path(self.folder, *name.split("/")[self.depth :]))
@@ -86,7 +86,7 @@ def _other_readings(diff: str, usual: _Reading, git: Git) -> Iterator[_Reading]:
         tail = _Reading(depth).path(changed[0])
         # Dropping some folders and adding others would fit almost any name.
         ends = (file for file in files if file.endswith(f"/{tail}") and depth == first)
-        readings = [_Reading(depth, title=f"without the leading {gone}/" * bool(gone))]
+        readings = [_Reading(depth, title=(f"without the leading {gone}/" if gone else ""))]
         readings += [_Reading(depth, f := end.removesuffix(tail), f"in {f}") for end in ends]
         for reading in readings:
             if all(reading.path(name) in known for name in changed):

@@ -5,10 +5,10 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from llama_assay.errors import BadPatch, Mishap
+from llama_assay.errors import BadPatch, MachineFault
 from llama_assay.plan.context import Context
 from llama_assay.plan.inputs import Checkout
-from llama_assay.plan.views import Plan
+from llama_assay.plan.planned import Plan
 from llama_assay.secrets import finding
 from llama_assay.stages.source import CheckRecipe, PatchRecipe
 from llama_assay.stages.source.applying import apply
@@ -55,7 +55,7 @@ def _secrets_in(recipe: PatchRecipe) -> list[str]:
 def _recipe(patched: Ref, context: Context) -> PatchRecipe:
     job = Plan.read(context.results.plan).by_ref.get(patched)
     if not (job and isinstance(job.recipe, PatchRecipe)):
-        raise Mishap("another study has started in this folder; run this one again")
+        raise MachineFault("another study has started in this folder; run this one again")
     return job.recipe
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from llama_assay.drivers.serving.replies import faults
-from llama_assay.plan.views import TimedView
+from llama_assay.plan.planned import TimedExperiment
 from llama_assay.stages.findings import ExperimentFindings
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
 from llama_assay.stages.output.outputs import Outputs
@@ -26,67 +26,71 @@ _TIES: dict[str, Outcome] = {"tie": "pass", "inconclusive": "undetermined"}
 
 
 def add_experiment(found: ExperimentFindings) -> None:
-    if not isinstance(view := found.view, TimedView):
+    if not isinstance(planned := found.planned, TimedExperiment):
         return
-    stored, state = found.stored, _state(view, found.stored)
+    stored, state = found.stored, _state(planned, found.stored)
     outputs, timings = found.once(Outputs), None
     row = ExperimentRow(
-        experiment=view.name,
-        set=view.measurement.key,
+        experiment=planned.name,
+        set=planned.measurement.key,
         status=state.status,
         reason=state.reason,
         log=str(state.log),
-        label=view.label,
+        label=planned.label,
     )
-    found.warn(*warnings.of_builds(view, stored))
+    found.warn(*warnings.of_builds(planned, stored))
     if state.ok:
-        measurement = stored.read(Measurement, stored.file(view.measurement, SAMPLES))
-        timings = Timings(view, measurement, outputs, stored)
+        measurement = stored.read(Measurement, stored.file(planned.measurement, SAMPLES))
+        timings = Timings(planned, measurement, outputs, stored)
         row = _measured(row, measurement)
         _add_timings(found, timings)
     found.tables.add(row)
-    found.speeds = {n: speed_of(n, view, timings, state.reason) for n in range(len(view.arms))}
+    found.speeds = {
+        n: speed_of(n, planned, timings, state.reason) for n in range(len(planned.arms))
+    }
     _add_ties(found, state.reason)
-    add_earlier_sets(found, view, outputs, timings)
+    add_earlier_sets(found, planned, outputs, timings)
 
     def add_gates() -> None:
-        for number, arm in enumerate(view.arms):
+        for number, arm in enumerate(planned.arms):
             judgement = found.study.judgements[arm.name]
-            found.tables.add(*gate_rows(number, view, found.speeds[number], outputs, judgement))
+            found.tables.add(*gate_rows(number, planned, found.speeds[number], outputs, judgement))
 
     found.once_judged.append(add_gates)
 
 
-def _state(view: TimedView, stored: Stored) -> State:
+def _state(planned: TimedExperiment, stored: Stored) -> State:
     """An expectation that was added after the measurement withholds it all the same."""
-    state = stored[view.measurement]
-    expectations = (part for arm in view.arms for part in arm.parts_of(LogExpectation))
+    state = stored[planned.measurement]
+    expectations = (
+        stage_plan for arm in planned.arms for stage_plan in arm.plans_of(LogExpectation)
+    )
     problem = first_unmet([e for e in expectations if stored[e.probe].ok], stored.results)
     return State(UNMET, str(problem), state.log) if problem else state
 
 
 def _add_timings(found: ExperimentFindings, timings: Timings) -> None:
-    view, measurement, samples = timings.view, timings.measurement, timings.samples()
+    planned, measurement, samples = timings.planned, timings.measurement, timings.samples()
     found.tables.add_frame(SampleRow, samples)
     found.tables.add_frame(CellRow, timings.cells(samples))
     found.tables.add(*timings.comparisons(), *timings.requests())
     add_operations(found, timings)
-    found.warn(*warnings.of_measurement(view, measurement), *warnings.of_requests(timings))
-    found.warn_in_the_report(*(drift := list(warnings.of_drift(view, measurement))))
-    found.study.drifted |= {view.name} if drift else set()
-    found.study.hosts[view.name] = measurement.periods[0].host
+    found.warn(*warnings.of_measurement(planned, measurement), *warnings.of_requests(timings))
+    found.warn_in_the_report(*(drift := list(warnings.of_drift(planned, measurement))))
+    found.study.drifted |= {planned.name} if drift else set()
+    found.study.hosts[planned.name] = measurement.periods[0].host
     if len(nodes := sorted(set(measurement.nodes))) > 1:
         found.remark(
             "nodes",
             f"Nodes: the tests ran on {', '.join(nodes)}, each with all its arms on one. "
             "Speeds of different tests may not compare.",
         )
-    found.longest_seconds = float(samples["seconds"].max()) / len(view.arms)
+    found.longest_seconds = float(samples["seconds"].max()) / len(planned.arms)
     found.warn_in_the_report(*warnings.of_rounds_run_again(measurement))
-    if disturbed := warnings.of_spoilt_rounds(view, measurement):
-        found.study.checks.append((view.name, Check(NOTE, "disturbed", disturbed)))
+    if disturbed := warnings.of_spoilt_rounds(planned, measurement):
+        found.study.checks.append((planned.name, Check(NOTE, "disturbed", disturbed)))
         found.warn_in_the_report(disturbed)
-    for number in range(len(view.arms)):
+    for number in range(len(planned.arms)):
         found.add_check(number, *timings.work.checks(number))
         # With a gate or without, a lost request must not go unnoticed.
         if lost := faults(sent := timings.replies(number)):
@@ -98,7 +102,7 @@ def _add_timings(found: ExperimentFindings, timings: Timings) -> None:
 
 def _add_sweeps(found: ExperimentFindings, timings: Timings) -> None:
     families: defaultdict[str, list[int]] = defaultdict(list)
-    for number, arm in enumerate(found.view.arms):
+    for number, arm in enumerate(found.planned.arms):
         objections = found.study.judgements[arm.name].against_best()
         if arm.settings and objections:
             found.warn(f"sweep: {arm.name} cannot be the best, since {objections[0]}")
@@ -110,12 +114,12 @@ def _add_sweeps(found: ExperimentFindings, timings: Timings) -> None:
 
 
 def _add_ties(found: ExperimentFindings, absence: str) -> None:
-    view, rows = found.view, found.tables.of(ComparisonRow, found.view.name)
+    planned, rows = found.planned, found.tables.of(ComparisonRow, found.planned.name)
     by_place = {(row.arm, row.baseline, row.workload, row.metric): row for row in rows}
-    for (number, arm), metric in itertools.product(enumerate(view.arms), view.metrics):
+    for (number, arm), metric in itertools.product(enumerate(planned.arms), planned.metrics):
         if arm.tie is None or not metric.primary:
             continue
-        other = view.arms[arm.tie].name
+        other = planned.arms[arm.tie].name
         expected = f"tie with {other} in {metric.workload} {metric.name}"
         if row := by_place.get((arm.name, other, metric.workload, metric.name)):
             said = "; ".join(filter(None, (row.verdict, row.note)))
@@ -134,7 +138,7 @@ def _measured(row: ExperimentRow, measurement: Measurement) -> ExperimentRow:
         mode=measurement.mode,
         turns=measurement.method if measurement.mode == "lockstep" else "",
         mode_reason=measurement.method_reason + whole,
-        reason=f"{rounds} round{'s' * (rounds > 1)}: {measurement.ending}{resumed}",
+        reason=f"{rounds} round{'s' if rounds > 1 else ''}: {measurement.ending}{resumed}",
         rounds=rounds,
         holds=periods,
         seed=measurement.seed,

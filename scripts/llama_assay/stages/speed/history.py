@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from llama_assay.errors import StageError
-from llama_assay.plan.views import TimedView
+from llama_assay.plan.planned import TimedExperiment
 from llama_assay.stages.findings import ExperimentFindings
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
 from llama_assay.stages.output.outputs import Outputs
@@ -22,14 +22,14 @@ from llama_assay.verdicts.judge import judge
 
 
 def add_earlier_sets(
-    found: ExperimentFindings, view: TimedView, outputs: Outputs, now: Timings | None
+    found: ExperimentFindings, planned: TimedExperiment, outputs: Outputs, now: Timings | None
 ) -> None:
     results, study = found.stored.results, Path(found.stored.plan.study.file)
-    repeats = found.stored.repeats(view.measurement, "setup", "launches")
+    repeats = found.stored.repeats(planned.measurement, "setup", "launches")
     manifests = {manifest.ref: manifest for manifest in repeats}
-    for ref in register.entry_of(study, results).earlier(MEASURE, view.name):
+    for ref in register.entry_of(study, results).earlier(MEASURE, planned.name):
         with contextlib.suppress(StageError):
-            manifests |= {ref: results.manifest(ref)} if ref != view.measurement else {}
+            manifests |= {ref: results.manifest(ref)} if ref != planned.measurement else {}
     said: defaultdict[int, list[str]] = defaultdict(list)
 
     def verdicts(folder: Path) -> str:
@@ -37,16 +37,16 @@ def add_earlier_sets(
             measurement = found.stored.read(Measurement, folder / SAMPLES)
         except (OSError, ValidationError):
             return "its samples are damaged"
-        timings = Timings(view, measurement, outputs, found.stored)
+        timings = Timings(planned, measurement, outputs, found.stored)
         for arm, text in (of_arms := dict(_verdicts(timings))).items():
             said[arm].append(text)
-        return "; ".join(f"{view.arms[arm].name}: {text}" for arm, text in of_arms.items())
+        return "; ".join(f"{planned.arms[arm].name}: {text}" for arm, text in of_arms.items())
 
     for manifest in sorted(manifests.values(), key=lambda each: each.made_at, reverse=True):
         folder = results.artifact(manifest.ref)
         found.tables.add(
             SupersededRow(
-                experiment=view.name,
+                experiment=planned.name,
                 set=manifest.key,
                 label=str(manifest.recipe["label"]),
                 measured=manifest.made_at,
@@ -55,12 +55,13 @@ def add_earlier_sets(
                 verdicts=verdicts(folder) if manifest in repeats else "",
             )
         )
-    for folder in sorted(results.unfinished.glob(f"{view.measurement.key}-replaced-*")):
+    for folder in sorted(results.unfinished.glob(f"{planned.measurement.key}-replaced-*")):
         verdicts(folder)
     present = dict(_verdicts(now)) if now else {}
     for arm, texts in said.items():
         tally = ", ".join(
-            text + f" {count} times" * (count > 1) for text, count in Counter(texts).most_common()
+            text + (f" {count} times" if count > 1 else "")
+            for text, count in Counter(texts).most_common()
         )
         text = f"it has been measured {len(texts) + 1} times; "
         text += f"by speed alone, the other results were: {tally}"
@@ -70,12 +71,12 @@ def add_earlier_sets(
 
 def _verdicts(timings: Timings) -> Iterator[tuple[int, str]]:
     """By the present gate, or without one by the verdicts of the primary metrics."""
-    view, rows = timings.view, list(timings.comparisons())
-    primary = {metric.name for metric in view.metrics if metric.primary}
-    for number, arm in enumerate(view.arms):
-        speed = speed_of(number, view, timings, "")
+    planned, rows = timings.planned, list(timings.comparisons())
+    primary = {metric.name for metric in planned.metrics if metric.primary}
+    for number, arm in enumerate(planned.arms):
+        speed = speed_of(number, planned, timings, "")
         words = [
             f"{r.workload} {r.verdict}" for r in rows if r.arm == arm.name and r.metric in primary
         ]
-        if text := judge([Evidence(view.name, speed)]).decision or " and ".join(words):
+        if text := judge([Evidence(planned.name, speed)]).decision or " and ".join(words):
             yield number, text

@@ -35,19 +35,21 @@ class _Rules:
 
 
 def add_operations(found: ExperimentFindings, timings: Timings) -> None:
-    view = timings.view
-    cells = [each for each in view.comparisons if each.metric.slot == THROUGHPUT]
-    pairs = [(each.metric, each.question.arm, each.question.baseline) for each in cells]
-    for metric, arm, baseline in pairs or [(metric, 0, None) for metric in view.workloads.values()]:
+    planned = timings.planned
+    cells = [each for each in planned.comparisons if each.metric.value_name == THROUGHPUT]
+    pairs = [(each.metric, each.quantity.arm, each.quantity.baseline) for each in cells]
+    for metric, arm, baseline in pairs or [
+        (metric, 0, None) for metric in planned.workloads.values()
+    ]:
         results = timings.measurement.counted(metric.run)
         if not all(result.readings[arm].operations for result in results.values()):
             continue
         ours = _times(results, arm)
         row = OperationRow(
-            experiment=view.name,
-            set=view.measurement.key,
+            experiment=planned.name,
+            set=planned.measurement.key,
             workload=metric.workload,
-            arm=view.arms[arm].name,
+            arm=planned.arms[arm].name,
             op="",
             type="",
             shape="",
@@ -59,22 +61,22 @@ def add_operations(found: ExperimentFindings, timings: Timings) -> None:
             continue
         if timings.work.against_a_ratio(metric.run, arm, baseline):
             continue
-        row, theirs = replace(row, baseline=view.arms[baseline].name), _times(results, baseline)
+        row, theirs = replace(row, baseline=planned.arms[baseline].name), _times(results, baseline)
         pair, work = (
-            (view.arms[arm].launch, view.arms[baseline].launch),
-            view.setup.runs[metric.run],
+            (planned.arms[arm].launch, planned.arms[baseline].launch),
+            planned.setup.runs[metric.run],
         )
         bias = functools.partial(timings.measurement.bias, work, pair, of_whole=False)
-        rules = _Rules(view.margin, timings.sampled.error_rate(metric.run), len(cells), bias)
+        rules = _Rules(planned.margin, timings.sampled.error_rate(metric.run), len(cells), bias)
         rows = _compared(row, *matched(ours, theirs), list(results), rules)
         unsound = timings.work.against_a_verdict(metric.run, arm, baseline)
         wrong = unsound or timings.outputs.of_pair(arm, baseline) == WRONG
         for each in sorted(rows, key=_weight, reverse=True):
             found.tables.add(replace(each, verdict="inconclusive") if wrong else each)
-    rows_of = found.tables.of(OperationRow, view.name)
+    rows_of = found.tables.of(OperationRow, planned.name)
     differ = {
         (row.workload, row.arm, row.baseline)
-        for row in found.tables.of(ComparisonRow, view.name)
+        for row in found.tables.of(ComparisonRow, planned.name)
         if row.metric == THROUGHPUT and row.verdict in ("better", "worse")
     }
     for name in dict.fromkeys(row.arm for row in rows_of):

@@ -6,12 +6,12 @@ import shlex
 from collections.abc import Iterator
 
 from llama_assay.drivers import driver_of
-from llama_assay.plan.metrics import DECODE, PREFILL, MetricView
-from llama_assay.plan.views import Setting
+from llama_assay.plan.metrics import DECODE, PREFILL, PlannedMetric
+from llama_assay.plan.planned import Setting
 from llama_assay.stages.speed import SweepRow
 from llama_assay.stages.speed.timings import Timings
 from llama_assay.verdicts.interval import Estimate
-from llama_assay.verdicts.stopping import Question
+from llama_assay.verdicts.stopping import Quantity
 from llama_assay.verdicts.verdict import Verdict, verdict
 
 KNEE = 0.95
@@ -22,11 +22,11 @@ class SweptArm:
 
     def __init__(self, timings: Timings, arms: list[int]) -> None:
         self._timings = timings
-        self._view = view = timings.view
+        self._planned = planned = timings.planned
         self._arms = arms
         # Whichever arm comes out on top, its claim rests on one of all these pairs.
         self._claims = max(1, len(self._arms) * (len(self._arms) - 1) // 2)
-        primary = (metric for metric in view.metrics if metric.primary and arms)
+        primary = (metric for metric in planned.metrics if metric.primary and arms)
         comparable = (m for m in primary if all(self._ratio(m, n, n) for n in arms))
         self._best = {metric: self._best_of(metric, arms) for metric in comparable}
 
@@ -36,11 +36,11 @@ class SweptArm:
                 n for n in self._arms if n != best and self._verdict(metric, best, n) != "better"
             ]
             yield SweepRow(
-                experiment=self._view.name,
+                experiment=self._planned.name,
                 workload=metric.workload,
                 metric=metric.name,
-                best=self._view.arms[best].name,
-                rivals=", ".join(self._view.arms[n].name for n in rivals),
+                best=self._planned.arms[best].name,
+                rivals=", ".join(self._planned.arms[n].name for n in rivals),
                 knee=self._knee(metric, best),
                 flags=self._flags(metric),
             )
@@ -49,29 +49,33 @@ class SweptArm:
         for (metric, best), (other, its_best) in itertools.permutations(self._best.items(), 2):
             ratio = self._ratio(other, best, its_best)
             if ratio and self._verdict(other, best, its_best) == "worse":
-                ours, theirs = self._view.arms[best].name, self._view.arms[its_best].name
+                ours, theirs = self._planned.arms[best].name, self._planned.arms[its_best].name
                 yield (
                     f"sweep: {ours} is best for {metric.workload} {metric.name}, and makes "
                     f"{other.workload} {other.name} {ratio.value:.2f}x of its best ({theirs})"
                 )
 
-    def _ratio(self, metric: MetricView, arm: int, baseline: int) -> Estimate | None:
-        question = Question(
-            run=metric.run, slot=metric.slot, arm=arm, baseline=baseline, claims=self._claims
+    def _ratio(self, metric: PlannedMetric, arm: int, baseline: int) -> Estimate | None:
+        quantity = Quantity(
+            run=metric.run,
+            value_name=metric.value_name,
+            arm=arm,
+            baseline=baseline,
+            claims=self._claims,
         )
-        return self._timings.answer(question)
+        return self._timings.estimate(quantity)
 
-    def _verdict(self, metric: MetricView, arm: int, baseline: int) -> Verdict:
+    def _verdict(self, metric: PlannedMetric, arm: int, baseline: int) -> Verdict:
         return verdict(
-            self._ratio(metric, arm, baseline), self._view.margin, metric.better or "higher"
+            self._ratio(metric, arm, baseline), self._planned.margin, metric.better or "higher"
         )
 
-    def _merit(self, metric: MetricView, arm: int, baseline: int) -> float:
+    def _merit(self, metric: PlannedMetric, arm: int, baseline: int) -> float:
         ratio = self._ratio(metric, arm, baseline)
         assert ratio
         return ratio.value if metric.better == "higher" else 1 / ratio.value
 
-    def _best_of(self, metric: MetricView, arms: list[int]) -> int:
+    def _best_of(self, metric: PlannedMetric, arms: list[int]) -> int:
         """The arm that does best against its strongest opponent."""
         return max(arms, key=lambda arm: min(self._merit(metric, arm, other) for other in arms))
 
@@ -79,36 +83,36 @@ class SweptArm:
         """The arms that differ from this one in one setting at most."""
 
         def rest(n: int) -> list[Setting]:
-            return [s for place, s in enumerate(self._view.arms[n].settings) if place != axis]
+            return [s for place, s in enumerate(self._planned.arms[n].settings) if place != axis]
 
         return [n for n in self._arms if rest(n) == rest(arm)]
 
-    def _knee(self, metric: MetricView, best: int) -> str:
+    def _knee(self, metric: PlannedMetric, best: int) -> str:
         """The smallest number on the first axis whose median comes near the best."""
         near = {}
         for arm in self._along(0, best):
-            view = self._view.arms[arm]
+            planned = self._planned.arms[arm]
             with contextlib.suppress(ValueError):
                 if self._merit(metric, arm, best) >= KNEE:
-                    near[float(view.settings[0].value or "")] = view.name
+                    near[float(planned.settings[0].value or "")] = planned.name
         return near[min(near)] if near else ""
 
-    def _flags(self, metric: MetricView) -> str:
+    def _flags(self, metric: PlannedMetric) -> str:
         """For llama.cpp, one line serves both phases: decode's best, with prefill's threads."""
         phases = {m.phase: m for m in reversed(self._best)} | {metric.phase: metric}
         lead = self._best[phases.get(DECODE, metric)]
         if PREFILL in phases and DECODE in phases:
             # Where decode cannot tell settings apart, prefill chooses among them.
-            floor = 1 - self._view.margin
+            floor = 1 - self._planned.margin
             near = [n for n in self._arms if self._merit(phases[DECODE], n, lead) >= floor]
             alike = [n for n in near if self._threads(n) == self._threads(lead)]
             lead = self._best_of(phases[PREFILL], alike)
-        settings = self._view.arms[lead].settings
+        settings = self._planned.arms[lead].settings
         threads = {"-t": settings[0].value} if settings[0].kind == "threads" else {}
         if threads and PREFILL in phases:
             batch = self._best_of(phases[PREFILL], self._along(0, lead))
             threads = {"-t": threads["-t"] if DECODE in phases else None}
-            threads["-tb"] = self._view.arms[batch].settings[0].value or self._default_threads(
+            threads["-tb"] = self._planned.arms[batch].settings[0].value or self._default_threads(
                 batch, threads["-t"]
             )
         words = [
@@ -119,11 +123,11 @@ class SweptArm:
         given = (s for s in settings if s.kind == "args" and s.value is not None)
         args = [word for s in given for word in (s.name, s.value) if word]
         counts = {flag: count for flag, count in threads.items() if count}
-        words += driver_of(self._view.setup).flags_to_paste(counts, args)
+        words += driver_of(self._planned.setup).flags_to_paste(counts, args)
         return " ".join(filter(None, words))
 
     def _threads(self, arm: int) -> int | None:
-        return self._view.arms[arm].launch.threads
+        return self._planned.arms[arm].launch.threads
 
     def _default_threads(self, arm: int, after: str | None) -> str | None:
         """Batch threads follow -t, so after a -t their default has to be spelled out."""

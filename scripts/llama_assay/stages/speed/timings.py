@@ -12,7 +12,7 @@ import pandas as pd
 from llama_assay.drivers.serving.replies import Reply, with_equal_work
 from llama_assay.llamacpp import bench
 from llama_assay.plan.metrics import DECODE, PREFILL
-from llama_assay.plan.views import MetricQuestion, TimedView
+from llama_assay.plan.planned import MetricQuantity, TimedExperiment
 from llama_assay.stages.measure.samples import Measurement, RunResult
 from llama_assay.stages.output import WRONG
 from llama_assay.stages.output.outputs import Outputs
@@ -20,7 +20,7 @@ from llama_assay.stages.speed import ComparisonRow, RequestRow
 from llama_assay.stages.speed.work import WorkDone
 from llama_assay.stages.stored import Stored
 from llama_assay.verdicts.interval import Estimate, fixed_rank, median
-from llama_assay.verdicts.stopping import Question, Samples
+from llama_assay.verdicts.stopping import Quantity, Samples
 from llama_assay.verdicts.totals import FEWEST_ROUNDS, mean
 from llama_assay.verdicts.verdict import (
     Verdict,
@@ -33,29 +33,29 @@ from llama_assay.verdicts.verdict import (
 
 @dataclass(frozen=True)
 class Timings:
-    view: TimedView
+    planned: TimedExperiment
     measurement: Measurement
     outputs: Outputs
     stored: Stored
 
     @cached_property
     def sampled(self) -> Samples:
-        launches = [arm.launch for arm in self.view.arms]
-        runs, rates = self.view.setup.runs, self.view.rates
+        launches = [arm.launch for arm in self.planned.arms]
+        runs, rates = self.planned.setup.runs, self.planned.rates
         return self.measurement.samples(runs, launches, rates)
 
     @cached_property
     def work(self) -> WorkDone:
-        return WorkDone(self.view, self.measurement, self.stored)
+        return WorkDone(self.planned, self.measurement, self.stored)
 
-    def answer(self, question: Question) -> Estimate | None:
-        run, arm, baseline = question.run, question.arm, question.baseline
+    def estimate(self, quantity: Quantity) -> Estimate | None:
+        run, arm, baseline = quantity.run, quantity.arm, quantity.baseline
         if baseline is not None and self.work.against_a_ratio(run, arm, baseline):
             return None
-        return self.sampled.answer(question)
+        return self.sampled.estimate(quantity)
 
     def replies(self, arm: int) -> list[Reply]:
-        tries = map(self.measurement.tries_of_run, range(len(self.view.setup.runs)))
+        tries = map(self.measurement.tries_of_run, range(len(self.planned.setup.runs)))
         return [reply for results in tries for result in results for reply in _replies(result, arm)]
 
     def lost(self, arm: int) -> int:
@@ -69,36 +69,42 @@ class Timings:
 
     @cached_property
     def cell_count(self) -> int:
-        return self.sampled.count_cells(c.question for c in self.view.comparisons)
+        return self.sampled.count_cells(c.quantity for c in self.planned.comparisons)
 
     def samples(self) -> pd.DataFrame:
         """Each value, joined with its metric and its arm."""
-        view = self.view
-        counted = list(map(self.measurement.counted, range(len(view.setup.runs))))
+        planned = self.planned
+        counted = list(map(self.measurement.counted, range(len(planned.setup.runs))))
         values = pd.DataFrame(
             (
-                {"run": run, "slot": slot, "value": value, "number": arm, "position": position}
+                {
+                    "run": run,
+                    "value_name": value_name,
+                    "value": value,
+                    "number": arm,
+                    "position": position,
+                }
                 | {"round": number, "hold": each.period, **dict(result.load)}
                 | {"counted": number - 1 in counted[run]}
                 for number, each in enumerate(self.measurement.rounds, 1)
                 for run, result in enumerate(each.runs)
                 if result
                 for position, arm in enumerate(result.order, 1)
-                for slot, value in result.readings[arm].values.items()
+                for value_name, value in result.readings[arm].values.items()
             ),
             dtype=object,
         )
-        metrics = pd.DataFrame(map(dict, view.metrics), dtype=object)
-        arms = [(n, arm.name, self.outputs.of_arm(n)) for n, arm in enumerate(view.arms)]
+        metrics = pd.DataFrame(map(dict, planned.metrics), dtype=object)
+        arms = [(n, arm.name, self.outputs.of_arm(n)) for n, arm in enumerate(planned.arms)]
         return (
             metrics.rename(columns={"name": "metric"})
             .reset_index(names="place")
-            .merge(values, on=["run", "slot"])
+            .merge(values, on=["run", "value_name"])
             .merge(
                 pd.DataFrame(arms, columns=["number", "arm", "output"], dtype=object), on="number"
             )
             .sort_values(["place", "round", "position"])
-            .assign(experiment=view.name, set=view.measurement.key)
+            .assign(experiment=planned.name, set=planned.measurement.key)
         )
 
     def cells(self, samples: pd.DataFrame) -> pd.DataFrame:
@@ -115,14 +121,14 @@ class Timings:
         return groups.first().reset_index().join(summaries)
 
     def requests(self) -> Iterator[RequestRow]:
-        view = self.view
-        places = itertools.product(view.workloads.items(), enumerate(view.arms))
+        planned = self.planned
+        places = itertools.product(planned.workloads.items(), enumerate(planned.arms))
         for (workload, metric), (n, arm) in places:
             for number, result in enumerate(self.measurement.of_run(metric.run), 1):
                 for place, reply in enumerate(_replies(result, n), 1):
                     yield RequestRow(
-                        experiment=view.name,
-                        set=view.measurement.key,
+                        experiment=planned.name,
+                        set=planned.measurement.key,
                         workload=workload,
                         arm=arm.name,
                         round=number,
@@ -135,23 +141,23 @@ class Timings:
                     )
 
     def comparisons(self) -> Iterator[ComparisonRow]:
-        for comparison in self.view.comparisons:
-            question = comparison.question
-            assert question.baseline is not None
-            pair = (question.arm, question.baseline)
-            if all(self.measurement.values(question.run, question.slot, arm) for arm in pair):
+        for comparison in self.planned.comparisons:
+            quantity = comparison.quantity
+            assert quantity.baseline is not None
+            pair = (quantity.arm, quantity.baseline)
+            if all(self.measurement.values(quantity.run, quantity.value_name, arm) for arm in pair):
                 yield self._compare(comparison, *pair)
 
-    def _compare(self, comparison: MetricQuestion, arm: int, baseline: int) -> ComparisonRow:
-        metric, margin = comparison.metric, self.view.margin
-        ratio, output = self.answer(comparison.question), self.outputs.of_pair(arm, baseline)
+    def _compare(self, comparison: MetricQuantity, arm: int, baseline: int) -> ComparisonRow:
+        metric, margin = comparison.metric, self.planned.margin
+        ratio, output = self.estimate(comparison.quantity), self.outputs.of_pair(arm, baseline)
         found: Verdict = verdict(ratio, margin, metric.better or "higher")
         needed = rounds_needed(ratio, margin) if ratio and found == "inconclusive" else None
-        joint = self.sampled.jointly(comparison.question, self.cell_count)
-        theirs = self.measurement.values(metric.run, metric.slot, baseline) or ()
+        joint = self.sampled.jointly(comparison.quantity, self.cell_count)
+        theirs = self.measurement.values(metric.run, metric.value_name, baseline) or ()
         level = mean(theirs, 1, of_rates=metric.better == "higher").value
-        results, run = self.measurement.of_run(metric.run), self.view.setup.runs[metric.run]
-        launch = self.view.arms[arm].launch.on(run)
+        results, run = self.measurement.of_run(metric.run), self.planned.setup.runs[metric.run]
+        launch = self.planned.arms[arm].launch.on(run)
         threads = results[0].readings[arm].settings.get("n_threads", "")
         doubts = []
         if corrected(found, joint) != found:
@@ -160,7 +166,7 @@ class Timings:
             ]
             found, needed = "inconclusive", rounds_to_confirm(joint)
         # The workloads that went on as long as this one would share a budget with it.
-        runs = map(self.measurement.of_run, range(len(self.view.setup.runs)))
+        runs = map(self.measurement.of_run, range(len(self.planned.setup.runs)))
         sharing = (each for each in runs if len(each) >= len(results))
         pace = sum(statistics.fmean(result.load.seconds for result in each) for each in sharing)
         notes = [*doubts, *_notes(ratio, margin, needed, pace)]
@@ -169,17 +175,17 @@ class Timings:
         if flaw := self.work.against_a_ratio(*pair) or self.work.against_a_verdict(*pair):
             found, needed, notes = "inconclusive", None, [flaw.text]
         elif winner is not None and self.outputs.of_arm(winner) == WRONG:
-            name = self.view.arms[winner].name
+            name = self.planned.arms[winner].name
             found, notes = "inconclusive", [f"{name} is ahead, with wrong output"]
         elif found != "inconclusive" and (self.lost(arm) or self.lost(baseline)):
             found, notes = "inconclusive", ["not every request was answered in full"]
         return ComparisonRow(
-            experiment=self.view.name,
-            set=self.view.measurement.key,
+            experiment=self.planned.name,
+            set=self.planned.measurement.key,
             workload=metric.workload,
             metric=metric.name,
-            arm=self.view.arms[arm].name,
-            baseline=self.view.arms[baseline].name,
+            arm=self.planned.arms[arm].name,
+            baseline=self.planned.arms[baseline].name,
             rounds=len(theirs),
             ratio=ratio.value if ratio else None,
             low=ratio.low if ratio else None,
@@ -193,9 +199,9 @@ class Timings:
             precision=self.outputs.precision(arm, baseline),
             value=level * ratio.value if ratio else None,
             baseline_value=level,
-            model=run.model_name or self.view.arms[arm].model or "",
+            model=run.model_name or self.planned.arms[arm].model or "",
             threads=int(threads) if threads.isdecimal() else launch.threads,
-            depth=bench.depth((*run.args, *launch.args)) if self.view.setup.program else None,
+            depth=bench.depth((*run.args, *launch.args)) if self.planned.setup.program else None,
             test=bench.test_name(
                 run.prompt * (metric.phase != DECODE), run.generate * (metric.phase != PREFILL)
             )

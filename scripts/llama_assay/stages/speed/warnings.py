@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from llama_assay.drivers import driver_of
 from llama_assay.drivers.serving.replies import FEWEST_FOR_P99
 from llama_assay.llamacpp import bench
-from llama_assay.plan.views import ArmView, TimedView
+from llama_assay.plan.planned import PlannedArm, TimedExperiment
 from llama_assay.stages.build import build_recipe, programs
 from llama_assay.stages.measure.samples import Measurement
 from llama_assay.stages.probe import LogExpectation
@@ -23,7 +23,7 @@ LATE_SECONDS = 0.1
 _SWITCHES = {"False": "0", "True": "1"}
 
 
-def of_measurement(view: TimedView, measurement: Measurement) -> Iterator[str]:
+def of_measurement(planned: TimedExperiment, measurement: Measurement) -> Iterator[str]:
     by_round = [each.period for each in measurement.rounds]
     if len(holds := sorted(set(by_round))) > 1:
         starts = (by_round.index(hold) + 1 for hold in holds[1:])
@@ -33,8 +33,8 @@ def of_measurement(view: TimedView, measurement: Measurement) -> Iterator[str]:
             "to measure again without one, give a new --label"
         )
     yield from _contention(measurement)
-    yield from _too_many_threads(view, measurement)
-    yield from _unasked_differences(view, measurement)
+    yield from _too_many_threads(planned, measurement)
+    yield from _unasked_differences(planned, measurement)
 
 
 def of_rounds_run_again(measurement: Measurement) -> Iterator[str]:
@@ -42,9 +42,11 @@ def of_rounds_run_again(measurement: Measurement) -> Iterator[str]:
         yield f"rounds that other processes spoilt, and that were run again: {again}"
 
 
-def of_spoilt_rounds(view: TimedView, measurement: Measurement) -> str:
+def of_spoilt_rounds(planned: TimedExperiment, measurement: Measurement) -> str:
     """Where too few rounds were quiet to go by those alone."""
-    counted = [r for run in range(len(view.setup.runs)) for r in measurement.counted(run).values()]
+    counted = [
+        r for run in range(len(planned.setup.runs)) for r in measurement.counted(run).values()
+    ]
     if not (spoilt := [result for result in counted if result.spoilt]):
         return ""
     others = math.ceil(statistics.fmean(result.load.other_cpus for result in spoilt))
@@ -58,26 +60,26 @@ def of_spoilt_rounds(view: TimedView, measurement: Measurement) -> str:
     )
 
 
-def of_drift(view: TimedView, measurement: Measurement) -> Iterator[str]:
+def of_drift(planned: TimedExperiment, measurement: Measurement) -> Iterator[str]:
     """A drift is in no ratio."""
-    if drifts := list(_drift(view, measurement)):
-        yield drifts[0] + f". {len(drifts) - 1} more workloads drifted" * (len(drifts) > 1)
+    if drifts := list(_drift(planned, measurement)):
+        yield drifts[0] + (f". {len(drifts) - 1} more workloads drifted" if len(drifts) > 1 else "")
 
 
-def of_builds(view: TimedView, stored: Stored) -> Iterator[str]:
+def of_builds(planned: TimedExperiment, stored: Stored) -> Iterator[str]:
     """Two builds with the same programs have nothing to compare."""
-    recipes = {arm.build: build_recipe(arm.launch, stored.plan) for arm in view.arms}
+    recipes = {arm.build: build_recipe(arm.launch, stored.plan) for arm in planned.arms}
     built = {name: each for name, each in recipes.items() if each and stored[each.ref()].ok}
     for (first, one), (second, other) in itertools.combinations(built.items(), 2):
         if one != other and programs.are_identical(one, other, stored.results):
-            rest = ", but for the commit that they name" * (one.checkout != other.checkout)
+            rest = ", but for the commit that they name" if one.checkout != other.checkout else ""
             yield f"builds {first} and {second} came out the same, byte for byte{rest}"
 
 
 def of_requests(timings: Timings) -> Iterator[str]:
-    view, runs = (
-        timings.view,
-        [timings.measurement.of_run(n)[0] for n in range(len(timings.view.setup.runs))],
+    planned, runs = (
+        timings.planned,
+        [timings.measurement.of_run(n)[0] for n in range(len(timings.planned.setup.runs))],
     )
     counts = (len(run.readings[0].replies) for run in runs)
     if few := [count for count in counts if 0 < count < FEWEST_FOR_P99]:
@@ -85,16 +87,16 @@ def of_requests(timings: Timings) -> Iterator[str]:
             f"{min(few)} requests a round are too few for a p99: ttft_p99 and e2e_p99 are the "
             f"slowest request. It takes {FEWEST_FOR_P99}"
         )
-    for workload, metric in view.workloads.items():
+    for workload, metric in planned.workloads.items():
         count = len((reading := runs[metric.run].readings[0]).replies)
         if full := [r for r in reading.replies if r.full and r.tokens < r.asked]:
             refused, room = sum(not r.tokens for r in full), reading.settings.get("n_ctx_slot")
             yield (
                 f"{workload}: {len(full)} of {count} requests do not fit in a slot's context"
-                f"{f' of {room} tokens' * bool(room)}: {len(full) - refused} ended early and "
-                f"{refused} were refused. Raise -c, or lower -np"
+                f"{f' of {room} tokens' if room else ''}: {len(full) - refused} ended early "
+                f"and {refused} were refused. Raise -c, or lower -np"
             )
-    first, *others = zip(view.arms, runs[0].readings, strict=True)
+    first, *others = zip(planned.arms, runs[0].readings, strict=True)
     for arm, reading in others:
         if reading.hashes and reading.hashes == first[1].hashes:
             alike = {"build": None}
@@ -104,7 +106,7 @@ def of_requests(timings: Timings) -> Iterator[str]:
                 f"{arm.name} and {first[0].name} run the same server and model, byte for byte, "
                 f"with {rest} settings"
             )
-    replies = (reply for number in range(len(view.arms)) for reply in timings.replies(number))
+    replies = (reply for number in range(len(planned.arms)) for reply in timings.replies(number))
     if (late := max((r.sent - r.planned for r in replies), default=0)) > LATE_SECONDS:
         yield f"the client sent a request {late:.2f} s late, which counts as the server's latency"
 
@@ -123,15 +125,15 @@ def _contention(measurement: Measurement) -> Iterator[str]:
         yield f"throttling: the cgroup's CPU limit held us back for {throttled:.1f} s"
 
 
-def _drift(view: TimedView, measurement: Measurement) -> Iterator[str]:
-    for metric in (metric for metric in view.metrics if metric.primary):
-        values = measurement.values(metric.run, metric.slot, 0) or ()
+def _drift(planned: TimedExperiment, measurement: Measurement) -> Iterator[str]:
+    for metric in (metric for metric in planned.metrics if metric.primary):
+        values = measurement.values(metric.run, metric.value_name, 0) or ()
         if (third := len(values) // 3) < 2 or (early := statistics.median(values[:third])) <= 0:
             continue
         change = statistics.median(values[-third:]) / early - 1
         if abs(change) > DRIFT and _has_trend(values):
             yield (
-                f"drift: {view.arms[0].name}'s {metric.workload} {metric.name} moved by "
+                f"drift: {planned.arms[0].name}'s {metric.workload} {metric.name} moved by "
                 f"{change:+.0%} from the first rounds to the last. Each ratio compares within "
                 "one round, so quote the ratios and not the absolute values"
             )
@@ -143,11 +145,11 @@ def _has_trend(values: Sequence[float]) -> bool:
     return bool(kendalltau(range(len(values)), values).pvalue < 0.02)
 
 
-def _too_many_threads(view: TimedView, measurement: Measurement) -> Iterator[str]:
+def _too_many_threads(planned: TimedExperiment, measurement: Measurement) -> Iterator[str]:
     host = measurement.periods[0].host
     usable = host.usable_cpus
-    firsts = (measurement.of_run(run)[0].readings for run in range(len(view.setup.runs)))
-    for arm, reading in (pair for each in firsts for pair in zip(view.arms, each, strict=True)):
+    firsts = (measurement.of_run(run)[0].readings for run in range(len(planned.setup.runs)))
+    for arm, reading in (pair for each in firsts for pair in zip(planned.arms, each, strict=True)):
         said = (reading.settings.get(name, "") for name in ("n_threads", "n_threads_batch"))
         threads = max([arm.launch.threads or 0, *map(int, filter(str.isdecimal, said))])
         limit = min(len(arm.launch.cpus) or usable, host.layout.cpu_limit or usable)
@@ -155,25 +157,25 @@ def _too_many_threads(view: TimedView, measurement: Measurement) -> Iterator[str
             yield f"arm {arm.name} runs {threads} threads, above the CPU limit of {limit:g}"
 
 
-def _unasked_differences(view: TimedView, measurement: Measurement) -> Iterator[str]:
-    first, *others = zip(view.arms, measurement.of_run(0)[0].readings, strict=True)
+def _unasked_differences(planned: TimedExperiment, measurement: Measurement) -> Iterator[str]:
+    first, *others = zip(planned.arms, measurement.of_run(0)[0].readings, strict=True)
     for arm, reading in others:
         for name, ours in reading.settings.items():
             theirs = first[1].settings.get(name, ours)
             differ = _SWITCHES.get(ours, ours) != _SWITCHES.get(theirs, theirs)
-            if differ and _asked(view, arm, name) == _asked(view, first[0], name):
+            if differ and _asked(planned, arm, name) == _asked(planned, first[0], name):
                 yield (
                     f"settings: arm {arm.name} ran with {name} {ours} and {first[0].name} with "
                     f"{theirs}, which the study does not ask for"
                 )
 
 
-def _asked(view: TimedView, arm: ArmView, setting: str) -> list[object]:
+def _asked(planned: TimedExperiment, arm: PlannedArm, setting: str) -> list[object]:
     """All that the study says about one setting of an arm."""
-    known, flags = driver_of(view.setup).settings, bench.flags(arm.launch.args)
+    known, flags = driver_of(planned.setup).settings, bench.flags(arm.launch.args)
     given = [pair for pair in flags if pair[0] in known.get(setting, (pair[0],))]
     if not setting.startswith("n_threads"):
         return [given]
-    part = arm.part(LogExpectation)
-    expected = part and (part.threads, part.batch_threads)
+    stage_plan = arm.plan_of(LogExpectation)
+    expected = stage_plan and (stage_plan.threads, stage_plan.batch_threads)
     return [given, arm.launch.threads, expected if expected and any(expected) else None]

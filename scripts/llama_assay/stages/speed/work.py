@@ -8,7 +8,7 @@ from llama_assay.drivers import driver_of
 from llama_assay.llamacpp import bench, building
 from llama_assay.plan.inputs import UserFile
 from llama_assay.plan.launch import Launch, OutsideFile
-from llama_assay.plan.views import TimedView
+from llama_assay.plan.planned import TimedExperiment
 from llama_assay.stages.build import build_recipe
 from llama_assay.stages.hook import CONTENTS, HookContents
 from llama_assay.stages.measure import MeasureRecipe
@@ -22,10 +22,10 @@ _CLOCK_SLACK = 0.98
 
 
 class WorkDone:
-    def __init__(self, view: TimedView, measurement: Measurement, stored: Stored) -> None:
-        self._view, self._measurement, self._stored = view, measurement, stored
-        self._driver = driver_of(view.setup)
-        recipe = stored.plan.by_ref[view.measurement].recipe
+    def __init__(self, planned: TimedExperiment, measurement: Measurement, stored: Stored) -> None:
+        self._planned, self._measurement, self._stored = planned, measurement, stored
+        self._driver = driver_of(planned.setup)
+        recipe = stored.plan.by_ref[planned.measurement].recipe
         assert isinstance(recipe, MeasureRecipe)
         self._hooks = recipe.hooks
         self._foreign = functools.cache(self._foreign_libraries)
@@ -38,9 +38,9 @@ class WorkDone:
 
     def against_a_verdict(self, run: int, arm: int, baseline: int) -> Check | None:
         """Why the ratio that they have may be off."""
-        results, work = self._measurement.of_run(run), self._view.setup.runs[run]
+        results, work = self._measurement.of_run(run), self._planned.setup.runs[run]
         if not results[0].readings[arm].work and self._edits(arm, baseline):
-            text = f"it edits {self._view.setup.program}, and its tokens were not counted"
+            text = f"it edits {self._planned.setup.program}, and its tokens were not counted"
             # A set without `libraries` is from before they were counted.
             advice = "" if self._measurement.libraries else ". To count them, give a new --label"
             return Check(WORK, "uncounted_work", text + advice)
@@ -54,9 +54,9 @@ class WorkDone:
 
     def checks(self, arm: int) -> Iterator[Check]:
         yield from filter(None, [self._foreign(arm)])
-        pairs = {c.question.baseline for c in self._view.comparisons if c.question.arm == arm}
+        pairs = {c.quantity.baseline for c in self._planned.comparisons if c.quantity.arm == arm}
         for baseline in (each for each in pairs if each is not None):
-            for run in range(len(self._view.setup.runs)):
+            for run in range(len(self._planned.setup.runs)):
                 found = (
                     self._unequal(run, arm, baseline),
                     self.against_a_verdict(run, arm, baseline),
@@ -64,13 +64,13 @@ class WorkDone:
                 yield from filter(None, found)
             if files := self._edits(arm, baseline):
                 text = f"it edits the program that measures it: {some_of(files)}"
-                yield Check(WORK, "edits_measurer", text, subject=self._view.setup.program)
+                yield Check(WORK, "edits_measurer", text, subject=self._planned.setup.program)
 
     def _launch(self, run: int, arm: int) -> Launch:
-        return self._view.arms[arm].launch.on(self._view.setup.runs[run])
+        return self._planned.arms[arm].launch.on(self._planned.setup.runs[run])
 
     def _unequal_tokens(self, run: int, arm: int, baseline: int) -> Check | None:
-        other, work = self._view.arms[baseline].name, self._view.setup.runs[run]
+        other, work = self._planned.arms[baseline].name, self._planned.setup.runs[run]
         # Another model has another tokenizer, and llama-bench has no use for one.
         one_model = self._launch(run, arm).model == self._launch(run, baseline).model
         if self._driver.generates_text and not one_model:
@@ -89,8 +89,8 @@ class WorkDone:
                 ):
                     if reported < _CLOCK_SLACK * took:
                         text = (
-                            f"{self._view.arms[own].name} reported {reported:.3g} s for work that "
-                            f"took {took:.3g} s"
+                            f"{self._planned.arms[own].name} reported {reported:.3g} s for work "
+                            f"that took {took:.3g} s"
                         )
                         return Check(WORK, "unequal_work", text)
         return None
@@ -103,15 +103,15 @@ class WorkDone:
             counts = [reply.prompt_tokens for reply in replies]
             return [] if None in counts else [count or 0 for count in counts]
         if not (work := reading.work):
-            asked = self._driver.last_tokens(self._view.setup.runs[run])
+            asked = self._driver.last_tokens(self._planned.setup.runs[run])
             return [] if self._driver.generates_text or not self._driver.program else [asked]
-        args = (*self._view.setup.runs[run].args, *self._view.arms[arm].launch.args)
+        args = (*self._planned.setup.runs[run].args, *self._planned.arms[arm].launch.args)
         # The first repetition fills the depth, and the others load it.
         first = work.stretches[-repeats:][0] - bench.depth(args)
         return [first] if work.in_steps is None else [work.in_steps / repeats, first]
 
     def _foreign_libraries(self, arm: int) -> Check | None:
-        launch, stored = self._view.arms[arm].launch, self._stored
+        launch, stored = self._planned.arms[arm].launch, self._stored
         named: tuple[UserFile | OutsideFile, ...] = (
             *launch.files,
             *launch.outside,
@@ -141,6 +141,6 @@ class WorkDone:
         ours, theirs, *_ = *found, None, None
         if ours is None or theirs is None:
             return []
-        folders = building.MEASURING_FOLDERS.get(self._view.setup.program, ())
+        folders = building.MEASURING_FOLDERS.get(self._planned.setup.program, ())
         differing = {name for name, _ in ours.items() ^ theirs.items()}
         return sorted(name for name in differing if name.startswith(folders))

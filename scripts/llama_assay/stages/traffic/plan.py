@@ -63,9 +63,11 @@ def plan_traffic(
 def _account(trace: str, excerpt: Excerpt, seconds: float | None) -> str:
     text = f"{trace} was read as {' and '.join(sorted(excerpt.formats))}"
     for clock in excerpt.clocks:
-        text += f", with timestamps in {clock}" + " that go unused" * (excerpt.seconds is None)
+        text += f", with timestamps in {clock}" + (
+            " that go unused" if excerpt.seconds is None else ""
+        )
     count = len(excerpt.requests)
-    text += f". A round sends {count:,} request{'s' * (count > 1)}"
+    text += f". A round sends {count:,} request{'s' if count > 1 else ''}"
     text += "" if seconds is None else f" in {seconds:.4g} s"
     return text + (f". Left out: {omitted}" if (omitted := excerpt.omissions()) else "")
 

@@ -78,7 +78,7 @@ def _study(name: str, sides: Sequence[Side], request: Request, path: Path) -> di
         patches = [saving.path_entry(patch, path) for patch in side.patch_files]
         build = {"source": source, "patches": patches, "cmake": dict(request.cmake)}
         build["left_out"] = list(side.left_out[:_MOST_LEFT_OUT])
-        builds[side.name + " again" * (side.name in builds)] = _given(build)
+        builds[side.name + (" again" if side.name in builds else "")] = _given(build)
     # With a build of its own, the quantizer would cost a third one.
     models, timed = _models(request, first := next(iter(builds)), path)
     if not request.models and sides[0].commit != commits.PIN:
@@ -154,7 +154,7 @@ def _models(request: Request, build: str, study: Path) -> tuple[dict[str, object
     for text in request.models:
         entry = saving.model_entry(text, study)
         name = Path(entry.get("path") or entry.get("file") or entry["hf"]).name
-        entries[name + f" ({len(entries) + 1})" * (name in entries)] = entry
+        entries[name + (f" ({len(entries) + 1})" if name in entries else "")] = entry
     if not entries:
         default = saving.default_section("models")[_DEFAULT_MODEL]
         assert isinstance(default, dict)
@@ -162,7 +162,7 @@ def _models(request: Request, build: str, study: Path) -> tuple[dict[str, object
     models, timed = dict[str, object](entries), []
     for name, entry in entries.items():
         is_safetensors = "hf" in entry and "file" not in entry
-        types = request.types or [_DEFAULT_TYPE] * is_safetensors
+        types = request.types or ([_DEFAULT_TYPE] if is_safetensors else [])
         made = {f"{name}-{k.lower()}": {"from": name, "quantize": k, "build": build} for k in types}
         models |= made
         timed += list(made) or [name]

@@ -56,11 +56,14 @@ class Excerpt:
 
     def omissions(self) -> str:
         texts = [
-            f"{count:,} {why} (row{'s' * (count > 1)} {', '.join(map(str, self.examples[why]))}"
-            f"{', ...' * (count > _MOST_NAMED)})"
+            f"{count:,} {why} (row{'s' if count > 1 else ''} "
+            f"{', '.join(map(str, self.examples[why]))}"
+            f"{', ...' if count > _MOST_NAMED else ''})"
             for why, count in self.left_out.items()
         ]
-        return "; ".join(texts + [f"all from row {self.stopped_at:,} on"] * bool(self.stopped_at))
+        return "; ".join(
+            texts + ([f"all from row {self.stopped_at:,} on"] if self.stopped_at else [])
+        )
 
 
 def read_excerpt(path: Path, choice: Choice) -> Excerpt:
@@ -89,7 +92,7 @@ def read_excerpt(path: Path, choice: Choice) -> Excerpt:
     if len(found.clocks) > 1:
         raise InputError(f"the trace {path} has times in {' and '.join(sorted(found.clocks))}")
     if not chosen:
-        but = f", but for {found.omissions()}" * bool(found.left_out)
+        but = f", but for {found.omissions()}" if found.left_out else ""
         raise InputError(f"the trace {path} has no requests{but}")
     earliest = min(row.time or 0 for row in chosen)
     found.requests = [_request(row, earliest, choice, path) for row in chosen]

@@ -182,7 +182,7 @@ def _count(value: Any) -> int:
 
 def _time_in_table(text: str, table: str, delimiter: str) -> tuple[float, str]:
     # Where cells are parted by semicolons, a spreadsheet writes a thousand as 1.000.
-    if re.fullmatch(rf"\d{{1,3}}([,{'.' * (delimiter == ';')}]\d{{3}})+", text):
+    if re.fullmatch(rf"\d{{1,3}}([,{'.' if delimiter == ';' else ''}]\d{{3}})+", text):
         raise ValueError(f"{text!r} may have a thousands separator; save the times without one")
     time, clock = _time(text.replace(",", "."), "seconds")
     if table == _AZURE and clock != "dates" and time < _UNIX_SECONDS[0]:

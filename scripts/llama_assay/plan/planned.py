@@ -1,15 +1,15 @@
-"""The plan: the jobs, and the study's names and questions for what they make."""
+"""The plan: the jobs, and the study's names and quantities for what they make."""
 
 from functools import cached_property
 from typing import ClassVar, TypeVar
 
 from llama_assay import __version__
 from llama_assay.plan.launch import Launch, Setup
-from llama_assay.plan.metrics import MetricView
+from llama_assay.plan.metrics import PlannedMetric
 from llama_assay.records import Record, Subclass, WithSecrets
 from llama_assay.store.keys import Conditions, Recipe, Ref, Unkeyed, digest, find, keyed
 from llama_assay.system.host import HostFacts
-from llama_assay.verdicts.stopping import Question
+from llama_assay.verdicts.stopping import Quantity
 
 
 class Job(Record):
@@ -23,27 +23,27 @@ class Job(Record):
         return f"{self.ref.stage} {self.names[0]}"
 
 
-class Part(Record):
+class StagePlan(Record):
     """What one stage planned for an arm or for the study. Its findings are made from this."""
 
-    step: ClassVar[str] = ""
-    """The step that judges an arm by it. Without a check of that step, the arm is not kept."""
+    aspect: ClassVar[str] = ""
+    """The aspect that judges an arm by it. Without a check of that aspect, the arm is not kept."""
 
 
-_P = TypeVar("_P", bound=Part)
+_P = TypeVar("_P", bound=StagePlan)
 
 
-class _WithParts(Record):
-    parts: tuple[Subclass[Part], ...] = ()
+class _WithStagePlans(Record):
+    stage_plans: tuple[Subclass[StagePlan], ...] = ()
 
-    def parts_of(self, kind: type[_P]) -> list[_P]:
-        return [part for part in self.parts if isinstance(part, kind)]
+    def plans_of(self, kind: type[_P]) -> list[_P]:
+        return [stage_plan for stage_plan in self.stage_plans if isinstance(stage_plan, kind)]
 
-    def part(self, kind: type[_P]) -> _P | None:
-        return next(iter(self.parts_of(kind)), None)
+    def plan_of(self, kind: type[_P]) -> _P | None:
+        return next(iter(self.plans_of(kind)), None)
 
 
-class BuildView(Record):
+class PlannedBuild(Record):
     name: str
     identity: str
     commit: str
@@ -60,7 +60,7 @@ class Setting(Record):
     value: str | None
 
 
-class ArmView(_WithParts):
+class PlannedArm(_WithStagePlans):
     name: str
     build: str | None
     model: str | None
@@ -73,12 +73,12 @@ class ArmView(_WithParts):
     tie: int | None = None
 
 
-class MetricQuestion(Record):
-    metric: MetricView
-    question: Question
+class MetricQuantity(Record):
+    metric: PlannedMetric
+    quantity: Quantity
 
 
-class ExperimentView(Record):
+class PlannedExperiment(Record):
     """An experiment on one CPU."""
 
     name: str
@@ -86,14 +86,14 @@ class ExperimentView(Record):
     machine: str
     setup: Setup
     label: str
-    arms: tuple[ArmView, ...]
-    metrics: tuple[MetricView, ...]
+    arms: tuple[PlannedArm, ...]
+    metrics: tuple[PlannedMetric, ...]
     warnings: tuple[str, ...]
 
     @property
     def refs(self) -> list[Ref]:
         """The artifacts that the stages planned for it."""
-        return [ref for arm in self.arms for ref in find(Ref, arm.parts)]
+        return [ref for arm in self.arms for ref in find(Ref, arm.stage_plans)]
 
     @property
     def emulated(self) -> bool:
@@ -101,28 +101,28 @@ class ExperimentView(Record):
 
     @property
     def rates(self) -> tuple[str, ...]:
-        """The slots of which more is better."""
-        return tuple(dict.fromkeys(m.slot for m in self.metrics if m.better == "higher"))
+        """The names of the values of which more is better."""
+        return tuple(dict.fromkeys(m.value_name for m in self.metrics if m.better == "higher"))
 
     @property
-    def workloads(self) -> dict[str, MetricView]:
+    def workloads(self) -> dict[str, PlannedMetric]:
         """Each with its first metric, which says where a trace holds it."""
         primary = [metric for metric in self.metrics if metric.primary]
         return {m.workload: next(o for o in primary if o.workload == m.workload) for m in primary}
 
 
-class TimedView(ExperimentView):
+class TimedExperiment(PlannedExperiment):
     measurement: Ref
     margin: float
-    comparisons: tuple[MetricQuestion, ...]
-    checks: tuple[MetricQuestion, ...]
+    comparisons: tuple[MetricQuantity, ...]
+    checks: tuple[MetricQuantity, ...]
 
     @property
     def refs(self) -> list[Ref]:
         return [self.measurement, *super().refs]
 
 
-class StudyView(Record):
+class StudyFile(Record):
     path: str
     """As a user would type it; empty for the default study."""
     file: Unkeyed[str]
@@ -130,15 +130,15 @@ class StudyView(Record):
     label: str
 
 
-class Plan(_WithParts, WithSecrets):
-    study: StudyView
+class Plan(_WithStagePlans, WithSecrets):
+    study: StudyFile
     host: HostFacts
     jobs: tuple[Job, ...]
     built: dict[str, Ref]
     """The artifact for each build's identity."""
-    builds: tuple[BuildView, ...]
-    timed: tuple[TimedView, ...]
-    untimed: tuple[ExperimentView, ...]
+    builds: tuple[PlannedBuild, ...]
+    timed: tuple[TimedExperiment, ...]
+    untimed: tuple[PlannedExperiment, ...]
     older_keys: dict[str, Conditions]
     """Those of format 1 that the store has yet to note the conditions of."""
 
@@ -151,7 +151,7 @@ class Plan(_WithParts, WithSecrets):
         return {job.ref.key: job for job in self.jobs}
 
     @property
-    def experiments(self) -> tuple[ExperimentView, ...]:
+    def experiments(self) -> tuple[PlannedExperiment, ...]:
         return (*self.timed, *self.untimed)
 
     def tables_key(self) -> str:

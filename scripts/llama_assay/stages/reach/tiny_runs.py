@@ -12,10 +12,10 @@ from llama_assay.plan.launch import Launch, Run
 from llama_assay.stages.build.build_tree import BuildTree
 from llama_assay.stages.build.run import compile_targets, copy_out
 from llama_assay.stages.output.run import check_output
-from llama_assay.stages.reach import Detour, ReachRecipe
+from llama_assay.stages.reach import ReachRecipe, TinyRun
 from llama_assay.stages.reach.tiny_models import TinyModel, tiny_models
 from llama_assay.store.keys import Ref
-from llama_assay.system.progress import Step
+from llama_assay.system.progress import Status
 
 _MOST_CHECKS = 4
 _SIZES = ((0, 4), (67, 0))
@@ -24,14 +24,14 @@ Trial = Callable[[Fetched, Sequence[Run]], set[int]]
 """The numbers of the hunks that run with this model."""
 
 
-class Detours:
+class TinyRuns:
     def __init__(self, recipe: ReachRecipe, tree: BuildTree, runner: Runner, trial: Trial) -> None:
         self._recipe, self._tree, self._runner, self._trial = recipe, tree, runner, trial
         self._context = runner.context
 
-    def find(self, texts: Mapping[int, str]) -> dict[int, Detour]:
+    def find(self, texts: Mapping[int, str]) -> dict[int, TinyRun]:
         """`texts` has the code of each hunk that never ran, by its number."""
-        found: dict[int, Detour] = {}
+        found: dict[int, TinyRun] = {}
         if not (texts and self._runner.driver.program):
             return found
         context, missed = self._context, set(texts)
@@ -40,7 +40,7 @@ class Detours:
         if not (tools / building.QUANTIZE).exists():
             return found
         for model in tiny_models(tools / building.QUANTIZE, " ".join(texts.values()), context):
-            context.log.progress.show(Step(f"looking for a run that reaches it: {model.title}"))
+            context.log.progress.show(Status(f"looking for a run that reaches it: {model.title}"))
             paths = [(), *(self._runner.driver.other_paths if model.hinted else ())]
             runs = [self._tiny_run(size, args) for args in paths for size in _SIZES]
             if missed.isdisjoint(self._trial(self._fetched(model.path), runs)):
@@ -65,7 +65,7 @@ class Detours:
         file = UserFile(sha256=self._context.results.digests.of(path), path=str(path))
         return Fetched(artifact=Ref(stage="local", key=str(path)), local=(file,))
 
-    def _keep(self, model: TinyModel, run: Run, number: int) -> Detour:
+    def _keep(self, model: TinyModel, run: Run, number: int) -> TinyRun:
         """Keep the model, and check the output on it."""
         folder = self._context.draft.folder
         kept = Path(shutil.copy(model.path, folder))
@@ -78,6 +78,6 @@ class Detours:
             sides = {"baseline": on_it(check.baseline), "launch": on_it(check.launch)}
             tiny = check.model_copy(update=sides)
             check_output(tiny, self._runner, [run], folder / str(number), f"{title}, ")
-        return Detour(
+        return TinyRun(
             model=kept.name, title=title, prompt=run.prompt, generate=run.generate, args=run.args
         )

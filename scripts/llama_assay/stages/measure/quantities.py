@@ -6,22 +6,22 @@ from typing import get_args
 
 from llama_assay.plan.arms import FullArm
 from llama_assay.plan.catalog import Catalog
-from llama_assay.plan.metrics import MetricView
-from llama_assay.plan.views import ExperimentView, MetricQuestion
+from llama_assay.plan.metrics import PlannedMetric
+from llama_assay.plan.planned import MetricQuantity, PlannedExperiment
 from llama_assay.study.document import Place
 from llama_assay.study.experiment import Check
 from llama_assay.study.values import Amount
 from llama_assay.verdicts.gate import Limit, LimitKind
-from llama_assay.verdicts.stopping import Question
+from llama_assay.verdicts.stopping import Quantity
 
 _TOKEN_RATE = re.compile(r"(?i)(tokens?|toks?|t) ?(/|per) ?(s|sec|second)|tps")
 
 
-class Questions:
-    def __init__(self, view: ExperimentView, arms: list[FullArm], catalog: Catalog) -> None:
-        self._experiment = experiment = catalog.study.experiments[view.name]
+class Quantities:
+    def __init__(self, planned: PlannedExperiment, arms: list[FullArm], catalog: Catalog) -> None:
+        self._experiment = experiment = catalog.study.experiments[planned.name]
         self._arms = arms
-        self._metrics = view.metrics
+        self._metrics = planned.metrics
         self._catalog = catalog
         self._place = arms[0].home
         self.ties = [self._tie(n) for n in range(len(arms))]
@@ -33,10 +33,10 @@ class Questions:
             for n, check in enumerate(experiment.gate)
             for comparison in self._checks(check, (*self._place, "gate", n))
         ]
-        gated = [(c.question.arm, c.question.baseline) for c in self.checks]
+        gated = [(c.quantity.arm, c.quantity.baseline) for c in self.checks]
         self.comparisons = [
             self._ask(metric, arm, baseline)
-            for metric in view.metrics
+            for metric in planned.metrics
             for arm, baseline in dict.fromkeys([*self._pairs, *gated])
             if metric.better and baseline is not None
         ]
@@ -45,35 +45,37 @@ class Questions:
         """Those of its gate, or else the first arm; in a sweep, that at the same settings."""
         first = self._arms[0].family
         usual = 0 if self._arms[arm].family == first else self._against(arm, first, self._place)
-        named = [c.question.baseline for c in self.checks if c.question.arm == arm]
+        named = [c.quantity.baseline for c in self.checks if c.quantity.arm == arm]
         return tuple(dict.fromkeys([n for n in named if n is not None] or {usual} - {arm}))
 
-    def sweep_pairs(self) -> list[Question]:
+    def sweep_pairs(self) -> list[Quantity]:
         """All pairs within each swept arm, on which the claim of a best setting rests."""
-        questions = []
+        quantities = []
         for family in dict.fromkeys(arm.family for arm in self._arms if arm.settings):
             members = [n for n, arm in enumerate(self._arms) if arm.family == family]
             pairs = list(itertools.combinations(members, 2))
-            questions += [
-                Question(run=m.run, slot=m.slot, arm=arm, baseline=other, claims=len(pairs))
+            quantities += [
+                Quantity(
+                    run=m.run, value_name=m.value_name, arm=arm, baseline=other, claims=len(pairs)
+                )
                 for m in self._metrics
                 for other, arm in pairs
                 if m.primary
             ]
-        return questions
+        return quantities
 
     def _ask(
-        self, metric: MetricView, arm: int, baseline: int | None, limit: Limit | None = None
-    ) -> MetricQuestion:
-        question = Question(
+        self, metric: PlannedMetric, arm: int, baseline: int | None, limit: Limit | None = None
+    ) -> MetricQuantity:
+        quantity = Quantity(
             run=metric.run,
-            slot=metric.slot,
+            value_name=metric.value_name,
             arm=arm,
             baseline=baseline,
             claims=self._claims,
             limit=limit,
         )
-        return MetricQuestion(metric=metric, question=question)
+        return MetricQuantity(metric=metric, quantity=quantity)
 
     def _named(self, name: str, place: Place) -> list[int]:
         """An arm, or all that a sweep made from it."""
@@ -116,11 +118,11 @@ class Questions:
         pairs += [(n, other) for n, other in enumerate(self.ties) if other is not None]
         return list(dict.fromkeys(pairs))
 
-    def _checks(self, check: Check, place: Place) -> list[MetricQuestion]:
+    def _checks(self, check: Check, place: Place) -> list[MetricQuantity]:
         catalog, first = self._catalog, self._arms[0]
         metrics = list(self._metrics)
         if check.workload is not None:
-            named: dict[str, list[MetricView]] = {}
+            named: dict[str, list[PlannedMetric]] = {}
             for metric in metrics:
                 # Phases or concurrencies make several of a workload, and its name stands for all.
                 own = metric.workload.rpartition(" ")[0]
@@ -147,7 +149,7 @@ class Questions:
                     checks.append(self._ask(metric, arm, baseline, limit))
         return checks
 
-    def _limits(self, check: Check, metric: MetricView, place: Place) -> list[Limit]:
+    def _limits(self, check: Check, metric: PlannedMetric, place: Place) -> list[Limit]:
         limits = []
         for kind in get_args(LimitKind):
             if (value := getattr(check, kind)) is None:

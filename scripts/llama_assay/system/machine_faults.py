@@ -9,7 +9,7 @@ import shutil
 import signal
 from pathlib import Path
 
-from llama_assay.errors import Mishap
+from llama_assay.errors import MachineFault
 from llama_assay.system.process import Finished
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -38,9 +38,9 @@ def cause(finished: Finished, who: str, folder: Path) -> str | None:
 def check(finished: Finished, who: str, folder: Path) -> Finished:
     """If it has failed and this returns, that was its own doing."""
     if finished.fault and (found := cause(finished, who, folder)):
-        raise Mishap(found)
+        raise MachineFault(found)
     if finished.fault and finished.ended_by(signal.SIGKILL):
-        raise Mishap(finished.describe(who))
+        raise MachineFault(finished.describe(who))
     return finished
 
 
