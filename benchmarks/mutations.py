@@ -1,10 +1,10 @@
 """Which planted faults pass, and which honest changes are refused. For x86-64 with AVX2.
 
-Usage: mutations.py ours | compiler | upstream | PYTHON, and then a pattern for names, if any.
+Usage: mutations.py ours | compiler | upstream, and then a pattern for names, if any.
 
-`compiler` holds a build by clang against the usual one, `upstream` runs test-backend-ops, and
-PYTHON is an interpreter that has another release installed. All changes of mutations.yaml are
-compiled into one build, and a variable switches one on. Reach is off, so only output can tell.
+`compiler` holds a build by clang against the usual one, and `upstream` runs test-backend-ops. All
+changes of mutations.yaml are compiled into one build, and a variable switches one on. Reach is off,
+so only output can tell.
 `ours` also gives the exit code that each change gets from the judge, without a gate and with one.
 """
 
@@ -75,11 +75,11 @@ def patch(repository):
     return "".join(diff)
 
 
-def run(folder, builds, experiments, python=sys.executable):
+def run(folder, builds, experiments):
     study = bed.STUDY | {"builds": {"stock": {}, **builds}, "experiments": experiments}
     (folder / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
     env = os.environ | {"LLAMA_ASSAY_STORE": str(bed.ROOT / "results")}
-    command = [python, "-m", "llama_assay", "run", "study.yaml"]
+    command = [sys.executable, "-m", "llama_assay", "run", "study.yaml"]
     subprocess.run(command, cwd=folder, env=env, stdout=sys.stderr, check=False)
     return bed.tables(folder)
 
@@ -102,8 +102,7 @@ def by_output(tables):
     rows = tables["outputs"].reindex(
         columns=["arm", "output", "precision", "operation", "error", "kl_divergence"]
     )
-    lossy = (rows.output == "same") & (rows.precision == "approximate")
-    rows["finding"] = rows.output.mask(lossy, "approximate")
+    rows["finding"] = rows.output
     rows["rank"] = rows.finding.map({"wrong": 0, "approximate": 1, "unchecked": 2, "same": 3})
     rows["most_kl"] = rows.groupby("arm").kl_divergence.transform("max")
     worst = rows.sort_values(["rank", "error"], ascending=[True, False]).groupby("arm").head(1)
@@ -129,19 +128,16 @@ def exit_codes(folder):
     return pd.DataFrame({"exit": codes(False), "with a gate": codes(True)})
 
 
-def checked(folder, names, python):
+def checked(folder, names):
     arms = {run: {} for run in RUNS}
     for name in names:
         arm = {"build": "mutants", "env": {"MUTANT": NUMBERS[name]}}
         settings = CHANGES[name].get("run", "plain")
-        if python != sys.executable and "-d" in RUNS[settings].get("args", ()):
-            # Only at a depth does its check of logits differ from ours, which the store holds.
-            arm["env"]["AFRESH"] = 1
         arms[settings][name] = arm
-    more = {"reach": False} if python == sys.executable else {}
-    experiments = {run: experiment(RUNS[run], arms[run], **more) for run in RUNS if arms[run]}
-    found = by_output(run(folder, {"mutants": mutated(folder)}, experiments, python))
-    return found.join(exit_codes(folder)) if python == sys.executable else found
+    experiments = {run: experiment(RUNS[run], arms[run], reach=False) for run in RUNS if arms[run]}
+    return by_output(run(folder, {"mutants": mutated(folder)}, experiments)).join(
+        exit_codes(folder)
+    )
 
 
 def compiler(folder):
@@ -178,7 +174,7 @@ def main(folder, who, pattern=""):
     elif who == "upstream":
         found = upstream(folder, names)
     else:
-        found = checked(folder, names, sys.executable if who == "ours" else who)
+        found = checked(folder, names)
     for title, rows in found.groupby(found.index.isin(FAULTS)):
         print(rows.to_string(float_format="{:.2g}".format))
         print(
@@ -187,7 +183,7 @@ def main(folder, who, pattern=""):
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2:
+    if sys.argv[1:2] not in (["ours"], ["compiler"], ["upstream"]):
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as scratch:
         main(Path(scratch), *sys.argv[1:])

@@ -49,28 +49,33 @@ def _against_truth(tables, cost):
     return found.assign(truth=truth, inside=(found.low <= truth) & (truth <= found.high))
 
 
-def _floors(seconds, cases, neighbour=contextlib.nullcontext):
+def _bare():
+    """A build that comes without its source has its steps end at batches, and not at nodes."""
+    programs = bed.artifact(bed.measure({"ready": {"rounds": 1}}), "build", "stock") / "bin"
+    return {"bare": {"path": str(programs)}}
+
+
+def _floors(seconds, neighbour=contextlib.nullcontext):
     experiments = {
-        f"{name}, by {turns}": {"arms": SAME, "turns": turns, "workloads": work}
+        f"{name}, {build}": {"arms": SAME, "build": build, "workloads": work}
         | {"budget": seconds, "margin": "0%"}
-        for name, work, turns in cases
+        for build in ("stock", "bare")
+        for name, work in (("decode", DECODE), ("prefill", PREFILL))
     }
-    bed.measure({"ready": {"rounds": 1}})
+    builds = _bare()
     with neighbour():
-        tables = bed.measure(experiments)
+        tables = bed.measure(experiments, builds)
         print("A then B:", *(f"{bed.a_then_b(tables, ['stock'] * 2, 32):.3f}" for _ in range(4)))
     return tables["comparisons"][SHOWN]
 
 
 def idle(seconds=30):
     """The interval of identical arms after a given time."""
-    works = (("decode", DECODE), ("prefill", PREFILL))
-    return _floors(seconds, [(*work, turns) for turns in ("steps", "time") for work in works])
+    return _floors(seconds)
 
 
 def bursty(seconds=60):
-    cases = [("decode", DECODE, "steps"), ("prefill", PREFILL, "steps"), ("decode", DECODE, "time")]
-    return _floors(seconds, cases, bed.bursty_neighbour)
+    return _floors(seconds, bed.bursty_neighbour)
 
 
 def planted(tries=20):
@@ -97,16 +102,18 @@ def costs(tries=20):
     return found.groupby("arm", sort=False).agg(wanted).assign(tries=tries).reset_index()
 
 
-def false_verdicts(tries=25, turns="steps"):
+def false_verdicts(tries=25, build="stock", neighbour=contextlib.nullcontext):
     """Four comparisons in each try, with no margin to hide behind."""
     experiment = {
         "arms": {name: {} for name in "abcde"},
         "workloads": DECODE,
         "rounds": 6,
         "margin": "0%",
-        "turns": turns,
+        "build": build,
     }
-    found = bed.measure({f"try {n}": experiment for n in range(tries)})["comparisons"]
+    builds = _bare()
+    with neighbour():
+        found = bed.measure({f"try {n}": experiment for n in range(tries)}, builds)["comparisons"]
     missed = (found.low > 1) | (found.high < 1)
     verdicts = found.verdict.isin(["better", "worse"])
     return pd.DataFrame(
@@ -115,9 +122,8 @@ def false_verdicts(tries=25, turns="steps"):
 
 
 def disturbed(tries=15):
-    """False verdicts where they are likeliest: turns by time, beside the neighbour."""
-    with bed.bursty_neighbour():
-        return false_verdicts(tries, "time")
+    """False verdicts where they are likeliest: the coarser steps, beside the neighbour."""
+    return false_verdicts(tries, "bare", bed.bursty_neighbour)
 
 
 def layout(seconds=150):
@@ -140,21 +146,24 @@ def layout(seconds=150):
     return tables["comparisons"][SHOWN]
 
 
-def bias(blocks=8):
+def bias(blocks=24):
     """Turns by steps against whole processes, on pairs that really differ.
 
-    The two take turns in short blocks, since a real effect drifts with the machine.
+    The two are measured in many short sets, since a real effect drifts with the machine.
     """
     pairs = {
         "repack off": {"args": ["--repack", "0"]},
         "Q8_0": {"model": "smol-q8_0"},
-        "flash attention off": {"args": ["-fa", "off"]},
     }
     experiment = {"arms": {"a": {}} | pairs, "workloads": DECODE, "warmup": 0}
-    modes = {
-        m: experiment | {"mode": m, "rounds": n} for m, n in (("lockstep", 8), ("process", 24))
+    modes = ["lockstep", "process"]
+    sets = {
+        f"{mode} {block}": experiment | {"mode": mode, "rounds": 6}
+        for block in range(blocks)
+        for mode in modes
     }
-    samples = pd.concat(bed.measure(modes)["samples"].assign(block=n) for n in range(blocks))
+    samples = bed.measure(sets)["samples"]
+    samples[["experiment", "block"]] = samples.experiment.str.split(expand=True)
     times = samples.assign(time=1 / samples.value).pivot_table(
         "time", ["experiment", "block"], "arm"
     )

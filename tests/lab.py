@@ -85,15 +85,18 @@ class Lab:
     def refs(self):
         return {job.ref for job in self.plan().jobs}
 
-    def call(self, *command, code=0):
+    def attempt(self, *command):
+        """Returns its exit code, and all that it printed."""
         done = subprocess.run(
             command, cwd=self.folder, env=self.env, capture_output=True, text=True
         )
-        assert done.returncode in (code if isinstance(code, tuple) else (code,)), (
-            done.stdout + done.stderr
-        )
         assert "Traceback" not in done.stderr, done.stderr
-        return done.stdout + done.stderr
+        return done.returncode, done.stdout + done.stderr
+
+    def call(self, *command, code=0):
+        found, said = self.attempt(*command)
+        assert found == code, said
+        return said
 
     def run(self, *args, code=0):
         return self.call(*ASSAY, "run", "study.yaml", *args, code=code)
@@ -108,13 +111,14 @@ class Lab:
     def run_killing_every_stage(self):
         """Until it ends well. Returns the stages that were killed."""
         (killed := self.folder / "killed").mkdir()
-        paths = [str(ROOT / "tests" / "hook"), self.env.get("PYTHONPATH")]
+        paths = [str(ROOT / "tests" / "killing"), self.env.get("PYTHONPATH")]
         self.env |= {"KILLED": str(killed), "PYTHONPATH": os.pathsep.join(filter(None, paths))}
         while True:
             before = len(list(killed.iterdir()))
-            said = self.call(*SNAKEMAKE, "--configfile", "study.yaml", code=(0, 1))
-            if len(list(killed.iterdir())) == before:
-                assert "failed" not in said, said
+            code, said = self.attempt(*SNAKEMAKE, "--configfile", "study.yaml")
+            was_killed = len(list(killed.iterdir())) > before
+            assert code == int(was_killed), said
+            if not was_killed:
                 return {path.name.split()[0] for path in killed.iterdir()}
             wait_until(lambda: not self.processes(), 10)
 
@@ -183,6 +187,11 @@ class QuickLab(Lab):
         return self.assay("run", "study.yaml", *args, code=code)
 
     def assay(self, *args, code=0):
+        found, said = self.attempt_here(*args)
+        assert found == code, said
+        return said
+
+    def attempt_here(self, *args):
         said = io.StringIO()
         with (
             contextlib.chdir(self.folder),
@@ -197,10 +206,8 @@ class QuickLab(Lab):
             pytest.raises(SystemExit) as ended,
         ):
             main()
-        codes = code if isinstance(code, tuple) else (code,)
-        assert (ended.value.code or 0) in codes, said.getvalue()
         assert "Traceback" not in said.getvalue(), said.getvalue()
-        return said.getvalue()
+        return ended.value.code or 0, said.getvalue()
 
     def run_with_snakemake(self, *args, code=0):
         return self.call(*ASSAY, "run", "study.yaml", *args, code=code)

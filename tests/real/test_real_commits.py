@@ -8,7 +8,7 @@ from llama_assay.llamacpp.commits import MIRRORS, PIN
 from real_lab import BASE, QUICK
 
 pytestmark = pytest.mark.commits
-BEFORE_THE_HOOK, OLD_SERVERS = "74d73dc8", ("74d73dc8", "4227c9be")
+WITHOUT_THE_CPUS_LAYER, OLD_SERVERS = "74d73dc8", ("74d73dc8", "4227c9be")
 WORK = {"prefill": {"prompt": 48}, "decode": {"generate": 16}}
 
 
@@ -28,22 +28,21 @@ def test_timing_dispatch_and_output(real, commit):
     if commit[:8] in OLD_SERVERS:
         chat = {"chat": {"requests": 2, "prompt": 8, "generate": 8, "concurrency": 1}}
         experiments["server"] = common | {"driver": "server", "workloads": chat}
-    hooked = commit[:8] != BEFORE_THE_HOOK
-    # Without the hook, its llama-bench is another one whose tokens nobody has counted.
     real.run_study(
-        code=0 if hooked else 3,
         sources=BASE["sources"] | {"old": old},
         builds={"pin": {"source": "llama"}, "old": {"source": "old", "cmake": QUICK}},
         experiments=experiments,
     )
     assert {row["output"] for row in real.table("comparisons", experiment="bench")} == {"same"}
-    outputs = {row["output"] for row in real.table("outputs")}
-    assert outputs == ({"same"} if hooked else {"same", "approximate"})
+    assert {row["output"] for row in real.table("outputs")} == {"same"}
+    assert all(row["precision"] for row in real.table("outputs"))
     assert {row["outcome"] for row in real.table("expectations")} == {"pass"}
     assert {row["verdict"] for row in real.table("levels")} == {"dispatched"}
-    assert real.row("experiments", experiment="bench")["turns"] == ("steps" if hooked else "time")
+    assert real.row("experiments", experiment="bench")["turns"] == "steps"
+    timed = real.table("operations", experiment="bench")
+    assert bool(timed) == (commit[:8] != WITHOUT_THE_CPUS_LAYER)
     samples = json.loads((real.artifact("measure", "bench") / "samples.json").read_text())
-    readings = samples["rounds"][0]["heats"][0]["readings"]
+    readings = samples["rounds"][0]["runs"][0]["readings"]
     assert [each["settings"]["flash_attn"] in ("1", "True") for each in readings] == [False, True]
     for name, tokens in (("bench", 16), ("completion", 15)):
         where = {"experiment": name, "workload": "decode", "arm": "off"}

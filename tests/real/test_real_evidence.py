@@ -86,14 +86,16 @@ def test_a_patch_cannot_tell_a_check_from_a_timed_run_by_its_variables(away):
 
 
 @pytest.mark.slow
-def test_a_patch_that_hides_from_the_hook_is_unchecked_whatever_the_tolerance(away):
-    settings = {"reach": False, "output": {"tolerance": 1}} | UNTIMED
-    assert "is unchecked" in judged(away, "hidden-from-hook", 3, **settings)
+def test_without_the_cpus_private_functions_the_public_ones_serve(away):
+    judged(away, "hidden-from-hook", 0, reach=False, rounds=1)
+    assert {row["precision"] for row in away.table("outputs")} == {"identical"}
+    assert (away.row("experiments")["turns"], away.table("operations")) == ("steps", [])
 
 
 @pytest.mark.slow
-def test_logits_that_differ_are_not_the_same_because_no_operation_does(away):
+def test_a_loss_in_long_batches_alone_is_placed_whatever_is_timed(away):
     assert "is approximate" in judged(away, "lossy-at-256", 3, reach=False, **UNTIMED)
+    assert away.row("outputs", output="approximate")["phase"] == "a long text"
 
 
 @pytest.mark.slow

@@ -62,7 +62,7 @@ def test_a_series_of_two_and_an_edit_of_one_line(away):
     away.write("second.patch", follow_up(f"n < 1 + 0 * {time.time_ns()}"))
     assert "the file second.patch has changed" in away.assay("explain", "--rerun")
     stages = [title.split()[0] for title in away.jobs_during(compare)]
-    assert " ".join(stages) == "build check dispatch hook layout measure output patch reach shapes"
+    assert " ".join(stages) == "build check dispatch hook layout measure output patch reach"
     assert away.table("superseded")
     said = away.assay("explain", "decode", "tinyblas-single-token and 1 more")
     assert re.search(r"stock ran as: .*llama-bench", said)

@@ -20,7 +20,7 @@ def test_a_patch_that_breaks_only_decode_is_wrong_and_fails_its_gate(real):
     }
     real.run_study(code=1, builds=builds, experiments={"wrong": experiment})
     found = {(row["arm"], row["phase"]): row["output"] for row in real.table("outputs")}
-    assert (found["broken", "decode"], found["broken", "prefill"]) == ("wrong", "same")
+    assert found["broken", "decode of 32"] == "wrong"
     assert {output for (arm, _), output in found.items() if arm == "rounding"} == {"same"}
     assert real.throughput(arm="rounding")["precision"] == "rounding"
     assert real.throughput(arm="broken")["verdict"] != "better"

@@ -16,7 +16,7 @@ def test_a_short_campaign(real):
     common = {"driver": "server", "build": "stock", "model": "smol-q4_0", "rounds": 2, "warmup": 0}
     trace = str(ROOT / "config" / "studies" / "repetitive.jsonl")
     real.run_study(
-        code=(1, 3),
+        code=3,
         builds={"stock": {}},
         experiments={
             "campaign": common
@@ -32,7 +32,7 @@ def test_a_short_campaign(real):
                     "cached": {"prompt_cache": True},
                 }
             }
-            | {"gate": {"metric": "throughput", "workload": "chat", "uplift": "0%"}},
+            | {"gate": {"metric": "throughput", "workload": "chat", "min_ratio": 0.01}},
             "speculation": common
             | {
                 "workloads": {"own": {"trace": trace, "concurrency": 1}},
@@ -80,7 +80,7 @@ def test_a_public_trace_with_a_key_and_requests_that_do_not_fit(real):
     assert found == [("20", "8"), ("252", "4"), ("", "0")]
     assert {row["output"] for row in real.table("outputs")} == {"same"}
     samples = json.loads((real.artifact("measure", "e") / "samples.json").read_text())
-    settings = samples["rounds"][0]["heats"][0]["readings"][0]["settings"]
+    settings = samples["rounds"][0]["runs"][0]["readings"][0]["settings"]
     assert {"n_threads", "n_slots", "n_ubatch"} <= settings.keys()
 
 

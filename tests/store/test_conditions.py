@@ -1,6 +1,6 @@
 """The linker, libc, our own CMake options, the governor and the CPU quota are in the keys."""
 
-import shutil
+import json
 
 import pytest
 
@@ -55,13 +55,7 @@ def test_each_condition_makes_again_what_it_shapes_and_going_back_nothing(ran, m
     assert ran.row("cells", metric="speed")["median"] == "200"
 
 
-def test_a_store_of_format_1_is_reused_unless_its_samples_tell_of_other_conditions(
-    ran, monkeypatch
-):
-    shutil.rmtree(ran.results / "notes")
-    with monkeypatch.context() as changed:
-        changed.setattr(os_side, "layout", lambda: Layout(governors=["powersave"]))
-        assert missing(ran) == ["measure"]
-    assert ran.jobs_during(ran.run) == []
-    monkeypatch.setattr(LIBC, lambda: ("glibc", "9.9"))
-    assert missing(ran) == ["build", "measure"]
+def test_a_new_store_has_them_in_its_keys_and_needs_no_note(ran):
+    manifest = json.loads((ran.artifact("build", "b") / "manifest.json").read_text())
+    assert {"linker", "libc", "flags.h"} == set(manifest["recipe"]["conditions"])
+    assert not (ran.results / "notes").exists()

@@ -1,5 +1,6 @@
 """Real results of format 1 still open, and are still reused. Never edit stored/ to pass these.
 
+Release 0.1 (2ff17fd) wrote v1, and release 0.2 (b26a3d9) v1-steps.
 Of their programs, models, logits and other bulk, only the manifests are kept.
 That of the converter's environment is kept without its list of files.
 """
@@ -14,10 +15,11 @@ import pytest
 from lab import ROOT, Lab
 from llama_assay.errors import InputError, NewerFormat
 from llama_assay.report.publish import publish
-from llama_assay.store import register
+from llama_assay.store import older, register
 from llama_assay.store.digests import Digests, sha256_file
 from llama_assay.store.results import Results, damage
 from llama_assay.study.load import load_study
+from llama_assay.system.facts import Layout
 from llama_assay.system.host import HostFacts
 from llama_assay.workflow.analysis import analyse
 from llama_assay.workflow.planner import plan_study
@@ -29,7 +31,7 @@ ESTIMATED = ("low", "high", "noise_floor", "headroom", "value", "baseline_value"
 FORMAT_1_STAGES = {
     *("source", "patch", "check", "build", "local", "download", "hub", "environment", "convert"),
     *("random", "corpus", "imatrix", "quantize", "traffic", "probe", "measure", "dispatch"),
-    *("output", "scan", "load", "audit", "reference", "quality"),
+    *("scan", "load", "audit", "reference", "quality"),
 }
 
 
@@ -43,8 +45,8 @@ class ThatHostsResults(Results):
     digests = ThatHostsDigests(Path("results"))
 
 
-def plan(name):
-    host = HostFacts.read(Path("host.json"))
+def plan(name, **facts):
+    host = HostFacts.read(Path("host.json")).model_copy(update=facts)
     return plan_study(*load_study(Path(name)), host, ThatHostsResults(), "")
 
 
@@ -55,8 +57,13 @@ def copy(lab, monkeypatch):
     return lab
 
 
-def test_the_keys_of_every_stage_are_what_they_were(copy):
+def test_the_keys_of_every_stage_are_what_they_were_but_for_their_conditions(copy, monkeypatch):
+    monkeypatch.setattr(older.OlderKeys, "stands_for", lambda *_: True)
     stored = json.loads((copy.folder / "keys.json").read_text())
+    # That check was too weak, and runs again.
+    stored = {
+        n: {t: k for t, k in keys.items() if t[:7] != "output "} for n, keys in stored.items()
+    }
     jobs = {name: [j for j in plan(name).jobs if j.ref.stage in FORMAT_1_STAGES] for name in stored}
     assert {name: {j.title: j.ref.key for j in jobs[name]} for name in stored} == stored
     assert {title.split()[0] for keys in stored.values() for title in keys} == FORMAT_1_STAGES
@@ -66,16 +73,17 @@ def test_only_new_stages_would_run_and_the_tables_say_what_they_said(copy):
     planned = plan("study.yaml")
     earlier = {job.ref for job in planned.jobs if job.ref.stage in FORMAT_1_STAGES}
     assert {job.ref for job in planned.jobs if Results().has(job.ref)} == earlier
-    assert set(register.entries(Results())[0].current) == earlier
+    assert {r for r in register.entries(Results())[0].current if r.stage != "output"} == earlier
     # Until the stronger checks have run, nothing is kept on the word of the old ones.
     publish(analyse(planned, Results()))
     assert copy.row("decisions")["decision"] == "UNDETERMINED"
-    assert {row["stage"] for row in copy.table("failures")} == {"hook", "layout", "reach", "shapes"}
+    assert {row["stage"] for row in copy.table("failures")} == {"hook", "layout", "reach", "output"}
     rechecked = ("reason", "note", "mode_reason", "output", "decision", "rounds_needed", "ratio")
     for table in (path.stem for path in STORED.results.glob("tables/*.tsv")):
         if table in ("outputs", "warnings", "failures"):
             continue
-        for now, then in zip(copy.table(table), STORED.table(table), strict=True):
+        before = [row for row in STORED.table(table) if row.get("stage") != "output"]
+        for now, then in zip(copy.table(table), before, strict=True):
             anew = rechecked + ESTIMATED if table in ("comparisons", "gates") else rechecked
             assert {k: v for k, v in then.items() if k not in anew}.items() <= now.items(), table
     ours, theirs = (
@@ -88,11 +96,45 @@ def test_only_new_stages_would_run_and_the_tables_say_what_they_said(copy):
     assert float(ratio) == pytest.approx(theirs / ours, rel=1e-12)
 
 
+def unmade(planned):
+    return {job.ref.stage for job in planned.jobs if not Results().has(job.ref)}
+
+
+def test_a_key_without_conditions_stays_with_those_of_its_first_run(copy):
+    assert "measure" in unmade(plan("study.yaml", layout=Layout(governors=["powersave"])))
+    assert "build" not in unmade(plan("study.yaml", libc="another"))
+    older.note(plan("study.yaml").older_keys, Results())
+    assert "build" in unmade(plan("study.yaml", libc="another"))
+    assert unmade(plan("study.yaml")).isdisjoint({"build", "measure"})
+    assert plan("study.yaml").older_keys == {}
+
+
+def test_its_measurements_are_found_after_gc_has_deleted_the_builds(copy):
+    shutil.rmtree(copy.results / "store" / "build")
+    assert unmade(plan("study.yaml")).isdisjoint({"quantize", "measure"})
+
+
+def test_a_wrong_output_that_llama_perplexity_found_still_counts(copy):
+    (file,) = copy.results.glob("store/output/*/output.json")
+    check = json.loads(file.read_text())
+    check["passes"][0]["score"]["kl_divergence"] = 3
+    replace_stored(file, check, file.parent)
+    publish(analyse(plan("study.yaml"), Results()))
+    assert "KL divergence 3 in" in copy.row("outputs", phase="an earlier check")["reason"]
+
+
+def replace_stored(file, content, artifact):
+    file.write_text(json.dumps(content))
+    manifest = json.loads((path := artifact / "manifest.json").read_text())
+    manifest["outputs"][str(file.relative_to(artifact))] = sha256_file(file)
+    path.write_text(json.dumps(manifest))
+
+
 def test_a_later_format_is_refused_and_left_alone(copy):
     ref = plan("study.yaml").timed[0].measurement
     manifest = Results().artifact(ref) / "manifest.json"
     assert damage(ref, Results()) is None
-    manifest.write_text('{"format_version": 2}')
+    manifest.write_text('{"format_version": 3}')
     with pytest.raises(NewerFormat, match="upgrade llama-assay"):
         damage(ref, Results())
     copy.write("study.yaml", "version: 2\nnovelty: 1\n")
@@ -111,7 +153,7 @@ def later(lab, monkeypatch):
 def test_a_result_by_steps_is_checked_again_and_its_timings_say_what_they_said(later):
     planned = plan("study.yaml")
     missing = {job.ref.stage for job in planned.jobs if not Results().has(job.ref)}
-    assert missing == {"hook", "shapes", "reach"}
+    assert missing == {"hook", "output", "reach"}
     publish(analyse(planned, Results()))
     assert later.row("decisions")["decision"] == "UNDETERMINED"
     warnings = later.table("warnings", experiment="crashed")
@@ -131,20 +173,11 @@ def test_a_result_by_steps_is_checked_again_and_its_timings_say_what_they_said(l
                 assert float(now[end]) == pytest.approx(float(then[end]), abs=0.002)
 
 
-def test_a_check_of_that_release_counts_where_it_is_current_or_was_wrong(later, monkeypatch):
-    hook = json.loads(next(LATER.results.glob("store/hook/*/manifest.json")).read_text())
-    with monkeypatch.context() as patched:
-        patched.setattr("llama_assay.stages.hook.plan._code", lambda: hook["recipe"]["code"])
-        publish(analyse(plan("study.yaml"), Results()))
-    assert later.table("outputs") == LATER.table("outputs")
-
+def test_a_check_of_that_release_counts_where_it_was_wrong(later):
     (file,) = later.results.glob("store/shapes/*/0/shapes.json")
     check = json.loads(file.read_text())
     check["sections"][0]["wrong"] = "it was killed by SIGSEGV"
-    file.write_text(json.dumps(check))
-    manifest = json.loads((path := file.parents[1] / "manifest.json").read_text())
-    manifest["outputs"]["0/shapes.json"] = sha256_file(file)
-    path.write_text(json.dumps(manifest))
+    replace_stored(file, check, file.parents[1])
     publish(analyse(plan("study.yaml"), Results()))
     assert later.row("decisions")["decision"] == "ROLLBACK_TO_BASELINE"
     assert "SIGSEGV" in later.row("outputs", phase="an earlier check")["reason"]

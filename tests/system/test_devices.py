@@ -76,7 +76,7 @@ def on_cuda(lab, account=ACCOUNT, **more):
 def test_a_good_run_keeps_to_its_card_holds_its_lock_and_exits_0(lab):
     on_cuda(lab)
     assert "GPU: CUDA on Card A, driver 580.1" in lab.run()
-    assert lab.row("experiments")["mode_reason"] == "a GPU works on while its process is stopped"
+    assert lab.row("experiments")["mode"] == "process"
     assert {row["verdict"] for row in lab.table("levels")} == {"dispatched"}
     nodes = [(row["backend"], row["op"], row["nodes"]) for row in lab.table("backends", arm="a")]
     assert nodes == [("CPU", "GET_ROWS", "1"), ("CUDA0", "MUL_MAT", "2")]

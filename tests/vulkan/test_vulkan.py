@@ -32,13 +32,14 @@ def test_identical_arms_exit_0_and_each_operation_has_its_back_end(real):
     assert verdicts == {("a", "dispatched"), ("b", "dispatched"), ("half", "hybrid")}
     products = real.row("backends", arm="a", workload="decode", op="MUL_MAT")
     assert (products["backend"], products["nodes"]) == ("Vulkan0", str(2 * 9 + 1))
-    assert {(row["output"], row["precision"]) for row in real.table("outputs")} == {("same", "")}
+    assert {row["output"] for row in real.table("outputs")} == {"same"}
 
 
 def test_a_wrong_shader_is_caught_on_the_device(real):
     arms = {"stock": {}, "mine": {"build": "mine"}}
     compare(real, arms, 1, "wrong-shader.patch", rounds=1, dispatch=False)
     assert {row["output"] for row in real.table("comparisons")} == {"wrong"}
+    assert any(row["operation"] for row in real.table("outputs", output="wrong"))
     assert real.row("reach")["status"] == "on a GPU"
 
 

@@ -143,7 +143,13 @@ def test_a_job_whose_run_was_killed_as_it_started_does_nothing(lab):
     (plan := lab.plan()).write(lab.results / "work" / "plan.json")
     with subprocess.Popen(["true"]) as gone:
         lab.env["LLAMA_ASSAY_OWNER"] = f"{gone.pid} {os.getsid(0)}"
-    job = (sys.executable, "-m", "llama_assay.workflow.job", "measure", plan.jobs[0].ref.key, "1")
+    job = (
+        sys.executable,
+        "-m",
+        "llama_assay.workflow.job",
+        f"{plan.jobs[0].ref.key}/manifest.json",
+        "1",
+    )
     assert "the run that started this job has ended" in lab.call(*job, code=1)
     assert not (lab.folder / "ran").exists()
 
@@ -153,7 +159,7 @@ def test_explain_says_that_a_run_is_under_way(lab):
     run = lab.start()
     wait_until((lab.folder / "ran").exists)
     try:
-        said = lab.assay("explain", "e", code=(0, 2))
+        said = lab.assay("explain", "e", code=2)
     finally:
         run.terminate()
         run.wait(30)

@@ -104,14 +104,16 @@ def test_the_answer_is_right_or_absent_whichever_write_fails(lab, repository, pr
         if not (child := os.fork()):
             try:
                 harm_new_places(harm, diary)
-                said = lab.assay(*words, code=(0, 4))
-                assert "No space left" in said or is_right(), said
+                code, said = lab.attempt_here(*words)
+                assert code == (4 if "No space left" in said else 0), said
+                assert code or is_right(), said
             except BaseException:
                 traceback.print_exc()
                 os._exit(1)
             os._exit(0)
         ending = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        assert ending in (0, -signal.SIGKILL), diary.read_text().splitlines()[-1]
+        killed = harm is kill and diary.read_text() != before
+        assert ending == (-signal.SIGKILL if killed else 0), diary.read_text().splitlines()[-1]
         wait_until(lambda: not lab.processes(), 10)
     print(before.count("\n"), "places")
     assert before.count("\n") > 20

@@ -44,15 +44,15 @@ def test_kill_9_in_every_stage(lab, engine):
 def test_a_half_deleted_and_half_emptied_folder_heals_as_its_messages_say(lab, engine):
     write_study(lab, engine)
     lab.run()
-    chance = random.Random(0)
-    for file in sorted(path for path in lab.results.rglob("*") if path.is_file()):
+    chance, measured = random.Random(0), lab.artifact("measure", "e")
+    (measured / "samples.json").write_text("")
+    files = (path for path in lab.results.rglob("*") if path.is_file() and path.parent != measured)
+    for file in sorted(files):
         if (lot := chance.random()) < 0.5:
             file.unlink()
         if lot < 0.25:
             file.touch()
-    said = lab.run(code=(0, 4))
-    if "incomplete" in said:
-        assert "llama-assay check --repair" in said
+    assert "llama-assay check --repair" in lab.run(code=4)
     lab.assay("check", "--repair")
     lab.run()
     assert_right(lab)

@@ -68,7 +68,9 @@ def test_the_inputs_of_the_rules_are_all_that_the_jobs_need(lab, study):
     (lab.folder / study).rename(lab.folder / "study.yaml")
     said = lab.call(*SNAKEMAKE, "-n", "--printshellcmds", "--configfile", "study.yaml")
     for job in lab.plan().jobs:
-        (command,) = re.findall(rf"Shell command: .* {job.ref.stage} {job.ref.key} (.*)", said)
+        (command,) = re.findall(
+            rf"Shell command: .*workflow.job results/store/{job.ref.stage}/{job.ref.key}/(.*)", said
+        )
         assert set(re.findall("[0-9a-f]{20}", command)) == {need.key for need in job.needs}
 
 

@@ -3,8 +3,10 @@
 Nothing stored is rewritten. Its files are read as today's records, and its keys stay in use.
 """
 
+import contextlib
 import functools
 import json
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -92,14 +94,16 @@ class OlderKeys:
     @functools.cached_property
     def _of_0_1(self) -> set[str]:
         """Its measurements and the identities of its builds, also of those that gc has deleted."""
-        found, store = set[str](), self._results.store
-        for path in (path for s in ("build", MEASURE) for path in store.glob(f"{s}/*/{MANIFEST}")):
-            try:
+        # Most stores have none, and two stages are enough to tell.
+        if not any(self._manifests_of_0_1("build")) and not any(self._manifests_of_0_1(MEASURE)):
+            return set()
+        return {key for manifest in self._manifests_of_0_1("*") for key in _keys(manifest)}
+
+    def _manifests_of_0_1(self, stage: str) -> Iterator[dict[str, Any]]:
+        for path in self._results.store.glob(f"{stage}/*/{MANIFEST}"):
+            with contextlib.suppress(OSError, ValueError):
                 if _OF_0_1 in path.read_bytes():
-                    found.update(_keys(_json(path)))
-            except (OSError, ValueError, KeyError):
-                continue
-        return found
+                    yield _json(path)
 
     def _recorded(self, key: str) -> Conditions:
         try:
@@ -121,10 +125,9 @@ def note(keys: Mapping[str, Conditions], results: Results) -> None:
 
 def _keys(manifest: dict[str, Any]) -> Iterator[str]:
     recipe = manifest["recipe"]
-    if manifest["stage"] == MEASURE:
-        yield manifest["key"]
-        yield from (each["build"]["identity"] for each in recipe["launches"] if "build" in each)
-    else:
+    yield manifest["key"]
+    yield from re.findall(r'"identity": "(\w+)"', json.dumps(recipe))
+    if manifest["stage"] == "build":
         rest = {name: value for name, value in recipe.items() if name not in ("targets", "wishes")}
         yield digest([manifest["stage"], manifest["recipe_version"], rest])
 

@@ -108,6 +108,8 @@ class OutputCheck(Record):
     """Why the operations were not compared one by one."""
     by_its_own_doing: bool = False
     """Whether the baseline's could have been."""
+    other_batches: bool = False
+    """Then one side's operations were compared in smaller batches than it uses."""
     unstable: str = ""
     """How the baseline has failed against itself. Then nothing here is held against the arm."""
     unpaired: dict[str, int] = {}  # noqa: RUF012
@@ -126,6 +128,7 @@ def assess(evidence: OutputEvidence) -> OutputCheck:
         fallback=unwatched.unwatched if unwatched else evidence.not_attached or fused,
         by_its_own_doing=evidence.baseline_attached
         or bool(unwatched and not unwatched.baseline_unwatched),
+        other_batches=any(pairing.other_batches for pairing in pairings),
         unstable=instability(evidence.control) if evidence.control else "",
         unpaired=pairings[-1].unpaired if pairings else {},
         illegal_instruction=evidence.illegal_instruction,
@@ -183,6 +186,9 @@ def sections(pairing: Pairing) -> Iterator[Batches]:
         # Cut apart, a fusion shows the faults of its operations, and none of its own.
         known = not pairing.unwatched and (not pairing.fused or found in ("approximate", "wrong"))
         unlike, wrong = [lines[n].what for n, score in scores.items() if score.unlike], ""
+        if unlike and found == "identical" and not exact:
+            # An earlier batch has left other bits in the cache, or the two cut this one otherwise.
+            found = "rounding"
         if unlike and exact:
             wrong = (
                 f"with {unlike[0]}, each operation is right by itself and the logits are not: "

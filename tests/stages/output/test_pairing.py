@@ -38,7 +38,6 @@ PART = ByLogits(
     other_build=True,
     other_source=True,
     same_flags=True,
-    shapes=None,
     text=None,
     beyond=(),
 )
@@ -60,7 +59,7 @@ def ending(kind):
 
 def outputs(*attempts, stage_plan=PART, **more):
     check = assess(OutputEvidence(attempts=attempts, **more))
-    return [row.output for row in LogitRows(BLANK, stage_plan, None).of_shapes(check, "")]
+    return [row.output for row in LogitRows(BLANK, stage_plan).of_check(check, "")]
 
 
 @pytest.mark.parametrize(
@@ -127,6 +126,16 @@ def test_the_logits_tell_a_samplers_fault_from_rounding(arm, control, scores, ch
     assert at_a_fixed_seed(BLANK, stage_plan, found, hashes=False, exact=False).output == expected
 
 
+@pytest.mark.parametrize(("other_build", "expected"), [(False, "same"), (True, "approximate")])
+def test_other_batches_with_other_logits_are_never_bit_for_bit(other_build, expected):
+    check = assess(OutputEvidence(attempts=[pairing(CLOSE, other_batches=True)]))
+    rows = LogitRows(BLANK, PART.model_copy(update={"other_build": other_build})).of_check(
+        check, ""
+    )
+    assert {row.output for row in rows} == {expected}
+    assert "identical" not in {row.precision for row in rows}
+
+
 def test_a_run_in_which_no_operation_was_seen_is_not_identical(tmp_path):
     for side in ("baseline", "arm"):
         (tmp_path / f"{side}.jsonl").write_text('{"line": 0}\n{"done": true}\n')
@@ -136,6 +145,6 @@ def test_a_run_in_which_no_operation_was_seen_is_not_identical(tmp_path):
 
 def test_progress_names_the_last_line_that_the_baseline_has_reported_whole(tmp_path):
     lines = script([Shape(prompt=128)], shared=True)
-    assert progress_of(tmp_path, lines).text == "step 1 of 28: small and odd batches"
+    assert progress_of(tmp_path, lines).text == "step 1 of 31: small and odd batches"
     (tmp_path / "baseline.jsonl").write_text('{"line": 15}\n{"halves": 1}\n{"line": 16')
-    assert progress_of(tmp_path, lines).text == "step 16 of 28: prefill of 128"
+    assert progress_of(tmp_path, lines).text == "step 16 of 31: prefill of 128"

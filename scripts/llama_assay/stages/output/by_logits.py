@@ -47,9 +47,10 @@ class LogitRows:
     def of_check(self, check: OutputCheck, command: str, unstable: str = "") -> list[OutputRow]:
         """`unstable` is what another check has seen. One under the hook has its own control."""
         rows = [replace(self._row(each), command=command) for each in check.sections]
-        if check.fallback:
+        smaller = "the two cut a batch into other pieces" if check.other_batches else ""
+        if why := check.fallback or smaller:
             rows = [
-                self._by_logits_alone(row, each, check.fallback)
+                self._by_logits_alone(row, each, why)
                 for row, each in zip(rows, check.sections, strict=True)
             ]
         if check.by_its_own_doing and self._stage_plan.other_source:

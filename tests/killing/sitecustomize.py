@@ -13,7 +13,7 @@ _started = []
 
 
 def _kill_once(moment):
-    stage = sys.orig_argv[4] if _JOB.endswith("job") else "tables"
+    stage = sys.orig_argv[4].split("/")[2] if _JOB.endswith("job") else "tables"
     try:
         os.close(os.open(f"{os.environ['KILLED']}/{stage} {moment}", os.O_CREAT | os.O_EXCL))
     except FileExistsError:
