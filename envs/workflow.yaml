@@ -19,3 +19,4 @@ dependencies:
   - pip:
       - frida>=17,<18
       - gguf>=0.17
+      - unidiff>=1

@@ -147,7 +147,7 @@ def test_a_macro_is_found_through_those_that_use_it():
 
 
 def test_a_hunk_is_in_the_function_that_starts_in_its_context():
-    diff = "diff --git a/a.c b/a.c\n+++ b/a.c\n@@ -9,3 +9,3 @@ int before(void) {\n }\n"
+    diff = "--- a/a.c\n+++ b/a.c\n@@ -9,3 +9,3 @@ int before(void) {\n }\n"
     (hunk,) = hunks.read_hunks(diff + " int ours(int x) {\n-    return 1;\n+    return 2;\n")
     assert hunk.function == "int ours(int x) {"
 
@@ -182,7 +182,7 @@ void use(int n) {
 def status_of(line, old="old\n", types=("q4_0",), **phases):
     """Line 19 uses every table, and of the three functions only dot_q5 never runs."""
     code = hunks.code_lines(TABLES)
-    diff = f"diff --git a/a.c b/a.c\n+++ b/a.c\n@@ -{line} +{line} @@\n-{old}+{code[line]}\n"
+    diff = f"--- a/a.c\n+++ b/a.c\n@@ -{line} +{line} @@\n-{old}+{code[line]}\n"
     functions = {f"dot_q{n}": [("dots.c", n)] for n in (4, 5, 6)}
     counts = {"whole": {19: 5, 20: 5, 21: 2}} | phases
     counts = {name: {"a.c": own, "dots.c": {4: 1, 5: 0, 6: 1}} for name, own in counts.items()}

@@ -6,9 +6,11 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from llama_assay.stages.reach import NEVER_RAN, NO_CODE, NOT_COMPILED, RAN
+import unidiff
 
-_HEADER = re.compile(r"@@ -\d+(?:,\d+)? \+(\d+)(?:,\d+)? @@ ?(.*)")
+from llama_assay.stages.reach import NEVER_RAN, NO_CODE, NOT_COMPILED, RAN
+from llama_assay.study.diffs import read_diff
+
 _SOURCE = re.compile(
     r"\.(c|cc|cpp|cxx|h|hh|hpp|inc|inl|tpp|S|s|m|mm|cu|cuh|metal|comp|glsl|cl|wgsl)$"
 )
@@ -50,28 +52,23 @@ class Hunk:
 
 def read_hunks(diff: str) -> list[Hunk]:
     hunks = []
-    for section in re.split(r"^(?=diff --git )", diff, flags=re.M)[1:]:
-        name = re.search(r"^\+\+\+ b/(.*?)\t?$|^--- a/(.*?)\t?\n\+\+\+ /dev", section, re.M)
-        file = (name[1] or name[2]) if name else section.partition("\n")[0].rpartition(" b/")[2]
-        bodies = re.split(r"^(?=@@ )", section, flags=re.M)[1:]
-        hunks += [_hunk(file, body) for body in bodies] or [Hunk(file, "", 1, 0, (), {})]
+    for name, file in read_diff(diff):
+        hunks += [_hunk(name, lines) for lines in file] or [Hunk(name, "", 1, 0, (), {})]
     return hunks
 
 
-def _hunk(file: str, text: str) -> Hunk:
-    title, *lines = text.split("\n")
-    header = _HEADER.match(title)
-    assert header
-    number, added, removed = int(header[1]), [], defaultdict[int, str](str)
+def _hunk(file: str, lines: unidiff.Hunk) -> Hunk:
+    number, added, removed = lines.target_start, [], defaultdict[int, str](str)
     for line in lines:
-        if line.startswith("-"):
-            removed[number] += f"{line[1:]}\n"
-        added += [number] * line.startswith("+")
-        number += line.startswith(("+", " "))
+        if line.is_removed:
+            removed[number] += line.value
+        elif line.is_added:
+            added.append(number)
+        number += line.is_added or line.is_context
     # git names the function that starts before the context, and another may start within it.
-    context = itertools.takewhile(lambda line: line.startswith(" "), lines)
-    function = [header[2], *(line[1:] for line in context if re.match(r" \w.*\(", line))][-1]
-    return Hunk(file, function, int(header[1]), number - 1, tuple(added), removed)
+    context = (line.value for line in itertools.takewhile(lambda line: line.is_context, lines))
+    function = [lines.section_header, *(text for text in context if re.match(r"\w.*\(", text))][-1]
+    return Hunk(file, function.rstrip(), lines.target_start, number - 1, tuple(added), removed)
 
 
 def code_lines(text: str) -> list[str]:

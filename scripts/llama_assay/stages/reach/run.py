@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 from llama_assay.drivers.runner import Runner
+from llama_assay.errors import InputError
 from llama_assay.llamacpp import backends, building
 from llama_assay.plan.context import Context
 from llama_assay.plan.inputs import Fetched, UserFile
@@ -55,9 +56,11 @@ def make(recipe: ReachRecipe, context: Context) -> None:
         return
     diff = context.empty_folder() / "change.diff"
     git("diff-tree", "-p", "--no-renames", f"--output={diff}", *trees)
+    # read_text would take a lone carriage return for the end of a line.
+    text = diff.read_bytes().decode(errors="replace")
     with configured(build, context, afresh=False) as tree:
         try:
-            evidence = _Search(recipe, tree, context).run(diff.read_text("utf-8", "replace"))
+            evidence = _Search(recipe, tree, context).run(text)
         except NoCoverage as reason:
             evidence = ReachEvidence(unknown=str(reason))
     evidence.write(file)
@@ -145,7 +148,10 @@ class _Search:
 
     def _change(self, diff: str) -> Change:
         code, gpus = self._source.code, [device.backend for device in self._launch.devices]
-        of_code = [h for h in hunks.read_hunks(diff) if hunks.changed_code(h, code(h.file))]
+        try:
+            of_code = [h for h in hunks.read_hunks(diff) if hunks.changed_code(h, code(h.file))]
+        except InputError as error:
+            raise NoCoverage(str(error)) from None
         on_a_gpu = {hunk.file for hunk in of_code if backends.is_device_code(hunk.file, gpus)}
         compiled = {hunk.file for hunk in of_code if self._build.compiles(hunk.file)} - on_a_gpu
         names = {

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 from llama_assay.errors import InputError
+from llama_assay.study.diffs import read_diff
 from llama_assay.study.drafts import git, saving
 from llama_assay.system.progress import tell
 from llama_assay.text import some_of
@@ -93,8 +94,8 @@ def _globbed_endings(checkout: Path) -> set[str]:
 
 
 def _named_in(diff: bytes, names: Sequence[str], checkout: Path) -> list[str]:
-    new_lines = b"\n".join(re.findall(rb"^\+(?!\+\+ )(.*)", diff, re.M))
-    words = set(_WORD.findall(os.fsdecode(new_lines)))
+    lines = (line for _, file in read_diff(os.fsdecode(diff)) for hunk in file for line in hunk)
+    words = {word for line in lines if line.is_added for word in _WORD.findall(line.value)}
     files = (name for name in names if "." in (base := PurePath(name).name)[1:] and base in words)
     return [
         name
