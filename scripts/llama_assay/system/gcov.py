@@ -1,4 +1,4 @@
-"""The program that reads a compiler's line counters."""
+"""The programs that read a compiler's line counters."""
 
 import shutil
 from collections.abc import Callable
@@ -6,13 +6,16 @@ from pathlib import Path
 
 
 def gcov_of(compiler: Path, ask: Callable[..., str]) -> tuple[str, list[str]]:
-    """Its name with the version that it needs, and its command if it is there.
+    """A name with the version that it needs, and the paths of all, or none if that one is missing.
 
-    `ask` runs a command and returns its output.
+    They are gcov, or else llvm-profdata and llvm-cov. `ask` runs a command and returns its output.
     """
     major = ask(str(compiler), "-dumpversion").strip().partition(".")[0]
     is_clang = "clang" in ask(str(compiler), "--version")
-    name, beside = "llvm-cov" if is_clang else "gcov", compiler.resolve().with_name
-    places = (beside(f"{name}-{major}"), f"{name}-{major}", beside(name), name)
-    found = next(filter(None, (shutil.which(str(place)) for place in places)), None)
-    return f"{name} {major}", [found, *["gcov"] * is_clang] if found else []
+    beside, paths = compiler.resolve().with_name, []
+    for name in ("llvm-profdata", "llvm-cov") if is_clang else ("gcov",):
+        places = (beside(f"{name}-{major}"), f"{name}-{major}", beside(name), name)
+        if not (found := next(filter(None, (shutil.which(str(place)) for place in places)), None)):
+            return f"{name} {major}", []
+        paths.append(found)
+    return f"{name} {major}", paths

@@ -1,4 +1,4 @@
-"""Whether changed code ran, with the real compiler and gcov on the miniature engine."""
+"""Whether changed code ran, with the real compilers and their counters on the miniature engine."""
 
 import shutil
 
@@ -55,12 +55,29 @@ CHANGES = {
             '101;\n    if (base == BONUS - 1) {\n        perror("no");\n        return 0;\n    }\n',
         ),
     ],
+    "unused": [
+        (
+            "speed.c",
+            "100;\n",
+            "100;\n    (void) base;\n    if (base == 7) {\n        base = 8;\n    }\n",
+        )
+    ],
+    "else of another CPU": [
+        (
+            "speed.c",
+            "    int base = 100;\n",
+            "#if 1\n    int base = 100;\n#else\n    arm();\n#endif\n",
+        )
+    ],
+    "before a blank line": [("kernels.c", "    kernel_local(n + 1);\n", "\n")],
     "header": [("include/tuning.h", "BONUS 0", "BONUS 1")],
 }
 
 
-@pytest.fixture(scope="module")
-def ran(tmp_path_factory, engine):
+@pytest.fixture(scope="module", params=["gcc", "clang"])
+def ran(request, tmp_path_factory, engine):
+    if not shutil.which(request.param):
+        pytest.skip(f"needs {request.param}")
     lab = QuickLab(tmp_path_factory.mktemp("reach") / "my study")
     clone = shutil.copytree(engine["git"], lab.folder.parent / "clone")
     for name, edits in CHANGES.items():
@@ -71,7 +88,7 @@ def ran(tmp_path_factory, engine):
         git(clone, "add", ".")
         lab.write(f"{name}.patch", git(clone, "diff", "--cached"))
         git(clone, "reset", "--hard")
-    lab.engine = engine
+    lab.engine, lab.compiler = engine, request.param
     study(lab, CHANGES, gate={"metric": "speed", "min_ratio": 0.5})
     lab.run(code=3)
     lab.hunks, lab.decisions = lab.table("reach"), lab.table("decisions")
@@ -80,6 +97,7 @@ def ran(tmp_path_factory, engine):
 
 def study(lab, names, **more):
     builds = {"stock": {}} | {name: {"patches": [f"{name}.patch"]} for name in names}
+    builds = {name: build | {"compiler": lab.compiler} for name, build in builds.items()}
     experiment = {"driver": "command", "command": ["{build}/engine"], "metrics": SPEED}
     experiment |= {"arms": {name: {"build": name} for name in builds}, "rounds": 6, "reach": True}
     lab.study(sources={"e": lab.engine}, builds=builds, experiments={"e": experiment | more})
@@ -104,6 +122,9 @@ def study(lab, names, **more):
         ("two back ends", [ABSENT, RAN], True),
         ("comment", [NO_CODE, NO_CODE], True),
         ("header", [RAN], True),
+        ("unused", [MISSED], False),
+        ("else of another CPU", [ABSENT], False),
+        ("before a blank line", [RAN], True),
     ],
 )
 def test_each_hunk_has_its_status(ran, arm, statuses, kept):
@@ -132,11 +153,15 @@ def test_without_a_gate_only_a_change_that_never_ran_is_undetermined(ran, arm, m
     assert words in ran.report()
 
 
+def test_the_compiler_names_a_hunks_function(ran):
+    assert [row["function"] for row in ran.hunks if row["arm"] == "hot"] == ["kernel_row"]
+
+
 def test_a_statement_that_was_taken_out_of_a_block_counts_with_that_block():
     code = hunks.code_lines("void f() {\n    if (rare) {\n        a();\n    }\n    c();\n}\n")
     hunk = hunks.Hunk("f.c", "f", 1, 6, (), {4: "        b();\n"})
     for count, expected in ((0, MISSED), (2, RAN)):
-        assert hunks.status(hunk, code, {2: 9, 3: count, 5: 9}, lambda: range(7))[0] == expected
+        assert hunks.status(hunk, code, {2: 9, 3: count, 5: 9}, lambda: range(7), [])[0] == expected
 
 
 def test_a_macro_is_found_through_those_that_use_it():
@@ -183,7 +208,7 @@ def status_of(line, old="old\n", types=("q4_0",), **phases):
     """Line 19 uses every table, and of the three functions only dot_q5 never runs."""
     code = hunks.code_lines(TABLES)
     diff = f"--- a/a.c\n+++ b/a.c\n@@ -{line} +{line} @@\n-{old}+{code[line]}\n"
-    functions = {f"dot_q{n}": [("dots.c", n)] for n in (4, 5, 6)}
+    functions = [hunks.Function(f"dot_q{n}", "dots.c", n, n) for n in (4, 5, 6)]
     counts = {"whole": {19: 5, 20: 5, 21: 2}} | phases
     counts = {name: {"a.c": own, "dots.c": {4: 1, 5: 0, 6: 1}} for name, own in counts.items()}
     for counted in [counts["loading"]] if "loading" in counts else ():

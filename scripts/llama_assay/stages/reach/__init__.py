@@ -18,7 +18,7 @@ COUNTS = "counts.json.gz"
 
 
 class ReachRecipe(Recipe):
-    version = 2
+    version = 3
     stage: Literal["reach"] = "reach"
     setup: Setup
     launch: Launch

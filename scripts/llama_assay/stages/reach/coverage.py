@@ -5,24 +5,29 @@ import os
 import re
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from llama_assay.plan.context import PROGRAMS, Context
 from llama_assay.stages.build import cmake
 from llama_assay.stages.build.build_tree import BuildTree
 from llama_assay.stages.build.run import compile_targets, copy_out, environment_of
+from llama_assay.stages.dispatch.symbols import readable
+from llama_assay.stages.reach import exports
+from llama_assay.stages.reach.hunks import Function, code_lines
 from llama_assay.system.gcov import gcov_of
 from llama_assay.system.process import Command
 
-# Counters that threads share have to be atomic: gcov works out most counts from a few.
-_COUNTING = "--coverage -fprofile-update=atomic"
+# Counters that threads share have to be atomic: most counts are worked out from a few.
+_ATOMIC = "-fprofile-update=atomic"
 # gcc would drop lines such as `size = 64;` before it counts them. Clang needs no such option.
 _LEVELS = ("-O1 -fdisable-tree-early_optimizations", "-O1", "")
-_COUNT = re.compile(r"^ *(\d+|#####|=====)(\*?): *(\d+):(.*)", re.M)
-# A star marks a line of which a part never ran. In these lines, that part can only be the body.
+# If a part of such a line never ran, that part can only be the body.
 _PLAIN_IF = re.compile(r"\s*if ?\((?!.*(&&|\|\||\?|\belse\b)).*;[ }]*$")
+# llvm-cov gives a count to every line of a block, and to the lines of a macro.
+_NO_INSTRUCTIONS = re.compile(
+    r"\s*($|#|(typedef|using|static_assert|\w*UNUSED)\b[^;]*;?$|\(void\) ?\w+;$)"
+)
 
 
 class NoCoverage(Exception):
@@ -50,22 +55,30 @@ class CountingBuild:
                 for line in included:
                     self._includers[self._in_source(line.strip())].append(made)
         self._objects: dict[str, Path] = {}
+        self._tools: list[str] = []
+        self._is_clang = False
+        self._code: dict[str, list[str]] = {}
 
     def compiles(self, file: str) -> bool:
         return file in self._includers
 
-    def sources(self) -> list[str]:
-        """The files of the source that are compiled by themselves."""
-        return [file for file in self._includers if file.endswith((".c", ".cc", ".cpp"))]
-
-    def instrument(self, files: Iterable[str]) -> None:
-        including = (made for file in files for made in self._includers[file])
-        objects = dict.fromkeys(made for made in including if not made.endswith(".cu.o"))
+    def instrument(self, files: Iterable[str], functions: Collection[str]) -> None:
+        """The objects that include one of these files, or define one of these functions."""
+        name, self._tools = gcov_of(self._compiler, self._ask)
+        if not self._tools:
+            self._context.only_for_now(problem := f"{name} is not installed")
+            raise NoCoverage(problem)
+        self._is_clang = name.startswith("llvm")
+        profile = shlex.quote(f"-fprofile-instr-generate={self._folder}/%m.profraw")
+        counting = f"{profile} -fcoverage-mapping" if self._is_clang else "--coverage"
+        wanted = [made for file in files for made in self._includers[file]]
+        wanted += self._defining(functions) if functions else []
+        objects = dict.fromkeys(made for made in wanted if not made.endswith(".cu.o"))
         self._objects = {made: self._folder / f"{n}.o" for n, made in enumerate(objects)}
         self._context.log.note(f"objects to compile again, with counters: {len(objects)}")
         # Optimizing less halves the wait, but some intrinsics need the build's own level.
         lines = [
-            " || ".join(f"{command} {_COUNTING} {level}" for level in _LEVELS)
+            " || ".join(f"{command} {counting} {_ATOMIC} {level}" for level in _LEVELS)
             for command in (
                 _redirected(self._commands[made], {made: path})
                 for made, path in self._objects.items()
@@ -77,25 +90,41 @@ class CountingBuild:
             if made not in moved and _redirected(command, moved) != command:
                 target = (self._folder if made.endswith(".a") else self.programs) / Path(made).name
                 linking = _redirected(command, moved | {made: target})
-                self._run_all([linking.replace(" -o ", " --coverage -o ", 1)])
+                self._run_all([linking.replace(" -o ", f" {counting} -o ", 1)])
                 # What uses a shared library need not be linked again.
                 moved |= {made: target} if made.endswith(".a") else {}
 
     def reset(self) -> None:
-        for file in self._folder.glob("*.gcda"):
+        for file in self._folder.glob("*.profraw" if self._is_clang else "*.gcda"):
             file.unlink()
 
     def counts(self) -> dict[str, dict[int, int]]:
         """By file and line. Of a template, any instance counts."""
         found: defaultdict[str, Counter[int]] = defaultdict(Counter)
-        for path in self._objects.values():
-            said = self._ask(*self._gcov, "--stdout", str(path))
-            for section in re.split(r"^ *-: *0:Source:", said, flags=re.M)[1:]:
-                if file := self._in_source(section.partition("\n")[0]):
-                    for count, star, line, text in _COUNT.findall(section):
-                        ran = count.isdecimal() and not (star and _PLAIN_IF.match(text))
-                        found[file][int(line)] += int(count) if ran else 0
+        for file, exported in self._exported():
+            if file not in self._code:
+                self._code[file] = code_lines(self.text(file))
+            code = self._code[file]
+            for number, runs, has_part_not_run in exported.lines:
+                # A #line directive can name any line.
+                before, text = code[number - 1 : number + 1] if number < len(code) else ("", ";")
+                if not (self._is_clang and (_NO_INSTRUCTIONS.match(text) or before.endswith("\\"))):
+                    found[file][number] += 0 if has_part_not_run and _PLAIN_IF.match(text) else runs
         return {file: dict(lines) for file, lines in found.items()}
+
+    def functions(self) -> list[Function]:
+        """Those with counters. gcc leaves out the ones that it has inlined everywhere."""
+        found = [(file, *each) for file, said in self._exported() for each in said.functions]
+        names = _names([symbol for _, symbol, _, _ in found])
+        functions = (
+            Function(name, file, first, last)
+            for name, (file, _, first, last) in zip(names, found, strict=True)
+        )
+        return list(dict.fromkeys(functions))
+
+    def text(self, file: str) -> str:
+        path = self._tree.source / file
+        return path.read_bytes().decode("latin-1") if path.is_file() else ""
 
     def survivors(self, file: str) -> set[int]:
         """The lines of a file that the preprocessor lets through, for any file that includes it."""
@@ -111,13 +140,38 @@ class CountingBuild:
                     }
         return lines
 
-    @cached_property
-    def _gcov(self) -> list[str]:
-        name, command = gcov_of(self._compiler, self._ask)
-        if not command:
-            self._context.only_for_now(problem := f"{name} is not installed")
-            raise NoCoverage(problem)
-        return command
+    def _defining(self, functions: Collection[str]) -> list[str]:
+        """Any other function than a global one is in the object that names it."""
+        objects = (made for made in self._commands if made.endswith(".o"))
+        found = re.findall(r"^(.*): (\S+) T ", self._ask("nm", "-APg", *objects), re.M)
+        # macOS starts every symbol with an underscore.
+        names = _names([symbol.replace("__Z", "_Z", 1) for _, symbol in found])
+        wanted = {name.lstrip("_") for name in functions}
+        return [
+            made
+            for name, (made, _) in zip(names, found, strict=True)
+            if name.rpartition("::")[2].lstrip("_") in wanted
+        ]
+
+    def _exported(self) -> Iterator[tuple[str, exports.Exported]]:
+        """For the files of the source."""
+        for exported in self._of_llvm_cov() if self._is_clang else self._of_gcov():
+            if file := self._in_source(exported.path):
+                yield file, exported
+
+    def _of_gcov(self) -> Iterator[exports.Exported]:
+        for path in map(str, self._objects.values()):
+            yield from exports.of_gcov(self._ask(*self._tools, "--json-format", "--stdout", path))
+
+    def _of_llvm_cov(self) -> Iterator[exports.Exported]:
+        (profdata, cov), merged = self._tools, self._folder / "merged.profdata"
+        # It needs an input even if nothing has run.
+        (empty := self._folder / "empty.proftext").touch()
+        inputs = map(str, (empty, *self._folder.glob("*.profraw")))
+        self._ask(profdata, "merge", f"--output={merged}", *inputs)
+        first, *others = map(str, self._objects.values())
+        options = [f"--instr-profile={merged}", *(f"--object={path}" for path in others)]
+        return exports.of_llvm_cov(self._ask(cov, "export", "--skip-expansions", first, *options))
 
     def _in_source(self, path: str) -> str:
         """A compiler's name for a file, as git has it; empty for a file from elsewhere."""
@@ -145,6 +199,14 @@ class CountingBuild:
         done = self._context.log.attempt(Command(argv, self._env, self._tree.build))
         if done.fault:
             raise NoCoverage(f"the build with counters fails: {done.last_words()}")
+
+
+def _names(symbols: Sequence[str]) -> list[str]:
+    """Without the arguments of a template, so that its instances have one name."""
+    names = readable(symbols)
+    while (shorter := [re.sub(r"(?<=\w)<[^<>]*>", "", name) for name in names]) != names:
+        names = shorter
+    return names
 
 
 def _redirected(command: str, moved: Mapping[str, Path]) -> str:

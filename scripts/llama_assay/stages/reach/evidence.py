@@ -20,7 +20,7 @@ from llama_assay.stages.reach import (
     hunks,
     tables,
 )
-from llama_assay.stages.reach.hunks import Hunk
+from llama_assay.stages.reach.hunks import Function, Hunk
 
 LineCounts = dict[str, dict[int, int]]
 """By file and line."""
@@ -50,10 +50,18 @@ class Change(Record):
     diff: str = ""
     compiled: frozenset[str] = frozenset()
     on_a_gpu: frozenset[str] = frozenset()
-    functions: dict[str, tuple[tuple[str, int], ...]] = {}  # noqa: RUF012
-    """Where those are defined that a changed table names."""
+    functions: tuple[Function, ...] = ()
+    """Those of the changed files, and those that a changed table names."""
     own_check: tuple[str, ...] = ()
     """The folders of the measuring program. Its tokens are counted instead."""
+
+    def functions_in(self, file: str) -> list[Function]:
+        return [each for each in self.functions if each.file == file]
+
+    def function_of(self, hunk: Hunk) -> str:
+        """The outermost that holds its first changed line."""
+        holding = [each for each in self.functions_in(hunk.file) if each.holds(hunk.line)]
+        return min(holding, key=lambda each: each.first).name if holding else hunk.function
 
 
 class ReachEvidence(Packed):
@@ -135,19 +143,19 @@ class _Counting:
 
     def status(self, hunk: Hunk, counts: LineCounts) -> tuple[str, list[int]]:
         code, own = self.source.code(hunk.file), counts.get(hunk.file, {})
-        if found := hunks.status(hunk, code, own, lambda: self.source.survivors(hunk.file)):
+        here = self.change.functions_in(hunk.file)
+        if found := hunks.status(hunk, code, own, lambda: self.source.survivors(hunk.file), here):
             return found
         if (name := hunks.declared_name(hunk, code)) is None:
             return NO_CODE, []
         if (used := self._of_uses(hunks.aliases(name, code), counts)) != RAN:
             return used, []
-        functions = self.change.functions
-        entered = {
-            f: any(_entered(counts, *at) for at in places) for f, places in functions.items()
-        }
+        entered: dict[str, bool] = {}
+        for each in self.change.functions:
+            entered[each.bare_name] = entered.get(each.bare_name) or _entered(counts, each)
 
         def is_defined_here(function: str) -> bool:
-            return any(file == hunk.file for file, _ in functions[function])
+            return any(each.bare_name == function for each in here)
 
         of_rows = {
             tables.status(row, code, entered, self.types, is_defined_here)
@@ -167,6 +175,6 @@ class _Counting:
         return NO_CODE if not uses else RAN if any(uses) else NEVER_RAN
 
 
-def _entered(counts: LineCounts, file: str, line: int) -> bool:
-    lines = counts.get(file, {})
-    return bool(lines.get(min((n for n in lines if n >= line), default=0)))
+def _entered(counts: LineCounts, function: Function) -> bool:
+    lines = counts.get(function.file, {})
+    return bool(lines.get(min(filter(function.holds, lines), default=0)))

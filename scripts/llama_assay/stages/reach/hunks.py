@@ -38,16 +38,36 @@ Counts = Mapping[int, int]
 """How often each line ran. A line that has no instructions is left out."""
 
 
+@dataclass(frozen=True)
+class Function:
+    name: str
+    file: str
+    first: int
+    last: int
+
+    @property
+    def bare_name(self) -> str:
+        return self.name.rpartition("::")[2]
+
+    def holds(self, line: int) -> bool:
+        return self.first <= line <= self.last
+
+
 @dataclass(frozen=True, eq=False)
 class Hunk:
     file: str
     function: str
+    """By the diff alone, for code of which the compiler says nothing."""
     first: int
     last: int
     """With `first`, its lines in the new file, context included."""
     added: tuple[int, ...]
     removed: Mapping[int, str]
     """The text that was taken out, by the line of the new file that follows it."""
+
+    @property
+    def line(self) -> int:
+        return min((*self.added, *self.removed), default=1)
 
 
 def read_hunks(diff: str) -> list[Hunk]:
@@ -95,11 +115,15 @@ def _tokens(lines: Iterable[str]) -> list[str]:
 
 
 def status(
-    hunk: Hunk, code: Sequence[str], counts: Counts, survivors: Callable[[], Collection[int]]
+    hunk: Hunk,
+    code: Sequence[str],
+    counts: Counts,
+    survivors: Callable[[], Collection[int]],
+    functions: Sequence[Function],
 ) -> tuple[str, list[int]] | None:
     """With the changed lines that never ran. None for a declaration, which has no instructions.
 
-    `survivors` gives the lines that the preprocessor let through.
+    `survivors` gives the lines that the preprocessor let through. `functions` are the file's.
     """
     changed = changed_code(hunk, code)
     if not any(line in counts for line in changed):
@@ -113,7 +137,9 @@ def status(
     if aside and not weighed:
         return NO_CODE, []
     ran = {s[0]: any(counts.get(n) for n in s) for s in weighed if any(n in counts for n in s)}
-    ran |= {s[0]: False for s in weighed if s[0] not in ran and _is_dead(s, code, counts)}
+    actions = [s[0] for s in weighed if s[0] not in ran and _is_action(s, code)]
+    # Without instructions in a function that has some, it is dead, as under `if (0)`.
+    ran |= {n: False for n in actions if _nearest(n, code, counts, functions) is not None}
     # A condition that was tested and never held has not run the code behind it.
     telling = [done for line, done in ran.items() if not _CONDITION.match(code[line])]
     if not all(telling):
@@ -126,7 +152,7 @@ def status(
     if ran:
         return RAN if any(telling or ran.values()) else NEVER_RAN, [n for n in ran if not ran[n]]
     for line in changed:
-        if (near := _nearest(line, code, counts)) is not None:
+        if (near := _nearest(line, code, counts, functions)) is not None:
             return RAN if counts[near] else NEVER_RAN, [] if counts[near] else [line]
     in_function = any(
         opening(line, code).endswith((")", ") {")) for line in changed if code[line][:1] == " "
@@ -148,11 +174,11 @@ def _is_error_path(line: int, code: Sequence[str]) -> bool:
     return False
 
 
-def _is_dead(statement: range, code: Sequence[str], counts: Counts) -> bool:
-    """An assignment or a call without instructions, in a function that has some: `if (0)`."""
+def _is_action(statement: range, code: Sequence[str]) -> bool:
+    """An assignment or a call, outside any macro."""
     first = statement[0]
     acts = _ACTION.match(code[first]) and code[statement[-1]].endswith(";")
-    return bool(acts) and "\\" not in code[first - 1] and _nearest(first, code, counts) is not None
+    return bool(acts) and "\\" not in code[first - 1]
 
 
 def declared_name(hunk: Hunk, code: Sequence[str]) -> str | None:
@@ -192,9 +218,13 @@ def _statement(line: int, code: Sequence[str]) -> range:
     return range(first, last + 1)
 
 
-def _nearest(line: int, code: Sequence[str], counts: Counts) -> int | None:
+def _nearest(
+    line: int, code: Sequence[str], counts: Counts, functions: Sequence[Function]
+) -> int | None:
     """The next line with instructions in the same block, or else the one before."""
-    if not code[line].startswith((" ", "\t")) and not code[line].endswith("{"):
+    in_function = any(each.holds(line) for each in functions) and not code[line].startswith("#")
+    # Only its layout tells of a function that gcc has inlined everywhere.
+    if not (in_function or code[line].startswith((" ", "\t")) or code[line].endswith("{")):
         return None
     # What was taken out before a closing brace was in the block that it closes.
     onward = range(0) if code[line].lstrip().startswith("}") else range(line + 1, len(code))

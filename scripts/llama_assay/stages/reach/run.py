@@ -1,8 +1,6 @@
 """Counting which changed lines the timed workloads run, and which the output check does."""
 
 import contextlib
-import re
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 from llama_assay.drivers.runner import Runner
@@ -69,18 +67,14 @@ def make(recipe: ReachRecipe, context: Context) -> None:
 class _Source:
     """The files of a build, which keeps what it is asked for."""
 
-    def __init__(self, tree: BuildTree, build: CountingBuild) -> None:
-        self._tree, self._build = tree, build
+    def __init__(self, build: CountingBuild) -> None:
+        self._build = build
         self.files: dict[str, tuple[str, ...]] = {}
         self.preprocessed: dict[str, frozenset[int]] = {}
 
-    def text(self, file: str) -> str:
-        path = self._tree.source / file
-        return path.read_bytes().decode("latin-1") if path.is_file() else ""
-
     def code(self, file: str) -> Sequence[str]:
         if file not in self.files:
-            self.files[file] = tuple(hunks.code_lines(redact(self.text(file))))
+            self.files[file] = tuple(hunks.code_lines(redact(self._build.text(file))))
         return self.files[file]
 
     def survivors(self, file: str) -> Collection[int]:
@@ -99,7 +93,7 @@ class _Search:
         compiler = context.user_file(recipe.build.toolchain.programs[0])
         programs = [recipe.setup.program] if recipe.setup.program else stored
         self._build = CountingBuild(tree, compiler, programs, context)
-        self._source = _Source(tree, self._build)
+        self._source = _Source(self._build)
         local = (UserFile(sha256="", path=str(self._build.programs / programs[0])),)
         counting = recipe.launch.build.model_copy(update={"local": local, "identity": "counting"})
         self._launch = recipe.launch.model_copy(update={"build": counting})
@@ -110,8 +104,7 @@ class _Search:
     def run(self, diff: str) -> ReachEvidence:
         change, counted, source = self._change(redact(diff)), Counted(), self._source
         if change.compiled:
-            defining = {file for places in change.functions.values() for file, _ in places}
-            self._build.instrument(change.compiled | defining)
+            change = self._instrumented(change)
             counted = self._with_check(change, self._of_workloads(change))
 
         def trial(model: Fetched, runs: Sequence[Run]) -> set[int]:
@@ -128,7 +121,7 @@ class _Search:
             and not (some_ran and each.only_in_the_check)
         }
         detours = Detours(self._recipe, self._tree, self._runner, trial).find(missed)
-        kept = source.files.keys() | {f for places in change.functions.values() for f, _ in places}
+        kept = source.files.keys() | {each.file for each in change.functions}
 
         def of_kept(counts: LineCounts) -> LineCounts:
             return {file: lines for file, lines in counts.items() if file in kept}
@@ -154,29 +147,31 @@ class _Search:
             raise NoCoverage(str(error)) from None
         on_a_gpu = {hunk.file for hunk in of_code if backends.is_device_code(hunk.file, gpus)}
         compiled = {hunk.file for hunk in of_code if self._build.compiles(hunk.file)} - on_a_gpu
-        names = {
-            name
-            for hunk in of_code
-            if hunk.file in compiled and (table := hunks.declared_name(hunk, code(hunk.file)))
-            for row in tables.changed_rows(hunk, code(hunk.file), table)
-            for name in row.names
-        }
         return Change(
             diff=diff,
             compiled=frozenset(compiled),
             on_a_gpu=frozenset(on_a_gpu),
-            functions=self._definitions(names),
             own_check=building.MEASURING_FOLDERS.get(self._recipe.setup.program, ()),
         )
 
-    def _definitions(self, names: Collection[str]) -> dict[str, tuple[tuple[str, int], ...]]:
-        found: defaultdict[str, list[tuple[str, int]]] = defaultdict(list)
-        defining = re.compile(rf"^\w[^\n(=]*?\b({'|'.join(names)})\s*\([^;{{}}]*\)\s*\{{", re.M)
-        for file in self._build.sources() if names else ():
-            text = self._source.text(file)
-            for match in defining.finditer(text):
-                found[match[1]].append((file, text.count("\n", 0, match.start()) + 1))
-        return {name: tuple(places) for name, places in found.items()}
+    def _instrumented(self, change: Change) -> Change:
+        """With its functions, which the compiler tells once it has added the counters."""
+        code = self._source.code
+        names = {
+            name
+            for hunk in hunks.read_hunks(change.diff)
+            if hunk.file in change.compiled
+            and (table := hunks.declared_name(hunk, code(hunk.file)))
+            for row in tables.changed_rows(hunk, code(hunk.file), table)
+            for name in row.names
+        }
+        self._build.instrument(change.compiled, names)
+        functions = tuple(
+            each
+            for each in self._build.functions()
+            if each.file in change.compiled or each.bare_name in names
+        )
+        return change.model_copy(update={"functions": functions})
 
     def _assess(self, change: Change, counted: Counted) -> list[Reached]:
         return assess(change, counted, self._source)
