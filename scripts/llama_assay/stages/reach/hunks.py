@@ -27,11 +27,14 @@ _ERROR = re.compile(
 )
 _LEAVING = re.compile(r"\s*(return|goto|break|continue|delete|exit|\w*free\w*|f?close)\b")
 _CONDITION = re.compile(r"\s*(\} )?(else )?(if|switch|case|default|else)\b[^;]*$")
-_ACTION = re.compile(r"\s+(?!\w*(UNUSED|static_assert))[\w.>*\[\]-]+( ?[-+*/|&]?= |\()")
+_ACTION = re.compile(
+    r"\s+(if (constexpr )?\(.*\) (\{ )?)?(?!\w*(UNUSED|assert))[\w.>*\[\]-]+( ?[-+*/|&]?= |\()"
+)
 _DECLARATION = re.compile(r"\s*(?!return|else|delete|throw)[\w:<>]+( [\w:<>]+)*[ *&]+\w+ ?[=;\[]")
 _CONDITIONAL = re.compile(r"\s*#\s*(if|ifdef|ifndef|elif|else|endif)\b")
 _DECLARED = re.compile(
     r"#\s*define\s+(\w+)|_TABLE_BEGIN\(\w+, (\w+)|^\w[^(=]*?(\w+)(?:\[.*\])*\s*="
+    r"|^\w[^(=]*\(\* ?(?:const )?(\w+)\[.*="
 )
 
 Counts = Mapping[int, int]
@@ -177,7 +180,7 @@ def _is_error_path(line: int, code: Sequence[str]) -> bool:
 def _is_action(statement: range, code: Sequence[str]) -> bool:
     """An assignment or a call, outside any macro."""
     first = statement[0]
-    acts = _ACTION.match(code[first]) and code[statement[-1]].endswith(";")
+    acts = _ACTION.match(code[first]) and code[statement[-1]].endswith((";", "; }"))
     return bool(acts) and "\\" not in code[first - 1]
 
 
