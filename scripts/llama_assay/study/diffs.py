@@ -2,7 +2,8 @@
 
 import codecs
 
-from unidiff import PatchedFile, PatchSet, UnidiffParseError
+from unidiff.errors import UnidiffParseError
+from unidiff.patch import PatchedFile, PatchSet
 
 from llama_assay.errors import InputError
 from llama_assay.text import one_line

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-import unidiff
+import unidiff.patch
 
 from llama_assay.stages.reach import NEVER_RAN, NO_CODE, NOT_COMPILED, RAN
 from llama_assay.study.diffs import read_diff
@@ -80,7 +80,7 @@ def read_hunks(diff: str) -> list[Hunk]:
     return hunks
 
 
-def _hunk(file: str, lines: unidiff.Hunk) -> Hunk:
+def _hunk(file: str, lines: unidiff.patch.Hunk) -> Hunk:
     number, added, removed = lines.target_start, [], defaultdict[int, str](str)
     for line in lines:
         if line.is_removed:
