@@ -6,7 +6,6 @@ dependencies:
   - git
   - cmake>=3.28
   - ninja>=1.11
-  - huggingface_hub>=1
   - numpy>=1.26
   - pip>=23
   - psutil>=6
@@ -19,4 +18,6 @@ dependencies:
   - pip:
       - frida>=17,<18
       - gguf>=0.17
+      - httpx2>=2
+      - huggingface_hub>=2
       - unidiff>=1

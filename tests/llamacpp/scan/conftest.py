@@ -26,15 +26,17 @@ class Handler(BaseHTTPRequestHandler):
 
     def serve(self, *, cut=None, etag='"1"'):
         body = self.server.files.get(self.path.partition("?")[0])
-        wanted = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+        wanted = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
         if body is None:
             self.answer(404)
         elif isinstance(body, str):
             self.answer(302, Location=body)
         elif wanted and self.server.ranges:
-            first, last = int(wanted[1]), min(int(wanted[2]), len(body) - 1)
+            first, last = int(wanted[1]), min(int(wanted[2] or len(body)), len(body) - 1)
             span = {"Content-Range": f"bytes {first}-{last}/{len(body)}"}
-            self.answer(206 if body else 416, body[first : last + 1], cut, ETag=etag, **span)
+            self.answer(
+                206 if first < len(body) else 416, body[first : last + 1], cut, ETag=etag, **span
+            )
         else:
             self.answer(200, body, cut)
 

@@ -5,11 +5,13 @@ import threading
 import pytest
 from scan_files import SMALL_BYTES, write_gguf
 
+from lab import Lab
 from llama_assay.errors import InputError
 from llama_assay.llamacpp.scan import remote
 from llama_assay.llamacpp.scan.audit import audit
 from llama_assay.llamacpp.scan.model import scan_model
 from llama_assay.llamacpp.scan.references import parse_reference
+from llama_assay.stages.model import download
 
 MIB = 1 << 20
 
@@ -155,24 +157,74 @@ def test_the_hubs_limit_on_requests_is_waited_out(serve, monkeypatch, small):
     assert pauses == [0, 55]
 
 
+# huggingface_hub writes in pieces of this size.
+PIECE = 10 << 20
+CONTENT = bytes(range(256)) * 50_000
+SHA256 = hashlib.sha256(CONTENT).hexdigest()
+ON_THE_HUB = f"/o/r/resolve/{'a' * 40}/m.gguf"
+
+
+def study_download(lab, hub, kind):
+    listed = {"rfilename": "m.gguf", "size": len(CONTENT), "lfs": {"sha256": SHA256}}
+    hub.files = {
+        ON_THE_HUB: CONTENT,
+        f"/api/models/o/r/revision/{'a' * 40}": json.dumps({"siblings": [listed]}).encode(),
+    }
+    models = {
+        "hf": {"hf": "o/r", "revision": "a" * 40, "file": "m.gguf"},
+        "url": {"url": f"{hub.url}{ON_THE_HUB}?token=hush", "sha256": SHA256},
+    }
+    lab.env |= {"HF_ENDPOINT": hub.url, "HF_TOKEN": "hf_secret", "no_proxy": "127.0.0.1"}
+    lab.study(models={"m": models[kind]})
+
+
+def break_off(lab, hub, kind):
+    study_download(lab, hub, kind)
+    hub.script = [lambda h: h.serve()] * (kind == "hf") + [lambda h: h.serve(cut=PIECE + 9)]
+    hub.script += [lambda h: h.answer(403)]
+    return lab.run(code=4)
+
+
 @pytest.mark.parametrize("kind", ["hf", "url"])
 def test_a_download_resumes_in_the_next_run(lab, hub, kind):
-    content, revision = bytes(range(256)) * 10_000, "a" * 40
-    sha256, path = hashlib.sha256(content).hexdigest(), f"/o/r/resolve/{revision}/m.gguf"
-    listing = {"siblings": [{"rfilename": "m.gguf", "lfs": {"sha256": sha256}}]}
-    hub.files = {
-        path: content,
-        f"/api/models/o/r/revision/{revision}": json.dumps(listing).encode(),
-    }
-    hub.script = [lambda h: h.serve()] * (kind == "hf") + [lambda h: h.serve(cut=2**21)]
-    hub.script += [lambda h: h.answer(403)]
-    models = {
-        "hf": {"hf": "o/r", "revision": revision, "file": "m.gguf"},
-        "url": {"url": hub.url + path, "sha256": sha256},
-    }
-    lab.env |= {"HF_ENDPOINT": hub.url, "no_proxy": "127.0.0.1"}
-    lab.study(models={"m": models[kind]})
-    assert "HTTP 403" in lab.run(code=4)
+    assert "HTTP 403" in break_off(lab, hub, kind)
     lab.run()
-    assert hub.requests[-1][1]["Range"].startswith(f"bytes={2**21}-")
-    assert lab.row("artifacts")["sha256"] == sha256
+    assert hub.requests[-1][1]["Range"] == f"bytes={PIECE}-"
+    assert lab.row("artifacts")["sha256"] == SHA256
+
+
+@pytest.mark.parametrize("kept", [CONTENT, b"wrong", CONTENT + b"more"], ids=len)
+def test_a_download_ends_right_whatever_was_kept(lab, hub, kept):
+    break_off(lab, hub, "url")
+    next(lab.results.rglob("*.partial")).write_bytes(kept)
+    lab.run()
+    assert lab.row("artifacts")["sha256"] == SHA256
+
+
+def test_a_download_starts_again_where_the_server_has_no_ranges(lab, hub):
+    break_off(lab, hub, "hf")
+    hub.ranges = False
+    assert "resuming" in lab.run()
+    assert lab.row("artifacts")["sha256"] == SHA256
+
+
+def test_a_huge_file_is_downloaded_in_ranges(lab, hub, monkeypatch):
+    monkeypatch.setattr(download, "_LARGEST_RANGE", 5_000_000)
+    study_download(lab, hub, "hf")
+    lab.run()
+    ranges = [headers["Range"] for path, headers in hub.requests if path == ON_THE_HUB]
+    assert ranges == ["bytes=0-4999999", "bytes=5000000-9999999", "bytes=10000000-"]
+
+
+def test_a_downloads_token_follows_no_redirect_to_another_server(lab, hub, serve):
+    study_download(lab, hub, "hf")
+    other = serve({"/m": CONTENT})
+    hub.files[ON_THE_HUB] = f"{other.url}/m"
+    lab.run()
+    sent = [server.requests[-1][1]["Authorization"] for server in (hub, other)]
+    assert sent == ["Bearer hf_secret", None]
+
+
+def test_a_broken_download_shows_no_token(lab, hub):
+    """In a process of its own, where the library's warnings reach the terminal."""
+    assert "hush" not in break_off(Lab(lab.folder), hub, "url")

@@ -12,26 +12,39 @@ from llama_assay.llamacpp.scan.remote import RemoteStream
 _MAX_LISTING_BYTES = 32 << 20
 
 
+class Listed(NamedTuple):
+    """What the hub tells of a file."""
+
+    sha256: str | None
+    size: int | None
+
+
 class Listing(NamedTuple):
     commit: str
-    files: dict[str, str | None]
-    """Each with its SHA-256, where the hub tells it."""
+    files: dict[str, Listed]
 
 
-def open_on_hub(file: HubPath, rest: int | None = None) -> RemoteStream:
+def url_of(file: HubPath) -> str:
     revision = quote(file.revision, safe="")
-    return _open(f"{file.repo}/resolve/{revision}/{quote(file.path)}", rest=rest)
+    return f"{hub_endpoint()}/{file.repo}/resolve/{revision}/{quote(file.path)}"
+
+
+def open_on_hub(file: HubPath) -> RemoteStream:
+    return RemoteStream(url_of(file), token())
 
 
 def listing(repository: str, revision: str) -> Listing:
     address = f"api/models/{repository}/revision/{quote(revision, safe='')}?blobs=true"
     said = bytearray()
-    with closing(_open(address, ranged=False)) as stream:
+    with closing(RemoteStream(f"{hub_endpoint()}/{address}", token(), ranged=False)) as stream:
         while len(said) < _MAX_LISTING_BYTES and (piece := stream.read()):
             said += piece
     try:
         facts = json.loads(said)
-        files = {str(f["rfilename"]): (f.get("lfs") or {}).get("sha256") for f in facts["siblings"]}
+        files = {
+            str(f["rfilename"]): Listed((f.get("lfs") or {}).get("sha256"), f.get("size"))
+            for f in facts["siblings"]
+        }
         return Listing(str(facts.get("sha", "")), files)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise InputError("the server's answer is no list of files; check HF_ENDPOINT") from None
@@ -46,10 +59,10 @@ def hub_models(folder: HubPath) -> list[HubPath]:
     return [folder.at(path) for path in models]
 
 
-def _open(path: str, *, ranged: bool = True, rest: int | None = None) -> RemoteStream:
+def token() -> str | None:
     from huggingface_hub import constants, get_token
 
-    token = None if constants.HF_HUB_DISABLE_IMPLICIT_TOKEN else get_token()
-    if token and not (token.isascii() and token.isprintable()):
+    found = None if constants.HF_HUB_DISABLE_IMPLICIT_TOKEN else get_token()
+    if found and not (found.isascii() and found.isprintable()):
         raise InputError("the Hugging Face token holds characters that no token has")
-    return RemoteStream(f"{hub_endpoint()}/{path}", token, ranged=ranged, rest=rest)
+    return found

@@ -1,4 +1,4 @@
-"""Read a file over HTTP: its start, fetching little more than is asked for, or all of it."""
+"""Read the start of a file over HTTP, fetching little more than is asked for."""
 
 import re
 import time
@@ -21,7 +21,6 @@ TIMEOUT_SECONDS = 20.0
 MAX_REDIRECTS = 10
 
 _PIECE = 64 << 10
-_BULK_RANGE, _BULK_PIECE = 1 << 30, 1 << 20
 _REDIRECTS = {301, 302, 303, 307, 308}
 _TRANSIENT = {408, 429, 500, 502, 503, 504}
 _CONTENT_RANGE = re.compile(r"bytes (\d{1,20})-(\d{1,20})/(\d{1,20}|\*)")
@@ -45,18 +44,14 @@ class _Session(requests.Session):
 
 
 class RemoteStream:
-    def __init__(
-        self, url: str, token: str | None = None, *, ranged: bool = True, rest: int | None = None
-    ) -> None:
-        """With `rest`, the caller wants all of the file from that byte on."""
+    def __init__(self, url: str, token: str | None = None, *, ranged: bool = True) -> None:
         self.size: int | None = None
         self.transferred = 0
         self._first_url = self._url = url
         self._token = token
         self._ranged = ranged
         self._etag: str | None = None
-        self._position = rest or 0
-        self._in_bulk = rest is not None
+        self._position = 0
         self._session = _Session()
         self._response: requests.Response | None = None
         self._pieces = self._fetch_with_retries()
@@ -75,9 +70,8 @@ class RemoteStream:
             self._response.close()
 
     def _fetch_with_retries(self) -> Iterator[bytes]:
-        attempt = 0
-        while (attempt := attempt + 1) <= ATTEMPTS:
-            pause, before = FIRST_PAUSE_SECONDS * 2 ** (attempt - 1), self._position
+        for attempt in range(1, ATTEMPTS + 1):
+            pause = FIRST_PAUSE_SECONDS * 2 ** (attempt - 1)
             # The signed address that a redirect gave us may have expired.
             self._url = self._first_url
             try:
@@ -97,8 +91,6 @@ class RemoteStream:
             except (OSError, HTTPError):
                 cause = "the connection broke or stalled"
             self._hang_up()
-            if self._in_bulk and self._position > before:
-                attempt = 0
             if pause > LONGEST_ASKED_PAUSE_SECONDS:
                 cause, pause = f"{cause}, and it asks to wait {pause:.0f} s", LONGEST_PAUSE_SECONDS
             elif pause > LONGEST_PAUSE_SECONDS and attempt < ATTEMPTS:
@@ -109,7 +101,7 @@ class RemoteStream:
 
     def _fetch(self) -> Iterator[bytes]:
         while self.size is None or self._position < self.size:
-            length = _BULK_RANGE if self._in_bulk else _next_length(self._position)
+            length = _next_length(self._position)
             response = self._request(length)
             if response.status_code == 416:
                 return
@@ -148,10 +140,9 @@ class RemoteStream:
         if not found or int(found[1]) != self._position or int(found[2]) < self._position:
             raise InputError("the server answered with another range than the one asked for")
         self._same_file(response, None if found[3] == "*" else int(found[3]))
-        most = _BULK_PIECE if self._in_bulk else length
         end = min(self._position + length, int(found[2]) + 1)
         while self._position < end:
-            if not (piece := self._receive(response, min(end - self._position, most))):
+            if not (piece := self._receive(response, end - self._position)):
                 raise _Transient("the connection broke or stalled")
             yield piece
 
@@ -188,16 +179,21 @@ def _origin(url: str) -> tuple[str, str | None, int]:
     return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
 
 
+def describe_status(status: int) -> str:
+    cause = f"HTTP {status} {responses.get(status, '')}".strip()
+    return f"{cause}: {_HINTS[status]}" if status in _HINTS else cause
+
+
 def _check_status(response: requests.Response) -> None:
     status = response.status_code
-    cause = f"HTTP {status} {responses.get(status, '')}".strip()
+    cause = describe_status(status)
     if status in _TRANSIENT:
         # Every answer of the hub has this header. Only one with status 429 asks for a pause.
         limits = response.headers.get("RateLimit", "") * (status == 429)
         waits = [response.headers.get("Retry-After", ""), *re.findall(r"; *t=(\d+)", limits)]
         raise _Transient(cause, max(map(float, filter(str.isdecimal, waits)), default=0.0))
     if status in _HINTS:
-        raise Refused(f"{cause}: {_HINTS[status]}")
+        raise Refused(cause)
     if status not in (200, 206):
         raise InputError(cause)
     if response.headers.get("Content-Encoding", "identity").lower() != "identity":

@@ -1,16 +1,20 @@
 """The download and hub stages. What has come of a file is kept, so that the next run resumes it."""
 
-import functools
-from collections.abc import Callable
-from contextlib import closing
+import io
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any
+
+import httpx2
+from huggingface_hub.errors import HfHubHTTPError
+from huggingface_hub.file_download import http_get
+from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from llama_assay.errors import InputError, StageError
 from llama_assay.llamacpp import building
 from llama_assay.llamacpp.scan import hub
 from llama_assay.llamacpp.scan.references import HubPath
-from llama_assay.llamacpp.scan.remote import RemoteStream
+from llama_assay.llamacpp.scan.remote import describe_status
 from llama_assay.plan.context import Context
 from llama_assay.stages.model import DownloadRecipe, HubRecipe
 from llama_assay.store.digests import sha256_file
@@ -19,18 +23,15 @@ from llama_assay.text import redact
 
 # Exports for other runtimes can be several times the model's size.
 _OTHER_RUNTIMES = ("onnx/", "original/", "openvino/")
+# The hub serves no more in one answer.
+_LARGEST_RANGE = 50 * 10**9
 
 
 def make_download(recipe: DownloadRecipe, context: Context) -> None:
     context.log.say(f"GET {recipe.url}")
     folder = context.results.downloads / recipe.key()
     try:
-        _fetch(
-            lambda rest: RemoteStream(recipe.url, rest=rest),
-            folder / recipe.name,
-            recipe.sha256,
-            context,
-        )
+        _fetch(recipe.url, None, folder / recipe.name, hub.Listed(recipe.sha256, None), context)
     except InputError as error:
         raise StageError(f"cannot fetch {redact(recipe.url)}: {error}") from None
     folder.replace(context.draft.folder)
@@ -44,7 +45,7 @@ def make_hub(recipe: HubRecipe, context: Context) -> None:
         for path, target in _wanted(recipe, list(files)).items():
             context.log.note(f"GET {path} of {name}")
             file = HubPath(recipe.repository, recipe.revision, path, True)
-            _fetch(functools.partial(hub.open_on_hub, file), folder / target, files[path], context)
+            _fetch(hub.url_of(file), hub.token(), folder / target, files[path], context)
     except InputError as error:
         raise StageError(f"cannot fetch {name}: {error}") from None
     folder.replace(context.draft.folder)
@@ -68,24 +69,48 @@ def _wanted(recipe: HubRecipe, files: list[str]) -> dict[str, str]:
     }
 
 
-def _fetch(
-    open_from: Callable[[int], RemoteStream], target: Path, sha256: str | None, context: Context
-) -> None:
+class _Partial(io.BufferedWriter):
+    def __init__(self, path: Path, size: int | None, context: Context) -> None:
+        super().__init__(io.FileIO(path, "a"))
+        self._size, self._progress = size or 0, context.log.progress
+
+    def write(self, data: Any, /) -> int:
+        self._progress.show(transferred(self.tell() + len(data), self._size))
+        return super().write(data)
+
+
+def _fetch(url: str, token: str | None, target: Path, listed: hub.Listed, context: Context) -> None:
     if target.exists():
         return
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f"{target.name}.partial")
-    with partial.open("ab") as file, closing(open_from(before := file.tell())) as stream:
-        if before:
+    with _Partial(partial, listed.size, context) as file:
+        if before := file.tell():
             context.log.say(f"resuming {target.name} after {before:,} bytes")
-        while piece := stream.read():
-            file.write(piece)
-            context.log.progress.show(transferred(file.tell(), stream.size or 0))
-    if sha256 and (found := sha256_file(partial)) != sha256:
+        _append(url, token, file, listed.size)
+    if listed.sha256 and (found := sha256_file(partial)) != listed.sha256:
         partial.unlink()
         if not before:
-            raise InputError(f"{target.name} has SHA-256 {found}, not the pinned {sha256}")
+            raise InputError(f"{target.name} has SHA-256 {found}, not the pinned {listed.sha256}")
         # The part that was kept may be what is wrong.
-        _fetch(open_from, target, sha256, context)
+        _fetch(url, token, target, listed, context)
     else:
         partial.rename(target)
+
+
+def _append(url: str, token: str | None, file: _Partial, size: int | None) -> None:
+    """By http_get, since hf_hub_download throws away what an earlier run has fetched of a file."""
+    disable_progress_bars()
+    headers = {"Accept-Encoding": "identity"}
+    headers |= {"Authorization": f"Bearer {token}"} if token else {}
+    try:
+        for end in range(_LARGEST_RANGE, size or 0, _LARGEST_RANGE):
+            part = headers | {"Range": f"bytes=0-{end - 1}"}
+            http_get(url, file, resume_size=min(file.tell(), end), headers=part, expected_size=end)
+        http_get(url, file, resume_size=file.tell(), headers=headers, expected_size=size)
+    except HfHubHTTPError as error:
+        # With this status, an earlier run has fetched it all.
+        if (status := error.response.status_code) != 416 or not file.tell():
+            raise InputError(describe_status(status)) from None
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        raise InputError(f"{type(error).__name__}: {error}") from None
