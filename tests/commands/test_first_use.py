@@ -85,7 +85,7 @@ def test_progress_estimates_from_its_pace_and_is_plain_without_a_terminal(monkey
     monkeypatch.setattr(progress.time, "monotonic", lambda: now[0])
     shown = progress.Progress("build")
     for now[0], done in ((5, 10), (6, 11), (15, 20)):
-        shown.show(progress.Step(f"step {done}", done, 100))
+        shown.show(progress.Status(f"step {done}", done, 100))
     last = "[build] 0:15 step 20, about 1:20 left"
     if terminal:
         assert screen.getvalue().split("\r\x1b[K")[3:] == [last]

@@ -204,7 +204,7 @@ def test_a_job_without_the_secrets_does_not_run_with_their_marks(lab):
     lab.run()
     key = lab.row("experiments")["set"]
     lab.env = {name: value for name, value in os.environ.items() if "SECRET" not in name}
-    job = (ASSAY[0], "-m", "llama_assay.workflow.job", "measure", key, "1")
+    job = (ASSAY[0], "-m", "llama_assay.workflow.job", f"{key}/manifest.json", "1")
     assert "needs the study's secrets" in lab.call(*job, code=1)
 
 

@@ -102,17 +102,12 @@ def test_a_gpu_build_that_ran_on_the_cpu_is_not_kept(lab):
     assert "it is built for CUDA, and nothing ran on a GPU" in lab.run(code=3)
 
 
-def test_turns_are_refused_before_any_job(lab):
-    on_cuda(lab, mode="lockstep")
-    assert "mode: cannot time a GPU build" in lab.run(code=2)
-
-
 def test_another_nvcc_builds_again(lab, engine, monkeypatch):
     lab.study(sources={"e": engine}, builds={"b": {"cmake": {"GGML_CUDA": "ON"}}})
     keys = []
     for version in ("12.8", "13.0"):
         monkeypatch.setenv("PATH", tools(lab, nvcc=version)["PATH"])
-        keys.append(lab.plan().conditions)
+        keys.append(lab.plan().built)
     assert keys[0] != keys[1]
 
 

@@ -36,7 +36,7 @@ def test_the_interval_of_a_median_is_scipys(values):
 
 
 def test_five_rounds_have_no_interval_and_no_verdict():
-    ratio = fixed([1] * 5, [9] * 5).answer(RATIO)
+    ratio = fixed([1] * 5, [9] * 5).estimate(RATIO)
     assert (ratio.low, verdict(ratio, 0.02, "higher")) == (None, "inconclusive")
 
 
@@ -44,9 +44,9 @@ def test_a_ratio_is_of_total_times_whichever_way_the_metric_points():
     speeds = [[100] * 10, [110] * 9 + [5]]
     seconds = [[1 / speed for speed in arm] for arm in speeds]
     slower = sum(seconds[1]) / sum(seconds[0])
-    assert fixed(*speeds).answer(RATIO).value == pytest.approx(1 / slower)
-    assert fixed(*seconds, rates=()).answer(RATIO).value == pytest.approx(slower)
-    assert verdict(fixed(*speeds).answer(RATIO), 0.02, "higher") == "inconclusive"
+    assert fixed(*speeds).estimate(RATIO).value == pytest.approx(1 / slower)
+    assert fixed(*seconds, rates=()).estimate(RATIO).value == pytest.approx(slower)
+    assert verdict(fixed(*speeds).estimate(RATIO), 0.02, "higher") == "inconclusive"
 
 
 def test_an_arms_own_level_counts_its_stalls_too():

@@ -23,7 +23,9 @@ def the_job(run):
     """The first is the job, and the second its warden."""
     children = psutil.Process(run.pid).children(recursive=True)
     return next(
-        p for p in children if p.cmdline()[0] == sys.executable and "measure" in p.cmdline()
+        p
+        for p in children
+        if p.cmdline()[0] == sys.executable and "/measure/" in "".join(p.cmdline())
     )
 
 
@@ -159,7 +161,7 @@ def test_explain_says_that_a_run_is_under_way(lab):
     run = lab.start()
     wait_until((lab.folder / "ran").exists)
     try:
-        said = lab.assay("explain", "e", code=2)
+        said = lab.assay("explain", "e")
     finally:
         run.terminate()
         run.wait(30)

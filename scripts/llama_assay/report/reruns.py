@@ -54,11 +54,12 @@ def _differences(now: object, before: JsonValue, place: str, plan: Plan) -> Iter
     if what := _named(now, plan):
         yield f"{what} {'is new' if before is None else 'has changed'}"
     elif isinstance(now, BaseModel) and isinstance(before, dict):
-        for name in {**before, **dict.fromkeys(_keyed_fields(now))}:
-            field = type(now).model_fields.get(name)
-            old = before.get(
-                name, keyed(field.default) if field and not field.is_required() else None
-            )
+        fields = type(now).model_fields
+        names = {field.alias or name: name for name, field in fields.items()}
+        for stored in {**before, **dict.fromkeys(_keyed_fields(now))}:
+            field = fields.get(name := names.get(stored, stored))
+            usual = keyed(field.default) if field and not field.is_required() else None
+            old = before.get(stored, usual)
             yield from _differences(getattr(now, name, None), old, f"{place}.{name}", plan)
     elif isinstance(now, dict) and isinstance(before, dict):
         for name in {**before, **now}:

@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import psutil
+
 from llama_assay.errors import MachineFault, StageError
 from llama_assay.system import pauses, warden
 from llama_assay.system.native import os_side
@@ -78,7 +80,7 @@ class Child:
 
     def __init__(self, command: Command) -> None:
         self._command = command
-        self._mark = warden.new_mark()
+        self._mark, self._older = warden.new_mark(), psutil.pids()
         self._memory_floor = os_side.inherited_memory()
         self._status: int | None = None
         self._fault: str | None = None
@@ -239,7 +241,7 @@ class Child:
         if not self._mark:
             return
         self._signal(signal.SIGKILL)
-        warden.end_marked(self._mark)
+        warden.end_marked(self._mark, self._older)
         if self.alive:
             self._reap(0)
         self._mark = ""

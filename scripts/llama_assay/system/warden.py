@@ -12,7 +12,7 @@ import select
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import psutil
 
@@ -30,11 +30,14 @@ def new_mark() -> str:
     return f"{_JOB}.{next(_serial):08}"
 
 
-def end_marked(mark: str) -> None:
-    """Kill every process whose mark starts with this one, also those that left their group."""
+def end_marked(mark: str, older: Collection[int] = ()) -> None:
+    """Kill every process whose mark starts with this one, also those that left their group.
+
+    `older` were there before the mark was made, and need not be read.
+    """
     for _ in range(100):
         found = False
-        for pid in psutil.pids():
+        for pid in set(psutil.pids()).difference(older):
             with contextlib.suppress(*UNREADABLE):
                 process = psutil.Process(pid)
                 if process.environ().get(MARK, "").startswith(mark):

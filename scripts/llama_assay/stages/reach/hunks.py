@@ -6,9 +6,11 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from llama_assay.stages.reach import NEVER_RAN, NO_CODE, NOT_COMPILED, RAN
+import unidiff.patch
 
-_HEADER = re.compile(r"@@ -\d+(?:,\d+)? \+(\d+)(?:,\d+)? @@ ?(.*)")
+from llama_assay.stages.reach import NEVER_RAN, NO_CODE, NOT_COMPILED, RAN
+from llama_assay.study.diffs import read_diff
+
 _SOURCE = re.compile(
     r"\.(c|cc|cpp|cxx|h|hh|hpp|inc|inl|tpp|S|s|m|mm|cu|cuh|metal|comp|glsl|cl|wgsl)$"
 )
@@ -25,21 +27,40 @@ _ERROR = re.compile(
 )
 _LEAVING = re.compile(r"\s*(return|goto|break|continue|delete|exit|\w*free\w*|f?close)\b")
 _CONDITION = re.compile(r"\s*(\} )?(else )?(if|switch|case|default|else)\b[^;]*$")
-_ACTION = re.compile(r"\s+(?!\w*(UNUSED|static_assert))[\w.>*\[\]-]+( ?[-+*/|&]?= |\()")
+_ACTION = re.compile(
+    r"\s+(if (constexpr )?\(.*\) (\{ )?)?(?!\w*(UNUSED|assert))[\w.>*\[\]-]+( ?[-+*/|&]?= |\()"
+)
 _DECLARATION = re.compile(r"\s*(?!return|else|delete|throw)[\w:<>]+( [\w:<>]+)*[ *&]+\w+ ?[=;\[]")
 _CONDITIONAL = re.compile(r"\s*#\s*(if|ifdef|ifndef|elif|else|endif)\b")
 _DECLARED = re.compile(
     r"#\s*define\s+(\w+)|_TABLE_BEGIN\(\w+, (\w+)|^\w[^(=]*?(\w+)(?:\[.*\])*\s*="
+    r"|^\w[^(=]*\(\* ?(?:const )?(\w+)\[.*="
 )
 
 Counts = Mapping[int, int]
 """How often each line ran. A line that has no instructions is left out."""
 
 
+@dataclass(frozen=True)
+class Function:
+    name: str
+    file: str
+    first: int
+    last: int
+
+    @property
+    def bare_name(self) -> str:
+        return self.name.rpartition("::")[2]
+
+    def holds(self, line: int) -> bool:
+        return self.first <= line <= self.last
+
+
 @dataclass(frozen=True, eq=False)
 class Hunk:
     file: str
     function: str
+    """By the diff alone, for code of which the compiler says nothing."""
     first: int
     last: int
     """With `first`, its lines in the new file, context included."""
@@ -47,31 +68,30 @@ class Hunk:
     removed: Mapping[int, str]
     """The text that was taken out, by the line of the new file that follows it."""
 
+    @property
+    def line(self) -> int:
+        return min((*self.added, *self.removed), default=1)
+
 
 def read_hunks(diff: str) -> list[Hunk]:
     hunks = []
-    for section in re.split(r"^(?=diff --git )", diff, flags=re.M)[1:]:
-        name = re.search(r"^\+\+\+ b/(.*?)\t?$|^--- a/(.*?)\t?\n\+\+\+ /dev", section, re.M)
-        file = (name[1] or name[2]) if name else section.partition("\n")[0].rpartition(" b/")[2]
-        bodies = re.split(r"^(?=@@ )", section, flags=re.M)[1:]
-        hunks += [_hunk(file, body) for body in bodies] or [Hunk(file, "", 1, 0, (), {})]
+    for name, file in read_diff(diff):
+        hunks += [_hunk(name, lines) for lines in file] or [Hunk(name, "", 1, 0, (), {})]
     return hunks
 
 
-def _hunk(file: str, text: str) -> Hunk:
-    title, *lines = text.split("\n")
-    header = _HEADER.match(title)
-    assert header
-    number, added, removed = int(header[1]), [], defaultdict[int, str](str)
+def _hunk(file: str, lines: unidiff.patch.Hunk) -> Hunk:
+    number, added, removed = lines.target_start, [], defaultdict[int, str](str)
     for line in lines:
-        if line.startswith("-"):
-            removed[number] += f"{line[1:]}\n"
-        added += [number] * line.startswith("+")
-        number += line.startswith(("+", " "))
+        if line.is_removed:
+            removed[number] += line.value
+        elif line.is_added:
+            added.append(number)
+        number += line.is_added or line.is_context
     # git names the function that starts before the context, and another may start within it.
-    context = itertools.takewhile(lambda line: line.startswith(" "), lines)
-    function = [header[2], *(line[1:] for line in context if re.match(r" \w.*\(", line))][-1]
-    return Hunk(file, function, int(header[1]), number - 1, tuple(added), removed)
+    context = (line.value for line in itertools.takewhile(lambda line: line.is_context, lines))
+    function = [lines.section_header, *(text for text in context if re.match(r"\w.*\(", text))][-1]
+    return Hunk(file, function.rstrip(), lines.target_start, number - 1, tuple(added), removed)
 
 
 def code_lines(text: str) -> list[str]:
@@ -98,11 +118,15 @@ def _tokens(lines: Iterable[str]) -> list[str]:
 
 
 def status(
-    hunk: Hunk, code: Sequence[str], counts: Counts, survivors: Callable[[], Collection[int]]
+    hunk: Hunk,
+    code: Sequence[str],
+    counts: Counts,
+    survivors: Callable[[], Collection[int]],
+    functions: Sequence[Function],
 ) -> tuple[str, list[int]] | None:
     """With the changed lines that never ran. None for a declaration, which has no instructions.
 
-    `survivors` gives the lines that the preprocessor let through.
+    `survivors` gives the lines that the preprocessor let through. `functions` are the file's.
     """
     changed = changed_code(hunk, code)
     if not any(line in counts for line in changed):
@@ -116,7 +140,9 @@ def status(
     if aside and not weighed:
         return NO_CODE, []
     ran = {s[0]: any(counts.get(n) for n in s) for s in weighed if any(n in counts for n in s)}
-    ran |= {s[0]: False for s in weighed if s[0] not in ran and _is_dead(s, code, counts)}
+    actions = [s[0] for s in weighed if s[0] not in ran and _is_action(s, code)]
+    # Without instructions in a function that has some, it is dead, as under `if (0)`.
+    ran |= {n: False for n in actions if _nearest(n, code, counts, functions) is not None}
     # A condition that was tested and never held has not run the code behind it.
     telling = [done for line, done in ran.items() if not _CONDITION.match(code[line])]
     if not all(telling):
@@ -129,7 +155,7 @@ def status(
     if ran:
         return RAN if any(telling or ran.values()) else NEVER_RAN, [n for n in ran if not ran[n]]
     for line in changed:
-        if (near := _nearest(line, code, counts)) is not None:
+        if (near := _nearest(line, code, counts, functions)) is not None:
             return RAN if counts[near] else NEVER_RAN, [] if counts[near] else [line]
     in_function = any(
         opening(line, code).endswith((")", ") {")) for line in changed if code[line][:1] == " "
@@ -151,11 +177,11 @@ def _is_error_path(line: int, code: Sequence[str]) -> bool:
     return False
 
 
-def _is_dead(statement: range, code: Sequence[str], counts: Counts) -> bool:
-    """An assignment or a call without instructions, in a function that has some: `if (0)`."""
+def _is_action(statement: range, code: Sequence[str]) -> bool:
+    """An assignment or a call, outside any macro."""
     first = statement[0]
-    acts = _ACTION.match(code[first]) and code[statement[-1]].endswith(";")
-    return bool(acts) and "\\" not in code[first - 1] and _nearest(first, code, counts) is not None
+    acts = _ACTION.match(code[first]) and code[statement[-1]].endswith((";", "; }"))
+    return bool(acts) and "\\" not in code[first - 1]
 
 
 def declared_name(hunk: Hunk, code: Sequence[str]) -> str | None:
@@ -195,9 +221,13 @@ def _statement(line: int, code: Sequence[str]) -> range:
     return range(first, last + 1)
 
 
-def _nearest(line: int, code: Sequence[str], counts: Counts) -> int | None:
+def _nearest(
+    line: int, code: Sequence[str], counts: Counts, functions: Sequence[Function]
+) -> int | None:
     """The next line with instructions in the same block, or else the one before."""
-    if not code[line].startswith((" ", "\t")) and not code[line].endswith("{"):
+    in_function = any(each.holds(line) for each in functions) and not code[line].startswith("#")
+    # Only its layout tells of a function that gcc has inlined everywhere.
+    if not (in_function or code[line].startswith((" ", "\t")) or code[line].endswith("{")):
         return None
     # What was taken out before a closing brace was in the block that it closes.
     onward = range(0) if code[line].lstrip().startswith("}") else range(line + 1, len(code))
