@@ -22,7 +22,9 @@ setup: .venv/installed
 run: setup
 	$(BIN)/python -m snakemake --cores all
 
+# Hundreds of processes import the package, and may not be allowed to keep its bytecode.
 test: setup
+	$(BIN)/python -m compileall -qq scripts
 	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest --numprocesses 3
 
 test-hard: setup

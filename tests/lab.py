@@ -1,9 +1,12 @@
 """A folder in which a test writes a study, runs it as a user would, and reads the results."""
 
 import contextlib
+import copy
 import csv
+import functools
 import io
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -14,9 +17,12 @@ from unittest import mock
 import psutil
 import pytest
 import yaml
+from snakemake.cli import parse_args
 
 from llama_assay.commands import main
 from llama_assay.store.results import Results
+from llama_assay.system import process
+from llama_assay.system.native import os_side
 from llama_assay.workflow.job import run_job
 from llama_assay.workflow.planner import plan_file
 from llama_assay.workflow.rules import Rules
@@ -182,6 +188,8 @@ class QuickLab(Lab):
 
     sees_neighbours = False
     """Otherwise no round counts as spoilt: the other tests are neighbours, and come and go."""
+    draws_the_page = False
+    """Its plots take longer than most runs."""
 
     def run(self, *args, code=0):
         return self.assay("run", "study.yaml", *args, code=code)
@@ -199,18 +207,51 @@ class QuickLab(Lab):
             contextlib.redirect_stderr(said),
             mock.patch.dict(os.environ, self.env, clear=True),
             mock.patch("sys.argv", ["llama-assay", *map(str, args)]),
-            mock.patch("llama_assay.workflow.run.args_to_api", _make_what_is_missing),
-            contextlib.nullcontext()
-            if self.sees_neighbours
-            else mock.patch("llama_assay.system.load.CpuShares", return_value=None),
+            self._short_cuts(),
             pytest.raises(SystemExit) as ended,
         ):
             main()
         assert "Traceback" not in said.getvalue(), said.getvalue()
         return ended.value.code or 0, said.getvalue()
 
+    @contextlib.contextmanager
+    def _short_cuts(self):
+        stand_ins = {
+            "workflow.run.args_to_api": _make_what_is_missing,
+            "workflow.run.parse_args": _parsed_once,
+            # Without that function, Python need not fork this large process for every program.
+            "system.process._before_exec": lambda cpus: _BEFORE_EXEC(cpus) if cpus else None,
+            "system.native.os_side.inherited_memory": _our_peak_memory,
+        }
+        if not self.sees_neighbours:
+            stand_ins["system.load.CpuShares"] = lambda **_: None
+        if not self.draws_the_page:
+            stand_ins["report.publish._write_page"] = _write_empty_page
+        with contextlib.ExitStack() as patches:
+            for name, stand_in in stand_ins.items():
+                patches.enter_context(mock.patch(f"llama_assay.{name}", stand_in))
+            yield
+
     def run_with_snakemake(self, *args, code=0):
         return self.call(*ASSAY, "run", "study.yaml", *args, code=code)
+
+
+_BEFORE_EXEC = process._before_exec
+_parsed = functools.cache(lambda words: parse_args(list(words)))
+
+
+def _parsed_once(words):
+    """Only our own words: any others may get a message."""
+    parser, args = _parsed(tuple(words)) if len(words) == 4 else parse_args(words)
+    return parser, copy.copy(args)
+
+
+def _our_peak_memory():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * os_side.maxrss_unit
+
+
+def _write_empty_page(findings, *_):
+    findings.stored.results.page.write_text("")
 
 
 def _make_what_is_missing(*_):

@@ -38,6 +38,7 @@ def test_a_bad_list_names_its_flag(text):
 def ran(tmp_path_factory):
     """The arm `mine` is twice as fast with the model n at depth."""
     lab = QuickLab(tmp_path_factory.mktemp("table") / "study")
+    lab.draws_the_page = True
     arms = {"stock": {}, "mine": {"env": {"FAST_AT_DEPTH": 300}}}
     gate = {"metric": "throughput", "workload": "decode", "min_ratio": 0.9}
     experiment = TIMED | {"matrix": MATRIX, "arms": arms, "gate": gate}

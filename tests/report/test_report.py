@@ -37,6 +37,7 @@ GITHUB = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 @pytest.fixture(scope="module")
 def ran(tmp_path_factory):
     lab = QuickLab(tmp_path_factory.mktemp("report") / "a study #1")
+    lab.draws_the_page = True
     script = (ROOT / "tests" / "fake_server.py").read_text()
     lab.write("bin/llama-server", f"#!{sys.executable} -S\n{script}").chmod(0o755)
     lab.write("m.gguf", "weights")

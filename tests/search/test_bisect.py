@@ -12,6 +12,7 @@ from lab import ASSAY, QuickLab, git, wait_until
 @pytest.fixture(scope="module")
 def searched(tmp_path_factory, repository):
     lab = QuickLab(tmp_path_factory.mktemp("search") / "study")
+    lab.draws_the_page = True
     write_study(lab, repository, output={"pattern": r"answer=(\d)"})
     lab.said = lab.assay("bisect", "v1", "b8", "--study", "study.yaml")
     lab.culprits, lab.commits = lab.table("culprits"), lab.table("commits")

@@ -21,7 +21,8 @@ def machine(tmp_path_factory):
 
 
 def test_without_a_limit_only_the_same_output_wins_and_the_rest_is_a_trade(machine):
-    said = tune(machine, "-tb", "1,2,3")
+    with mock.patch.object(machine, "draws_the_page", True):
+        said = tune(machine, "-tb", "1,2,3")
     winner = machine.row("tuning", role="winner")
     assert (winner["model"], winner["flags"].strip()) == ("best.gguf", "-t 1 -tb 2 -ub 128 -fa off")
     assert float(winner["ratio"]) == pytest.approx(320 / (256 / 2 + 64 / 1.42), rel=1e-3)

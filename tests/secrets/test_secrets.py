@@ -9,7 +9,7 @@ import zlib
 import pytest
 
 from checkouts import QUICK, commit
-from lab import ASSAY, git, shell, speed_patch
+from lab import ASSAY, QuickLab, git, shell, speed_patch
 from landscape import COMMON, install
 from llama_assay.study.drafts.saving import command_for_others
 from llama_assay.text import redact
@@ -18,6 +18,11 @@ from plain_server import serving
 # Each has this in it, which is what the tests search for.
 PLANTED = "s3cr3t"
 HUB = f"hf_{PLANTED}{'a1' * 14}"
+
+
+@pytest.fixture(autouse=True)
+def with_the_page(monkeypatch):
+    monkeypatch.setattr(QuickLab, "draws_the_page", True)
 
 
 def unpacked(data):

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from lab import Lab, git, speed_patch
+from lab import QuickLab, git, speed_patch
 from llama_assay.errors import InputError
 from llama_assay.study.patches import read_patch
 
@@ -75,7 +75,7 @@ def test_a_patch_that_would_apply_in_part_is_refused(lab, text, cause):
 @pytest.fixture(scope="module")
 def applied(tmp_path_factory, engine):
     """Patches as git and diff really write them, through the patch and check stages."""
-    lab = Lab(tmp_path_factory.mktemp("patches") / "study")
+    lab = QuickLab(tmp_path_factory.mktemp("patches") / "study")
     # Below another repository's root, git apply can exit 0 and change nothing.
     git(lab.folder, "init")
     git(lab.folder, "clone", engine["git"], "old")

@@ -98,13 +98,6 @@ class Child:
 
     def _start(self) -> subprocess.Popen[bytes]:
         command = self._command
-        prepare = os_side.before_exec(command.cpus)
-
-        def before_exec() -> None:
-            # Under nohup SIGHUP is ignored, and a stopped orphan needs it to die.
-            signal.signal(signal.SIGHUP, signal.SIG_DFL)
-            prepare()
-
         try:
             return subprocess.Popen(
                 command.argv,
@@ -114,7 +107,7 @@ class Child:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 process_group=0,
-                preexec_fn=before_exec,
+                preexec_fn=_before_exec(command.cpus),
             )
         except (OSError, ValueError, subprocess.SubprocessError) as error:
             cause = getattr(error, "strerror", None) or error
@@ -251,6 +244,17 @@ class Child:
         for pipe in self._pipes:
             pipe.close()
         self._pipes.clear()
+
+
+def _before_exec(cpus: tuple[int, ...]) -> Callable[[], None]:
+    of_the_system = os_side.before_exec(cpus)
+
+    def prepare() -> None:
+        # Under nohup SIGHUP is ignored, and a stopped orphan needs it to die.
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+        of_the_system()
+
+    return prepare
 
 
 def _fault_of(status: int | None) -> str | None:
