@@ -40,8 +40,17 @@ def test_every_key_of_a_study_is_in_the_manual():
     assert {key for key in keys if not re.search(rf"[`{{ ]{key}[`:,}}]", text)} == {"enabled"}
 
 
-def test_the_docs_list_every_column():
-    page = (ROOT / "docs" / "results.md").read_text()
-    for name, kind in kinds().items():
-        listed = ", ".join(columns(kind))
-        assert re.search(rf"^\| [^|]*`{name}`.* \| {listed} \|$", page, re.M), name
+@pytest.mark.parametrize("name", kinds())
+def test_the_docs_list_every_column_and_give_its_meaning(name):
+    common, *sections = (ROOT / "docs" / "tables.md").read_text().split("\n## ")
+    (section,) = (each for each in sections if f"`{name}`" in each.partition("\n")[0])
+    assert f"Columns: {', '.join(columns(kinds()[name]))}.\n" in section
+    explained = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", common + section, re.M)))
+    assert set(columns(kinds()[name])) <= set(explained)
+
+
+def test_the_files_that_the_architecture_names_exist():
+    text = (ROOT / "docs" / "architecture.md").read_text().split("## From an edit")[1]
+    files = re.findall(r"`(\w+/[\w/]+\.py)`", text.split("\n## ")[0])
+    assert len(files) > 20
+    assert [file for file in files if not (ROOT / "scripts" / "llama_assay" / file).exists()] == []

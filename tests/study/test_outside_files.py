@@ -1,5 +1,8 @@
 """Files that an arm names by their paths, outside the study."""
 
+import os
+import time
+
 import pytest
 
 from lab import shell
@@ -30,13 +33,14 @@ def test_a_file_named_by_an_absolute_path_is_in_the_key(lab, script, arm):
 
 
 @pytest.mark.parametrize("there", [False, True])
-def test_a_file_that_an_arm_writes_is_not_in_the_key_and_the_report_says_so(lab, there):
+def test_a_file_that_an_arm_writes_is_not_in_the_key_and_an_edit_to_it_is_a_doubt(lab, there):
     log = lab.write("arm.log", "") if there else lab.folder / "arm.log"
     lab.study(experiments={"e": shell('echo >> "$LOG"; echo speed=1', env={"LOG": str(log)})})
     for _ in range(1 + there):
         lab.run()
-    assert f"an arm wrote {log}, so editing it will measure nothing again" in lab.warnings()
     assert lab.jobs_during(lab.run) == []
+    os.utime(log, (time.time() + 2, time.time() + 2))
+    assert f"{log} changed after it ran" in lab.run(code=3)
 
 
 def test_an_outside_file_that_changes_amid_the_rounds_spoils_them(lab):
@@ -44,3 +48,17 @@ def test_an_outside_file_that_changes_amid_the_rounds_spoils_them(lab):
     script = 'cat "$F"; echo >> "$F.n"; [ $(wc -l < "$F.n") != 5 ] || echo speed=2 > "$F"'
     lab.study(experiments={"e": shell(script, env={"F": str(file)})})
     assert "speed.txt changed while the study was running" in lab.run(code=4)
+
+
+@pytest.mark.parametrize("folder", ["{study}", "absolute"])
+def test_an_edit_in_a_folder_that_an_arm_names_leaves_the_stored_result_in_doubt(lab, folder):
+    speed = lab.write("data/speed", "1")
+    env = {"D": str(lab.folder) if folder == "absolute" else folder}
+    experiment = shell('echo >> "$D/calls"; echo speed=$(cat "$D/data/speed")', env=env)
+    lab.study(experiments={"e": experiment})
+    lab.run()
+    assert lab.jobs_during(lab.run) == []
+    os.utime(speed, (time.time() + 2, time.time() + 2))
+    assert f"{speed} changed after it ran" in lab.run(code=3)
+    lab.study(experiments={"e": experiment | {"inputs": ["data"]}})
+    lab.run()

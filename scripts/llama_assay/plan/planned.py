@@ -89,6 +89,10 @@ class PlannedExperiment(Record):
     arms: tuple[PlannedArm, ...]
     metrics: tuple[PlannedMetric, ...]
     warnings: tuple[str, ...]
+    unkeyed: tuple[str, ...] = ()
+    """The folders that its arms name and the files that they write, unless it lists its inputs."""
+    last_edit: float = 0
+    """To any of those, before this run."""
 
     @property
     def refs(self) -> list[Ref]:

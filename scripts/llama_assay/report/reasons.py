@@ -42,6 +42,7 @@ CLAUSES: dict[Flaw, str] = {
     "unscored_model": "the quality of the model of {arms} was not checked",
     "wrong_prediction": "a real load contradicts the scan of {subjects}",
     "open_prediction": "the scan of {subjects} could not be verified",
+    "stale": "a file that {arms} may read has changed since the measurement",
     "crashed": "{arms} crashed, hung or was killed earlier",
     "baseline_crashed": "{arms} crashed, hung or was killed earlier",
     "unequal_work": "{arms} did not process the same tokens as the baseline in the reported time",

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import cast
 
@@ -33,6 +34,12 @@ class Manifest(Versioned):
     @property
     def ref(self) -> Ref:
         return Ref(stage=self.stage, key=self.key)
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """When its job began and ended, as timestamps, to the second and rounded outwards."""
+        ended = datetime.fromisoformat(self.made_at).timestamp()
+        return ended - self.seconds, ended + 1
 
 
 @dataclass(frozen=True)

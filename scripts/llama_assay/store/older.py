@@ -1,4 +1,4 @@
-"""Reading format 1, which releases 0.1 and 0.2 wrote. No other module knows how it differs.
+"""Reading format 1, which releases 0.1 and 0.2 wrote.
 
 Nothing stored is rewritten. Its files are read as today's records, and its keys stay in use.
 """

@@ -41,6 +41,7 @@ Flaw = Literal[
     "unscored_model",
     "wrong_prediction",
     "open_prediction",
+    "stale",
     "crashed",
     "baseline_crashed",
     "unequal_work",

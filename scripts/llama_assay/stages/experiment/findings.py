@@ -1,12 +1,14 @@
 """What is known of an experiment whatever its stages: its warnings, and arms that have crashed."""
 
+import math
 from pathlib import Path
 
 from llama_assay.drivers import crashes
-from llama_assay.plan.outside import is_written
+from llama_assay.plan import unkeyed
 from llama_assay.stages.findings import ExperimentFindings, Findings
 from llama_assay.stages.stored import OK
 from llama_assay.stages.tables import ExperimentRow
+from llama_assay.text import some_of
 from llama_assay.verdicts.evidence import STABILITY, Check, Flaw
 
 
@@ -24,12 +26,30 @@ def add_experiment(found: ExperimentFindings) -> None:
                 found.add_check(number, Check(STABILITY, flaw, f"it has failed before: {text}"))
             else:
                 found.checks[number].append(Check(STABILITY, flaw, f"it has failed: {text}"))
-        for path in (*launch.written, *launch.absent, *(file.path for file in launch.outside)):
-            if is_written(Path(path), stored.results) and not planned.setup.inputs:
-                found.warn(
-                    f"an arm wrote {path}, so editing it will measure nothing again: if it is "
-                    "an input, list it in 'inputs'"
-                )
+    if edited := _edited_since(found):
+        text = (
+            f"{some_of(edited)} changed after it ran. Give a new --label, or list the files that "
+            "the arms read in 'inputs'"
+        )
+        for number in range(len(planned.arms)):
+            found.add_check(number, Check(STABILITY, "stale", text))
+
+
+def _edited_since(found: ExperimentFindings) -> list[str]:
+    """What was written while one of the study's jobs ran is that job's own."""
+    planned, stored = found.planned, found.stored
+    if not planned.last_edit:
+        return []
+    ran = {j.ref: stored.results.manifest(j.ref).span for j in stored.plan.jobs if stored[j.ref].ok}
+    labelled = (ref for ref in planned.refs if hasattr(stored.plan.by_ref[ref].recipe, "label"))
+    made = min((ran[ref][1] for ref in labelled if ref in ran), default=math.inf)
+    ours = [stored.results.root, Path(stored.plan.study.file)]
+    return [
+        str(file)
+        for file, when in unkeyed.edits(planned.unkeyed, ours).items()
+        if made < when <= planned.last_edit
+        and not any(began <= when <= ended for began, ended in ran.values())
+    ]
 
 
 def add_study(findings: Findings) -> None:

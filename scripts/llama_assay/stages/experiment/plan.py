@@ -4,10 +4,10 @@ import functools
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 
 from llama_assay import stages
 from llama_assay.drivers import all_drivers
+from llama_assay.plan import unkeyed
 from llama_assay.plan.arms import FullArm, expand
 from llama_assay.plan.launch import Emulator, Launch, Machine, Setup
 from llama_assay.plan.planned import PlannedArm, PlannedExperiment
@@ -90,6 +90,7 @@ class ExperimentPlanner:
             reference=self._reference.model_copy(update={"emulator": first}),
             emulated_cpu=cpu,
         )
+        ours = [self._catalog.results.root, self._catalog.document.path]
         machine = (emulator or self._catalog.host).cpu
         return PlannedExperiment(
             name=self._name,
@@ -97,12 +98,24 @@ class ExperimentPlanner:
             machine=machine.machine,
             setup=self._setup,
             label=self._label,
+            unkeyed=(paths := self._unkeyed()),
+            last_edit=max(unkeyed.edits(paths, ours).values(), default=0),
             arms=tuple(
                 _planned_arm(planning(arm=arm, number=n)) for n, arm in enumerate(self._arms)
             ),
             metrics=tuple(self._work.metrics),
             warnings=tuple(dict.fromkeys(w for arm in self._arms for w in self._warnings(arm))),
         )
+
+    def _unkeyed(self) -> tuple[str, ...]:
+        if (experiment := self._experiment).inputs:
+            return ()
+        paths = [path for full in self._arms for path in outside_paths(full, experiment)]
+        folders = [str(path) for path in paths if path.is_dir()]
+        if any(_WHOLE_FOLDER.search(" ".join(all_words(full, experiment))) for full in self._arms):
+            folders.append(self._setup.study_folder)
+        written = (path for launch in self._launches for path in launch.written)
+        return tuple(dict.fromkeys([*folders, *written]))
 
     def _check_keys(self) -> None:
         experiment, place, error = self._experiment, self._place, self._catalog.error
@@ -160,13 +173,6 @@ class ExperimentPlanner:
         experiment = self._experiment
         yield from self._work.warnings
         words = " ".join(all_words(full, experiment))
-        paths = [] if experiment.inputs else outside_paths(full, experiment)
-        folders = ["{study}"] if _WHOLE_FOLDER.search(words) and not experiment.inputs else []
-        for folder in (*folders, *filter(Path.is_dir, paths)):
-            yield (
-                f"{folder} is used as a folder, and editing a file there will measure nothing "
-                "again: list the files that are read in 'inputs'"
-            )
         for device in self._launches[self._arms.index(full)].devices:
             if device.name == devices.UNKNOWN:
                 how = f" by {tool}" if (tool := devices.PROBED.get(device.backend)) else ""
