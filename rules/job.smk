@@ -18,9 +18,8 @@ rule job:
         "{params.job:q} {output.manifest:q} {threads} {input:q}"
 
 
-# No CPU shapes its artifact, so it needs no node of a cluster.
+# No CPU shapes its artifact, so it needs no node of a cluster. `localrule` is not inherited.
 use rule job as local_job with:
-    localrule: True
     resources:
         machine=1,
 

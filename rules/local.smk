@@ -8,3 +8,4 @@ use rule local_job as local with:
         "results/logs/local/{key}.log",
     benchmark:
         "results/benchmarks/local/{key}.tsv"
+    localrule: True

@@ -9,6 +9,7 @@ use rule local_job as download with:
         "results/logs/download/{key}.log",
     benchmark:
         "results/benchmarks/download/{key}.tsv"
+    localrule: True
     threads: 0
 
 
@@ -20,6 +21,7 @@ use rule local_job as hub with:
         "results/logs/hub/{key}.log",
     benchmark:
         "results/benchmarks/hub/{key}.tsv"
+    localrule: True
     threads: 0
 
 
@@ -33,6 +35,7 @@ use rule local_job as environment with:
         "results/logs/environment/{key}.log",
     benchmark:
         "results/benchmarks/environment/{key}.tsv"
+    localrule: True
     threads: 0
 
 
@@ -58,6 +61,7 @@ use rule local_job as random with:
         "results/logs/random/{key}.log",
     benchmark:
         "results/benchmarks/random/{key}.tsv"
+    localrule: True
 
 
 # The text that a model is calibrated or scored on.
@@ -70,6 +74,7 @@ use rule local_job as corpus with:
         "results/logs/corpus/{key}.log",
     benchmark:
         "results/benchmarks/corpus/{key}.tsv"
+    localrule: True
 
 
 # An importance matrix.

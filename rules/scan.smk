@@ -11,6 +11,7 @@ use rule local_job as scan with:
         "results/logs/scan/{key}.log",
     benchmark:
         "results/benchmarks/scan/{key}.tsv"
+    localrule: True
 
 
 # The log of loading it.
@@ -34,4 +35,5 @@ use rule local_job as audit with:
         "results/logs/audit/{key}.log",
     benchmark:
         "results/benchmarks/audit/{key}.tsv"
+    localrule: True
     threads: 0

@@ -9,6 +9,7 @@ use rule local_job as source with:
         "results/logs/source/{key}.log",
     benchmark:
         "results/benchmarks/source/{key}.tsv"
+    localrule: True
 
 
 # The objects of the tree that a series of patches gives.
@@ -21,6 +22,7 @@ use rule local_job as patch with:
         "results/logs/patch/{key}.log",
     benchmark:
         "results/benchmarks/patch/{key}.tsv"
+    localrule: True
 
 
 # Proof that the series gives that tree on a fresh clone too.
@@ -34,3 +36,4 @@ use rule local_job as check with:
         "results/logs/check/{key}.log",
     benchmark:
         "results/benchmarks/check/{key}.tsv"
+    localrule: True

@@ -8,3 +8,4 @@ use rule local_job as traffic with:
         "results/logs/traffic/{key}.log",
     benchmark:
         "results/benchmarks/traffic/{key}.tsv"
+    localrule: True

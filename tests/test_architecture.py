@@ -97,4 +97,4 @@ def test_a_recipe_has_its_function_and_its_rule(stage):
     assert f'manifest="results/store/{stage}/{{key}}/manifest.json"' in rule
     assert f'"results/logs/{stage}/{{key}}.log"' in rule
     assert ("benchmark:" in rule) == (base != "timed_job") == (stage not in ("measure", "cell"))
-    assert (base == "local_job") == recipe.any_host
+    assert (base == "local_job") == ("localrule: True" in rule) == recipe.any_host

@@ -45,7 +45,9 @@ def test_the_docs_list_every_column_and_give_its_meaning(name):
     common, *sections = (ROOT / "docs" / "tables.md").read_text().split("\n## ")
     (section,) = (each for each in sections if f"`{name}`" in each.partition("\n")[0])
     assert f"Columns: {', '.join(columns(kinds()[name]))}.\n" in section
-    explained = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", common + section, re.M)))
+    explained = re.findall(
+        r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", common + section, re.M))
+    )
     assert set(columns(kinds()[name])) <= set(explained)
 
 

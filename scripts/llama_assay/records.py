@@ -91,7 +91,11 @@ def _untag(value: Any) -> Any:
     if isinstance(value, Record):
         return value
     module, name, fields = value
-    return getattr(importlib.import_module(f"{__package__}.{module}"), name).model_validate(fields)
+    try:
+        kind = getattr(importlib.import_module(f"{__package__}.{module}"), name)
+    except (ImportError, AttributeError):
+        raise ValueError(f"no record is named {module}.{name}") from None
+    return kind.model_validate(fields)
 
 
 _R = TypeVar("_R", bound=Record)

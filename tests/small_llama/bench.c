@@ -1,4 +1,5 @@
-/* Speaks like llama-bench. With the variable SKIPPED it leaves out so many tokens. */
+/* Speaks like llama-bench. With the variable SKIPPED it leaves out so many tokens, and with
+ * SHORT_CLOCK it reports half its time. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,7 +43,7 @@ int main(int argc, char **argv) {
         if (progress) fprintf(stderr, "llama-bench: benchmark 1/1: generation run %d/%d\n", n, repeats);
         int skipped = getenv("SKIPPED") ? atoi(getenv("SKIPPED")) : 0;
         prompt ? run(context, 1, prompt - skipped) : run(context, generate - skipped, 1);
-        long long took = now() - began;
+        long long took = (now() - began) / (getenv("SHORT_CLOCK") ? 2 : 1);
         sprintf(samples + strlen(samples), " %lld", took);
         total += took;
     }

@@ -15,6 +15,7 @@ import pytest
 from lab import ROOT, Lab
 from llama_assay.errors import InputError, NewerFormat
 from llama_assay.report.publish import publish
+from llama_assay.stages.measure.samples import Measurement
 from llama_assay.store import older, register
 from llama_assay.store.digests import Digests, sha256_file
 from llama_assay.store.results import Results, damage
@@ -121,6 +122,21 @@ def test_a_wrong_output_that_llama_perplexity_found_still_counts(copy):
     replace_stored(file, check, file.parent)
     publish(analyse(plan("study.yaml"), Results()))
     assert "KL divergence 3 in" in copy.row("outputs", phase="an earlier check")["reason"]
+
+
+def test_one_nodes_part_of_a_set_opens(copy):
+    folder = Results().artifact(plan("study.yaml").timed[0].measurement)
+    whole = Measurement.read(folder / "samples.json")
+    manifest = json.loads((folder / "manifest.json").read_text())
+    manifest["recipe"] = {"whole": manifest["recipe"], "run": 0}
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    assert Measurement.read(folder / "samples.json") == whole
+
+
+def test_the_plan_of_an_earlier_release_is_no_record_of_a_run(copy):
+    plan("study.yaml").write(Results().plan)
+    Results().plan.write_text(Results().plan.read_text().replace("OutputRecipe", "ShapesRecipe"))
+    assert "no record of a run to explain" in copy.assay("explain", code=2)
 
 
 def replace_stored(file, content, artifact):

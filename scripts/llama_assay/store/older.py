@@ -52,8 +52,9 @@ def measurement(content: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 def _error_rate(folder: Path) -> float:
     """With `rounds: auto`, release 0.1 could stop at any of several looks."""
-    manifest = folder / MANIFEST
-    fixed = manifest.exists() and isinstance(_json(manifest)["recipe"]["rounds"], int)
+    recipe = _json(folder / MANIFEST)["recipe"] if (folder / MANIFEST).exists() else {}
+    # That of one node's part of a set holds the whole set's.
+    fixed = isinstance(recipe.get("whole", recipe).get("rounds"), int)
     return ERROR_RATE if fixed else ERROR_RATE / _EQUAL_LOOKS
 
 

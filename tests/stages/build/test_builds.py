@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from lab import QuickLab, git, speed_patch
+from llama_assay.stages.build import build_tree
 
 NEW_DEFAULT = """--- a/CMakeLists.txt
 +++ b/CMakeLists.txt
@@ -137,3 +138,10 @@ def test_a_commit_costs_its_diff_and_a_tree_is_built_once(lab, engine, in_turn, 
     assert compiled(lab, "later") == ["speed.c"]
     assert outputs(commit("data", UNWATCHED)) != outputs(in_turn["stock"])
     assert outputs(lab.artifact("build", "data")) == outputs(in_turn["unwatched"])
+
+
+def test_a_build_has_one_ninja_tree_whichever_programs_are_asked_of_it(lab, engine):
+    lab.study(sources={"e": engine}, builds={"b": {}})
+    (recipe,) = (job.recipe for job in lab.plan().jobs if job.ref.stage == "build")
+    more = recipe.model_copy(update={"targets": ("one",), "optional_targets": ("other",)})
+    assert build_tree.method_of(more) == build_tree.method_of(recipe)

@@ -46,6 +46,7 @@ def ran(tmp_path_factory, sections):
         "asleep": bench({"env": {"ASLEEP_US": 5000}}),
         "weights": bench({"model": "other"}),
         "skipping": bench({"env": {"SKIPPED": 5}}),
+        "short clock": bench({"env": {"SHORT_CLOCK": 1}}, mode="process"),
         "threads": bench({"threads": 2}),
         "absolute": bench({}, gate={"metric": "throughput", "min": "1 t/s"}),
         "brief": bench({}, env={}, workloads={"decode": {"generate": 400}}),
@@ -108,6 +109,11 @@ def test_an_arm_cannot_sleep_while_it_is_stopped(ran):
 def test_arms_with_other_weights_run_to_their_ends_without_a_stop(ran):
     log = first_round(ran, "weights").steps
     assert (log.alone, log.cold, len(log.segments()[1])) == (True, (), TOKENS * log.repeats)
+
+
+def test_the_wait_for_a_device_counts_against_a_programs_own_clock(ran):
+    row = ran.row("comparisons", experiment="short clock", metric="throughput")
+    assert "s for work that took" in row["note"]
 
 
 def test_an_arm_that_skips_tokens_has_no_ratio(ran):

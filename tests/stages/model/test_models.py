@@ -28,6 +28,8 @@ class Handler(BaseHTTPRequestHandler):
         self.server.requests.append(self.path)
         if "absent" in self.path:
             self.send_error(404)
+        elif "cut" in self.path and self.server.requests.count(self.path) == 2:
+            self.send_error(503)
         elif self.path.startswith("/api/"):
             siblings = [{"rfilename": name} for name in (*SHARDS, "big.gguf")]
             self.reply(json.dumps({"id": "o/r", "sha": REVISION, "siblings": siblings}).encode())

@@ -143,6 +143,10 @@ def test_a_run_in_which_no_operation_was_seen_is_not_identical(tmp_path):
     assert "saw no operation" in _read(tmp_path, LINES, ended, ended).unwatched
 
 
+def test_a_newcomer_joins_all_other_sequences():
+    assert script([Shape(prompt=8, sequences=5)], shared=True)[-1].text == "batch 1 2 3 1 1 1 1"
+
+
 def test_progress_names_the_last_line_that_the_baseline_has_reported_whole(tmp_path):
     lines = script([Shape(prompt=128)], shared=True)
     assert progress_of(tmp_path, lines).text == "step 1 of 31: small and odd batches"

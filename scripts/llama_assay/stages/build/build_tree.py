@@ -20,7 +20,7 @@ from llama_assay.store.keys import digest, keyed
 from llama_assay.store.results import Results
 from llama_assay.system import locks
 
-_OF_ONE_TURN = ("checkout", "patched", "check", "targets", "wishes")
+_OF_ONE_TURN = ("checkout", "patched", "check", "targets", "optional_targets")
 _TURNS, _PLACE, _FILES = "turns.txt", "place.txt", "files.txt"
 _MOST_TREES = 4
 # Sources are far apart when more of their files differ than both of these.

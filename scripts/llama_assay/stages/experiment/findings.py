@@ -8,6 +8,7 @@ from llama_assay.plan import unkeyed
 from llama_assay.stages.findings import ExperimentFindings, Findings
 from llama_assay.stages.stored import OK
 from llama_assay.stages.tables import ExperimentRow
+from llama_assay.store.results import EVIDENCE
 from llama_assay.text import some_of
 from llama_assay.verdicts.evidence import STABILITY, Check, Flaw
 
@@ -36,19 +37,20 @@ def add_experiment(found: ExperimentFindings) -> None:
 
 
 def _edited_since(found: ExperimentFindings) -> list[str]:
-    """What was written while one of the study's jobs ran is that job's own."""
+    """What was written while one of the store's jobs ran is that job's own."""
     planned, stored = found.planned, found.stored
     if not planned.last_edit:
         return []
     ran = {j.ref: stored.results.manifest(j.ref).span for j in stored.plan.jobs if stored[j.ref].ok}
     labelled = (ref for ref in planned.refs if hasattr(stored.plan.by_ref[ref].recipe, "label"))
     made = min((ran[ref][1] for ref in labelled if ref in ran), default=math.inf)
+    spans = [*ran.values(), *(m.span for stage in EVIDENCE for m in stored.manifests(stage))]
     ours = [stored.results.root, Path(stored.plan.study.file)]
     return [
         str(file)
         for file, when in unkeyed.edits(planned.unkeyed, ours).items()
         if made < when <= planned.last_edit
-        and not any(began <= when <= ended for began, ended in ran.values())
+        and not any(began <= when <= ended for began, ended in spans)
     ]
 
 

@@ -76,6 +76,9 @@ def read_work(folder: Path, tokens: int) -> Work | None:
             stretches.append([])
         elif kind == "graph" and len(words) == 2:
             stretches[-1].append((int(words[0]), int(words[1])))
+        elif kind == "wait" and words and stretches[-1]:
+            count, took = stretches[-1][-1]
+            stretches[-1][-1] = (count, took + int(words[0]))
     if not (stretches := list(filter(None, stretches))):
         return None
     nanoseconds = 0

@@ -1,11 +1,13 @@
 """The download and hub stages. What has come of a file is kept, so that the next run resumes it."""
 
 import io
+import logging
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 import httpx2
+import tenacity
 from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.file_download import http_get
 from huggingface_hub.utils.tqdm import disable_progress_bars
@@ -98,16 +100,34 @@ def _fetch(url: str, token: str | None, target: Path, listed: hub.Listed, contex
         partial.rename(target)
 
 
+def _is_the_servers_fault(error: BaseException) -> bool:
+    return isinstance(error, HfHubHTTPError) and error.response.is_server_error
+
+
+@tenacity.retry(
+    retry=tenacity.retry_if_exception(_is_the_servers_fault),
+    stop=tenacity.stop_after_attempt(4),
+    wait=tenacity.wait_exponential(0.25),
+    reraise=True,
+)
+def _get(url: str, file: _Partial, headers: dict[str, str], size: int | None) -> None:
+    """Its messages would quote the end of the URL, where a token may be."""
+    start, name = min(file.tell(), size or file.tell()), Path(file.name).stem
+    http_get(
+        url, file, resume_size=start, headers=headers, expected_size=size, displayed_filename=name
+    )
+
+
 def _append(url: str, token: str | None, file: _Partial, size: int | None) -> None:
     """By http_get, since hf_hub_download throws away what an earlier run has fetched of a file."""
     disable_progress_bars()
+    logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)
     headers = {"Accept-Encoding": "identity"}
     headers |= {"Authorization": f"Bearer {token}"} if token else {}
     try:
         for end in range(_LARGEST_RANGE, size or 0, _LARGEST_RANGE):
-            part = headers | {"Range": f"bytes=0-{end - 1}"}
-            http_get(url, file, resume_size=min(file.tell(), end), headers=part, expected_size=end)
-        http_get(url, file, resume_size=file.tell(), headers=headers, expected_size=size)
+            _get(url, file, headers | {"Range": f"bytes=0-{end - 1}"}, end)
+        _get(url, file, headers, size)
     except HfHubHTTPError as error:
         # With this status, an earlier run has fetched it all.
         if (status := error.response.status_code) != 416 or not file.tell():

@@ -86,4 +86,4 @@ def _together(shape: Shape, unified: int) -> Iterator[ScriptLine]:
     yield _line(SEQUENCES, f"batch 1 2 {prompts}", what)
     yield _line(SEQUENCES, f"batch 2 1{' 1' * count}", what)
     yield _line(SEQUENCES, "drop 0")
-    yield _line(SEQUENCES, f"batch 1 2 3{' 1' if count - 1 else ''}", what)
+    yield _line(SEQUENCES, f"batch 1 2 3{' 1' * (count - 1)}", what)

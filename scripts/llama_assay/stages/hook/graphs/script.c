@@ -44,7 +44,7 @@ static int depth_count;
 
 int last_position;
 
-static bool running, is_baseline, embeds, ranks, by_process;
+static bool running, filling, is_baseline, embeds, ranks, by_process;
 static ggml_threadpool_t pools[2];
 static struct llama_model *model;
 static struct llama_context *context;
@@ -135,7 +135,7 @@ static void decode(struct llama_batch *batch) {
     if (compute(batch)) give_up("llama_decode fails");
     llama_synchronize(context);
     end_batch();
-    for (int n = 0; n < batch->n_tokens && pass != PAIRED; n++) {
+    for (int n = 0; n < batch->n_tokens && pass != PAIRED && !filling; n++) {
         if (!embeds && batch->logits[n]) score(llama_get_logits_ith(context, n));
         if (embeds && llama_pooling_type(context) == LLAMA_POOLING_TYPE_NONE) {
             score_embedding(llama_get_embeddings_ith(context, n));
@@ -189,8 +189,9 @@ static void set_depth(int tokens) {
     if (is_baseline) {
         /* An arm loads this depth and computes none of it, so its counters must not see it. */
         skipping = !strcmp(order("side"), "alone");
+        filling = true;
         feed((int[]) {tokens - lengths[0]}, 1, 0);
-        skipping = false;
+        skipping = filling = false;
         bytes = state_bytes(context);
         save_state(context, data = allocate(bytes), bytes);
         put(&bytes, sizeof bytes);

@@ -4,6 +4,7 @@
  *
  *   clear                      the context was emptied, as it is before each repetition
  *   graph TOKENS NANOSECONDS   a graph was computed, on any back end
+ *   wait NANOSECONDS           the program waited for a device to finish that graph
  *   type NAME                  with the order `types`: the CPU has computed with this type
  */
 #include "hook.h"
@@ -58,7 +59,9 @@ STAND_IN(llama_process);
 void OURS(llama_synchronize)(struct llama_context *context) {
     static __typeof__(&llama_synchronize) real;
     if (!real) real = ORIGINAL(llama_synchronize);
+    long long began = now(CLOCK_MONOTONIC);
     real(context);
+    if (work()) fprintf(work(), "wait %lld\n", now(CLOCK_MONOTONIC) - began);
     finish_batches();
 }
 STAND_IN(llama_synchronize);
