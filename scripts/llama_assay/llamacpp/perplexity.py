@@ -12,6 +12,8 @@ from pydantic import ConfigDict
 from llama_assay.errors import MachineFault, StageError
 from llama_assay.records import Record
 
+# It stores the baseline's logits in 16 bits, and prints five decimals. Equal ones may give so much.
+LEAST_KL = 1e-5
 PLAIN_KERNELS = "--no-repack"
 
 _HEAD = struct.Struct("=8s3i")

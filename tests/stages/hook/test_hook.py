@@ -1,8 +1,11 @@
 """The real hook in a small stand-in for llama.cpp. tests/real has it in llama.cpp itself."""
 
+import shutil
+
 import pytest
 
 import small_llama
+import stand_ins
 from lab import QuickLab
 
 FAULTS = ("", "rounding", "lossy", "fusion", "tail")
@@ -54,3 +57,16 @@ def test_a_fusion_that_the_callback_cuts_apart_does_not_pass_for_its_operations(
 
 def test_without_headers_only_llama_perplexity_could_check_a_build(ran):
     assert found(ran, "bare", "reason") == {"prefill: a build has no llama-perplexity"}
+
+
+@pytest.mark.parametrize(("fine", "code", "output"), [("", 0, "same"), ("1", 3, "approximate")])
+def test_there_a_loss_below_its_last_decimal_is_not_the_same(lab, fine, code, output):
+    sections = stand_ins.install(lab, m="100 0")
+    other = shutil.copytree(lab.folder / "bin", lab.folder / "other") / "llama-perplexity"
+    other.write_text(other.read_text().replace("\n", f"\nFINE={fine}\n", 1))
+    sections["builds"]["other"] = {"path": "other"}
+    arms = {name: {"build": name} for name in sections["builds"]}
+    experiment = {"model": "m", "arms": arms, "timed": False, "dispatch": False}
+    lab.study(**sections, experiments={"e": experiment})
+    lab.run(code=code)
+    assert found(lab, "other", "output") == {output}

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from llama_assay.llamacpp.perplexity import LEAST_KL
 from llama_assay.stages.output import (
     AGAIN,
     APPROXIMATE,
@@ -19,9 +20,6 @@ from llama_assay.store import older
 from llama_assay.store.keys import Ref
 from llama_assay.verdicts.outputs import Batches, OutputCheck, OutputEvidence, assess
 
-# llama-perplexity stores the baseline's logits in 16 bits, and prints five decimals.
-_KL_OF_EQUAL_LOGITS = 1e-5
-
 
 def checks_in(ref: Ref, stored: Stored) -> Iterator[tuple[OutputCheck, str]]:
     """Each with the command that runs it again, if it ran under the hook."""
@@ -35,8 +33,7 @@ def checks_in(ref: Ref, stored: Stored) -> Iterator[tuple[OutputCheck, str]]:
 
 def are_exact(rows: Sequence[OutputRow]) -> bool:
     return all(
-        row.precision in ("identical", "") and (row.kl_divergence or 0) <= _KL_OF_EQUAL_LOGITS
-        for row in rows
+        row.precision in ("identical", "") and (row.kl_divergence or 0) <= LEAST_KL for row in rows
     )
 
 

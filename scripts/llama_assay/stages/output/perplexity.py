@@ -1,5 +1,6 @@
 """An arm's logits against its baseline's, by llama-perplexity. It serves where the hook cannot."""
 
+import filecmp
 import signal
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from llama_assay.drivers.runner import Runner
 from llama_assay.errors import StageError
 from llama_assay.llamacpp import bench, perplexity, prose, spelling
 from llama_assay.llamacpp.building import PERPLEXITY
-from llama_assay.llamacpp.perplexity import Score
+from llama_assay.llamacpp.perplexity import LEAST_KL, Score
 from llama_assay.plan.launch import Launch, Run, Shape
 from llama_assay.plan.metrics import DECODE, PREFILL
 from llama_assay.stages.output.script import SEQUENCES, SMALL, title
@@ -57,16 +58,18 @@ class Logits:
                 wanted[title(shape)] = (max(shape.tokens, 32), ["-ub", str(shape.prompt or 1)], 1)
         for name, (size, flags, sequences) in wanted.items():
             try:
-                score = self._compare(run, size, [*flags, *defaults], sequences)
+                score, equal = self._compare(run, size, [*flags, *defaults], sequences)
             except _Uncheckable as reason:
                 yield Batches(name=name, unchecked=str(reason))
                 return
             measured = score.model_dump(include={"kl_divergence", "top_token_agreement"})
-            yield Batches(name=name, tokens=size * sequences, **measured)
+            yield Batches(name=name, tokens=size * sequences, equal_logits=equal, **measured)
 
     @perplexity.again_if_cut_short
-    def _compare(self, run: Run, size: int, flags: Sequence[str], sequences: int) -> Score:
-        """`flags` come last, and so count over the arms' own."""
+    def _compare(
+        self, run: Run, size: int, flags: Sequence[str], sequences: int
+    ) -> tuple[Score, bool | None]:
+        """With whether two builds' logits are equal. `flags` count over the arms' own."""
         folder = self.runner.context.empty_folder()
         logits, text = str(folder / "logits.bin"), folder / "text.txt"
         # Only the first chunks are scored, but the tool insists on text for two.
@@ -89,7 +92,16 @@ class Logits:
         if ours.fault:
             start = self.runner.start(self.launch, run, "probe")
             raise self.runner.crashed(ours, start, ours.describe(f"the arm's {PERPLEXITY}"))
-        return perplexity.read_compared(ours.stdout, ours.output, sequences)
+        score = perplexity.read_compared(ours.stdout, ours.output, sequences)
+        if self.launch.build == self.baseline.build or not score.kl_divergence <= LEAST_KL:
+            return score, None
+        # A loss in the last layer can be this small. The files tell, by each token's extremes.
+        own = str(folder / "own.bin")
+        recording = perplexity.record_arguments(str(text), sequences, own)
+        if (ours := self._run(self.launch, run, size, [*flags, *recording])).fault:
+            raise StageError(ours.describe(f"the arm's {PERPLEXITY}"))
+        perplexity.require_whole(Path(own))
+        return score, filecmp.cmp(logits, own, shallow=False)
 
     def _run(self, launch: Launch, run: Run, size: int, mode: list[str]) -> Finished:
         launch = launch.on(run)
