@@ -22,7 +22,8 @@ PERPLEXITY = """
 [ -n "$FLAKY" ] && [ -n "$comparing" ] && mkdir "$FLAKY/once" 2>/dev/null && loss=1000
 if [ -z "$comparing" ]; then
   echo $chunks > "$logits.chunks"
-  echo $loss > "$logits"; echo "$FINE" >> "$logits"; echo "[1]9.0,Final estimate: PPL = 9.0 +/- 0.1"; exit
+  echo $loss > "$logits"; echo "$FINE" >> "$logits"
+  echo "[1]9.0,Final estimate: PPL = 9.0 +/- 0.1"; exit
 fi
 apart=$((loss - $(head -n 1 "$logits"))); apart=${apart#-}
 kl=$(printf %d.%03d $((apart / 1000)) $((apart % 1000)))
