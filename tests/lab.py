@@ -111,8 +111,11 @@ class Lab:
         return self.call(*ASSAY, *args, code=code)
 
     def shell(self, script, code=0):
+        return self.call(*self.in_a_shell(script), code=code)
+
+    def in_a_shell(self, script):
         path = f"PATH={Path(sys.executable).parent}{os.pathsep}{self.env['PATH']}"
-        return self.call("env", path, "sh", "-ec", script, code=code)
+        return "env", path, "sh", "-ec", script
 
     def run_killing_every_stage(self):
         """Until it ends well. Returns the stages that were killed."""

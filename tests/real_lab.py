@@ -36,6 +36,17 @@ class RealLab(Lab):
         print(self.report())
         return said
 
+    def run_to_a_decision(self, path):
+        """The machine's speed decides its gates, and they decide the exit code."""
+        code, said = self.attempt(*ASSAY, "run", str(path))
+        outcomes = {
+            row["outcome"] for name in ("gates", "expectations") for row in self.table(name)
+        }
+        decisions = {row["decision"] for row in self.table("decisions")}
+        failed = "fail" in outcomes or "ROLLBACK_TO_BASELINE" in decisions
+        in_doubt = "undetermined" in outcomes or "UNDETERMINED" in decisions
+        assert code == (1 if failed else 3 if in_doubt else 0), said
+
     def run_study(self, code=0, **sections):
         path = self.scratch / "study.yaml"
         path.write_text(yaml.safe_dump(BASE | sections, sort_keys=False))

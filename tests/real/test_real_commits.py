@@ -1,10 +1,9 @@
 """Every driver at commits back to November 2024, whose flags, logs and headers differ."""
 
-import json
-
 import pytest
 
 from llama_assay.llamacpp.commits import MIRRORS, PIN
+from llama_assay.stages.measure.samples import SAMPLES, Measurement
 from real_lab import BASE, QUICK
 
 pytestmark = pytest.mark.commits
@@ -41,9 +40,8 @@ def test_timing_dispatch_and_output(real, commit):
     assert real.row("experiments", experiment="bench")["turns"] == "steps"
     timed = real.table("operations", experiment="bench")
     assert bool(timed) == (commit[:8] != WITHOUT_THE_CPUS_LAYER)
-    samples = json.loads((real.artifact("measure", "bench") / "samples.json").read_text())
-    readings = samples["rounds"][0]["runs"][0]["readings"]
-    assert [each["settings"]["flash_attn"] in ("1", "True") for each in readings] == [False, True]
+    readings = Measurement.read(real.artifact("measure", "bench") / SAMPLES).of_run(0)[0].readings
+    assert [each.settings["flash_attn"] in ("1", "True") for each in readings] == [False, True]
     for name, tokens in (("bench", 16), ("completion", 15)):
         where = {"experiment": name, "workload": "decode", "arm": "off"}
         hits = {row["symbol"]: int(row["hits"]) for row in real.table("dispatch", **where)}

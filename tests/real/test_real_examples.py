@@ -8,13 +8,11 @@ from lab import ROOT
 
 pytestmark = pytest.mark.real
 STUDIES = ROOT / "config" / "studies"
-# Whether an interval settles in time is up to the machine.
-ANY_DECISION = (0, 1, 3)
 
 
 @pytest.mark.slow
 def test_real_defaults(real):
-    real.run_file(STUDIES / "real-defaults.yaml", ANY_DECISION)
+    real.run_to_a_decision(STUDIES / "real-defaults.yaml")
     from_logs = [row for row in real.table("expectations") if not row["expected"].startswith("tie")]
     assert [row["outcome"] for row in from_logs] == ["pass"] * 10
     assert {row["workload"] for row in real.table("comparisons", metric="throughput")} == {
@@ -36,7 +34,7 @@ def test_sweep(real):
 
 
 def test_gates(real):
-    real.run_file(STUDIES / "gates.yaml", ANY_DECISION)
+    real.run_to_a_decision(STUDIES / "gates.yaml")
     assert [row["mode"] for row in real.table("experiments")] == ["lockstep", "process"]
     assert all(row["low"] and row["high"] for row in real.table("gates"))
     assert real.throughput(arm="repacked-no-fa", baseline="repacked")["output"] == "same"

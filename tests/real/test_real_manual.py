@@ -8,11 +8,12 @@ import shutil
 
 import pytest
 
-from lab import git
+from lab import ASSAY, git
+from llama_assay.errors import BAD_INPUT, BROKEN
 from manual import blocks, completed, furnish
 
 pytestmark = [pytest.mark.real, pytest.mark.slow]
-ANY_DECISION = (0, 1, 3)
+OF_OPENINGS = {"Failed": 1, "Undetermined": 3}
 SHORTER = {"compare": " -p 0 -n 4 --rounds 1", "fix": " --chunks 1"}
 SHORTER |= {"tune": " -p 16 -n 4 --budget 20s"}
 
@@ -42,7 +43,9 @@ def test_a_study(away, name):
         each["chunks"] = 1
         study["models"]["after"]["imatrix"] = {"chunks": 1}
     away.study(**study)
-    print(away.run(code=ANY_DECISION))
+    code, said = away.attempt(*ASSAY, "run", "study.yaml")
+    opening = (away.results / "summary.md").read_text().partition(":")[0]
+    assert code == OF_OPENINGS.get(opening, 0), said
     assert {row["output"] for row in away.table("outputs")} <= {"same"}
     assert "fail" not in {row["outcome"] for row in away.table("expectations")}
 
@@ -58,4 +61,5 @@ def test_the_commands(away):
     assert len(lines) > 10
     # `explain` asks about the last run, which its example takes to be a comparison.
     for line in sorted(lines, key=lambda line: line.split()[1] == "bisect"):
-        print(line, away.shell(line + SHORTER.get(line.split()[1], ""), ANY_DECISION), sep="\n")
+        code, said = away.attempt(*away.in_a_shell(line + SHORTER.get(line.split()[1], "")))
+        assert code not in (BAD_INPUT, BROKEN), f"{line}\n{said}"

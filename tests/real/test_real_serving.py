@@ -1,11 +1,11 @@
 """A short campaign on the real llama-server. Nothing here asserts a speed."""
 
-import json
 from pathlib import Path
 
 import pytest
 
 from lab import ROOT
+from llama_assay.stages.measure.samples import SAMPLES, Measurement
 from real_lab import BASE
 
 pytestmark = pytest.mark.real
@@ -79,8 +79,8 @@ def test_a_public_trace_with_a_key_and_requests_that_do_not_fit(real):
     found = [(row["prompt_tokens"], row["tokens"]) for row in real.table("requests", arm="b")]
     assert found == [("20", "8"), ("252", "4"), ("", "0")]
     assert {row["output"] for row in real.table("outputs")} == {"same"}
-    samples = json.loads((real.artifact("measure", "e") / "samples.json").read_text())
-    settings = samples["rounds"][0]["runs"][0]["readings"][0]["settings"]
+    measurement = Measurement.read(real.artifact("measure", "e") / SAMPLES)
+    settings = measurement.of_run(0)[0].readings[0].settings
     assert {"n_threads", "n_slots", "n_ubatch"} <= settings.keys()
 
 

@@ -8,25 +8,19 @@ That of the converter's environment is kept without its list of files.
 import json
 import shutil
 from operator import itemgetter
-from pathlib import Path
 
 import pytest
 
-from lab import ROOT, Lab
 from llama_assay.errors import InputError, NewerFormat
 from llama_assay.report.publish import publish
 from llama_assay.stages.measure.samples import Measurement
 from llama_assay.store import older, register
-from llama_assay.store.digests import Digests, sha256_file
+from llama_assay.store.digests import sha256_file
 from llama_assay.store.results import Results, damage
-from llama_assay.study.load import load_study
 from llama_assay.system.facts import Layout
-from llama_assay.system.host import HostFacts
 from llama_assay.workflow.analysis import analyse
-from llama_assay.workflow.planner import plan_study
+from stored_runs import LATER, STORED, plan
 
-STORED = Lab(ROOT / "tests" / "stored" / "v1")
-LATER = Lab(ROOT / "tests" / "stored" / "v1-steps")
 # What today's estimator works out anew from the stored samples.
 ESTIMATED = ("low", "high", "noise_floor", "headroom", "value", "baseline_value")
 FORMAT_1_STAGES = {
@@ -34,21 +28,6 @@ FORMAT_1_STAGES = {
     *("random", "corpus", "imatrix", "quantize", "traffic", "probe", "measure", "dispatch"),
     *("scan", "load", "audit", "reference", "quality"),
 }
-
-
-class ThatHostsDigests(Digests):
-    def of(self, path):
-        compilers = json.loads(Path("compilers.json").read_text())
-        return compilers.get(str(path)) or super().of(path)
-
-
-class ThatHostsResults(Results):
-    digests = ThatHostsDigests(Path("results"))
-
-
-def plan(name, **facts):
-    host = HostFacts.read(Path("host.json")).model_copy(update=facts)
-    return plan_study(*load_study(Path(name)), host, ThatHostsResults(), "")
 
 
 @pytest.fixture

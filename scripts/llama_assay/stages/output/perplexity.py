@@ -93,7 +93,8 @@ class Logits:
             start = self.runner.start(self.launch, run, "probe")
             raise self.runner.crashed(ours, start, ours.describe(f"the arm's {PERPLEXITY}"))
         score = perplexity.read_compared(ours.stdout, ours.output, sequences)
-        if self.launch.build == self.baseline.build or not score.kl_divergence <= LEAST_KL:
+        seems_equal = (score.kl_divergence or 0) <= LEAST_KL
+        if self.launch.build == self.baseline.build or not seems_equal:
             return score, None
         # A loss in the last layer can be this small. The files tell, by each token's extremes.
         own = str(folder / "own.bin")
