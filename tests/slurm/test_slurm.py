@@ -98,6 +98,7 @@ def test_plain_snakemake_names_a_mistake_in_the_study_and_a_wrong_partition(lab,
     command = [sys.executable, "-m", "snakemake", "-s", ROOT / "Snakefile", *POLLING]
     command += ["--workflow-profile", ROOT / "profiles" / "slurm", "--configfile", "study.yaml"]
     assert "did you mean 'models'" in at_login(lab, cluster, *command, code=2)
+    lab.study(experiments={"e": shell("echo speed=1")})
     placing = ["--default-resources", "slurm_partition=absent"]
     assert "invalid partition" in at_login(lab, cluster, *command, *placing, code=4)
 

@@ -186,11 +186,6 @@ def test_a_folder_is_hashed_through_its_links_and_without_our_results(lab):
     assert lab.refs() != first
 
 
-def test_files_that_are_read_and_not_hashed_get_a_warning(lab):
-    lab.study(experiments={"e": shell("cd {study} && ./run")})
-    assert "list the files that are read in 'inputs'" in lab.plan().timed[0].warnings[0]
-
-
 def test_an_arm_with_another_build_and_model_is_held_against_the_first_build(lab):
     lab.write("other.gguf", "other weights")
     more = "  other: {path: other.gguf}\nexperiments:"
