@@ -1,11 +1,12 @@
 """Which planted faults pass, and which honest changes are refused. For x86-64 with AVX2.
 
-Usage: mutations.py ours | compiler | upstream, and then a pattern for names, if any.
+Usage: mutations.py ours | cases | compiler | upstream, and then a pattern for names, if any.
 
-`compiler` holds a build by clang against the usual one, and `upstream` runs test-backend-ops. All
-changes of mutations.yaml are compiled into one build, and a variable switches one on. Reach is off,
-so only output can tell.
-`ours` also gives the exit code that each change gets from the judge, without a gate and with one.
+All changes of mutations.yaml, or of the file that MUTATIONS names, are compiled into one build, and
+a variable switches one on. No change gets a flag, and reach is off, so only output can tell.
+`cases` runs the cases that each change's own lines choose, for as long as if they had all run.
+`ours` then gives those that pass to the check on a model, with the exit code from the judge.
+`compiler` holds a build by clang against the usual one, and `upstream` runs test-backend-ops.
 """
 
 import contextlib
@@ -22,29 +23,39 @@ import pandas as pd
 import yaml
 
 import bed
+from llama_assay.plan.context import Context
+from llama_assay.plan.planned import Plan
+from llama_assay.stages.cases.run import find
+from llama_assay.stages.counted.counters import before_any_run
+from llama_assay.store.manifest import Draft
+from llama_assay.store.results import Results
+from llama_assay.system.log import JobLog
+from llama_assay.verdicts.cases import finding, gravity
+from llama_assay.verdicts.judge import answer
+from llama_assay.workflow.analysis import analyse
 
-_LISTED = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text())
+_FILE = Path(os.environ.get("MUTATIONS") or Path(__file__).with_suffix(".yaml"))
+_LISTED = yaml.safe_load(_FILE.read_text())
 FAULTS = {name: change for kind in _LISTED["faults"].values() for name, change in kind.items()}
-CHANGES = FAULTS | _LISTED["honest"]
+CHANGES = FAULTS | _LISTED.get("honest", {})
+EDITS = {name: each if isinstance(each, list) else [each] for name, each in CHANGES.items()}
 NUMBERS = {name: number for number, name in enumerate(CHANGES, 1)}
-BOTH = {"decode": {"generate": 8}, "prefill": {"prompt": 72}}
-RUNS = {
-    "plain": {},
-    "no-flash": {"args": ["-fa", "off"]},
-    "q8_0": {"model": "smol-q8_0"},
-    "q4_k_m": {"model": "smol-q4_k_m"},
-    "q8_0-cache": {"args": ["-ctk", "q8_0", "-ctv", "q8_0", "-fa", "on"]},
-    "middling": {"args": ["-d", "600"], "workloads": {"decode": {"generate": 4}}},
-    "deep": {"args": ["-d", "2100"], "workloads": {"decode": {"generate": 4}}},
-}
+# Those of `llama-assay compare`.
+BOTH = {"decode": {"generate": 32}, "prefill": {"prompt": 128}}
+RUNS = {"plain": {}, "no-flash": {"args": ["-fa", "off"]}, "q8_0": {"model": "smol-q8_0"}}
+CASE_SECONDS = 5
+NO_MODELS = {"sources": bed.STUDY["sources"]}
 SWITCH = """
+#ifndef HALF
 #include <stdlib.h>
+#include "ggml.h"
 #define HALF(x) ggml_fp16_to_fp32(ggml_fp32_to_fp16(x))
 #define BRAIN(x) ggml_bf16_to_fp32(ggml_fp32_to_bf16(x))
 static int mutant_number;
 __attribute__((constructor)) static void read_mutant(void) {
     mutant_number = getenv("MUTANT") ? atoi(getenv("MUTANT")) : 0;
 }
+#endif
 """
 # The small cases, in the types of our models. All cases would take minutes for each fault.
 FILTERS = {
@@ -59,10 +70,10 @@ FILTERS = {
 
 def patch(repository):
     diff = []
-    for file in sorted({change["file"] for change in CHANGES.values()}):
+    for file in sorted({edit["file"] for edits in EDITS.values() for edit in edits}):
         show = ["git", "-C", repository, "show", f"{bed.PIN}:{file}"]
         text = before = subprocess.check_output(show, text=True)
-        for name, change in CHANGES.items():
+        for name, change in ((name, edit) for name in EDITS for edit in EDITS[name]):
             if change["file"] == file:
                 start = text.index(change["at"], text.index(change["in"]))
                 new = re.sub(r"\bON\b", f"(mutant_number == {NUMBERS[name]})", change["put"])
@@ -75,10 +86,10 @@ def patch(repository):
     return "".join(diff)
 
 
-def run(folder, builds, experiments):
-    study = bed.STUDY | {"builds": {"stock": {}, **builds}, "experiments": experiments}
+def run(folder, builds, experiments, sections=bed.STUDY):
+    study = sections | {"builds": {"stock": {}, **builds}, "experiments": experiments}
     (folder / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
-    env = os.environ | {"LLAMA_ASSAY_STORE": str(bed.ROOT / "results")}
+    env = os.environ | {"LLAMA_ASSAY_LABEL": "", "LLAMA_ASSAY_STORE": str(bed.ROOT / "results")}
     command = [sys.executable, "-m", "llama_assay", "run", "study.yaml"]
     subprocess.run(command, cwd=folder, env=env, stdout=sys.stderr, check=False)
     return bed.tables(folder)
@@ -92,7 +103,7 @@ def experiment(settings, arms, **more):
 
 
 def mutated(folder):
-    source = bed.artifact(run(folder, {}, {}), "source", "llama", folder)
+    source = bed.artifact(run(folder, {}, {}, NO_MODELS), "source", "llama", folder)
     (folder / "mutants.patch").write_text(patch(source / "repository.git"))
     return {"patches": ["mutants.patch"]}
 
@@ -113,11 +124,6 @@ def by_output(tables):
 
 def exit_codes(folder):
     """As if each arm were the only one."""
-    from llama_assay.plan.planned import Plan
-    from llama_assay.store.results import Results
-    from llama_assay.verdicts.judge import answer
-    from llama_assay.workflow.analysis import analyse
-
     with contextlib.chdir(folder):
         judgements = analyse(Plan.read(Results().plan), Results()).judgements
 
@@ -128,16 +134,56 @@ def exit_codes(folder):
     return pd.DataFrame({"exit": codes(False), "with a gate": codes(True)})
 
 
-def checked(folder, names):
-    arms = {run: {} for run in RUNS}
-    for name in names:
-        arm = {"build": "mutants", "env": {"MUTANT": NUMBERS[name]}}
-        settings = CHANGES[name].get("run", "plain")
-        arms[settings][name] = arm
-    experiments = {run: experiment(RUNS[run], arms[run], reach=False) for run in RUNS if arms[run]}
-    return by_output(run(folder, {"mutants": mutated(folder)}, experiments)).join(
-        exit_codes(folder)
+def own_lines(evidence, name):
+    """As if the other changes were not there."""
+    diff = "".join(
+        f"--- a/{file}\n+++ b/{file}\n@@ -{number - 1},0 +{number} @@\n+{line}\n"
+        for file, code in evidence.files.items()
+        for number, line in enumerate(code)
+        if f"(mutant_number == {NUMBERS[name]})" in line
     )
+    return evidence.model_copy(update={"change": evidence.change.model_copy(update={"diff": diff})})
+
+
+def by_cases(folder, names):
+    arms = {"stock": {"build": "stock"}, "mutants": {"build": "mutants"}}
+    once = {"driver": "ops", "arms": arms, "cases": {"budget": 1}}
+    run(folder, {"mutants": mutated(folder)}, {"cases": once}, NO_MODELS)
+    with contextlib.chdir(folder):
+        results, plan = Results(Results().root.absolute()), Plan.read(Results().plan)
+    (recipe,) = (job.recipe for job in plan.jobs if job.ref.stage == "cases")
+    rows = {}
+    for name in (name for name in names if EDITS[name][0]["file"].startswith("ggml/")):
+        (scratch := folder / "cases" / str(NUMBERS[name])).mkdir(parents=True)
+        log = JobLog(scratch / "log.txt", name)
+        context = Context(results, plan.built, log, Draft(scratch, scratch, scratch, []), 2)
+        side = recipe.sides[1].model_copy(update={"env": (("MUTANT", str(NUMBERS[name])),)})
+        changes = {"sides": (recipe.sides[0], side), "budget": CASE_SECONDS}
+        own = recipe.model_copy(update=changes | {"label": os.environ.get("LLAMA_ASSAY_LABEL", "")})
+        found = find(own, own_lines(before_any_run(recipe.counted, context), name), context)
+        worst = max(found.examples, key=lambda each: gravity(finding(each.trial)), default=None)
+        rows[name] = {
+            "finding": finding(worst.trial) if worst else "same",
+            "cases": sum(tally.cases for tally in found.tallies if tally.reaching),
+            "failed": sum(tally.failed for tally in found.tallies),
+            "example": f"{worst.case}: {worst.seen}"[:200] if worst else "",
+        }
+        print(name, *rows[name].values(), sep=" | ", file=sys.stderr)
+    found = pd.DataFrame.from_dict(rows, orient="index")
+    return found.assign(passes=found.finding.isin(("same", "corrected")))
+
+
+def checked(folder, names):
+    cased = by_cases(folder, names)
+    found = cased[~cased.passes].rename(columns={"example": "operation"})
+    arms = {
+        name: {"build": "mutants", "env": {"MUTANT": NUMBERS[name]}}
+        for name in names
+        if name not in found.index
+    }
+    tables = run(folder, {"mutants": mutated(folder)}, {"plain": experiment({}, arms, reach=False)})
+    on_a_model = by_output(tables).join(exit_codes(folder)).assign(by="model")
+    return pd.concat([found.assign(by="cases"), on_a_model])
 
 
 def compiler(folder):
@@ -160,7 +206,7 @@ def upstream(folder, names):
         print(op, number, re.findall(rb"\d+/\d+ tests passed", done.stdout), file=sys.stderr)
         return done.returncode == 0
 
-    ops = {name: FAULTS[name].get("op") for name in names if name in FAULTS}
+    ops = {name: EDITS[name][0].get("op") for name in names if name in FAULTS}
     assert all(passes(op, 0) for op in set(ops.values()) - {None}), "it fails with no fault"
     # It tests ggml alone, and so no fault in llama.cpp's own code.
     found = {name: not op or passes(op, NUMBERS[name]) for name, op in ops.items()}
@@ -173,6 +219,8 @@ def main(folder, who, pattern=""):
         found = compiler(folder)
     elif who == "upstream":
         found = upstream(folder, names)
+    elif who == "cases":
+        found = by_cases(folder, names)
     else:
         found = checked(folder, names)
     for title, rows in found.groupby(found.index.isin(FAULTS)):
@@ -183,7 +231,7 @@ def main(folder, who, pattern=""):
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] not in (["ours"], ["compiler"], ["upstream"]):
+    if sys.argv[1:2] not in (["ours"], ["cases"], ["compiler"], ["upstream"]):
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as scratch:
         main(Path(scratch), *sys.argv[1:])

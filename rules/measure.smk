@@ -10,6 +10,7 @@ use rule timed_job as measure with:
         hooks=RULES.needs("hook"),
         layouts=RULES.needs("layout"),
         probes=RULES.needs("probe"),
+        cases=RULES.needs("cases"),
         cells=RULES.needs("cell"),
     output:
         manifest="results/store/measure/{key}/manifest.json",
@@ -27,6 +28,7 @@ use rule timed_job as cell with:
         hooks=RULES.needs("hook"),
         layouts=RULES.needs("layout"),
         probes=RULES.needs("probe"),
+        cases=RULES.needs("cases"),
     output:
         manifest="results/store/cell/{key}/manifest.json",
     log:

@@ -1,4 +1,4 @@
-# In: an arm's build, and the baseline's source. Out: which of the changed hunks ran.
+# In: an arm's build with line counters. Out: which of the changed hunks ran.
 
 
 use rule job as reach with:
@@ -6,6 +6,8 @@ use rule job as reach with:
         builds=RULES.needs(*BUILDS),
         models=RULES.needs(*MODELS),
         trees=RULES.needs("source", "patch", "check"),
+        counted=RULES.needs("counted"),
+        cases=RULES.needs("cases"),
         hooks=RULES.needs("hook"),
         requests=RULES.needs("traffic"),
     output:

@@ -17,6 +17,10 @@ set-resources:
   quality: {runtime: 240}
   hook: {runtime: 10}
   layout: {runtime: 60}
+  counted: {runtime: 60}
+  harness: {runtime: 10}
+  upstream: {runtime: 20}
+  cases: {runtime: 60}
   output: {runtime: 120}
   text: {runtime: 120}
   reach: {runtime: 120}

@@ -13,6 +13,7 @@ from llama_assay.commands import (
     compare,
     explain,
     fix,
+    ops,
     run,
     scan,
     start,
@@ -24,7 +25,7 @@ from llama_assay.errors import BAD_INPUT, BROKEN, AssayError
 from llama_assay.system import progress
 from llama_assay.text import hide_tokens_of
 
-_WITH_A_SUMMARY = ("compare", "profile", "bisect", "tune", "run")
+_WITH_A_SUMMARY = ("compare", "ops", "profile", "bisect", "tune", "run")
 
 app = typer.Typer(
     add_completion=False,
@@ -33,6 +34,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(compare.compare)
+app.command()(ops.ops)
 app.command()(compare.profile)
 app.command()(bisect.bisect)
 app.command()(tune.tune)

@@ -11,20 +11,8 @@ from llama_assay.errors import InputError
 
 def compare(
     context: typer.Context,
-    words: Annotated[
-        flags.Texts,
-        typer.Argument(
-            metavar="[BASELINE] [CHANGE...]",
-            help="Commits, patch files, pull/NUMBER or a checkout. Without any: what is "
-            "uncommitted here.",
-        ),
-    ] = None,
-    baseline: Annotated[
-        flags.Texts,
-        flags.listed(
-            help="The baseline: a commit, a patch or a checkout. May be repeated.", metavar="SIDE"
-        ),
-    ] = None,
+    words: flags.Sides = None,
+    baseline: flags.Baseline = None,
     model: flags.Models = None,
     quantize: flags.Types = None,
     repo: flags.Repo = None,
@@ -48,9 +36,8 @@ def compare(
         float | None, typer.Option(help="Pass only if it keeps this share of the speed, e.g. 0.98.")
     ] = None,
     timing_only: flags.TimingOnly = False,
-    allow_unreached: Annotated[
-        bool, typer.Option("--allow-unreached", help="Accept changed code that never ran.")
-    ] = False,
+    isa: flags.Isa = None,
+    allow_unreached: flags.AllowUnreached = False,
     tolerance: flags.Tolerance = None,
     save: flags.Save = Path("compare.yaml"),
     append_summary: flags.AppendSummary = None,
@@ -73,6 +60,9 @@ def compare(
         "rounds": rounds,
     }
     settings |= {"budget": budget, "margin": margin, "allow_unreached": allow_unreached or None}
+    if isa and timing_only:
+        raise InputError("give --isa or --timing-only: the cases are a check of the output")
+    settings["cases"] = {"isa": flags.instruction_sets(isa)} if isa else None
     request = flags.request(context.params, settings | flags.checks(context.params))
     results = flags.begin(label, store)
     study = save_comparison(words or [], baseline or [], request, flags.for_others(context), save)

@@ -10,6 +10,7 @@ import typer
 
 from llama_assay.commands import options
 from llama_assay.errors import InputError
+from llama_assay.llamacpp.instruction_sets import ALL, INSTRUCTION_SETS
 
 if TYPE_CHECKING:
     from llama_assay.store.results import Results
@@ -42,6 +43,29 @@ Depth = Annotated[
 ]
 Ubatch = Annotated[Texts, listed("--ubatch-size", "-ub", help="Micro-batch sizes.")]
 Args = Annotated[Texts, listed(help="More for llama-bench, as in --args='-fa on'.", metavar="TEXT")]
+Sides = Annotated[
+    Texts,
+    typer.Argument(
+        metavar="[BASELINE] [CHANGE...]",
+        help="Commits, patch files, pull/NUMBER or a checkout. Without any: what is "
+        "uncommitted here.",
+    ),
+]
+Baseline = Annotated[
+    Texts,
+    listed(help="The baseline: a commit, a patch or a checkout. May be repeated.", metavar="SIDE"),
+]
+Isa = Annotated[
+    Texts,
+    listed(
+        help=f"Run the cases for other CPUs too: {ALL}, or some of {', '.join(INSTRUCTION_SETS)}.",
+        default="Arm, for a change to its files alone",
+        metavar="SET,...",
+    ),
+]
+AllowUnreached = Annotated[
+    bool, typer.Option("--allow-unreached", help="Accept changed code that never ran.")
+]
 Cmake = Annotated[
     Texts, listed("--cmake", "-D", help="An option of every build.", metavar="NAME=VALUE")
 ]
@@ -106,6 +130,12 @@ def request(given: Mapping[str, Any], settings: Mapping[str, object]) -> "Reques
         },
         settings={"args": words(given["args"]), **settings},
     )
+
+
+def instruction_sets(texts: Sequence[str] | None) -> list[str]:
+    from llama_assay.commands import lists
+
+    return lists.among(texts, "--isa", (ALL, *INSTRUCTION_SETS))
 
 
 def read(reader: Callable[[str], float], text: str, flag: str) -> float:

@@ -97,6 +97,8 @@ class Driver(ABC):
     program = ""
     """The llama.cpp program that it runs. With one, arms need a build and a model, and their output
     and kernels are checked unless the study says no."""
+    starts_a_program = True
+    """Without one, cases are all that checks an arm, and nothing is timed."""
     keys: tuple[str, ...] = ("emulate",)
     """Those of a study's keys that it takes and that some other driver does not."""
     required_keys: tuple[str, ...] = ()

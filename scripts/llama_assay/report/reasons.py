@@ -26,6 +26,8 @@ CLAUSES: dict[Flaw, str] = {
     "approximate_settings": "the output of {arms} is approximate",
     "output_not_asked": "the output of {arms} was not checked",
     "logits_alone": "only the logits of {arms} were checked",
+    "no_cases": "{arms} was checked only at the shapes of the model",
+    "corrected": "{arms} corrects a result of the baseline's",
     "never_ran": "the change in {arms} {subjects}",
     "ran_unchecked": "changed code of {arms} was timed, and is unchecked",
     "unknown_reach": "it is not known whether the change in {arms} ran",

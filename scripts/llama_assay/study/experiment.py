@@ -1,5 +1,6 @@
 """The schema of a study's experiments."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -12,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from llama_assay.llamacpp.instruction_sets import ALL, INSTRUCTION_SETS
 from llama_assay.llamacpp.kernels import GROUPS
 from llama_assay.study.section import Section, Switch
 from llama_assay.study.values import (
@@ -212,6 +214,30 @@ class Output(Switch):
     pattern: Capture | None = None
 
 
+def _instruction_set(text: str) -> str:
+    if text.lower() not in (known := (ALL, *INSTRUCTION_SETS)):
+        raise ValueError(f"no instruction set is named '{text}'; {suggestion(text, known)}")
+    return text.lower()
+
+
+def _operation(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_+]*", text):
+        raise ValueError(f"an operation has a name such as MUL_MAT, and '{text}' is none")
+    return text.upper()
+
+
+class Cases(Switch):
+    """Running small graphs of the changed operations on each arm's build and on the baseline's."""
+
+    ops: Annotated[tuple[Annotated[str, AfterValidator(_operation)], ...], one_or_more(str)] = ()
+    threads: Annotated[tuple[Annotated[int, Field(ge=1, le=512)], ...], one_or_more(int)] = ()
+    isa: Annotated[
+        tuple[Annotated[str, AfterValidator(_instruction_set)], ...], one_or_more(str)
+    ] = ()
+    budget: Seconds | None = None
+    seed: Annotated[int, Field(ge=0)] | None = None
+
+
 def _not_by_time(turns: object) -> object:
     if turns == "time":
         raise ValueError(
@@ -249,6 +275,7 @@ class Experiment(Arm):
     label: Label = ""
     dispatch: Dispatch | None = None
     output: Output | None = None
+    cases: Cases | None = None
     reach: bool | None = None
     allow_unreached: bool = False
     gate: Annotated[tuple[Check, ...], one_or_more(Check)] = ()

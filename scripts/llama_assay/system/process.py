@@ -35,6 +35,8 @@ class Command:
     timeout: float | None = None
     libraries: re.Pattern[str] | None = None
     """The names of the libraries to look out for while it runs. That costs it a little time."""
+    descriptors: tuple[int, ...] = ()
+    """Those of ours that it gets."""
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,7 @@ class Child:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 process_group=0,
+                pass_fds=command.descriptors,
                 preexec_fn=_before_exec(command.cpus),
             )
         except (OSError, ValueError, subprocess.SubprocessError) as error:

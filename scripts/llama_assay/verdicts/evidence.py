@@ -25,6 +25,8 @@ Flaw = Literal[
     "approximate_settings",
     "output_not_asked",
     "logits_alone",
+    "no_cases",
+    "corrected",
     "never_ran",
     "ran_unchecked",
     "unknown_reach",

@@ -50,6 +50,8 @@ _NOTES: tuple[Flaw, ...] = (
     "approximate_settings",
     "output_not_asked",
     "logits_alone",
+    "no_cases",
+    "corrected",
     "partly_untimed",
     "only_loading",
     "edits_measurer",

@@ -1,5 +1,6 @@
 """From what two builds' hooks have reported to how their results differ, kind of batch by kind."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
@@ -114,6 +115,8 @@ class OutputCheck(Record):
     """How the baseline has failed against itself. Then nothing here is held against the arm."""
     unpaired: dict[str, int] = {}  # noqa: RUF012
     illegal_instruction: bool = False
+    off: frozenset[tuple[str, str]] = frozenset()
+    """The operations, with their types, that differ beyond rounding, if nothing else can."""
 
 
 def assess(evidence: OutputEvidence) -> OutputCheck:
@@ -132,6 +135,19 @@ def assess(evidence: OutputEvidence) -> OutputCheck:
         unstable=instability(evidence.control) if evidence.control else "",
         unpaired=pairings[-1].unpaired if pairings else {},
         illegal_instruction=evidence.illegal_instruction,
+        off=frozenset()
+        if any(p.failure or p.unwatched or p.fused for p in pairings)
+        else _off(pairings),
+    )
+
+
+def _off(pairings: Sequence[Pairing]) -> frozenset[tuple[str, str]]:
+    kinds = defaultdict(list)
+    for each in (each for pairing in pairings for each in pairing.differences):
+        kinds[each.op, each.type].append(each)
+    equal = [each for pairing in pairings for each in pairing.equal]
+    return frozenset(
+        k for k, own in kinds.items() if precision(own, equal)[0] in ("approximate", "wrong")
     )
 
 

@@ -44,6 +44,10 @@ class Rules:
         site, self.stamp = self.invocation.site, str(self.invocation.stamp)
         self.all_cpus = len(self.plan.host.usable_cpus)
         self.many_cpus = min(self.all_cpus, _MOST_QUEUED_THREADS) if site.slurm else self.all_cpus
+        # One for each side. The cases have a budget of time, which another job would eat into.
+        self.case_threads = min(self.all_cpus, 3)
+        # The build of a patch asks for all CPUs, and mostly compiles one file.
+        self.beside_a_build = 1 if site.slurm else 0
         self.artifacts = [self._manifest(job.ref) for job in self.plan.jobs]
         tables = [*map(str, published.files(self.results)), self.stamp]
         self.tables = tables if self.with_tables or not self.prepared else []

@@ -6,7 +6,7 @@ import pytest
 
 from lab import git
 from llama_assay.errors import InputError
-from llama_assay.stages.reach.hunks import read_hunks
+from llama_assay.stages.counted.hunks import read_hunks
 
 
 def hunks_of(folder, name, old, new, *options, mode=0o644):

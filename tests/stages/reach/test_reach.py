@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from lab import SPEED, QuickLab, git
-from llama_assay.stages.reach import hunks
-from llama_assay.stages.reach.evidence import Change, Counted, ReachEvidence, assess
+from llama_assay.stages.counted import hunks
+from llama_assay.stages.counted.evidence import Change, Counted, ReachEvidence, assess
 
 RAN, MISSED, ABSENT, NO_CODE = "ran", "never ran", "not compiled here", "no code"
 ROW = ("kernels.c", "WORK(n + 2); }", "WORK(n + 4); }")

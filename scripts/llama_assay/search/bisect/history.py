@@ -96,7 +96,7 @@ class History:
     def on(self, places: Sequence[int], experiment: Content, **settings: object) -> Content:
         """No check runs but those in `settings`. A setting of None is the study's default."""
         arms = {self.short(place): {"build": self.short(place)} for place in places}
-        unchecked = {"dispatch": False, "output": False, "reach": False}
+        unchecked = {"dispatch": False, "output": False, "cases": False, "reach": False}
         return experiment | unchecked | {"build": None, "budget": None, "arms": arms} | settings
 
     def with_experiments(self, experiments: Mapping[str, Content]) -> Document:

@@ -19,6 +19,7 @@ from llama_assay.store.keys import Conditions, Ref
 from llama_assay.study.document import Place
 from llama_assay.study.schema import Build, Dependency, Study
 from llama_assay.system import devices, environment
+from llama_assay.system.host import probe_compiler
 
 _COMPILER_OPTIONS = ("CMAKE_C_COMPILER", "CMAKE_CXX_COMPILER")
 _LINKER = re.compile(r"(?:-fuse-ld=|CMAKE_LINKER_TYPE=)(\w+)")
@@ -42,6 +43,7 @@ class _Wanted:
 class Builds:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
+        self._compilers = dict(catalog.host.compilers)
         self.sources = Sources(catalog)
         self.planned: dict[str, PlannedBuild] = {}
         self.patches: dict[str, tuple[Patch, ...]] = {}
@@ -80,6 +82,12 @@ class Builds:
         if build.local and (absent := sorted(set(programs) - present)):
             raise self._catalog.error(place, f"{declared.path} has no {absent[0]}")
         return self.order(build, programs)
+
+    def variant(self, name: str, build: Build, of: str) -> BuildUse:
+        """A build that the study does not declare, with the source and the patches of one that it does."""
+        if name not in self._uses:
+            self._build(name, build, ("builds", of))
+        return self._uses[name]
 
     def order(
         self, build: BuildUse, targets: Iterable[str], optional_targets: Iterable[str] = ()
@@ -173,7 +181,7 @@ class Builds:
         paths = [*map(Path, filter(None, linkers)), *named_paths(build.cmake.values())]
         files = {p.name: self._catalog.user_file(p, place).sha256 for p in paths if p.is_file()}
         cxx = build.compiler.cxx if build.compiler else host.default_compilers[1]
-        found = {"linker": host.compilers[cxx].linker, "libc": host.libc, **files}
+        found = {"linker": self._compilers[cxx].linker, "libc": host.libc, **files}
         for backend in backends.of_options(build.cmake):
             found |= devices.toolchain(backend, build.cmake)
         return found | environment.toolchains()
@@ -192,10 +200,12 @@ class Builds:
                 raise self._catalog.error((*place, "cmake", option), advice)
         names = (build.compiler.c, build.compiler.cxx) if build.compiler else host.default_compilers
         for name in names:
-            if name not in host.compilers:
+            if name not in self._compilers and (found := probe_compiler(name)):
+                self._compilers[name] = found
+            if name not in self._compilers:
                 absent = f"no working compiler '{name}' is on PATH"
                 several = f"'{name}' is not one program; name the compiler alone, in CC and CXX too"
                 raise self._catalog.error((*place, "compiler"), several if " " in name else absent)
-        c, cxx = (host.compilers[name] for name in names)
+        c, cxx = (self._compilers[name] for name in names)
         programs = tuple(self._catalog.user_file(Path(each.path), place) for each in (c, cxx))
         return Toolchain(system=host.system, c=c.identity, cxx=cxx.identity, programs=programs)

@@ -14,6 +14,7 @@ from llama_assay.stages.dispatch import symbols
 from llama_assay.stages.dispatch.counts import Stretch, Timeline
 from llama_assay.system import environment, process
 from llama_assay.system.process import Command, Finished
+from llama_assay.system.symbols import readable
 
 _EMULATOR_WORDS = 3
 _FUNCTION = re.compile(r"^ *\d+: ([0-9a-f]+) +(\w+) FUNC +\w+ +\w+.*? \d+ (\S+)$", re.M)
@@ -106,5 +107,5 @@ def _function_at(address: int | None, functions: Sequence[tuple[str, int, int]])
     if address is not None:
         for name, start, size in functions:
             if start <= address < start + size:
-                return symbols.readable([name])[0]
+                return readable([name])[0]
     return "a function without a name"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from llama_assay.system.native import os_side
+from llama_assay.system.symbols import readable
 
 MAX_NATIVE = 20_000
 # Their addresses have to fit in one argument.
@@ -12,16 +12,6 @@ BY_FRIDA = "Frida could not trace it"
 NO_NAMES = "C++ names cannot be read without a working c++filt"
 NO_MATCH = "no function's symbol matches"
 STARTS_ANOTHER = "it starts another program, whose entries would be missed"
-
-
-def readable(names: Sequence[str]) -> list[str]:
-    """C++ names without their parameters. A suffix such as .part.0 marks a function of its own."""
-    stems = [name.partition(".")[0] for name in names]
-    if any(stem.startswith("_Z") for stem in stems):
-        stems = os_side.demangled(stems)
-    return [
-        stem + "".join(name.partition(".")[1:]) for stem, name in zip(stems, names, strict=True)
-    ]
 
 
 def choose(functions: Sequence[tuple[str, str]], patterns: Sequence[str]) -> dict[str, str]:

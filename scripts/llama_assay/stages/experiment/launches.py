@@ -37,6 +37,7 @@ def plan_launch(
     )
     for field in ("build", "model", "threads"):
         needed = f"{{{field}}}" in text or (driver.program and field != "threads")
+        needed = needed or (field == "build" and not driver.starts_a_program)
         if needed and getattr(arm, field) is None:
             place = (*full.home, "arms", full.family) if experiment.arms else full.home
             raise catalog.error(place, f"needs '{field}'")

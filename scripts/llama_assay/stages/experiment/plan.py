@@ -25,6 +25,17 @@ from llama_assay.study.patches import touched_files
 from llama_assay.system import devices
 
 _WHOLE_FOLDER = re.compile(r"\{study\}(?!/[^\s*?$\[])")
+_OF_CASES = {
+    "driver",
+    "arms",
+    "build",
+    "env",
+    "cases",
+    "output",
+    "allow_unreached",
+    "label",
+    "timed",
+}
 
 
 class ExperimentPlanner:
@@ -55,7 +66,7 @@ class ExperimentPlanner:
         if cpus:
             return [self._planned(name, cpus) for name in cpus]
         planned = self._planned(None, {})
-        if experiment.timed is False:
+        if experiment.timed is False or not self._driver.starts_a_program:
             return [planned]
         return [plan_timing(planned, self._arms, self._work.run_names, self._planning)]
 
@@ -138,15 +149,32 @@ class ExperimentPlanner:
 
     def _check_untimed(self) -> None:
         experiment, place, error = self._experiment, self._place, self._catalog.error
-        if not experiment.emulate and experiment.timed is not False:
+        if (
+            not experiment.emulate
+            and experiment.timed is not False
+            and self._driver.starts_a_program
+        ):
             return
         why = "an emulated run is never timed" if experiment.emulate else "timed is false"
+        if not self._driver.starts_a_program:
+            why = f"driver: {experiment.driver} runs only cases"
+            self._check_only_cases(why)
         if asked := sorted(ABOUT_TIMING & experiment.model_fields_set):
             raise error((*place, asked[0]), f"has no meaning here: {why}")
         if experiment.timed:
             raise error((*place, "timed"), why)
         for full in (full for full in self._arms if full.arm.expect and full.arm.expect.tie):
             raise error((*full.place("expect"), "tie"), f"has no meaning here: {why}")
+
+    def _check_only_cases(self, why: str) -> None:
+        experiment, error = self._experiment, self._catalog.error
+        for key in sorted(experiment.model_fields_set - _OF_CASES - ABOUT_TIMING):
+            raise error((*self._place, key), f"has no meaning here: {why}")
+        for full in self._arms:
+            for key in sorted(full.own - _OF_CASES):
+                raise error(full.place(key), f"has no meaning here: {why}")
+        if len(self._arms) < 2 or (experiment.cases and not experiment.cases.enabled):
+            raise error(self._place, f"needs two arms and their cases: {why}")
 
     def _plan_setup(self) -> Setup:
         experiment, catalog, host = self._experiment, self._catalog, self._catalog.host

@@ -46,6 +46,8 @@ class MeasureRecipe(Recipe):
     pattern: Unkeyed[str] = ""
     """That of the output check, for a driver that has one."""
     layouts: Unkeyed[tuple[Ref, ...]] = ()
+    cases: Unkeyed[tuple[tuple[Ref, ...], ...]] = ()
+    """Of each arm but the first. If they all fail some, nothing is timed."""
     cells: Unkeyed[tuple[Ref, ...]] = ()
     """On a cluster, the jobs that time one run each. This one then only gathers their rounds."""
 

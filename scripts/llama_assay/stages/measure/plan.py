@@ -6,6 +6,7 @@ from llama_assay.drivers import driver_of
 from llama_assay.plan.arms import FullArm
 from llama_assay.plan.metrics import THROUGHPUT
 from llama_assay.plan.planned import PlannedExperiment, TimedExperiment
+from llama_assay.stages.cases import CasesPlan
 from llama_assay.stages.hook.plan import plan_hook
 from llama_assay.stages.layout.plan import plan_layouts
 from llama_assay.stages.measure import MeasureRecipe, OneNodeRecipe, Stopping
@@ -41,6 +42,9 @@ def plan_timing(
         turns=None if experiment.turns == "auto" else experiment.turns,
         hooks=tuple(plan_hook(launch.build, planning.builds, catalog) for launch in hooked),
         layouts=plan_layouts(planning, hooked),
+        cases=tuple(
+            own.jobs if (own := arm.plan_of(CasesPlan)) else () for arm in planned.arms[1:]
+        ),
         rates=planned.rates,
         pattern=(experiment.output and experiment.output.pattern) or "",
         warmup=experiment.warmup,
@@ -60,6 +64,7 @@ def plan_timing(
         # Two experiments share this set. One's unmet expectation must not fail the other.
         shared = twin.expectations if twin.expectations == recipe.expectations else ()
         update = {"absolute": twin.absolute or recipe.absolute, "expectations": shared}
+        update["cases"] = twin.cases if twin.cases == recipe.cases else ()
         recipe = twin.model_copy(update={**update, "cells": ()})
     if catalog.host.in_cluster and recipe.setup.runs[1:] and not catalog.results.has(recipe.ref()):
         cells = [OneNodeRecipe(whole=recipe, run=run) for run in range(len(recipe.setup.runs))]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from llama_assay.errors import StageError, UnmetExpectation
 from llama_assay.plan.context import Context
+from llama_assay.stages.cases.evidence import CASES, CasesEvidence
 from llama_assay.stages.measure import MeasureRecipe, OneNodeRecipe, Stopping, modes, schedule
 from llama_assay.stages.measure.cells import gathered
 from llama_assay.stages.measure.rounds import Rounds
@@ -16,6 +17,7 @@ from llama_assay.store.keys import Ref
 from llama_assay.system.host import probe_record
 from llama_assay.system.native import os_side
 from llama_assay.verdicts import order
+from llama_assay.verdicts.cases import finding
 from llama_assay.verdicts.interval import ERROR_RATE
 
 
@@ -39,6 +41,8 @@ def _log_of(path: Path) -> str:
 def _make(recipe: MeasureRecipe, runs: Sequence[int], ref: Ref, context: Context) -> None:
     if unmet := first_unmet(recipe.expectations, context.results):
         raise UnmetExpectation(f"{unmet}; nothing was timed", unmet.arm)
+    if recipe.cases and all(_has_failed(jobs, context) for jobs in recipe.cases):
+        raise UnmetExpectation("a case has failed, so nothing was timed")
     journal, rounds = Journal(context.results.journal(ref)), Rounds(recipe, context)
     try:
         rounds.starts.runner.check_files(recipe.launches)
@@ -49,6 +53,11 @@ def _make(recipe: MeasureRecipe, runs: Sequence[int], ref: Ref, context: Context
             context.log.say(f"the finished rounds are kept in {kept}")
         raise
     measurement.write(context.draft.folder / SAMPLES)
+
+
+def _has_failed(jobs: Sequence[Ref], context: Context) -> bool:
+    found = (CasesEvidence.read(context.folder(job) / CASES) for job in jobs)
+    return any(finding(each.trial) == "wrong" for job in found for each in job.examples)
 
 
 def _measure(

@@ -77,7 +77,7 @@ class ByPattern(OutputPlan):
 
 
 SAME, WRONG, UNCHECKED, BASELINE = "same", "wrong", "unchecked", "baseline"
-APPROXIMATE = "approximate"
+APPROXIMATE, CORRECTED = "approximate", "corrected"
 
 
 class OutputRow(Row, table="outputs"):

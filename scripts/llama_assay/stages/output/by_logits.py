@@ -8,6 +8,7 @@ from llama_assay.llamacpp.perplexity import LEAST_KL
 from llama_assay.stages.output import (
     AGAIN,
     APPROXIMATE,
+    CORRECTED,
     EVIDENCE,
     SAME,
     UNCHECKED,
@@ -38,8 +39,11 @@ def are_exact(rows: Sequence[OutputRow]) -> bool:
 
 
 class LogitRows:
-    def __init__(self, blank: OutputRow, stage_plan: ByLogits) -> None:
-        self._blank, self._stage_plan = blank, stage_plan
+    def __init__(
+        self, blank: OutputRow, stage_plan: ByLogits, corrected: frozenset[tuple[str, str]]
+    ) -> None:
+        """`corrected` has the operations in which cases have shown the baseline to be at fault."""
+        self._blank, self._stage_plan, self._corrected = blank, stage_plan, corrected
 
     def of_check(self, check: OutputCheck, command: str, unstable: str = "") -> list[OutputRow]:
         """`unstable` is what another check has seen. One under the hook has its own control."""
@@ -53,6 +57,11 @@ class LogitRows:
         if check.by_its_own_doing and self._stage_plan.other_source:
             reason = f"its change keeps its operations from being compared: {check.fallback}"
             rows.append(replace(self._blank, output=UNCHECKED, reason=reason))
+        if check.off and check.off <= self._corrected:
+            rows = [
+                replace(r, output=CORRECTED) if r.output in (WRONG, APPROXIMATE) else r
+                for r in rows
+            ]
         return _excused(rows, check.unstable if command else check.unstable or unstable)
 
     def together(self, checks: Sequence[tuple[OutputCheck, str]]) -> list[OutputRow]:

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from llama_assay.stages.findings import ExperimentFindings
 from llama_assay.stages.output import (
     APPROXIMATE,
+    CORRECTED,
     SAME,
     UNCHECKED,
     WRONG,
     ByLogits,
     OutputPlan,
     OutputRow,
+    by_cases,
     by_text,
 )
 from llama_assay.stages.output.outputs import EARLIER, Outputs
@@ -29,10 +31,10 @@ def add_experiment(found: ExperimentFindings) -> None:
             found.waivers[number].add("tolerance")
         if rows:
             output = outputs.of_arm(number)
-            found.add_check(
-                number,
-                _check(rows, output, other_build=bool(stage_plan and stage_plan.other_build)),
+            other_build = (
+                stage_plan.other_build if stage_plan else arm.launch.build != arms[0].launch.build
             )
+            found.add_check(number, _check(rows, output, other_build=other_build))
             brief = _how_alike(outputs, number, stage_plan) if output == SAME else output
             found.remark("output", f"Output of {arm.name}: {brief}.")
         if why := outputs.fallbacks.get(number):
@@ -53,6 +55,8 @@ def _check(rows: Sequence[OutputRow], output: str, *, other_build: bool) -> Chec
     if output == WRONG:
         text = f"its output is wrong. {row.reason}"
         return Check(OUTPUT, "wrong_output", text, command=row.command)
+    if output == CORRECTED:
+        return Check(OUTPUT, "corrected", row.reason, word=CORRECTED)
     if output == UNCHECKED:
         return Check(OUTPUT, "unchecked_output", f"its output is unchecked: {row.reason}")
     if output == APPROXIMATE:
@@ -65,7 +69,8 @@ def _check(rows: Sequence[OutputRow], output: str, *, other_build: bool) -> Chec
 
 
 def _how_alike(outputs: Outputs, arm: int, stage_plan: ByLogits | None) -> str:
-    rows = outputs.rows[arm]
+    # The summary has a line of its own for cases, beside this one on the model.
+    rows = [row for row in outputs.rows[arm] if row.phase != by_cases.CASES] or outputs.rows[arm]
     said = f"the same as that of {rows[0].baseline}"
     precision = loosest(row.precision for row in rows if row.precision)
     if stage_plan and (arm in outputs.fallbacks or not precision):
@@ -78,7 +83,7 @@ def _how_alike(outputs: Outputs, arm: int, stage_plan: ByLogits | None) -> str:
                 f"{unpaired.total():,} places, where only the results that follow were compared"
             )
         else:
-            said += f" in every operation, {how}"
+            said += f" in every {'case' if rows[0].phase == by_cases.CASES else 'operation'}, {how}"
     if any(row.phase == by_text.TEXT for row in rows):
         said += ". With the same logits, it generates the same text"
     if outputs.measurement and stage_plan and stage_plan.baseline is not None:

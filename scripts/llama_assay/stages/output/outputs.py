@@ -7,10 +7,13 @@ from dataclasses import replace
 
 from llama_assay.drivers import driver_of
 from llama_assay.plan.planned import PlannedExperiment, TimedExperiment
+from llama_assay.stages.cases import CasesPlan
+from llama_assay.stages.cases.results import of_arms
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
 from llama_assay.stages.output import (
     APPROXIMATE,
     BASELINE,
+    CORRECTED,
     SAME,
     UNCHECKED,
     WRONG,
@@ -20,6 +23,7 @@ from llama_assay.stages.output import (
     OutputPlan,
     OutputRecipe,
     OutputRow,
+    by_cases,
     by_pattern,
     by_text,
 )
@@ -36,7 +40,7 @@ from llama_assay.store.keys import Ref, find
 from llama_assay.verdicts.precision import loosest
 
 EARLIER = "an earlier check"
-_WORST_FIRST = (WRONG, UNCHECKED, APPROXIMATE, SAME)
+_WORST_FIRST = (WRONG, UNCHECKED, APPROXIMATE, CORRECTED, SAME)
 
 _ANY_TOLERANCE = 1e9
 
@@ -54,13 +58,19 @@ class Outputs:
         self.measurement = None
         if isinstance(planned, TimedExperiment) and stored[planned.measurement].ok:
             self.measurement = stored.read(Measurement, stored.file(planned.measurement, SAMPLES))
+        self._cases = of_arms(planned, stored)
         self.rows = [
             self._rows(n, stage_plan) if stage_plan else self._though_not_asked(n)
             for n, stage_plan in enumerate(self._stage_plans)
         ]
+        for n, (arm, cases) in enumerate(zip(planned.arms, self._cases, strict=True)):
+            blank = self._blank(n, self._stage_plans[n] or OutputPlan(baseline=0))
+            self.rows[n][:0] = by_cases.rows(cases, arm.plan_of(CasesPlan), blank)
 
     def of_arm(self, arm: int) -> str:
         found = {row.output for row in self.rows[arm]}
+        if not (found or arm) and any(each.plan_of(CasesPlan) for each in self._planned.arms):
+            return BASELINE
         if not found and any(
             stage_plan and stage_plan.baseline == arm for stage_plan in self._stage_plans
         ):
@@ -97,7 +107,12 @@ class Outputs:
             return rows + self._wrong_before(earlier_by_pattern(stage_plan, blank, stored))
         assert isinstance(stage_plan, ByLogits)
         found = earlier_by_logits(
-            stage_plan, stored.as_stored(stage_plan.check), self._planned, blank, stored
+            stage_plan,
+            stored.as_stored(stage_plan.check),
+            self._planned,
+            blank,
+            stored,
+            self._cases[arm].corrected,
         )
         return rows + self._wrong_before(found)
 
@@ -124,7 +139,9 @@ class Outputs:
         )
         blank = self._blank(arm, stage_plan)
         return self._wrong_before(
-            earlier_by_logits(stage_plan, as_stored(recipe), planned, blank, self._stored)
+            earlier_by_logits(
+                stage_plan, as_stored(recipe), planned, blank, self._stored, frozenset()
+            )
         )
 
     def _wrong_before(self, checks: Iterable[EarlierCheck]) -> list[OutputRow]:
@@ -164,7 +181,9 @@ class Outputs:
         if why := next((check.fallback for check, _ in checks if check.fallback), ""):
             self.fallbacks[arm] = why
         self.unpaired[arm] = sum((Counter(check.unpaired) for check, _ in checks), Counter[str]())
-        rows = (by_logits := LogitRows(blank, stage_plan)).together(checks)
+        rows = (by_logits := LogitRows(blank, stage_plan, self._cases[arm].corrected)).together(
+            checks
+        )
         texts, exact = (
             read_texts(stage_plan.text, stored) if stage_plan.text else (),
             are_exact(rows),

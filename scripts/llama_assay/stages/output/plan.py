@@ -18,6 +18,8 @@ from llama_assay.verdicts.outputs import DEFAULT_TOLERANCE
 
 
 def plan_arm(arm: ArmPlanning) -> OutputPlan | None:
+    if not arm.driver.starts_a_program:
+        return None
     asked = arm.experiment.output or Output(enabled=bool(arm.driver.program))
     if asked.enabled and bool(asked.pattern) is bool(arm.driver.program):
         problem = "takes a pattern with driver: command, and only there"

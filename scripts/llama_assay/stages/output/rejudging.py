@@ -28,9 +28,10 @@ def earlier_by_logits(
     planned: PlannedExperiment,
     blank: OutputRow,
     stored: Stored,
+    corrected: frozenset[tuple[str, str]],
 ) -> Iterator[EarlierCheck]:
     """`recipe` names the two arms."""
-    rows, hashes = LogitRows(blank, stage_plan), driver_of(planned.setup).sends_requests
+    rows, hashes = LogitRows(blank, stage_plan, corrected), driver_of(planned.setup).sends_requests
     made = stage_plan.check in stored.plan.by_ref and stored[stage_plan.check].ok
     unstable = [check.unstable for check, _ in checks_in(stage_plan.check, stored)] if made else []
     found = []

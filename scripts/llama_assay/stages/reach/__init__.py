@@ -2,28 +2,22 @@
 
 from typing import Literal
 
-from llama_assay.plan.inputs import Checkout
 from llama_assay.plan.launch import Launch, Setup
-from llama_assay.records import Record
 from llama_assay.stages.build import BuildRecipe
 from llama_assay.stages.output import HasOutputChecks, OutputRecipe
 from llama_assay.stages.tables import Row
 from llama_assay.store.keys import Recipe, Ref, Unkeyed
 from llama_assay.verdicts.evidence import REACH
 
-RAN, NEVER_RAN, NOT_COMPILED, NO_CODE = "ran", "never ran", "not compiled here", "no code"
-ON_A_GPU, UNCOUNTED = "on a GPU", "cannot be counted"
-LOADING, RAN_UNCHECKED = "ran while loading", "ran unchecked"
-COUNTS = "counts.json.gz"
-
 
 class ReachRecipe(Recipe):
-    version = 3
+    version = 4
     stage: Literal["reach"] = "reach"
     setup: Setup
     launch: Launch
-    older: tuple[Checkout, Ref]
-    """The baseline's source and patched tree."""
+    counted: Ref
+    cases: Ref | None
+    """They tell which types reach the change."""
     build: Unkeyed[BuildRecipe]
     hook: Ref | None
     check: OutputRecipe | None
@@ -35,16 +29,6 @@ class ReachPlan(HasOutputChecks):
     waived: bool
     change: tuple[str, ...]
     """The words after `llama-assay compare` that name the two sources."""
-
-
-class TinyRun(Record):
-    """A run of a tiny model."""
-
-    model: str
-    title: str
-    prompt: int
-    generate: int
-    args: tuple[str, ...]
 
 
 class ReachRow(Row, table="reach"):

@@ -3,11 +3,12 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from llama_assay.stages.findings import ExperimentFindings
-from llama_assay.stages.output.outputs import Outputs
-from llama_assay.stages.output.replies import agreement
-from llama_assay.stages.reach import (
+from llama_assay.llamacpp.instruction_sets import bears_on_the_cpu
+from llama_assay.stages.cases import CasesPlan
+from llama_assay.stages.cases.results import ArmCases, of_arms
+from llama_assay.stages.counted import (
     COUNTS,
     LOADING,
     NEVER_RAN,
@@ -17,10 +18,12 @@ from llama_assay.stages.reach import (
     RAN,
     RAN_UNCHECKED,
     UNCOUNTED,
-    ReachPlan,
-    ReachRow,
 )
-from llama_assay.stages.reach.evidence import Reached, ReachEvidence, added, assess
+from llama_assay.stages.counted.evidence import Reached, ReachEvidence, added, assess
+from llama_assay.stages.findings import ExperimentFindings
+from llama_assay.stages.output.outputs import Outputs
+from llama_assay.stages.output.replies import agreement
+from llama_assay.stages.reach import ReachPlan, ReachRow
 from llama_assay.text import some_of
 from llama_assay.verdicts.evidence import REACH, Check, Flaw
 
@@ -34,24 +37,69 @@ _TITLES = {
 }
 
 
+_BEST_FIRST = (RAN, UNCOUNTED, NEVER_RAN, NO_CODE, ON_A_GPU, NOT_COMPILED)
+_OF_OTHER_CPUS = "For code of other CPUs, --isa all runs the cases there too"
+
+
 def add_experiment(found: ExperimentFindings) -> None:
-    for number, arm in enumerate(found.planned.arms):
-        if not (stage_plan := arm.plan_of(ReachPlan)):
+    for number, (arm, cases) in enumerate(
+        zip(found.planned.arms, found.once(of_arms), strict=True)
+    ):
+        stage_plan, of_cases = arm.plan_of(ReachPlan), arm.plan_of(CasesPlan)
+        alone = of_cases if of_cases and of_cases.alone else None
+        waived = any(each.waived for each in (stage_plan, alone) if each)
+        found.waivers[number].update(["allow_unreached"] if waived else [])
+        if stage_plan and found.stored[stage_plan.artifact].ok:
+            reach, hunks = _of_workloads(found, number, stage_plan, cases)
+        elif alone and (
+            counted := [job.evidence.lines for job in cases.jobs if job.evidence.lines]
+        ):
+            reach, hunks = counted[0], _of_cases(counted)
+        else:
             continue
-        if stage_plan.waived:
-            found.waivers[number].add("allow_unreached")
-        if not found.stored[stage_plan.artifact].ok:
-            continue
-        reach = found.stored.read(ReachEvidence, found.stored.file(stage_plan.artifact, COUNTS))
-        counted = reach.counted
-        if counted.checked is not None and _replies_agree(found, number):
-            counted = counted.model_copy(update={"checked": added(counted.checked, counted.whole)})
-        hunks = assess(reach.change, counted, reach)
-        rows = list(_rows(found, arm.name, stage_plan, reach, hunks))
+        rows = list(_rows(found, arm.name, stage_plan, reach, hunks, waived=waived))
         found.tables.add(*rows)
         check, brief = _check(rows, reach, hunks)
+        elsewhere = (
+            row for row in rows if row.status == NOT_COMPILED and bears_on_the_cpu(row.file)
+        )
+        if of_cases and not of_cases.jobs[1:] and any(elsewhere):
+            brief += f". {_OF_OTHER_CPUS}"
         found.add_check(number, check)
         found.remark("reach", f"Reach of {arm.name}: {brief}.")
+
+
+def _of_workloads(
+    found: ExperimentFindings, arm: int, stage_plan: ReachPlan, cases: ArmCases
+) -> tuple[ReachEvidence, list[Reached]]:
+    reach = found.stored.read(ReachEvidence, found.stored.file(stage_plan.artifact, COUNTS))
+    counted, checked = reach.counted, reach.counted.checked
+    if checked is not None and _replies_agree(found, arm):
+        checked = added(checked, counted.whole)
+    for lines in (job.evidence.lines for job in cases.jobs if not job.isa and job.evidence.lines):
+        # Without the hook, what ran counts as checked.
+        checked = added(counted.whole if checked is None else checked, lines.counted.whole)
+    return reach, assess(reach.change, counted.model_copy(update={"checked": checked}), reach)
+
+
+def _of_cases(counted: Sequence[ReachEvidence]) -> list[Reached]:
+    """A line is checked if it has run for any instruction set."""
+    known = [each for each in counted if each.change.diff]
+    found = []
+    for alike in zip(*(assess(each.change, each.counted, each) for each in known), strict=True):
+        best = min(alike, key=lambda each: _BEST_FIRST.index(each.status))
+        counts = [each.counted.whole.get(best.hunk.file, {}) for each in known]
+        missed = {line for each in alike for line in each.unchecked}
+        is_open = (
+            line
+            for line in sorted(missed)
+            if not any(
+                own.get(line) and line not in each.unchecked
+                for own, each in zip(counts, alike, strict=True)
+            )
+        )
+        found.append(replace(best, unchecked=tuple(is_open)))
+    return found
 
 
 def _replies_agree(found: ExperimentFindings, arm: int) -> bool:
@@ -64,16 +112,18 @@ def _replies_agree(found: ExperimentFindings, arm: int) -> bool:
 def _rows(
     found: ExperimentFindings,
     arm: str,
-    stage_plan: ReachPlan,
+    stage_plan: ReachPlan | None,
     reach: ReachEvidence,
     hunks: Sequence[Reached],
+    *,
+    waived: bool,
 ) -> Iterator[ReachRow]:
     numbers: Counter[str] = Counter()
     for place, reached in enumerate(hunks):
         hunk = reached.hunk
         numbers[hunk.file] += 1
         words = []
-        if tiny_run := reach.tiny_runs.get(place):
+        if (tiny_run := reach.tiny_runs.get(place)) and stage_plan:
             words = [
                 "llama-assay",
                 "compare",
@@ -94,7 +144,7 @@ def _rows(
             lines_not_run=", ".join(map(str, reached.unchecked)),
             reached_by=tiny_run.title if tiny_run else "",
             command=shlex.join(words),
-            waived=stage_plan.waived,
+            waived=waived,
         )
 
 

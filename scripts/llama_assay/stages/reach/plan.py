@@ -5,6 +5,8 @@ from pathlib import Path
 
 from llama_assay.plan.catalog import Catalog
 from llama_assay.stages.build import BuildRecipe
+from llama_assay.stages.cases.plan import plan_arm as plan_cases
+from llama_assay.stages.counted.plan import plan_counted
 from llama_assay.stages.hook.plan import plan_hook
 from llama_assay.stages.output.plan import output_recipe
 from llama_assay.stages.planning import ArmPlanning
@@ -17,13 +19,17 @@ def plan_arm(arm: ArmPlanning) -> ReachPlan | None:
     experiment, builds = arm.experiment, arm.study.builds
     wanted = bool(arm.driver.program) if experiment.reach is None else experiment.reach
     ours, theirs = builds.recipe(arm.launch.build), builds.recipe(arm.reference.build)
-    if not (wanted and ours and theirs) or ours.patched == theirs.patched or arm.emulated_cpu:
+    if not (wanted and ours and theirs and arm.driver.starts_a_program) or arm.emulated_cpu:
         return None
+    if not (counted := plan_counted(arm, arm.reference.build, arm.launch.build, arm.setup.program)):
+        return None
+    cases = plan_cases(arm)
     checked = arm.driver.program and (experiment.output or Output()).enabled
     recipe = ReachRecipe(
         setup=arm.setup,
         launch=arm.launch,
-        older=(theirs.checkout, theirs.patched),
+        counted=counted,
+        cases=cases and cases.jobs[0],
         build=ours,
         hook=plan_hook(arm.launch.build, builds, arm.study.catalog) if arm.driver.program else None,
         check=output_recipe(arm, arm.reference) if checked else None,

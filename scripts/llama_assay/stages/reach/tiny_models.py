@@ -1,6 +1,6 @@
-"""Random models of every type that a commit can quantize to, made one by one as they are needed."""
+"""Random models of the types that may reach a change, made one by one as they are needed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,36 +10,33 @@ from llama_assay.stages.model.random_llama import write_flat_imatrix, write_mode
 from llama_assay.system import environment
 from llama_assay.system.process import Command
 
-_EXPERTS = 4
+_EXPERTS, _MOST_TYPES = 4, 3
 
 
 @dataclass(frozen=True)
 class TinyModel:
     title: str
     path: Path
-    hinted: bool
-    """Whether the change names its type, or else it is the first."""
 
 
-def tiny_models(quantizer: Path, change: str, context: Context) -> Iterator[TinyModel]:
-    """Dense and with experts. The types that the text of the change names come first."""
+def tiny_models(
+    quantizer: Path, change: str, types: Sequence[str], context: Context
+) -> Iterator[TinyModel]:
+    """Dense and with experts, in the types that the text of the change names, and then in these."""
     folder = context.empty_folder()
     env = environment.for_arm(folder)
     offered = building.quantization_types(context.ask(Command((str(quantizer),), env)).output)
-    words = change.lower()
-    hints = [kind for kind in offered if kind.lower().removesuffix("_moe") in words] or offered[:1]
-    rest = [kind for kind in offered if kind not in hints]
+    words, by_name = change.lower(), {kind.lower().removesuffix("_moe"): kind for kind in offered}
+    wanted = [*(name for name in by_name if name in words), *map(str.lower, types)]
+    kinds = list(dict.fromkeys(by_name[name] for name in wanted if name in by_name)) or offered[:1]
     for experts in (0, _EXPERTS):
         shapes = write_model(folder / f"{experts}.gguf", 0, experts)
         write_flat_imatrix(folder / f"{experts}.imatrix.gguf", shapes)
-    for kinds in (hints, rest):
-        for kind, experts in ((kind, experts) for experts in (0, _EXPERTS) for kind in kinds):
+        for kind in kinds[:_MOST_TYPES]:
             path = folder / f"{kind}{'-experts' if experts else ''}.gguf"
             options = ("--pure", "--imatrix", f"{experts}.imatrix.gguf", f"{experts}.gguf")
             argv = (str(quantizer), *options, path.name, kind, str(context.threads))
             if (made := context.ask(Command(argv, env, folder))).fault:
                 context.log.note(made.describe(f"for {path.name}, {quantizer.name}"))
                 continue
-            yield TinyModel(
-                f"a tiny {kind} model{' with experts' if experts else ''}", path, kinds is hints
-            )
+            yield TinyModel(f"a tiny {kind} model{' with experts' if experts else ''}", path)

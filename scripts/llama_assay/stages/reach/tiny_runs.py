@@ -9,10 +9,10 @@ from llama_assay.llamacpp import building
 from llama_assay.plan.context import PROGRAMS
 from llama_assay.plan.inputs import Fetched, UserFile
 from llama_assay.plan.launch import Launch, Run
-from llama_assay.stages.build.build_tree import BuildTree
-from llama_assay.stages.build.run import compile_targets, copy_out
+from llama_assay.stages.build.run import compile_targets, configured, copy_out
+from llama_assay.stages.counted import TinyRun
 from llama_assay.stages.output.run import check_output
-from llama_assay.stages.reach import ReachRecipe, TinyRun
+from llama_assay.stages.reach import ReachRecipe
 from llama_assay.stages.reach.tiny_models import TinyModel, tiny_models
 from llama_assay.store.keys import Ref
 from llama_assay.system.progress import Status
@@ -25,23 +25,25 @@ Trial = Callable[[Fetched, Sequence[Run]], set[int]]
 
 
 class TinyRuns:
-    def __init__(self, recipe: ReachRecipe, tree: BuildTree, runner: Runner, trial: Trial) -> None:
-        self._recipe, self._tree, self._runner, self._trial = recipe, tree, runner, trial
+    def __init__(self, recipe: ReachRecipe, runner: Runner, trial: Trial) -> None:
+        self._recipe, self._runner, self._trial = recipe, runner, trial
         self._context = runner.context
 
-    def find(self, texts: Mapping[int, str]) -> dict[int, TinyRun]:
-        """`texts` has the code of each hunk that never ran, by its number."""
+    def find(self, texts: Mapping[int, str], types: Sequence[str]) -> dict[int, TinyRun]:
+        """`texts` has the code of each hunk that never ran, by its number. `types` may reach them."""
         found: dict[int, TinyRun] = {}
         if not (texts and self._runner.driver.program):
             return found
         context, missed = self._context, set(texts)
         tools, programs = context.empty_folder() / PROGRAMS, [self._recipe.setup.program]
-        copy_out(compile_targets(self._tree, (), [*programs, building.QUANTIZE], context), tools)
+        with configured(self._recipe.build, context, afresh=False) as tree:
+            copy_out(compile_targets(tree, (), [*programs, building.QUANTIZE], context), tools)
         if not (tools / building.QUANTIZE).exists():
             return found
-        for model in tiny_models(tools / building.QUANTIZE, " ".join(texts.values()), context):
+        change = " ".join(texts.values())
+        for model in tiny_models(tools / building.QUANTIZE, change, types, context):
             context.log.progress.show(Status(f"looking for a run that reaches it: {model.title}"))
-            paths = [(), *(self._runner.driver.other_paths if model.hinted else ())]
+            paths = [(), *self._runner.driver.other_paths]
             runs = [self._tiny_run(size, args) for args in paths for size in _SIZES]
             if missed.isdisjoint(self._trial(self._fetched(model.path), runs)):
                 continue

@@ -1,19 +1,20 @@
-"""The study behind `llama-assay compare`, `profile` or `bisect`."""
+"""The study behind `llama-assay compare`, `ops`, `profile` or `bisect`."""
 
 import math
+import platform
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
 from llama_assay.errors import InputError
-from llama_assay.llamacpp import commits
+from llama_assay.llamacpp import arm_kit, commits, instruction_sets
 from llama_assay.records import write_whole
 from llama_assay.secrets import finding, naming
 from llama_assay.study.document import Document
-from llama_assay.study.drafts import saving
-from llama_assay.study.drafts.changes import Side, read_change, read_side
+from llama_assay.study.drafts import git, saving
+from llama_assay.study.drafts.changes import Change, Side, read_change, read_side
 from llama_assay.study.drafts.repository import Folder
 from llama_assay.study.drafts.sharing import for_others
 from llama_assay.system.progress import tell
@@ -45,12 +46,61 @@ def save_comparison(
     path: Path,
 ) -> Document:
     """`flags` are those that another machine needs to do the same."""
-    saving.require_replaceable(path)
-    change = read_change(
-        words, baseline, request.repo, [path, *filter(Path.is_file, map(Path, (*baseline, *words)))]
-    )
+    change = _change(words, baseline, request.repo, path)
+    settings = dict(request.settings)
+    if settings.get("output") is not False and (isa := _for_other_cpus(change)):
+        settings["cases"] = settings.get("cases") or {"isa": isa}
+    request = replace(request, settings=settings)
     study = _study("compare", [change.baseline, change.candidate], request, path)
-    return saving.save_study(study, path, *for_others(change, request.models, flags))
+    return saving.save_study(study, path, *for_others("compare", change, request.models, flags))
+
+
+def save_ops(
+    words: Sequence[str],
+    baseline: Sequence[str],
+    built_from: tuple[str | None, Mapping[str, str]],
+    cases: Mapping[str, object],
+    settings: Mapping[str, object],
+    flags: Sequence[str],
+    path: Path,
+) -> Document:
+    """`built_from` has the repository and CMake's options."""
+    change = _change(words, baseline, built_from[0], path)
+    sources, builds = _builds([change.baseline, change.candidate], built_from[1], path)
+    cases = _given({**cases, "isa": cases["isa"] or _for_other_cpus(change)})
+    experiment = {
+        "driver": "ops",
+        "arms": {name: {"build": name} for name in builds},
+        "cases": cases,
+    }
+    study = {
+        "sources": sources,
+        "builds": builds,
+        "experiments": {"ops": _given({**experiment, **settings})},
+    }
+    return saving.save_study(dict(study), path, *for_others("ops", change, (), flags))
+
+
+def _change(words: Sequence[str], baseline: Sequence[str], repo: str | None, path: Path) -> Change:
+    saving.require_replaceable(path)
+    patches = filter(Path.is_file, map(Path, (*baseline, *words)))
+    return read_change(words, baseline, repo, [path, *patches])
+
+
+def _for_other_cpus(change: Change) -> list[str]:
+    """A plan sees the files of patches, and not those that differ between two commits."""
+    older, newer = change.baseline, change.candidate
+    if (
+        not isinstance(newer.repository, Folder)
+        or older.commit == newer.commit
+        or platform.machine() != "x86_64"
+    ):
+        return []
+    files = git.ask(newer.repository.path, "diff", "--name-only", older.commit, newer.commit, "--")
+    names = instruction_sets.only_for((files or "").splitlines())
+    if lacking := arm_kit.lacking(names):
+        tell(f"the change is for Arm, and {lacking}")
+    return [] if lacking else names
 
 
 def save_profile(words: Sequence[str], request: Request, path: Path) -> Document:
@@ -69,16 +119,7 @@ def _study(name: str, sides: Sequence[Side], request: Request, path: Path) -> di
     if not any((*request.axes["generate"], *request.axes["prompt"])):
         raise InputError("--generate and --prompt are both 0, so there is nothing to time")
     check_types(request.types, sides[0])
-    sources: dict[str, object] = {}
-    builds: dict[str, object] = {}
-    for side in sides:
-        source = "llama" if side.commit == sides[0].commit else "changed"
-        sources.setdefault(source, source_entry(side, path))
-        _keep_edits(side)
-        patches = [saving.path_entry(patch, path) for patch in side.patch_files]
-        build = {"source": source, "patches": patches, "cmake": dict(request.cmake)}
-        build["left_out"] = list(side.left_out[:_MOST_LEFT_OUT])
-        builds[side.name + (" again" if side.name in builds else "")] = _given(build)
+    sources, builds = _builds(sides, request.cmake, path)
     # With a build of its own, the quantizer would cost a third one.
     models, timed = _models(request, first := next(iter(builds)), path)
     if not request.models and sides[0].commit != commits.PIN:
@@ -94,6 +135,23 @@ def _study(name: str, sides: Sequence[Side], request: Request, path: Path) -> di
         experiment["dispatch"] = False
     experiments = {name: _given(experiment)}
     return {"sources": sources, "builds": builds, "models": models, "experiments": experiments}
+
+
+def _builds(
+    sides: Sequence[Side], cmake: Mapping[str, str], path: Path
+) -> tuple[dict[str, object], dict[str, object]]:
+    """With their sources, which come first."""
+    sources: dict[str, object] = {}
+    builds: dict[str, object] = {}
+    for side in sides:
+        source = "llama" if side.commit == sides[0].commit else "changed"
+        sources.setdefault(source, source_entry(side, path))
+        _keep_edits(side)
+        patches = [saving.path_entry(patch, path) for patch in side.patch_files]
+        build = {"source": source, "patches": patches, "cmake": dict(cmake)}
+        build["left_out"] = list(side.left_out[:_MOST_LEFT_OUT])
+        builds[side.name + (" again" if side.name in builds else "")] = _given(build)
+    return sources, builds
 
 
 def _work(axes: Mapping[str, Sequence[object]]) -> dict[str, object]:

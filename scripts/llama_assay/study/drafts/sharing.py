@@ -88,11 +88,13 @@ class _Command:
         return f"\0{self.variables.setdefault((kind, text), f'{kind}_{number}')}\0"
 
 
-def for_others(change: Change, models: Sequence[str], flags: Sequence[str]) -> tuple[str, str]:
+def for_others(
+    name: str, change: Change, models: Sequence[str], flags: Sequence[str]
+) -> tuple[str, str]:
     """What the receiver needs, as the end of a sentence, and the command, with a short patch."""
     command, baseline, candidate = _Command(), change.baseline, change.candidate
     option = "--baseline=" if baseline.patch_files else ""
-    command.add("compare", option + baseline.commit)
+    command.add(name, option + baseline.commit)
     for patch in baseline.patch_files:
         command.add_patch(patch, option)
     if candidate.commit != baseline.commit or not candidate.patch_files:

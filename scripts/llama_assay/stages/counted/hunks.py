@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import unidiff.patch
 
-from llama_assay.stages.reach import NEVER_RAN, NO_CODE, NOT_COMPILED, RAN
+from llama_assay.stages.counted import NEVER_RAN, NO_CODE, NOT_COMPILED, RAN
 from llama_assay.study.diffs import read_diff
 
 _SOURCE = re.compile(
@@ -135,7 +135,7 @@ def status(
         if not changed:
             return NOT_COMPILED, []
     statements = [_statement(line, code) for line in changed]
-    aside = [s for s in statements if _ASIDE.match(code[s[0]]) or _is_error_path(s[0], code)]
+    aside = [s for s in statements if is_aside(s[0], code)]
     weighed = [s for s in statements if s not in aside and code[s[0]].strip("{} ")]
     if aside and not weighed:
         return NO_CODE, []
@@ -161,6 +161,11 @@ def status(
         opening(line, code).endswith((")", ") {")) for line in changed if code[line][:1] == " "
     )
     return (NOT_COMPILED, []) if in_function and declared_name(hunk, code) is None else None
+
+
+def is_aside(line: int, code: Sequence[str]) -> bool:
+    """An assert, a log or an error path, which no check is expected to run."""
+    return bool(_ASIDE.match(code[line])) or _is_error_path(line, code)
 
 
 def _is_error_path(line: int, code: Sequence[str]) -> bool:

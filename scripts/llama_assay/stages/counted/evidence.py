@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from llama_assay.records import Packed, Record
-from llama_assay.stages.reach import (
+from llama_assay.stages.counted import (
     LOADING,
     NEVER_RAN,
     NO_CODE,
@@ -20,7 +20,7 @@ from llama_assay.stages.reach import (
     hunks,
     tables,
 )
-from llama_assay.stages.reach.hunks import Function, Hunk
+from llama_assay.stages.counted.hunks import Function, Hunk
 
 LineCounts = dict[str, dict[int, int]]
 """By file and line."""

@@ -1,33 +1,28 @@
 """A copy of a build in which only the changed files, and those that include them, count lines."""
 
 import json
-import os
 import re
 import shlex
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from llama_assay.plan.context import PROGRAMS, Context
 from llama_assay.stages.build import cmake
 from llama_assay.stages.build.build_tree import BuildTree
 from llama_assay.stages.build.run import compile_targets, copy_out, environment_of
-from llama_assay.stages.dispatch.symbols import readable
-from llama_assay.stages.reach import exports
-from llama_assay.stages.reach.hunks import Function, code_lines
+from llama_assay.stages.counted.counters import Instruments, in_source
+from llama_assay.stages.counted.exports import Exported
+from llama_assay.stages.counted.hunks import Function
 from llama_assay.system.gcov import gcov_of
 from llama_assay.system.process import Command
+from llama_assay.system.symbols import readable
 
 # Counters that threads share have to be atomic: most counts are worked out from a few.
 _ATOMIC = "-fprofile-update=atomic"
-# gcc would drop lines such as `size = 64;` before it counts them. Clang needs no such option.
-_LEVELS = ("-O1 -fdisable-tree-early_optimizations", "-O1", "")
-# If a part of such a line never ran, that part can only be the body.
-_PLAIN_IF = re.compile(r"\s*if ?\((?!.*(&&|\|\||\?|\belse\b)).*;[ }]*$")
-# llvm-cov gives a count to every line of a block, and to the lines of a macro.
-_NO_INSTRUCTIONS = re.compile(
-    r"\s*($|#|(typedef|using|static_assert|\w*UNUSED)\b[^;]*;?$|\(void\) ?\w+;$)"
-)
+# Before it counts, gcc would drop lines such as `size = 64;`, and merge small functions into their
+# callers. Clang needs no such options.
+_LEVELS = ("-O1 -fdisable-tree-early_optimizations -fno-early-inlining", "-O1", "")
 
 
 class NoCoverage(Exception):
@@ -40,7 +35,7 @@ class CountingBuild:
     ) -> None:
         self._tree, self._compiler, self._context = tree, compiler, context
         self._folder = context.empty_folder()
-        self.programs = self._folder / PROGRAMS
+        self.programs = context.draft.folder / PROGRAMS
         self._env = environment_of(tree) | {"CCACHE_DISABLE": "1"}
         files = compile_targets(tree, (), programs, context)
         copy_out(files, self.programs)
@@ -54,38 +49,32 @@ class CountingBuild:
             if (made := title.partition(": #deps")[0]) in self._commands and made.endswith(".o"):
                 for line in included:
                     self._includers[self._in_source(line.strip())].append(made)
-        self._objects: dict[str, Path] = {}
-        self._tools: list[str] = []
-        self._is_clang = False
-        self._code: dict[str, list[str]] = {}
 
     def compiles(self, file: str) -> bool:
         return file in self._includers
 
-    def instrument(self, files: Iterable[str], functions: Collection[str]) -> None:
+    def instrument(self, files: Iterable[str], functions: Collection[str]) -> Instruments:
         """The objects that include one of these files, or define one of these functions."""
-        name, self._tools = gcov_of(self._compiler, self._ask)
-        if not self._tools:
+        name, tools = gcov_of(self._compiler, self._ask)
+        if not tools:
             self._context.only_for_now(problem := f"{name} is not installed")
             raise NoCoverage(problem)
-        self._is_clang = name.startswith("llvm")
-        profile = shlex.quote(f"-fprofile-instr-generate={self._folder}/%m.profraw")
-        counting = f"{profile} -fcoverage-mapping" if self._is_clang else "--coverage"
+        is_clang = name.startswith("llvm")
+        counting = "-fprofile-instr-generate -fcoverage-mapping" if is_clang else "--coverage"
         wanted = [made for file in files for made in self._includers[file]]
         wanted += self._defining(functions) if functions else []
         objects = dict.fromkeys(made for made in wanted if not made.endswith(".cu.o"))
-        self._objects = {made: self._folder / f"{n}.o" for n, made in enumerate(objects)}
+        moved = {made: self._folder / f"{n}.o" for n, made in enumerate(objects)}
         self._context.log.note(f"objects to compile again, with counters: {len(objects)}")
         # Optimizing less halves the wait, but some intrinsics need the build's own level.
         lines = [
             " || ".join(f"{command} {counting} {_ATOMIC} {level}" for level in _LEVELS)
             for command in (
-                _redirected(self._commands[made], {made: path})
-                for made, path in self._objects.items()
+                _redirected(self._commands[made], {made: path}) for made, path in moved.items()
             )
         ]
         self._run_all(lines)
-        moved = dict(self._objects)
+        notes = [path if is_clang else path.with_suffix(".gcno") for path in moved.values()]
         for made, command in self._commands.items():
             if made not in moved and _redirected(command, moved) != command:
                 target = (self._folder if made.endswith(".a") else self.programs) / Path(made).name
@@ -93,34 +82,10 @@ class CountingBuild:
                 self._run_all([linking.replace(" -o ", f" {counting} -o ", 1)])
                 # What uses a shared library need not be linked again.
                 moved |= {made: target} if made.endswith(".a") else {}
-
-    def reset(self) -> None:
-        for file in self._folder.glob("*.profraw" if self._is_clang else "*.gcda"):
-            file.unlink()
-
-    def counts(self) -> dict[str, dict[int, int]]:
-        """By file and line. Of a template, any instance counts."""
-        found: defaultdict[str, Counter[int]] = defaultdict(Counter)
-        for file, exported in self._exported():
-            if file not in self._code:
-                self._code[file] = code_lines(self.text(file))
-            code = self._code[file]
-            for number, runs, has_part_not_run in exported.lines:
-                # A #line directive can name any line.
-                before, text = code[number - 1 : number + 1] if number < len(code) else ("", ";")
-                if not (self._is_clang and (_NO_INSTRUCTIONS.match(text) or before.endswith("\\"))):
-                    found[file][number] += 0 if has_part_not_run and _PLAIN_IF.match(text) else runs
-        return {file: dict(lines) for file, lines in found.items()}
-
-    def functions(self) -> list[Function]:
-        """Those with counters. gcc leaves out the ones that it has inlined everywhere."""
-        found = [(file, *each) for file, said in self._exported() for each in said.functions]
-        names = _names([symbol for _, symbol, _, _ in found])
-        functions = (
-            Function(name, file, first, last)
-            for name, (file, _, first, last) in zip(names, found, strict=True)
-        )
-        return list(dict.fromkeys(functions))
+        for note in notes:
+            note.rename(self._context.draft.folder / note.name)
+        folders = {"source": str(self._tree.source), "build": str(self._tree.build)}
+        return Instruments(tools=tuple(tools), notes=tuple(n.name for n in notes), **folders)
 
     def text(self, file: str) -> str:
         path = self._tree.source / file
@@ -153,31 +118,8 @@ class CountingBuild:
             if name.rpartition("::")[2].lstrip("_") in wanted
         ]
 
-    def _exported(self) -> Iterator[tuple[str, exports.Exported]]:
-        """For the files of the source."""
-        for exported in self._of_llvm_cov() if self._is_clang else self._of_gcov():
-            if file := self._in_source(exported.path):
-                yield file, exported
-
-    def _of_gcov(self) -> Iterator[exports.Exported]:
-        for path in map(str, self._objects.values()):
-            yield from exports.of_gcov(self._ask(*self._tools, "--json-format", "--stdout", path))
-
-    def _of_llvm_cov(self) -> Iterator[exports.Exported]:
-        (profdata, cov), merged = self._tools, self._folder / "merged.profdata"
-        # It needs an input even if nothing has run.
-        (empty := self._folder / "empty.proftext").touch()
-        inputs = map(str, (empty, *self._folder.glob("*.profraw")))
-        self._ask(profdata, "merge", f"--output={merged}", *inputs)
-        first, *others = map(str, self._objects.values())
-        options = [f"--instr-profile={merged}", *(f"--object={path}" for path in others)]
-        return exports.of_llvm_cov(self._ask(cov, "export", "--skip-expansions", first, *options))
-
     def _in_source(self, path: str) -> str:
-        """A compiler's name for a file, as git has it; empty for a file from elsewhere."""
-        whole = os.path.normpath(os.path.join(self._tree.build, path))  # noqa: PTH118
-        inside = f"{self._tree.source}/"
-        return whole.removeprefix(inside) if whole.startswith(inside) else ""
+        return in_source(path, str(self._tree.build), str(self._tree.source))
 
     def _ninja(self, *tool: str) -> str:
         return self._ask(cmake.tool("ninja"), "-t", *tool)
@@ -199,6 +141,16 @@ class CountingBuild:
         done = self._context.log.attempt(Command(argv, self._env, self._tree.build))
         if done.fault:
             raise NoCoverage(f"the build with counters fails: {done.last_words()}")
+
+
+def functions_in(exported: Sequence[Exported]) -> tuple[tuple[str, Function], ...]:
+    """Those with counters, each with its symbol."""
+    found = list(dict.fromkeys((file.path, *each) for file in exported for each in file.functions))
+    names = _names([symbol for _, symbol, _, _ in found])
+    return tuple(
+        (symbol, Function(name, file, first, last))
+        for name, (file, symbol, first, last) in zip(names, found, strict=True)
+    )
 
 
 def _names(symbols: Sequence[str]) -> list[str]:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from llama_assay.stages.reach import NEVER_RAN, RAN, UNCOUNTED
-from llama_assay.stages.reach.hunks import Hunk, changed_code, opening
+from llama_assay.stages.counted import NEVER_RAN, RAN, UNCOUNTED
+from llama_assay.stages.counted.hunks import Hunk, changed_code, opening
 
 _TABLE = re.compile(r"=\s*(\{|$)|_TABLE_BEGIN\(")
 _ROW_START = re.compile(r"\s*(\[\s*(\w+)\s*\]\s*=|\{)")

@@ -1,0 +1,56 @@
+"""What a job of cases has seen, as it is stored."""
+
+from llama_assay.records import Packed, Record
+from llama_assay.stages.counted.evidence import ReachEvidence
+from llama_assay.verdicts.cases import Trial
+
+CASES = "cases.json.gz"
+
+
+class Tally(Record):
+    """The cases of one operation and type that could be compared."""
+
+    op: str
+    type: str
+    cases: int = 0
+    identical: int = 0
+    failed: int = 0
+    reaching: int = 0
+    """Those that were seen to enter a changed function. Only some cases run with counters."""
+    upstream: int = 0
+    widths: tuple[int, int] = (0, 0)
+    threads: tuple[int, int] = (0, 0)
+
+
+class Example(Record):
+    """A case that has failed, or that the arm gets right and the baseline does not."""
+
+    op: str
+    type: str
+    case: str
+    file: str
+    trial: Trial
+    seen: str
+    """What a reader is to see of it, such as a value, or the signal that ended it."""
+
+
+class CasesEvidence(Packed):
+    seed: int
+    program: tuple[str, ...] = ()
+    """What goes before the arm's harness in a command: variables, and an emulator."""
+    tallies: tuple[Tally, ...] = ()
+    examples: tuple[Example, ...] = ()
+    uncompared: int = 0
+    """The cases that one side does not take, or whose result ggml leaves undefined."""
+    lines: ReachEvidence | None = None
+    """With the counts of the cases that were compared."""
+    open_branches: tuple[str, ...] = ()
+    """Changed lines that ran, and have a branch that was never taken."""
+    same_code: bool = False
+    """Whether both builds' libraries of ggml have the same bytes. Then nothing has run."""
+    problem: str = ""
+    """Why no case could run."""
+    by_its_own_doing: bool = False
+    """Whether the baseline's could have."""
+    without_upstream: str = ""
+    """Why the source's own cases are not among them."""

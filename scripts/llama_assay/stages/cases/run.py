@@ -1,0 +1,216 @@
+"""The cases stage: both builds' harnesses, the one with counters, and the search among cases."""
+
+import contextlib
+import filecmp
+import re
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from llama_assay.llamacpp.instruction_sets import CROSS_COMPILER, bears_on_the_cpu
+from llama_assay.plan.context import PROGRAMS, Context
+from llama_assay.stages.cases import CasesRecipe, watching
+from llama_assay.stages.cases.case import Case
+from llama_assay.stages.cases.choosing import Chooser
+from llama_assay.stages.cases.comparing import Pair
+from llama_assay.stages.cases.evidence import CASES, CasesEvidence
+from llama_assay.stages.cases.search import Limits, Search
+from llama_assay.stages.cases.sides import Harness
+from llama_assay.stages.cases.upstream import UpstreamCases
+from llama_assay.stages.counted import NEVER_RAN, hunks
+from llama_assay.stages.counted.counters import Counters, before_any_run, open_branches
+from llama_assay.stages.counted.evidence import Counted, ReachEvidence, assess
+from llama_assay.stages.harness import GRAPHS, PROBLEM, PROGRAM
+from llama_assay.system import environment
+from llama_assay.system.host import probe_record
+from llama_assay.system.process import Command
+from llama_assay.text import some_of, suggestion
+
+_BLOCKS = "blocks"
+_SECONDS_A_FILE, _MOST_FILES, _EMULATED = 7.0, 4, 5
+# Threads that outnumber the CPUs must sleep while they wait. ggml would start a debugger at an assert.
+_PASSIVE, _QUIET = {"OMP_WAIT_POLICY": "passive"}, {"GGML_NO_BACKTRACE": "1"}
+_OPENMP = re.compile(rb"lib(gomp|i?omp5?)\.")
+
+
+def make(recipe: CasesRecipe, context: Context) -> None:
+    lines = before_any_run(recipe.counted, context) if recipe.counted else None
+    find(recipe, lines, context).write(context.draft.folder / CASES)
+
+
+def find(recipe: CasesRecipe, lines: ReachEvidence | None, context: Context) -> CasesEvidence:
+    seed = int(recipe.key()[:6], 16) if recipe.seed is None else recipe.seed
+    evidence, folders = (
+        CasesEvidence(seed=seed, lines=lines),
+        list(map(context.folder, recipe.harnesses)),
+    )
+    if (
+        _have_same_libraries(*folders)
+        and recipe.sides[0].env == recipe.sides[1].env
+        and not recipe.ops
+    ):
+        return evidence.model_copy(update={"same_code": True})
+    for own, folder in enumerate(folders):
+        if (folder / PROBLEM).exists():
+            problem = (folder / PROBLEM).read_text()
+            return evidence.model_copy(update={"problem": problem, "by_its_own_doing": bool(own)})
+    with contextlib.ExitStack() as running:
+        return _Job(recipe, evidence, running, context).run(folders)
+
+
+def _have_same_libraries(one: Path, other: Path) -> bool:
+    names, others = ({file.name for file in each.glob("libggml*")} for each in (one, other))
+    return names == others and all(filecmp.cmp(one / n, other / n, shallow=False) for n in names)
+
+
+class _Job:
+    def __init__(
+        self,
+        recipe: CasesRecipe,
+        evidence: CasesEvidence,
+        running: contextlib.ExitStack,
+        context: Context,
+    ) -> None:
+        self._recipe, self._evidence, self._running, self._context = (
+            recipe,
+            evidence,
+            running,
+            context,
+        )
+        self._work, self._slowness = context.empty_folder(), _EMULATED if recipe.emulator else 1
+        self._emulator = self._emulator_words()
+        self._counted: Command | None = None
+        self._counters: Counters | None = None
+        self._replayed = 0
+
+    def run(self, folders: Sequence[Path]) -> CasesEvidence:
+        recipe, context = self._recipe, self._context
+        theirs, ours = (self._command(folder, n) for n, folder in enumerate(folders))
+        if (made := context.log.attempt(replace(theirs, argv=(*theirs.argv, _BLOCKS)))).fault:
+            return self._evidence.model_copy(
+                update={"problem": made.describe("the baseline's harness")}
+            )
+        upstream = UpstreamCases(exported := context.folder(recipe.upstream))
+        (self._work / GRAPHS).symlink_to(upstream.file)
+        pair = Pair(self._start(theirs), self._start(ours), self._slowness)
+        listed = pair.baseline.ask("- @list", pair.patience).said.get("families", {})
+        shares = {op: share for ops, share in listed.items() for op in ops.split()}
+        if unknown := [op for op in recipe.ops if op not in (known := {*shares, *upstream.by_op})]:
+            problem = (
+                f"there are no cases of {some_of(unknown)}; {suggestion(unknown[0], sorted(known))}"
+            )
+            return self._evidence.model_copy(update={"problem": problem})
+        chooser = Chooser(shares, upstream, recipe.ops, self._evidence.seed)
+        context.log.note(f"seed {self._evidence.seed}")
+        counted, limits = self._start_counted(folders[1]), self._limits(folders[1])
+        search = Search(pair, counted, chooser, upstream, limits, context.draft.folder, context.log)
+        search.run(lambda: self._count_lines(chooser.telling, search))
+        self._count_lines(chooser.telling, search)
+        if search.examples:
+            shutil.copy(self._work / _BLOCKS, context.draft.folder)
+        env = _PASSIVE | dict(recipe.env) | dict(recipe.sides[1].env)
+        found = {
+            "program": (
+                "env",
+                *(f"{name}={value}" for name, value in env.items()),
+                *self._emulator,
+            ),
+            "tallies": tuple(search.tallies()),
+            "examples": tuple(example for _, example in search.examples.values()),
+            "uncompared": search.uncompared,
+            "without_upstream": (exported / PROBLEM).read_text()
+            if (exported / PROBLEM).exists()
+            else "",
+        }
+        return self._evidence.model_copy(update=found)
+
+    def _emulator_words(self) -> tuple[str, ...]:
+        if not (emulator := self._recipe.emulator):
+            return ()
+        asked = Command((CROSS_COMPILER, "-print-file-name=libc.so.6"), environment.for_build())
+        root = Path(self._context.ask(asked).stdout.strip()).resolve().parents[1]
+        return (
+            str(self._context.user_file(emulator.qemu)),
+            "-cpu",
+            emulator.cpu.model,
+            "-L",
+            str(root),
+        )
+
+    def _command(self, folder: Path, side: int, more: Mapping[str, str] | None = None) -> Command:
+        env = environment.for_arm(self._work) | _PASSIVE | _QUIET | dict(self._recipe.env)
+        env |= dict(self._recipe.sides[side].env) | dict(more or {})
+        return Command((*self._emulator, str(folder / PROGRAM)), env, self._work)
+
+    def _start(self, command: Command) -> Harness:
+        return self._running.enter_context(Harness(command, self._context))
+
+    def _start_counted(self, harness: Path) -> Harness | None:
+        lines, context = self._evidence.lines, self._context
+        if not (self._recipe.counted and lines and watching.changed_hunks(lines)):
+            return None
+        artifact, folder = context.folder(self._recipe.counted), context.empty_folder()
+        shutil.copy(harness / PROGRAM, folder)
+        for library in (artifact / PROGRAMS).glob("libggml*"):
+            (folder / library.name).symlink_to(library)
+        self._counters = Counters(artifact, context)
+        self._counted = self._command(folder, 1, self._counters.variables)
+        symbols = watching.changed_symbols(lines, self._counters.instruments)
+        if not watching.write_counters(symbols, artifact / PROGRAMS, folder / "counters", context):
+            return None
+        # This one is killed, and so writes no counts. It also runs cases that are not compared.
+        unread = Counters(artifact, context, self._counters.instruments).variables
+        return self._start(
+            self._command(folder, 1, unread | {"LLAMA_ASSAY_COUNTERS": str(folder / "counters")})
+        )
+
+    def _limits(self, harness: Path) -> Limits:
+        recipe, lines = self._recipe, self._evidence.lines
+        files = len({hunk.file for hunk in watching.changed_hunks(lines)}) if lines else 0
+        seconds = _SECONDS_A_FILE * min(files or 2, _MOST_FILES) * self._slowness
+        can_sleep = any(_OPENMP.search(file.read_bytes()) for file in harness.glob("libggml-cpu*"))
+        cheap_threads = 0 if can_sleep else probe_record().usable_cpus
+        return Limits(recipe.budget or seconds, recipe.threads, cheap_threads, self._slowness)
+
+    def _count_lines(self, telling: Sequence[Case], search: Search) -> bool:
+        """Of cases that were compared. Returns whether every changed line and branch has run."""
+        lines, counters = self._evidence.lines, self._counters
+        if not (lines and counters and self._counted):
+            return False
+        if not self._replayed or telling[self._replayed - 1 :]:
+            self._replay(telling[max(self._replayed - 1, 0) :])
+            self._replayed = len(telling) + 1
+            exported = [
+                e for e in counters.exported(branches=True) if e.path in lines.counted.whole
+            ]
+            types = frozenset(tally.type for tally in search.tallies())
+            counted = Counted(whole=counters.line_counts(exported, lines.code), types=types)
+            lines, untaken = lines.model_copy(update={"counted": counted}), open_branches(exported)
+            places = tuple(
+                f"{hunk.file}:{line}"
+                for hunk in watching.changed_hunks(lines)
+                for line in hunks.changed_code(hunk, lines.code(hunk.file))
+                if line in untaken[hunk.file] and not hunks.is_aside(line, lines.code(hunk.file))
+            )
+            self._evidence = self._evidence.model_copy(
+                update={"lines": lines, "open_branches": places}
+            )
+        reached = (
+            e for e in assess(lines.change, lines.counted, lines) if bears_on_the_cpu(e.hunk.file)
+        )
+        return not (
+            self._evidence.open_branches
+            or any(e.unchecked or e.status == NEVER_RAN for e in reached)
+        )
+
+    def _replay(self, cases: Iterable[Case]) -> None:
+        """A process that dies takes its counts with it, so the others run again without that case."""
+        assert self._counted
+        waiting, harness = list(cases), self._start(self._counted)
+        harness.ask("- @list", 20 * self._slowness)
+        while lost := next(
+            (c for c in waiting if not harness.ask(str(c), 20 * self._slowness).said), None
+        ):
+            waiting.remove(lost)
+        harness.finish()

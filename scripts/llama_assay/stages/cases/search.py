@@ -1,0 +1,183 @@
+"""Running cases until the changed code has run or the time is spent, and keeping what they show."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from llama_assay.stages.cases import failures
+from llama_assay.stages.cases.case import Case
+from llama_assay.stages.cases.choosing import SMALL, Chooser, Request
+from llama_assay.stages.cases.comparing import Outcome, Pair
+from llama_assay.stages.cases.evidence import Example, Tally
+from llama_assay.stages.cases.sides import Harness
+from llama_assay.stages.cases.upstream import UpstreamCases
+from llama_assay.system.log import JobLog
+from llama_assay.system.progress import Status
+from llama_assay.verdicts.cases import FAILED, gravity
+
+# Of the budget. That every changed line has run does not show that it is right at every size.
+_LEAST_SHARE, _TO_SHRINK = 0.7, 0.15
+_SHARE_WITH_COUNTERS = 0.3
+_MOST_WRONG, _MOST_FAILED, _MOST_EXAMPLES, _MOST_SHRUNK = 12, 200, 24, 3
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float
+    threads: Sequence[int]
+    """Empty for any."""
+    cheap_threads: int
+    """More than these wait for each other by spinning, and so are seldom drawn."""
+    slowness: float
+
+
+class Search:
+    def __init__(
+        self,
+        pair: Pair,
+        counted: Harness | None,
+        chooser: Chooser,
+        upstream: UpstreamCases,
+        limits: Limits,
+        folder: Path,
+        log: JobLog,
+    ) -> None:
+        self._pair, self._counted, self._chooser, self._upstream = pair, counted, chooser, upstream
+        self._limits, self._folder, self._log = limits, folder, log
+        self._counts: dict[tuple[str, str], Counter[str]] = {}
+        self._sizes: dict[tuple[str, str], tuple[set[int], set[int]]] = {}
+        self._failed: Counter[tuple[str, str]] = Counter()
+        self._began, self._with_counters, self._done = time.monotonic(), 0.0, 0
+        self.examples: dict[tuple[str, str], tuple[Outcome, Example]] = {}
+        self.uncompared = 0
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._began
+
+    def run(self, has_all_run: Callable[[], bool]) -> None:
+        """However slow the machine is, every operation gets its first cases."""
+        budget = self._limits.seconds
+        for request in self._chooser.first(1 / min(self._limits.slowness, 2)):
+            if self._chooser.is_open(request.case.op):
+                self._step(request, counting=True)
+        self._log.note(f"the first {self._done:,} cases took {self.seconds:.1f} s")
+        first = self.seconds
+        self._go_on(max(_LEAST_SHARE * budget, first + 0.35 * budget), _SHARE_WITH_COUNTERS)
+        if (
+            not any(found.finding == "wrong" for found, _ in self.examples.values())
+            and not has_all_run()
+        ):
+            self._go_on(max(budget, self.seconds + 0.1 * budget), 1)
+        self._log.note(f"{self._done:,} cases took {self.seconds:.1f} s")
+
+    def _go_on(self, until: float, share_with_counters: float) -> None:
+        began, self._with_counters = self.seconds, 0
+        while self.seconds < until and (request := self._chooser.next()):
+            is_cheap = request.effort <= SMALL or (
+                share_with_counters == 1 and request.effort <= 8 * SMALL
+            )
+            has_time = self._with_counters <= share_with_counters * (self.seconds - began)
+            self._step(request, counting=is_cheap and has_time)
+
+    def _step(self, request: Request, *, counting: bool) -> None:
+        if not (case := self._drawn(request)):
+            return
+        counted, began = self._counted if counting else None, time.monotonic()
+        if counted:
+            counted.send(str(case))
+        outcome = self._pair.compare(case)
+        moved = (
+            counted.receive(self._pair.patience / 10).said.get("counters", ()) if counted else ()
+        )
+        self._with_counters += time.monotonic() - began if counted else 0
+        self._done += 1
+        if self._done % 256 == 0:
+            self._log.progress.show(Status(f"{self._done:,} cases"))
+        if outcome.finding not in ("same", "undefined"):
+            outcome = self._looked_into(outcome)
+        if outcome.finding == "undefined":
+            self.uncompared += 1
+            return
+        if self._chooser.is_open(case.op):
+            self._chooser.note(case, moved)
+        self._count(outcome, is_reaching=bool(moved) or (bool(counted) and bool(outcome.arm.fault)))
+
+    def _drawn(self, request: Request) -> Case | None:
+        chance, limits = self._chooser.chance, self._limits
+        case, effort = request.case.having(seed=chance.randrange(1000)), request.effort
+        if effort > SMALL:
+            effort = max(int(effort / limits.slowness), SMALL)
+        orders = f"@draw={chance.getrandbits(39)} @effort={effort} @vary={request.varied}"
+        orders += " @keep" if request.keeps_types else ""
+        if limits.threads:
+            case, orders = case.having(threads=chance.choice(limits.threads)), f"{orders} @threads"
+        elif limits.cheap_threads:
+            orders += f" @most_threads={limits.cheap_threads if chance.random() > 0.03 else 16}"
+        for harness in (self._pair.arm, self._pair.baseline):
+            if not (drawn := harness.ask(f"{case} {orders}", self._pair.patience)).fault:
+                return None if drawn.is_declined else case.as_built(drawn.said["parameters"])
+        return None
+
+    def _looked_into(self, outcome: Outcome) -> Outcome:
+        """The first of its kind, or a graver one, has to repeat, and is kept as an example."""
+        op, kind = key = _key(outcome)
+        earlier = self.examples.get(key)
+        is_news = not earlier or gravity(outcome.finding) > gravity(earlier[0].finding)
+        if is_news and outcome.finding in FAILED:
+            outcome = self._pair.repeated(outcome)
+            is_news = not earlier or gravity(outcome.finding) > gravity(earlier[0].finding)
+        alike = sum(found.finding == outcome.finding for found, _ in self.examples.values())
+        if is_news and outcome.finding not in ("same", "undefined") and alike < _MOST_EXAMPLES:
+            small = outcome
+            if outcome.finding in ("wrong", "approximate") and alike < _MOST_SHRUNK:
+                small = failures.shrunk(
+                    outcome, self._pair, _TO_SHRINK * self._limits.seconds / (1 + alike)
+                )
+            stem = self._folder / f"{op}-{kind}".lower()
+            example = failures.keep(small, kind, stem, self._upstream)
+            self.examples[key] = small, example
+            self._log.note(f"{small.finding}: {example.case}: {example.seen}")
+        self._failed[op, outcome.finding] += 1
+        is_hanging = outcome.finding == "wrong" and outcome.arm.fault == "hang"
+        if (
+            is_hanging
+            or self._failed[op, "wrong"] >= _MOST_WRONG
+            or self._failed[op, "approximate"] >= _MOST_FAILED
+        ):
+            self._chooser.retire(op)
+        return outcome
+
+    def _count(self, outcome: Outcome, *, is_reaching: bool) -> None:
+        said = outcome.arm.said or outcome.baseline.said
+        self._counts.setdefault(key := _key(outcome), Counter()).update(
+            cases=1,
+            identical=outcome.is_identical,
+            failed=outcome.finding in FAILED,
+            reaching=is_reaching,
+            upstream=outcome.case.is_upstreams,
+        )
+        widths, threads = self._sizes.setdefault(key, (set(), set()))
+        widths.add(said["width"])
+        threads.add(said["threads"])
+
+    def tallies(self) -> list[Tally]:
+        return [
+            Tally(
+                op=op,
+                type=kind,
+                widths=(min(widths), max(widths)),
+                threads=(min(threads), max(threads)),
+                **self._counts[op, kind],
+            )
+            for (op, kind), (widths, threads) in sorted(self._sizes.items())
+        ]
+
+
+def _key(outcome: Outcome) -> tuple[str, str]:
+    said, parameters = outcome.arm.said or outcome.baseline.said, outcome.case.parameters
+    return outcome.case.op, parameters.get("to", said["type"]) if said["type"] == "f32" else said[
+        "type"
+    ]

@@ -1,0 +1,76 @@
+"""Which counters tell that a case has entered the changed code."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from llama_assay.llamacpp.instruction_sets import bears_on_the_cpu
+from llama_assay.plan.context import Context
+from llama_assay.stages.counted import hunks, tables
+from llama_assay.stages.counted.counters import Instruments
+from llama_assay.stages.counted.evidence import ReachEvidence
+from llama_assay.stages.counted.hunks import Hunk
+from llama_assay.system import environment
+from llama_assay.system.process import Command
+
+_COUNTER_BYTES = 8
+
+
+def changed_hunks(evidence: ReachEvidence) -> list[Hunk]:
+    compiled = evidence.change.compiled
+    found = hunks.read_hunks(evidence.change.diff)
+    return [hunk for hunk in found if hunk.file in compiled and bears_on_the_cpu(hunk.file)]
+
+
+def changed_symbols(evidence: ReachEvidence, instruments: Instruments) -> set[str]:
+    """The functions that hold a changed line, or use a changed macro, constant or row of a table."""
+    places, names = set[tuple[str, int]](), set[str]()
+    for hunk in changed_hunks(evidence):
+        code = evidence.code(hunk.file)
+        places |= {(hunk.file, line) for line in hunks.changed_code(hunk, code)}
+        is_inside = any(each.holds(hunk.line) for each in evidence.change.functions_in(hunk.file))
+        if not is_inside and (declared := hunks.declared_name(hunk, code)):
+            own = {name for row in tables.changed_rows(hunk, code, declared) for name in row.names}
+            names |= (own := own & {each.bare_name for _, each in instruments.symbols})
+            places |= set() if own else set(_uses(hunks.aliases(declared, code), evidence))
+    files = {file for file, _ in places}
+    return {
+        symbol
+        for symbol, each in instruments.symbols
+        if each.bare_name in names
+        or (
+            each.file in files
+            and any((each.file, n) in places for n in range(each.first, each.last + 1))
+        )
+    }
+
+
+def _uses(names: set[str], evidence: ReachEvidence) -> Iterator[tuple[str, int]]:
+    named = re.compile(rf"\b({'|'.join(names)})\b")
+    for file, code in evidence.files.items():
+        yield from ((file, number) for number, text in enumerate(code) if named.search(text))
+
+
+def write_counters(symbols: set[str], libraries: Path, file: Path, context: Context) -> bool:
+    """For harness/program/counters.c. Clang's counters have no names, so all of a library's count."""
+    lines = []
+    for library in (each for each in sorted(libraries.glob("libggml*")) if not each.is_symlink()):
+        said = context.ask(Command(("nm", "-P", str(library)), environment.for_build())).stdout
+        found = re.findall(r"^(\S+) (\w) ([0-9a-f]+) ?([0-9a-f]*)", said, re.M)
+        places = {name: int(address, 16) for name, _, address, _ in found}
+        spans = [
+            (int(address, 16), int(size, 16))
+            for name, _, address, size in found
+            if name.removeprefix("__gcov0.") in symbols and name.startswith("__gcov0.") and size
+        ]
+        if (start := places.get("__start___llvm_prf_cnts")) and symbols:
+            spans.append((start, places["__stop___llvm_prf_cnts"] - start))
+        anchor = next(
+            (name for name, kind, *_ in found if kind == "T" and name.startswith("ggml_")), ""
+        )
+        lines += [
+            f"{library.name} {anchor} {address - places[anchor]} {size // _COUNTER_BYTES}\n"
+            for address, size in (spans if anchor else ())
+        ]
+    file.write_text("".join(lines))
+    return bool(lines)

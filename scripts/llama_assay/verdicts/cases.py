@@ -1,0 +1,82 @@
+"""What one case says of an arm, from how far it and its baseline are from what is expected.
+
+An error is relative to the usual size of a result, and is what is left when all that rounding can
+explain has been taken off. So a kernel that only adds in another order has none.
+"""
+
+from typing import Literal, get_args
+
+from llama_assay.records import Record
+
+Finding = Literal["undefined", "same", "corrected", "approximate", "unrepeated", "wrong"]
+"""The gravest comes last."""
+Fault = Literal["", "crash", "hang", "overrun", "shape"]
+
+FAILED: tuple[Finding, ...] = ("approximate", "unrepeated", "wrong")
+WRONG_ERROR, _NEGLIGIBLE = 0.1, 1e-6
+# Where the baseline has an error of its own, as from quantizing, the arm's may be so many times that.
+_AT_WORST, _ON_AVERAGE = 4, 1.25
+# Fewer values, or a smaller error, do not give an average to go by.
+_FEWEST_VALUES, _LEAST_AVERAGE = 4096, 5e-5
+FAILURES_TO_ACCUSE = 3
+
+
+class Errors(Record):
+    fault: Fault = ""
+    worst: float = 0
+    average: float = 0
+    """The root of the mean square."""
+
+
+class Trial(Record):
+    arm: Errors
+    baseline: Errors
+    """Its worst is over several draws of the values, once there is anything to accuse the arm of."""
+    values: int = 0
+    leeway: float = 0
+    """The error that the case's own types can cause, as where its result is in F16."""
+    is_exact: bool = False
+    """Whether a formula gave what is expected, and not the baseline on one thread with plain inputs."""
+    is_quantized: bool = False
+    """Whether its result is. Then a large error is no fault."""
+    runs: int = 0
+    failed_runs: int = 0
+    """With `runs`, of the arm's repeats. The baseline has run after each."""
+    baseline_failed_runs: int = 0
+
+
+def gravity(found: Finding) -> int:
+    return get_args(Finding).index(found)
+
+
+def allowed(trial: Trial) -> float:
+    return max(trial.leeway, _NEGLIGIBLE, _AT_WORST * trial.baseline.worst)
+
+
+def is_off(errors: Errors, trial: Trial) -> bool:
+    return bool(errors.fault) or (errors.worst > WRONG_ERROR and not trial.is_quantized)
+
+
+def finding(trial: Trial) -> Finding:
+    arm, baseline = trial.arm, trial.baseline
+    if trial.baseline_failed_runs:
+        return "undefined"
+    if is_off(baseline, trial):
+        is_right = not arm.fault and arm.worst <= max(trial.leeway, _NEGLIGIBLE) and bool(trial.values)
+        return "corrected" if is_right else "undefined"
+    found: Finding = "same"
+    if arm.fault or arm.worst > max(WRONG_ERROR, allowed(trial)):
+        found = "wrong"
+    elif arm.worst > allowed(trial) or _is_worse_on_average(trial):
+        found = "approximate"
+    return (
+        "unrepeated"
+        if found != "same" and trial.runs and trial.failed_runs < FAILURES_TO_ACCUSE
+        else found
+    )
+
+
+def _is_worse_on_average(trial: Trial) -> bool:
+    theirs = trial.baseline.average
+    telling = trial.is_exact and trial.values >= _FEWEST_VALUES and theirs > _LEAST_AVERAGE
+    return telling and trial.arm.average > _ON_AVERAGE * theirs
