@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from llama_assay.stages.cases.case import Case
@@ -10,7 +10,7 @@ from llama_assay.stages.cases.upstream import UpstreamCases
 
 # In elements that a case touches. Each size gets about as much of the time as the others.
 SMALLEST, SMALL = 2**13, 2**16
-_EFFORTS = {SMALLEST: 50, SMALL: 36, 2**19: 12, 2**22: 2}
+_EFFORTS = {SMALLEST: 25, SMALL: 25, 2**19: 35, 2**22: 15}
 _VARIATIONS, _OF_THE_SAME_OPERATION = 0.75, 0.18
 _SHARES_VARIED = (15, 40, 100)
 _LASTING = ("type", "buffer", "to", "v_type", "x_type", "mask_type", "cache_type", "from", "way")
@@ -42,7 +42,7 @@ class Chooser:
         self.telling: list[Case] = []
         """Together they have moved every counter that any case has."""
 
-    def first(self, share: float) -> Iterator[Request]:
+    def first(self, share: float) -> list[Request]:
         found = [
             Request(Case(op))
             for op, count in self._shares.items()
@@ -52,13 +52,16 @@ class Chooser:
             some = self._upstream.smallest.get(op, [])
             found += map(Request, some[: 1 if op in self._shares else 4])
         self.chance.shuffle(found)
-        return iter(found)
+        return found
 
-    def next(self) -> Request | None:
+    def next(self, most: int) -> list[Request]:
+        """Of one effort, and the fewer the greater that is."""
+        (effort,) = self.chance.choices(list(_EFFORTS), list(_EFFORTS.values()))
+        count = most if effort <= SMALL else most * 2 * SMALL // effort
+        return [self._one(effort) for _ in range(max(count, 1) if self._all else 0)]
+
+    def _one(self, effort: int) -> Request:
         chance, luck = self.chance, self.chance.random()
-        (effort,) = chance.choices(list(_EFFORTS), list(_EFFORTS.values()))
-        if not self._all:
-            return None
         if self._reaching and luck < _VARIATIONS + _OF_THE_SAME_OPERATION:
             (op,) = chance.choices(
                 list(self._reaching), [self._weight(op) for op in self._reaching]

@@ -53,4 +53,4 @@ class CasesEvidence(Packed):
     by_its_own_doing: bool = False
     """Whether the baseline's could have."""
     without_upstream: str = ""
-    """Why the source's own cases are not among them."""
+    """Why the source's own cases are not all among them."""

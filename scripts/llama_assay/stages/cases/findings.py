@@ -68,7 +68,7 @@ def _add_coverage(found: ExperimentFindings, number: int, job: JobResult, plan: 
     if evidence.open_branches:
         texts.append(f"No case took every branch of {some_of(evidence.open_branches)}")
     if evidence.without_upstream:
-        texts.append(f"None is of test-backend-ops: {evidence.without_upstream}")
+        texts.append(f"Cases of test-backend-ops are missing: {evidence.without_upstream}")
     failed = sum(tally.failed for tally in evidence.tallies)
     texts.append(f"{f'{failed:,}' if failed else 'None'} failed. Seed {evidence.seed}")
     found.remark("cases", f"Cases of {name}{where}: {'. '.join(texts)}.")

@@ -1,8 +1,9 @@
 """Running cases until the changed code has run or the time is spent, and keeping what they show."""
 
+import itertools
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from llama_assay.verdicts.cases import FAILED, gravity
 
 # Of the budget. That every changed line has run does not show that it is right at every size.
 _LEAST_SHARE, _TO_SHRINK = 0.7, 0.15
-_SHARE_WITH_COUNTERS = 0.3
+_SHARE_WITH_COUNTERS, _AT_ONCE = 0.3, 16
 _MOST_WRONG, _MOST_FAILED, _MOST_EXAMPLES, _MOST_SHRUNK = 12, 200, 24, 3
 
 
@@ -49,7 +50,7 @@ class Search:
         self._counts: dict[tuple[str, str], Counter[str]] = {}
         self._sizes: dict[tuple[str, str], tuple[set[int], set[int]]] = {}
         self._failed: Counter[tuple[str, str]] = Counter()
-        self._began, self._with_counters, self._done = time.monotonic(), 0.0, 0
+        self._began, self._done = time.monotonic(), 0
         self.examples: dict[tuple[str, str], tuple[Outcome, Example]] = {}
         self.uncompared = 0
 
@@ -60,39 +61,44 @@ class Search:
     def run(self, has_all_run: Callable[[], bool]) -> None:
         """However slow the machine is, every operation gets its first cases."""
         budget = self._limits.seconds
-        for request in self._chooser.first(1 / min(self._limits.slowness, 2)):
-            if self._chooser.is_open(request.case.op):
-                self._step(request, counting=True)
-        self._log.note(f"the first {self._done:,} cases took {self.seconds:.1f} s")
-        first = self.seconds
-        self._go_on(max(_LEAST_SHARE * budget, first + 0.35 * budget), _SHARE_WITH_COUNTERS)
-        if (
-            not any(found.finding == "wrong" for found, _ in self.examples.values())
-            and not has_all_run()
-        ):
-            self._go_on(max(budget, self.seconds + 0.1 * budget), 1)
+        self._scout(self._chooser.first(1 / min(self._limits.slowness, 2)))
+        self._log.note(f"looking for what reaches the change took {self.seconds:.1f} s")
+        self._go_on(max(_LEAST_SHARE * budget, self.seconds + budget / 2), _SHARE_WITH_COUNTERS)
+        is_wrong = any(found.finding == "wrong" for found, _ in self.examples.values())
+        if not (is_wrong or has_all_run()):
+            self._go_on(max(budget, self.seconds + budget / 10), 1)
         self._log.note(f"{self._done:,} cases took {self.seconds:.1f} s")
 
-    def _go_on(self, until: float, share_with_counters: float) -> None:
-        began, self._with_counters = self.seconds, 0
-        while self.seconds < until and (request := self._chooser.next()):
-            is_cheap = request.effort <= SMALL or (
-                share_with_counters == 1 and request.effort <= 8 * SMALL
-            )
-            has_time = self._with_counters <= share_with_counters * (self.seconds - began)
-            self._step(request, counting=is_cheap and has_time)
+    def _scout(self, requests: Sequence[Request]) -> None:
+        """With counters, only those that enter the changed code are compared, and one of each kind."""
+        counted, ops = self._counted, set[str]()
+        for start in range(0, len(requests), _AT_ONCE):
+            cases = self._drawn(requests[start : start + _AT_ONCE], few_threads=bool(counted))
+            answers = counted.ask_all(list(map(str, cases)), self._pair.patience) if counted else []
+            for case, answer in itertools.zip_longest(cases, answers):
+                moved = answer.said.get("counters", ()) if answer else ()
+                is_telling = moved or not answer or answer.fault or case.op not in ops
+                if is_telling and self._chooser.is_open(case.op):
+                    ops.add(case.op)
+                    self._note(case, self._pair.compare(case), moved)
 
-    def _step(self, request: Request, *, counting: bool) -> None:
-        if not (case := self._drawn(request)):
-            return
-        counted, began = self._counted if counting else None, time.monotonic()
-        if counted:
-            counted.send(str(case))
-        outcome = self._pair.compare(case)
-        moved = (
-            counted.receive(self._pair.patience / 10).said.get("counters", ()) if counted else ()
-        )
-        self._with_counters += time.monotonic() - began if counted else 0
+    def _go_on(self, until: float, share_with_counters: float) -> None:
+        began, with_counters = self.seconds, 0.0
+        while self.seconds < until and (requests := self._chooser.next(_AT_ONCE)):
+            is_cheap = requests[0].effort <= (8 * SMALL if share_with_counters == 1 else SMALL)
+            has_time = with_counters <= share_with_counters * (self.seconds - began)
+            counted, before = self._counted if is_cheap and has_time else None, self.seconds
+            for case in self._drawn(requests, few_threads=False):
+                if not self._chooser.is_open(case.op) or self.seconds > until:
+                    continue
+                if counted:
+                    counted.send(str(case))
+                outcome = self._pair.compare(case)
+                said = counted.receive(self._pair.patience / 10).said if counted else {}
+                self._note(case, outcome, said.get("counters", ()))
+            with_counters += self.seconds - before if counted else 0
+
+    def _note(self, case: Case, outcome: Outcome, moved: Collection[int]) -> None:
         self._done += 1
         if self._done % 256 == 0:
             self._log.progress.show(Status(f"{self._done:,} cases"))
@@ -103,9 +109,19 @@ class Search:
             return
         if self._chooser.is_open(case.op):
             self._chooser.note(case, moved)
-        self._count(outcome, is_reaching=bool(moved) or (bool(counted) and bool(outcome.arm.fault)))
+        self._count(outcome, is_reaching=bool(moved) or outcome.finding != "same")
 
-    def _drawn(self, request: Request) -> Case | None:
+    def _drawn(self, requests: Sequence[Request], *, few_threads: bool) -> list[Case]:
+        """The arm draws them, since it may take more than the baseline does."""
+        lines = [self._line(each, few_threads=few_threads) for each in requests]
+        answers = self._pair.arm.ask_all([line for _, line in lines], self._pair.patience)
+        found = []
+        for (case, line), answer in zip(lines, answers, strict=True):
+            said = (self._pair.baseline.ask(line, self._pair.patience) if answer.fault else answer).said
+            found += [case.as_built(said["parameters"])] if "parameters" in said else []
+        return found
+
+    def _line(self, request: Request, *, few_threads: bool) -> tuple[Case, str]:
         chance, limits = self._chooser.chance, self._limits
         case, effort = request.case.having(seed=chance.randrange(1000)), request.effort
         if effort > SMALL:
@@ -114,12 +130,11 @@ class Search:
         orders += " @keep" if request.keeps_types else ""
         if limits.threads:
             case, orders = case.having(threads=chance.choice(limits.threads)), f"{orders} @threads"
+        elif few_threads:
+            orders += " @most_threads=1"
         elif limits.cheap_threads:
             orders += f" @most_threads={limits.cheap_threads if chance.random() > 0.03 else 16}"
-        for harness in (self._pair.arm, self._pair.baseline):
-            if not (drawn := harness.ask(f"{case} {orders}", self._pair.patience)).fault:
-                return None if drawn.is_declined else case.as_built(drawn.said["parameters"])
-        return None
+        return case, f"{case} {orders}"
 
     def _looked_into(self, outcome: Outcome) -> Outcome:
         """The first of its kind, or a graver one, has to repeat, and is kept as an example."""

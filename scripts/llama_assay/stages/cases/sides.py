@@ -4,6 +4,7 @@ import contextlib
 import json
 import socket
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -59,6 +60,15 @@ class Harness:
     def ask(self, line: str, seconds: float) -> Answer:
         self.send(line)
         return self.receive(seconds)
+
+    def ask_all(self, lines: Sequence[str], seconds: float) -> list[Answer]:
+        """Waking another process takes longer than a small case does."""
+        answers: list[Answer] = []
+        while waiting := lines[len(answers) :]:
+            self.send("\n".join(waiting))
+            while self._running and len(answers) < len(lines):
+                answers.append(self.receive(seconds))
+        return answers
 
     def send(self, line: str) -> None:
         if not self._running:

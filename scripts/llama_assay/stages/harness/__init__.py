@@ -9,7 +9,7 @@ from llama_assay.store.keys import Recipe, Ref
 PROGRAM = "llama-assay-cases"
 GRAPHS, INDEX = "graphs", "index"
 PROBLEM = "problem.txt"
-"""Why an artifact lacks the harness, or the graphs."""
+"""Why an artifact lacks the harness, or all or some of the graphs."""
 OWN_FOLDER = Path(__file__).parent
 
 

@@ -56,7 +56,8 @@ static int number_of(struct ggml_tensor *tensor) {
     for (int n = 0; n < count; n++)
         if (tensors[n] == tensor) return n;
     number_of(tensor->view_src);
-    for (int k = 0; k < GGML_MAX_SRC; k++) number_of(tensor->src[k]);
+    // A cast is its own second source.
+    for (int k = 0; k < GGML_MAX_SRC; k++) number_of(tensor->src[k] == tensor ? NULL : tensor->src[k]);
     if (count == MOST_TENSORS) return -1;
     tensors[count] = tensor;
     return count++;

@@ -38,7 +38,7 @@ def make(recipe: HarnessRecipe, context: Context) -> None:
     assert git.files
     families = sorted(OWN_FOLDER.glob("families/*.c"))
     program = sorted(OWN_FOLDER.glob("program/*.c"))
-    argv = [str(context.user_file(recipe.compiler)), "-O1", "-g", f"-I{OWN_FOLDER / 'program'}"]
+    argv = [str(context.user_file(recipe.compiler)), "-O2", "-g", f"-I{OWN_FOLDER / 'program'}"]
     argv += [*options_for(git.files / HEADERS, [*program, *families]), "-o", str(folder / PROGRAM)]
     argv += ["-Werror=implicit-function-declaration", "-Werror=incompatible-pointer-types"]
     argv += ["-Werror=int-conversion", f"-ffile-prefix-map={git.files}=.", *os_side.link_options]

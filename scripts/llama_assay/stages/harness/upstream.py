@@ -37,7 +37,8 @@ def _export(recipe: UpstreamRecipe, context: Context) -> str:
     env = environment.for_arm(files) | {"GGML_NO_BACKTRACE": "1"}
     argv, folder = (str(files / "export"), "test", "-b", "CPU"), context.draft.folder
     context.log.command(command := Command(argv, env, folder, timeout=_MOST_SECONDS))
-    # It prints a line for each case, and fails those that it tries to compute in another way.
+    # It prints a line for each case, and counts those that we leave out as failed.
     ended = context.ask(command)
     context.log.note(f"{ended.fault or 'ended'} after {ended.seconds:.2f} s")
-    return "" if (folder / INDEX).exists() else ended.describe("test-backend-ops")
+    has_ended = ended.status is not None and ended.status >= 0
+    return "" if has_ended and (folder / INDEX).exists() else ended.describe("test-backend-ops")

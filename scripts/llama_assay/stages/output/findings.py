@@ -77,7 +77,7 @@ def _how_alike(outputs: Outputs, arm: int, stage_plan: ByLogits | None) -> str:
         said += ", by its logits"
     elif precision:
         how = "bit for bit" if precision == "identical" else "but for rounding"
-        if unpaired := outputs.unpaired[arm]:
+        if unpaired := outputs.unpaired.get(arm):
             said += (
                 f", {how}. Its {some_of(sorted(unpaired))} had no counterpart in "
                 f"{unpaired.total():,} places, where only the results that follow were compared"

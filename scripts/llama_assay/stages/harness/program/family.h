@@ -24,7 +24,7 @@ void add_family(const char *ops, int share, Tensor (*build)(const char *op));
     __attribute__((constructor)) static void add_##name(void) { add_family(ops, share, name); }    \
     static Tensor name(const char *op)
 
-static inline bool is(const char *one, const char *other) { return !strcmp(one, other); }
+static inline bool is(const char *one, const char *other) { return *one == *other && !strcmp(one, other); }
 
 // Parameters.
 

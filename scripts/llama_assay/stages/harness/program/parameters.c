@@ -9,6 +9,7 @@ static struct { const char *name, *value; } line[MOST_PARAMETERS];
 static struct { const char *name; char value[64]; bool is_simplest; } chosen[MOST_PARAMETERS];
 static int line_count, chosen_count, attempt, percent_drawn;
 static bool has_unknown_value;
+static uint64_t draw_seed;
 
 Chance chance_for(uint64_t seed, const char *name) {
     for (const char *letter = name;; letter++) {
@@ -25,6 +26,7 @@ const char *read_case(char *text) {
         if (sign) *sign = 0;
         line[line_count].name = each, line[line_count].value = sign ? sign + 1 : "1";
     }
+    draw_seed = given_number("@draw");
     begin_attempt(0, 0);
     return op ? op : "";
 }
@@ -44,9 +46,9 @@ void begin_attempt(int number, int percent) {
 }
 
 static bool is_drawn(const char *name, bool lasting, Chance *chance) {
-    int round = lasting ? attempt / ATTEMPTS_OF_A_TYPE : attempt;
-    *chance = chance_for(given_number("@draw") + ((uint64_t) round << 40), name);
     if (!attempt || (is(name, "threads") && given("@threads"))) return false;
+    int round = lasting ? attempt / ATTEMPTS_OF_A_TYPE : attempt;
+    *chance = chance_for(draw_seed + ((uint64_t) round << 40), name);
     return lasting ? !given("@keep") : below(chance, 100) < percent_drawn;
 }
 

@@ -10,7 +10,7 @@ void append_tensor(Floats *floats, Tensor tensor) {
 static bool is_result(Tensor node) {
     bool is_used = false;
     for (int n = 0; n < ggml_graph_n_nodes(current.graph); n++)
-        for (int k = 0; k < GGML_MAX_SRC; k++) is_used |= ggml_graph_node(current.graph, n)->src[k] == node;
+        for (int k = 0; k < GGML_MAX_SRC; k++) is_used |= ggml_graph_node(current.graph, n)->src[k] == node && ggml_graph_node(current.graph, n) != node;
     return node->op != GGML_OP_NONE && (!is_used || node->flags & GGML_TENSOR_FLAG_OUTPUT);
 }
 
@@ -61,7 +61,7 @@ static int describe_node(FILE *out, Tensor node, Tensor *told, int *count, Float
     for (int n = 0; n < *count; n++)
         if (told[n] == node) return n;
     int sources[GGML_MAX_SRC];
-    for (int k = 0; k < GGML_MAX_SRC; k++) sources[k] = node->src[k] && is_computed(node) ? describe_node(out, node->src[k], told, count, inputs) : -1;
+    for (int k = 0; k < GGML_MAX_SRC; k++) sources[k] = node->src[k] && node->src[k] != node && is_computed(node) ? describe_node(out, node->src[k], told, count, inputs) : -1;
     fputs(*count ? ",{" : "{", out);
     describe(out, node);
     fprintf(out, ",\"is_result\":%s,\"start\":%lld,\"sources\":[", is_result(node) ? "true" : "false", is_computed(node) ? -1 : (long long) inputs->count);
