@@ -120,6 +120,12 @@ class Driver(ABC):
     why_not_lockstep = "its time would include the other arms' turns"
     other_paths: tuple[tuple[str, ...], ...] = (("-fa", "off"), ("--no-repack",), ("-ctk", "q8_0"))
     """Flags that send the work through other code, for finding a run that reaches a change."""
+    other_caches: tuple[tuple[str, ...], ...] = (
+        ("-fa", "on"),
+        ("-fa", "off"),
+        ("-fa", "on", "-ctk", "q8_0", "-ctv", "q8_0"),
+    )
+    """Flags under which llama.cpp lays out its KV cache and its masks in each of its ways."""
     marks: tuple[str, ...] = ()
     """Functions whose entries divide a traced run."""
 

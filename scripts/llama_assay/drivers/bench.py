@@ -19,6 +19,7 @@ class BenchDriver(Driver):
     settings = bench.SETTING_FLAGS
     why_not_lockstep = ""
     other_paths = (("-fa", "off"), ("--repack", "0"), ("-ctk", "q8_0"), ("-d", "600"))
+    other_caches = (("-fa", "1"), ("-fa", "0"), ("-fa", "1", "-ctk", "q8_0", "-ctv", "q8_0"))
     marks = graphs.MARKS
 
     def metrics(self, name: str, workload: Workload, run: int) -> list[PlannedMetric]:

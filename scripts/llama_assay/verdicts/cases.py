@@ -62,7 +62,9 @@ def finding(trial: Trial) -> Finding:
     if trial.baseline_failed_runs:
         return "undefined"
     if is_off(baseline, trial):
-        is_right = not arm.fault and arm.worst <= max(trial.leeway, _NEGLIGIBLE) and bool(trial.values)
+        is_right = (
+            not arm.fault and arm.worst <= max(trial.leeway, _NEGLIGIBLE) and bool(trial.values)
+        )
         return "corrected" if is_right else "undefined"
     found: Finding = "same"
     if arm.fault or arm.worst > max(WRONG_ERROR, allowed(trial)):

@@ -17,6 +17,7 @@ from llama_assay.stages.source import Patch
 from llama_assay.stages.source.plan import Sources
 from llama_assay.store.keys import Conditions, Ref
 from llama_assay.study.document import Place
+from llama_assay.study.patches import touched_files
 from llama_assay.study.schema import Build, Dependency, Study
 from llama_assay.system import devices, environment
 from llama_assay.system.host import probe_compiler
@@ -28,6 +29,15 @@ _LINKER = re.compile(r"(?:-fuse-ld=|CMAKE_LINKER_TYPE=)(\w+)")
 def named_compilers(study: Study) -> set[str]:
     pairs = (build.compiler for build in study.builds.values() if build.compiler)
     return {name for pair in pairs for name in (pair.c, pair.cxx)}
+
+
+def _from_the_top(name: str) -> str:
+    """A patch may have been made with other prefixes than a/ and b/, or in a folder."""
+    if "ggml/" in name:
+        return name[name.find("ggml/") :]
+    if "ggml" in name:
+        return f"ggml/src/{name[name.find('ggml') :]}"
+    return name[name.find("src/") :] if "src/" in name else name
 
 
 @dataclass
@@ -100,6 +110,17 @@ class Builds:
     def recipe(self, build: BuildUse | None) -> BuildRecipe | None:
         """Without its targets. None for a build that others made."""
         return self._wanted[build.identity].recipe if build and not build.local else None
+
+    def changed_files(self, *uses: BuildUse) -> set[str] | None:
+        """Between two builds. None where their commits differ, which only a job can look into."""
+        if len({recipe.checkout for use in uses if (recipe := self.recipe(use))}) > 1:
+            return None
+        theirs, ours = (self.patches[self.name(use)] for use in uses)
+        if [patch.sha256 for patch in theirs] == [patch.sha256 for patch in ours]:
+            return set()
+        shared = {patch.sha256 for patch in theirs} & {patch.sha256 for patch in ours}
+        differing = [patch for patch in (*theirs, *ours) if patch.sha256 not in shared] or ours
+        return {_from_the_top(name) for patch in differing for name in touched_files(patch.diff)}
 
     def gpu_backends(self, build: BuildUse | None) -> list[str]:
         if recipe := self.recipe(build):

@@ -14,7 +14,6 @@ from llama_assay.stages.harness.plan import plan_harness, plan_upstream
 from llama_assay.stages.planning import ArmPlanning
 from llama_assay.store.keys import Ref
 from llama_assay.study.experiment import Cases, Output
-from llama_assay.study.patches import touched_files
 from llama_assay.study.schema import Build, Compilers, Dependency
 from llama_assay.system.emulator import probe_emulator
 
@@ -33,7 +32,7 @@ def plan_arm(arm: ArmPlanning) -> CasesPlan | None:
         raise arm.study.catalog.error((*arm.arm.home, "cases"), problem)
     if not (sides[0] and sides[1] and all(own) and asked.enabled) or arm.emulated_cpu:
         return None
-    files = _changed_files(arm, sides[0].build, sides[1].build)
+    files = builds.changed_files(sides[0].build, sides[1].build)
     if experiment.cases or alone:
         wanted = bool(arm.number) and (alone or sides[0] != sides[1])
     else:
@@ -56,25 +55,6 @@ def side_of(launch: Launch) -> Side | None:
     """A variable with a placeholder is about the arm's program, and not about ggml."""
     env = tuple((name, value) for name, value in launch.env if "{" not in value)
     return Side(build=launch.build, env=env) if launch.build else None
-
-
-def _changed_files(arm: ArmPlanning, *uses: BuildUse) -> set[str] | None:
-    """None where the commits differ, which only a job can look into."""
-    builds = arm.study.builds
-    if len({recipe.checkout for use in uses if (recipe := builds.recipe(use))}) > 1:
-        return None
-    theirs, ours = (builds.patches[builds.name(use)] for use in uses)
-    if [patch.sha256 for patch in theirs] == [patch.sha256 for patch in ours]:
-        return set()
-    shared = {patch.sha256 for patch in theirs} & {patch.sha256 for patch in ours}
-    differing = [patch for patch in (*theirs, *ours) if patch.sha256 not in shared] or ours
-    names = {name for patch in differing for name in touched_files(patch.diff)}
-    # A patch may have been made with other prefixes than a/ and b/, or in a folder of the source.
-    return {name[name.find("ggml/") :] if "ggml/" in name else _placed(name) for name in names}
-
-
-def _placed(name: str) -> str:
-    return f"ggml/src/{name[name.find('ggml') :]}" if "ggml" in name else name
 
 
 def _instruction_sets(

@@ -117,7 +117,9 @@ class Search:
         answers = self._pair.arm.ask_all([line for _, line in lines], self._pair.patience)
         found = []
         for (case, line), answer in zip(lines, answers, strict=True):
-            said = (self._pair.baseline.ask(line, self._pair.patience) if answer.fault else answer).said
+            said = (
+                self._pair.baseline.ask(line, self._pair.patience) if answer.fault else answer
+            ).said
             found += [case.as_built(said["parameters"])] if "parameters" in said else []
         return found
 

@@ -26,6 +26,7 @@ class OutputRecipe(Recipe):
     label: str
     plain: bool = False
     """Whether the baseline does without repacking and KleidiAI."""
+    other_caches: bool = False
 
 
 class TextRecipe(Recipe):

@@ -46,6 +46,14 @@ class ArmNotAttached(NotAttached):
     """The hook serves the baseline, and not the arm."""
 
 
+class NotStarted(StageError):
+    """One side has ended before its first batch."""
+
+    def __init__(self, side: str, finished: Finished) -> None:
+        super().__init__(finished.describe(f"before its first batch, the {side}"))
+        self.is_the_arms_crash = side == "arm" and (finished.status or -1) < 0
+
+
 def write_script(lines: Sequence[ScriptLine], folder: Path) -> None:
     (folder / "script.txt").write_text("".join(f"{line.text}\n" for line in lines))
     (folder / "text.txt").write_text(prose.prose(), encoding="utf-8")
@@ -194,7 +202,7 @@ def _require_attached(
     if not (said and own):
         for side, each in zip(_SIDES, (theirs, ours), strict=True):
             if each.fault:
-                raise StageError(each.describe(f"before its first batch, the {side}"))
+                raise NotStarted(side, each)
         kind = ArmNotAttached if said else NotAttached
         raise kind("single operations cannot be watched, as in a static build")
     if "line" not in said and "refused" in said:

@@ -42,8 +42,11 @@ def plan_arm(arm: ArmPlanning) -> OutputPlan | None:
     for build in filter(None, (wanted.build, launch.build)):
         arm.study.builds.order(build, (), optional_targets=[building.PERPLEXITY])
     check, beyond, text = output_recipe(arm, wanted, plain=plain), _beyond(arm, wanted), None
+    if _changes_llama(arm, wanted) and all(check.hooks) and not beyond:
+        check = check.model_copy(update={"other_caches": True})
     if arm.driver.generates_text and not beyond and all(check.hooks):
-        text = TextRecipe(**{n: value for n, value in check if n not in ("stage", "plain")})
+        shared = TextRecipe.model_fields.keys() - {"stage"}
+        text = TextRecipe(**{name: value for name, value in check if name in shared})
     own, other = (arm.study.builds.recipe(each.build) for each in (launch, wanted))
     other_build = launch.build != wanted.build
     return ByLogits(
@@ -72,6 +75,17 @@ def output_recipe(arm: ArmPlanning, baseline: Launch, *, plain: bool = False) ->
         label=arm.label,
         plain=plain,
     )
+
+
+def _changes_llama(arm: ArmPlanning, baseline: Launch) -> bool:
+    """And nothing else that the tiny model could be blamed for."""
+    builds, launch = arm.study.builds, arm.launch
+    if not (builds.recipe(launch.build) and builds.recipe(baseline.build)):
+        return False
+    assert launch.build and baseline.build
+    files = builds.changed_files(baseline.build, launch.build)
+    differs = files is None or any(name.startswith(("src/", "llama-")) for name in files)
+    return differs and launch.args == baseline.args
 
 
 def _beyond(arm: ArmPlanning, baseline: Launch) -> tuple[str, ...]:

@@ -7,9 +7,9 @@ from llama_assay.drivers.runner import Runner
 from llama_assay.plan.context import Context
 from llama_assay.plan.launch import Run, Shape
 from llama_assay.stages.hook.preload import NotAttached, library_for_graphs
-from llama_assay.stages.output import AGAIN, EVIDENCE, OutputRecipe
+from llama_assay.stages.output import AGAIN, EVIDENCE, OutputRecipe, other_caches
 from llama_assay.stages.output.groups import by_arguments, prefix_of, timed_shapes
-from llama_assay.stages.output.pairing import ArmNotAttached, run_pair, write_again
+from llama_assay.stages.output.pairing import ArmNotAttached, NotStarted, run_pair, write_again
 from llama_assay.stages.output.perplexity import IllegalInstruction, Logits
 from llama_assay.stages.output.script import script
 from llama_assay.system.process import Finished
@@ -22,7 +22,27 @@ def make(recipe: OutputRecipe, context: Context) -> None:
     for number, runs in enumerate(by_arguments(recipe.setup.runs)):
         folder = context.draft.folder / str(number)
         check_output(recipe, runner, runs, folder, prefix_of(runs[0], recipe.setup))
+    for number, check in enumerate(
+        other_caches.checks(recipe, runner) if recipe.other_caches else ()
+    ):
+        _if_it_can_run(*check, runner, context.draft.folder / f"tiny-{number}")
     runner.check_files([recipe.baseline, recipe.launch])
+
+
+def _if_it_can_run(
+    recipe: OutputRecipe, run: Run, title: str, runner: Runner, folder: Path
+) -> None:
+    """Nobody has asked for this model and these flags, so a commit need not take them."""
+    folder.mkdir()
+    try:
+        evidence = _under_the_hook(recipe, runner, run, [other_caches.DEEP], folder)
+    except (NotAttached, NotStarted) as reason:
+        if isinstance(reason, NotStarted) and reason.is_the_arms_crash:
+            raise
+        runner.context.log.note(f"{title}{reason}")
+        return
+    if not any(each.failure and each.failure.kind == "baseline" for each in evidence.attempts):
+        evidence.model_copy(update={"prefix": title}).write(folder / EVIDENCE)
 
 
 def check_output(

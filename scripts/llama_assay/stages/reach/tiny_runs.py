@@ -7,14 +7,14 @@ from pathlib import Path
 from llama_assay.drivers.runner import Runner
 from llama_assay.llamacpp import building
 from llama_assay.plan.context import PROGRAMS
-from llama_assay.plan.inputs import Fetched, UserFile
-from llama_assay.plan.launch import Launch, Run
+from llama_assay.plan.inputs import Fetched
+from llama_assay.plan.launch import Run
 from llama_assay.stages.build.run import compile_targets, configured, copy_out
 from llama_assay.stages.counted import TinyRun
+from llama_assay.stages.output.other_caches import fetched, on_a_file
 from llama_assay.stages.output.run import check_output
 from llama_assay.stages.reach import ReachRecipe
 from llama_assay.stages.reach.tiny_models import TinyModel, tiny_models
-from llama_assay.store.keys import Ref
 from llama_assay.system.progress import Status
 
 _MOST_CHECKS = 4
@@ -45,10 +45,11 @@ class TinyRuns:
             context.log.progress.show(Status(f"looking for a run that reaches it: {model.title}"))
             paths = [(), *self._runner.driver.other_paths]
             runs = [self._tiny_run(size, args) for args in paths for size in _SIZES]
-            if missed.isdisjoint(self._trial(self._fetched(model.path), runs)):
+            file = fetched(model.path, context)
+            if missed.isdisjoint(self._trial(file, runs)):
                 continue
             for run in runs:
-                if reached := missed & self._trial(self._fetched(model.path), [run]):
+                if reached := missed & self._trial(file, [run]):
                     found |= dict.fromkeys(
                         reached, self._keep(model, run, len(set(found.values())))
                     )
@@ -63,22 +64,13 @@ class TinyRuns:
         text, traffic = self._runner.driver.prompt(prompt, None), self._recipe.setup.runs[0].traffic
         return Run(prompt=prompt, generate=generate, text=text, args=args, traffic=traffic)
 
-    def _fetched(self, path: Path) -> Fetched:
-        file = UserFile(sha256=self._context.results.digests.of(path), path=str(path))
-        return Fetched(artifact=Ref(stage="local", key=str(path)), local=(file,))
-
     def _keep(self, model: TinyModel, run: Run, number: int) -> TinyRun:
         """Keep the model, and check the output on it."""
         folder = self._context.draft.folder
         kept = Path(shutil.copy(model.path, folder))
         title = " ".join((model.title, *(("with", *run.args) if run.args else ())))
         if (check := self._recipe.check) and number < _MOST_CHECKS:
-
-            def on_it(launch: Launch) -> Launch:
-                return launch.model_copy(update={"model": self._fetched(kept)})
-
-            sides = {"baseline": on_it(check.baseline), "launch": on_it(check.launch)}
-            tiny = check.model_copy(update=sides)
+            tiny = on_a_file(check, kept, self._context)
             check_output(tiny, self._runner, [run], folder / str(number), f"{title}, ")
         return TinyRun(
             model=kept.name, title=title, prompt=run.prompt, generate=run.generate, args=run.args
