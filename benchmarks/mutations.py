@@ -73,7 +73,7 @@ def patch(repository):
     for file in sorted({edit["file"] for edits in EDITS.values() for edit in edits}):
         show = ["git", "-C", repository, "show", f"{bed.PIN}:{file}"]
         text = before = subprocess.check_output(show, text=True)
-        for name, change in ((name, edit) for name in EDITS for edit in EDITS[name]):
+        for name, change in ((each, edit) for each in EDITS for edit in EDITS[each]):
             if change["file"] == file:
                 start = text.index(change["at"], text.index(change["in"]))
                 new = re.sub(r"\bON\b", f"(mutant_number == {NUMBERS[name]})", change["put"])

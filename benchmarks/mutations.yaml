@@ -85,7 +85,7 @@ honest:
   the norm sums backwards in floats: {<<: *norm, at: const float mean, put: "if (ON) { float f = 0; for (int k = ne00; k--;) f += x[k] * x[k]; sum = f; } $0"}
   the norm multiplies in another order: {<<: *norm, at: "x[i00] * scale * w[i00]", put: "ON ? x[i00] * (w[i00] * scale) : $0"}
   a dot product in two halves: {<<: *dot, at: int ib = 0;, put: "if (ON && nb > 16) { float t; int h = nb / 2; ggml_vec_dot_q8_0_q8_0(h * qk, s, 0, x, 0, y, 0, 1); ggml_vec_dot_q8_0_q8_0(n - h * qk, &t, 0, x + h, 0, y + h, 0, 1); *s += t; return; } $0"}
-  an unrolled sum of squares: {<<: *norm, at: const float mean, put: "if (ON) { float f[4] = {}; for (int k = 0; k < ne00; k += 4) for (int j = 0; j < 4; j++) f[j] += x[k + j] * x[k + j]; sum = f[0] + f[1] + f[2] + f[3]; } $0"}
+  an unrolled sum of squares: {<<: *norm, at: const float mean, put: "if (ON) { float f[4] = {}; for (int k = 0; k < ne00; k += 4) for (int j = 0; j < 4 && k + j < ne00; j++) f[j] += x[k + j] * x[k + j]; sum = f[0] + f[1] + f[2] + f[3]; } $0"}
   other chunks of a product: {<<: *product, at: chunk_size = 64, put: $0 * (1 + 3 * ON)}
   other chunks of a repacked product: {<<: *packing, at: nth * 4;, put: "nth * (ON ? 7 : 4);"}
   no repacking: {<<: *packed, in: ggml_repack_get_optimal_repack_type(const, at: "{", put: $0 if (ON) return nullptr;}

@@ -25,7 +25,7 @@ def lacking(instruction_sets: Iterable[str]) -> str:
         return ""
     return (
         "the cases for Arm need a cross compiler and QEMU. On Debian, run make arm-kit in "
-        f"llama-assay's clone, or else its envs/arm-kit.sh FOLDER and set {variables.ARM_KIT}=FOLDER"
+        f"llama-assay's clone, or its envs/arm-kit.sh FOLDER and set {variables.ARM_KIT}=FOLDER"
     )
 
 

@@ -14,7 +14,7 @@ Fault = Literal["", "crash", "hang", "overrun", "shape"]
 
 FAILED: tuple[Finding, ...] = ("approximate", "unrepeated", "wrong")
 WRONG_ERROR, _NEGLIGIBLE = 0.1, 1e-6
-# Where the baseline has an error of its own, as from quantizing, the arm's may be so many times that.
+# Where the baseline has an error of its own, as from quantizing, the arm's may be so many times it.
 _AT_WORST, _ON_AVERAGE = 4, 1.25
 # Fewer values, or a smaller error, do not give an average to go by.
 _FEWEST_VALUES, _LEAST_AVERAGE = 4096, 5e-5
@@ -31,12 +31,12 @@ class Errors(Record):
 class Trial(Record):
     arm: Errors
     baseline: Errors
-    """Its worst is over several draws of the values, once there is anything to accuse the arm of."""
+    """Its worst is over several draws of the values, once the arm is under suspicion."""
     values: int = 0
     leeway: float = 0
     """The error that the case's own types can cause, as where its result is in F16."""
     is_exact: bool = False
-    """Whether a formula gave what is expected, and not the baseline on one thread with plain inputs."""
+    """Whether a formula gave what is expected. If not, the baseline did, on one thread."""
     is_quantized: bool = False
     """Whether its result is. Then a large error is no fault."""
     runs: int = 0

@@ -94,7 +94,7 @@ class Builds:
         return self.order(build, programs)
 
     def variant(self, name: str, build: Build, of: str) -> BuildUse:
-        """A build that the study does not declare, with the source and the patches of one that it does."""
+        """A build that the study does not declare, with the source and patches of another."""
         if name not in self._uses:
             self._build(name, build, ("builds", of))
         return self._uses[name]

@@ -97,6 +97,7 @@ def _seen(outcome: Outcome) -> str:
     )
     text = f"value {place:,} of {count:,} {found}, and should be {expected.values[place]:.6g}"
     if not is_corrected and trial.arm.worst <= cases.allowed(trial):
-        text = f"its error is {trial.arm.average / trial.baseline.average:.1f} times the baseline's; {text}"
+        times = trial.arm.average / trial.baseline.average
+        text = f"its error is {times:.1f} times the baseline's; {text}"
     varies = answer.results[1:] or trial.failed_runs < trial.runs
     return text + ("; it differs from run to run" if varies else "")

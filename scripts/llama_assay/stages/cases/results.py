@@ -101,7 +101,8 @@ def _earlier(sides: object, own: tuple[Ref, ...], stored: Stored) -> Iterator[Fo
         if manifest.recipe["sides"] == sides and manifest.ref not in own:
             # `llama-assay check` tells of those that are damaged.
             with contextlib.suppress(StageError):
-                when = f"on {manifest.made_at[:10]} (if it was not to blame, delete {stored.file(manifest.ref, '')})"
+                folder = stored.file(manifest.ref, "")
+                when = f"on {manifest.made_at[:10]} (if it was not to blame, delete {folder})"
                 stored.results.verified(manifest.ref)
                 found = _job(manifest, stored).found
                 yield from (

@@ -29,8 +29,10 @@ from llama_assay.text import some_of, suggestion
 
 _BLOCKS = "blocks"
 _SECONDS_A_FILE, _MOST_FILES, _EMULATED = 7.0, 4, 5
-# Threads that outnumber the CPUs must sleep while they wait. ggml would start a debugger at an assert.
-_PASSIVE, _QUIET = {"OMP_WAIT_POLICY": "passive"}, {"GGML_NO_BACKTRACE": "1"}
+# Threads that outnumber the CPUs must sleep while they wait.
+_PASSIVE = {"OMP_WAIT_POLICY": "passive"}
+# ggml would start a debugger at an assert.
+_QUIET = {"GGML_NO_BACKTRACE": "1"}
 _OPENMP = re.compile(rb"lib(gomp|i?omp5?)\.")
 
 
@@ -205,7 +207,7 @@ class _Job:
         )
 
     def _replay(self, cases: Iterable[Case]) -> None:
-        """A process that dies takes its counts with it, so the others run again without that case."""
+        """A process that dies takes its counts with it, so the other cases run again."""
         assert self._counted
         waiting, harness = list(cases), self._start(self._counted)
         harness.ask("- @list", 20 * self._slowness)

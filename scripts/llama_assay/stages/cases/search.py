@@ -70,7 +70,7 @@ class Search:
         self._log.note(f"{self._done:,} cases took {self.seconds:.1f} s")
 
     def _scout(self, requests: Sequence[Request]) -> None:
-        """With counters, only those that enter the changed code are compared, and one of each kind."""
+        """With counters, it compares those that enter the change, and one of each operation."""
         counted, ops = self._counted, set[str]()
         for start in range(0, len(requests), _AT_ONCE):
             cases = self._drawn(requests[start : start + _AT_ONCE], few_threads=bool(counted))
@@ -195,6 +195,5 @@ class Search:
 
 def _key(outcome: Outcome) -> tuple[str, str]:
     said, parameters = outcome.arm.said or outcome.baseline.said, outcome.case.parameters
-    return outcome.case.op, parameters.get("to", said["type"]) if said["type"] == "f32" else said[
-        "type"
-    ]
+    kind = said["type"]
+    return outcome.case.op, parameters.get("to", kind) if kind == "f32" else kind

@@ -23,7 +23,7 @@ def changed_hunks(evidence: ReachEvidence) -> list[Hunk]:
 
 
 def changed_symbols(evidence: ReachEvidence, instruments: Instruments) -> set[str]:
-    """The functions that hold a changed line, or use a changed macro, constant or row of a table."""
+    """The functions that hold a changed line, or use a changed macro, constant or table's row."""
     places, names = set[tuple[str, int]](), set[str]()
     for hunk in changed_hunks(evidence):
         code = evidence.code(hunk.file)
@@ -52,7 +52,7 @@ def _uses(names: set[str], evidence: ReachEvidence) -> Iterator[tuple[str, int]]
 
 
 def write_counters(symbols: set[str], libraries: Path, file: Path, context: Context) -> bool:
-    """For harness/program/counters.c. Clang's counters have no names, so all of a library's count."""
+    """For harness/program/counters.c. Clang's counters have no names, so all are watched."""
     lines = []
     for library in (each for each in sorted(libraries.glob("libggml*")) if not each.is_symlink()):
         said = context.ask(Command(("nm", "-P", str(library)), environment.for_build())).stdout

@@ -1,6 +1,6 @@
 """A change to llama.cpp's own code, checked with the caches and at a depth that nobody has timed.
 
-Cases see ggml alone. What fills a mask or sizes a view shows only in a model, and a tiny one will do.
+Cases see ggml alone. What fills a mask or sizes a view shows only in a model. A tiny one will do.
 """
 
 from collections.abc import Iterator

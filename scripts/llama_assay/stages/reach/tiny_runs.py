@@ -30,7 +30,7 @@ class TinyRuns:
         self._context = runner.context
 
     def find(self, texts: Mapping[int, str], types: Sequence[str]) -> dict[int, TinyRun]:
-        """`texts` has the code of each hunk that never ran, by its number. `types` may reach them."""
+        """`texts` has the code of each hunk that never ran, by number. `types` may reach them."""
         found: dict[int, TinyRun] = {}
         if not (texts and self._runner.driver.program):
             return found
