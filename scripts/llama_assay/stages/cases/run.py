@@ -158,13 +158,13 @@ class _Job:
             (folder / library.name).symlink_to(library)
         self._counters = Counters(artifact, context)
         self._counted = self._command(folder, 1, self._counters.variables)
-        symbols = watching.changed_symbols(lines, self._counters.instruments)
-        if not watching.write_counters(symbols, artifact / PROGRAMS, folder / "counters", context):
+        listed, instruments = folder / "counters", self._counters.instruments
+        if not watching.write_counters(lines, instruments, artifact / PROGRAMS, listed, context):
             return None
         # This one is killed, and so writes no counts. It also runs cases that are not compared.
-        unread = Counters(artifact, context, self._counters.instruments).variables
+        unread = Counters(artifact, context, instruments).variables
         return self._start(
-            self._command(folder, 1, unread | {"LLAMA_ASSAY_COUNTERS": str(folder / "counters")})
+            self._command(folder, 1, unread | {"LLAMA_ASSAY_COUNTERS": str(listed)})
         )
 
     def _limits(self, harness: Path) -> Limits:

@@ -4,12 +4,12 @@ import itertools
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from llama_assay.stages.cases import failures
 from llama_assay.stages.cases.case import Case
-from llama_assay.stages.cases.choosing import SMALL, Chooser, Request
+from llama_assay.stages.cases.choosing import SMALL, SMALLEST, Chooser, Request, reaches
 from llama_assay.stages.cases.comparing import Outcome, Pair
 from llama_assay.stages.cases.evidence import Example, Tally
 from llama_assay.stages.cases.sides import Harness
@@ -73,32 +73,35 @@ class Search:
         """With counters, it compares those that enter the change, and one of each operation."""
         counted, ops = self._counted, set[str]()
         for start in range(0, len(requests), _AT_ONCE):
-            cases = self._drawn(requests[start : start + _AT_ONCE], few_threads=bool(counted))
-            answers = counted.ask_all(list(map(str, cases)), self._pair.patience) if counted else []
-            for case, answer in itertools.zip_longest(cases, answers):
-                moved = answer.said.get("counters", ()) if answer else ()
-                is_telling = moved or not answer or answer.fault or case.op not in ops
-                if is_telling and self._chooser.is_open(case.op):
-                    ops.add(case.op)
-                    self._note(case, self._pair.compare(case), moved)
+            drawn = self._drawn(requests[start : start + _AT_ONCE], few_threads=bool(counted))
+            lines = [str(each.case) for each in drawn]
+            answers = counted.ask_all(lines, self._pair.patience) if counted else []
+            for request, answer in itertools.zip_longest(drawn, answers):
+                op, moved = request.case.op, answer.said.get("counters", ()) if answer else ()
+                has_moved = reaches(moved) or self._chooser.is_new(moved)
+                is_telling = has_moved or not answer or answer.fault or op not in ops
+                if is_telling and self._chooser.is_open(op):
+                    ops.add(op)
+                    self._note(request, self._pair.compare(request.case), moved)
 
     def _go_on(self, until: float, share_with_counters: float) -> None:
         began, with_counters = self.seconds, 0.0
         while self.seconds < until and (requests := self._chooser.next(_AT_ONCE)):
-            is_cheap = requests[0].effort <= (8 * SMALL if share_with_counters == 1 else SMALL)
-            has_time = with_counters <= share_with_counters * (self.seconds - began)
+            share = share_with_counters if self._chooser.has_reached else 1
+            has_time = with_counters <= share * (self.seconds - began)
+            is_cheap = requests[0].effort <= 8 * SMALL
             counted, before = self._counted if is_cheap and has_time else None, self.seconds
-            for case in self._drawn(requests, few_threads=False):
-                if not self._chooser.is_open(case.op) or self.seconds > until:
+            for request in self._drawn(requests, few_threads=False):
+                if not self._chooser.is_open(request.case.op) or self.seconds > until:
                     continue
                 if counted:
-                    counted.send(str(case))
-                outcome = self._pair.compare(case)
+                    counted.send(str(request.case))
+                outcome = self._pair.compare(request.case)
                 said = counted.receive(self._pair.patience / 10).said if counted else {}
-                self._note(case, outcome, said.get("counters", ()))
+                self._note(request, outcome, said.get("counters", ()))
             with_counters += self.seconds - before if counted else 0
 
-    def _note(self, case: Case, outcome: Outcome, moved: Collection[int]) -> None:
+    def _note(self, request: Request, outcome: Outcome, moved: Collection[int]) -> None:
         self._done += 1
         if self._done % 256 == 0:
             self._log.progress.show(Status(f"{self._done:,} cases"))
@@ -107,20 +110,21 @@ class Search:
         if outcome.finding == "undefined":
             self.uncompared += 1
             return
-        if self._chooser.is_open(case.op):
-            self._chooser.note(case, moved)
-        self._count(outcome, is_reaching=bool(moved) or outcome.finding != "same")
+        if self._chooser.is_open(request.case.op):
+            self._chooser.note(request, moved)
+        self._count(outcome, is_reaching=reaches(moved) or outcome.finding != "same")
 
-    def _drawn(self, requests: Sequence[Request], *, few_threads: bool) -> list[Case]:
+    def _drawn(self, requests: Sequence[Request], *, few_threads: bool) -> list[Request]:
         """The arm draws them, since it may take more than the baseline does."""
         lines = [self._line(each, few_threads=few_threads) for each in requests]
         answers = self._pair.arm.ask_all([line for _, line in lines], self._pair.patience)
         found = []
-        for (case, line), answer in zip(lines, answers, strict=True):
+        for request, (case, line), answer in zip(requests, lines, answers, strict=True):
             said = (
                 self._pair.baseline.ask(line, self._pair.patience) if answer.fault else answer
             ).said
-            found += [case.as_built(said["parameters"])] if "parameters" in said else []
+            if "parameters" in said:
+                found.append(replace(request, case=case.as_built(said["parameters"])))
         return found
 
     def _line(self, request: Request, *, few_threads: bool) -> tuple[Case, str]:
@@ -129,6 +133,7 @@ class Search:
         if effort > SMALL:
             effort = max(int(effort / limits.slowness), SMALL)
         orders = f"@draw={chance.getrandbits(39)} @effort={effort} @vary={request.varied}"
+        orders += f" @least={effort // 12}" if effort > SMALLEST else ""
         orders += " @keep" if request.keeps_types else ""
         if limits.threads:
             case, orders = case.having(threads=chance.choice(limits.threads)), f"{orders} @threads"

@@ -22,7 +22,7 @@ def changed_hunks(evidence: ReachEvidence) -> list[Hunk]:
     return [hunk for hunk in found if hunk.file in compiled and bears_on_the_cpu(hunk.file)]
 
 
-def changed_symbols(evidence: ReachEvidence, instruments: Instruments) -> set[str]:
+def _changed_symbols(evidence: ReachEvidence, instruments: Instruments) -> set[str]:
     """The functions that hold a changed line, or use a changed macro, constant or table's row."""
     places, names = set[tuple[str, int]](), set[str]()
     for hunk in changed_hunks(evidence):
@@ -45,32 +45,49 @@ def changed_symbols(evidence: ReachEvidence, instruments: Instruments) -> set[st
     }
 
 
+def _callers(symbols: set[str], evidence: ReachEvidence, instruments: Instruments) -> set[str]:
+    """In the same files. What they branch on leads to a kernel that few cases enter."""
+    changed = [each for symbol, each in instruments.symbols if symbol in symbols]
+    files, uses = {each.file for each in changed}, set(_uses({e.bare_name for e in changed}, evidence))
+    return {
+        symbol
+        for symbol, each in instruments.symbols
+        if each.file in files
+        and any((each.file, n) in uses for n in range(each.first + 1, each.last + 1))
+    } - symbols
+
+
 def _uses(names: set[str], evidence: ReachEvidence) -> Iterator[tuple[str, int]]:
-    named = re.compile(rf"\b({'|'.join(names)})\b")
+    named = re.compile(rf"\b({'|'.join(map(re.escape, names))})\b")
     for file, code in evidence.files.items():
         yield from ((file, number) for number, text in enumerate(code) if named.search(text))
 
 
-def write_counters(symbols: set[str], libraries: Path, file: Path, context: Context) -> bool:
+def write_counters(
+    evidence: ReachEvidence, instruments: Instruments, libraries: Path, file: Path, context: Context
+) -> bool:
     """For harness/program/counters.c. Clang's counters have no names, so all are watched."""
+    symbols = _changed_symbols(evidence, instruments)
+    callers = _callers(symbols, evidence, instruments) if symbols else set()
+    watched = {f"__gcov0.{name}": name in callers for name in symbols | callers}
     lines = []
     for library in (each for each in sorted(libraries.glob("libggml*")) if not each.is_symlink()):
         said = context.ask(Command(("nm", "-P", str(library)), environment.for_build())).stdout
         found = re.findall(r"^(\S+) (\w) ([0-9a-f]+) ?([0-9a-f]*)", said, re.M)
         places = {name: int(address, 16) for name, _, address, _ in found}
         spans = [
-            (int(address, 16), int(size, 16))
+            (int(address, 16), int(size, 16), watched[name])
             for name, _, address, size in found
-            if name.removeprefix("__gcov0.") in symbols and name.startswith("__gcov0.") and size
+            if name in watched and size
         ]
         if (start := places.get("__start___llvm_prf_cnts")) and symbols:
-            spans.append((start, places["__stop___llvm_prf_cnts"] - start))
+            spans.append((start, places["__stop___llvm_prf_cnts"] - start, False))
         anchor = next(
             (name for name, kind, *_ in found if kind == "T" and name.startswith("ggml_")), ""
         )
         lines += [
-            f"{library.name} {anchor} {address - places[anchor]} {size // _COUNTER_BYTES}\n"
-            for address, size in (spans if anchor else ())
+            f"{library.name} {anchor} {address - places[anchor]} {size // _COUNTER_BYTES} {near:d}\n"
+            for address, size, near in (spans if anchor else ())
         ]
     file.write_text("".join(lines))
     return bool(lines)

@@ -41,7 +41,10 @@ FAMILY(attention, "FLASH_ATTN_EXT", 90) {
     enum ggml_type k_type = type("type", CACHES), v_type = flag("mixed_caches", 15) ? type("v_type", CACHES) : k_type;
     int64_t width = head_size("head", "odd_head", k_type), v_width = width;
     if (flag("other_v_head", 25) || width % ggml_blck_size(v_type)) v_width = head_size("v_head", "odd_v_head", v_type);
-    int64_t keys = size("keys", 1, 8200), tokens = flag("batch", 65) ? size("tokens", 2, 300) : 1;
+    // Back ends have kernels of their own for a prompt, and for one token against a long cache.
+    const char *phase = word("phase", "any any any decode prompt");
+    int64_t keys = size("keys", is(phase, "decode") ? 512 : 1, 8200);
+    int64_t tokens = is(phase, "decode") ? 1 : size("tokens", is(phase, "prompt") ? 64 : 1, 300);
     int64_t kv_heads = few("kv_heads", 1, 6), heads = kv_heads * few("shared_heads", 1, 12), sequences = few("sequences", 1, 3);
     bool picked = false, closed_rows = false;
 #ifdef HAS_ggml_flash_attn_ext_rows

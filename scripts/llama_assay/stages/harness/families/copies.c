@@ -25,13 +25,14 @@ FAMILY(gather, "CONT DUP", 10) {
 }
 
 FAMILY(take, "GET_ROWS", 50) {
-    Tensor x = any_input("x", ROWS, flag("integers", 4) ? GGML_TYPE_I32 : type("type", EVERY_TYPE), WIDEST);
+    Tensor x = maybe_distant(any_input("x", ROWS, flag("integers", 4) ? GGML_TYPE_I32 : type("type", EVERY_TYPE), WIDEST), 1);
     return ggml_get_rows(ctx, x, indices(input("ids", STRIDED, GGML_TYPE_I32, size("taken", 1, 600), x->ne[2], x->ne[3], 1), x->ne[1]));
 }
 
 #ifdef HAS_ggml_set_rows
 FAMILY(store, "SET_ROWS", 50) {
     Tensor into = any_input("into", ROWS, flag("any_type", 50) ? type("type", EVERY_TYPE) : type("cache_type", "f16 f16 f32 bf16 q8_0 q4_0"), WIDEST);
+    maybe_distant(into, 1);
     int64_t stored = size("stored", 1, into->ne[1]);
     costs(ggml_blck_size(into->type) > 32 ? 400.0 * ggml_nelements(into) / into->ne[1] * stored : 0);
     enum ggml_type from = GGML_TYPE_F32, index = GGML_TYPE_I64;

@@ -21,7 +21,7 @@ static Tensor product(enum ggml_type kind, int64_t planes, int64_t batches) {
     int64_t width = blocks("width", ggml_blck_size(kind), WIDEST), rows = row_count(), tokens = size("tokens", 1, 600);
     int64_t shared = few("shared_planes", 1, 8), shared_batches = has_packed_weights() ? 1 : few("shared_batches", 1, 3);
     costs((double) width * rows * tokens * planes * batches * shared * shared_batches);
-    Tensor w = weights("w", ROWS, kind, width, rows, planes, batches);
+    Tensor w = maybe_distant(weights("w", ROWS, kind, width, rows, planes, batches), 1);
     return ggml_mul_mat(ctx, w, activations(kind, width, tokens, planes * shared, batches * shared_batches));
 }
 
@@ -37,7 +37,7 @@ FAMILY(experts, "MUL_MAT_ID", 200) {
     int64_t width = blocks("width", ggml_blck_size(kind), WIDEST), rows = row_count(), tokens = size("tokens", 1, 600);
     int64_t experts = size("experts", 1, 260), used = size("used", 1, experts < 10 ? experts : 10);
     costs((double) width * rows * tokens * used);
-    Tensor w = weights("w", ROWS, kind, width, rows, experts, 1);
+    Tensor w = maybe_distant(weights("w", ROWS, kind, width, rows, experts, 1), 2);
     Tensor x = for_a_product(input("x", ROWS, GGML_TYPE_F32, width, flag("own_inputs", 50) ? used : 1, tokens, 1), kind);
     bool skipped = false;
 #ifdef SKIPS_EXPERTS

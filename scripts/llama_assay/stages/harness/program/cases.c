@@ -6,6 +6,7 @@
 #include "harness.h"
 
 #define MOST_ATTEMPTS 240
+#define ATTEMPTS_AT_A_SIZE 24
 #define PRODUCTS_PER_ELEMENT 24
 
 struct ggml_context *ctx;
@@ -99,8 +100,10 @@ static bool is_supported(void) {
     // As llama.cpp asks, when it chooses a buffer type.
     if (current.packed) current.packed->buffer = ggml_backend_buft_alloc_buffer(current.packed_in, 0);
     bool supported = true;
+    set_strides_apart(true);
     for (int n = 0; n < ggml_graph_n_nodes(current.graph); n++)
         supported &= ggml_backend_dev_supports_op(device, ggml_graph_node(current.graph, n));
+    set_strides_apart(false);
     if (current.packed) ggml_backend_buffer_free(current.packed->buffer), current.packed->buffer = NULL;
     return supported;
 }
@@ -116,7 +119,7 @@ bool build_case(const char *op) {
     if (ctx) ggml_free(ctx);
     ctx = ggml_init((struct ggml_init_params) {sizeof memory, memory, true});
     current.graph = ggml_new_graph_custom(ctx, MOST_TENSORS, false);
-    current.input_count = 0, current.packed = NULL, current.cost = 0;
+    current.input_count = 0, current.packed = current.distant = NULL, current.cost = 0;
     Tensor last = NULL;
     if (given("graph")) {
         load_graph(given("graph"), given_number("at"));
@@ -132,11 +135,13 @@ bool build_case(const char *op) {
     return ggml_graph_n_nodes(current.graph) && is_supported();
 }
 
-// It gives up more and more of the line, until a case is within the effort.
+// It gives up more and more of the line, until a case is within the effort. Most draws are tiny, so
+// it first holds out for one that uses the effort.
 bool draw_case(const char *op) {
     for (int attempt = 1; attempt <= MOST_ATTEMPTS; attempt++) {
         begin_attempt(attempt, given_number("@vary") + attempt / 2);
-        if (build_case(op) && current.cost <= given_number("@effort")) return true;
+        int64_t least = attempt <= ATTEMPTS_AT_A_SIZE && !given("graph") ? given_number("@least") : 0;
+        if (build_case(op) && least <= current.cost && current.cost <= given_number("@effort")) return true;
     }
     return false;
 }

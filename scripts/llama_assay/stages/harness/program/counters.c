@@ -1,23 +1,27 @@
-// In a build with line counters: which of those in the changed functions a case has moved.
+// In a build with line counters: which of those in the changed functions, and in their callers, a case has moved.
 #include <dlfcn.h>
 
 #include "harness.h"
 
 static const volatile uint64_t **counters;
 static uint64_t *seen;
+static bool *is_callers;
 static size_t count;
 
-// A line has a library, a symbol that it exports, how far the counters lie from that, and their number.
+// A line has a library, a symbol that it exports, how far the counters lie from that, their number,
+// and 1 if they are a caller's.
 void watch_counters(const char *list) {
     FILE *file = fopen(list, "r");
     if (!file) fail("cannot read", list);
     char library[256], symbol[1024];
-    long long distance, more;
-    while (fscanf(file, "%255s %1023s %lld %lld", library, symbol, &distance, &more) == 4) {
+    long long distance, more, of_caller;
+    while (fscanf(file, "%255s %1023s %lld %lld %lld", library, symbol, &distance, &more, &of_caller) == 5) {
         void *loaded = dlopen(library, RTLD_NOW | RTLD_NOLOAD);
         const char *anchor = loaded ? dlsym(loaded, symbol) : NULL;
         counters = realloc(counters, (count + more) * sizeof *counters), seen = realloc(seen, (count + more) * sizeof *seen);
-        for (long long n = 0; n < more && anchor; n++, count++) seen[count] = *(counters[count] = (const uint64_t *) (anchor + distance) + n);
+        is_callers = realloc(is_callers, (count + more) * sizeof *is_callers);
+        for (long long n = 0; n < more && anchor; n++, count++)
+            is_callers[count] = of_caller, seen[count] = *(counters[count] = (const uint64_t *) (anchor + distance) + n);
     }
     fclose(file);
 }
@@ -26,6 +30,6 @@ void report_counters(FILE *out) {
     const char *comma = "";
     fputs("\"counters\":[", out);
     for (size_t n = 0; n < count; n++)
-        if (seen[n] != *counters[n]) fprintf(out, "%s%zu", comma, n), comma = ",", seen[n] = *counters[n];
+        if (seen[n] != *counters[n]) fprintf(out, "%s%s%zu", comma, is_callers[n] ? "-" : "", n + 1), comma = ",", seen[n] = *counters[n];
     fputs("]", out);
 }

@@ -60,6 +60,8 @@ Tensor any_input(const char *name, const char *layouts, enum ggml_type type, int
 // In one of the device's buffer types for weights, such as CPU_REPACK.
 bool has_packed_weights(void);
 Tensor weights(const char *name, const char *layouts, enum ggml_type type, int64_t ne0, int64_t ne1, int64_t ne2, int64_t ne3);
+// Sometimes its rows (dimension 1) or its planes (2) lie so far apart that it spans several GiB.
+Tensor maybe_distant(Tensor input, int dimension);
 
 // Values. Floats are of the case's `values` pattern, near 1, unless one of these says otherwise.
 

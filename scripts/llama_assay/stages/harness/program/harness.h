@@ -56,7 +56,8 @@ typedef struct {
     struct ggml_cgraph *graph;
     Input inputs[MOST_TENSORS];
     int input_count, threads;
-    Tensor packed;
+    Tensor packed, distant;
+    int distant_dimension;
     ggml_backend_buffer_type_t packed_in;
     double cost;
 } Case;
@@ -107,6 +108,13 @@ Tensor overwritten(void);
 void release(void);
 extern bool guards_work_buffer;
 
+// distant.c
+
+// For the device to say whether it supports the case.
+void set_strides_apart(bool apart);
+void move_apart(void);
+void move_back(void);
+
 // results.c
 
 typedef struct { float *values; size_t count; } Floats;
@@ -122,5 +130,5 @@ static inline bool computes(Tensor t) {
 // counters.c
 
 void watch_counters(const char *list);
-// Those that have grown since the last call.
+// Those that have grown since the last call. A caller's have negative numbers.
 void report_counters(FILE *out);

@@ -32,7 +32,7 @@ static double compute(void) {
     if (!backend && !(backend = ggml_backend_dev_init(device, NULL))) fail("cannot start", ggml_backend_dev_name(device));
     void (*set_threads)(ggml_backend_t, int) = ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(device), "ggml_backend_set_n_threads");
     if (set_threads) set_threads(backend, current.threads);
-    restore();
+    restore(), move_apart();
     struct timespec start, end;
     clock_gettime(CLOCK_MONOTONIC, &start);
     guards_work_buffer = is_cpu;
@@ -40,7 +40,7 @@ static double compute(void) {
     guards_work_buffer = false;
     clock_gettime(CLOCK_MONOTONIC, &end);
     if (status != GGML_STATUS_SUCCESS) fail("the graph was not computed", ggml_status_to_string(status));
-    fetch();
+    move_back(), fetch();
     if (is_cpu) ggml_backend_free(backend), backend = NULL;
     return end.tv_sec - start.tv_sec + 1e-9 * (end.tv_nsec - start.tv_nsec);
 }
