@@ -13,10 +13,10 @@ UNTIMED = {"timed": False}
 
 
 def judged(lab, patch, code, mine=None, cmake=None, **settings):
-    """Returns the summary's first line."""
+    """By the model alone. Returns the summary's first line."""
     build = {"cmake": cmake} if cmake else {}
     arms = {"stock": {"build": "stock"}, "mine": {"build": "mine", **(mine or {})}}
-    experiment = {"model": "smol-q4_0", "arms": arms, "dispatch": False}
+    experiment = {"model": "smol-q4_0", "arms": arms, "dispatch": False, "cases": False}
     experiment |= {"workloads": {"decode": {"generate": 8}}} | settings
     builds = {"stock": build, "mine": build | {"patches": [str(HERE / f"{patch}.patch")]}}
     lab.study(**BASE, builds=builds, experiments={"e": experiment})

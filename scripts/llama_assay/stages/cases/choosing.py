@@ -89,7 +89,9 @@ class Chooser:
         chance, luck = self.chance, self.chance.random()
         if parents and luck < _VARIATIONS + _OF_THE_SAME_OPERATION:
             # An operation with more ways through the changed code gets more cases.
-            ways = [len(own) ** 0.5 * (1 if op in self._shares else 0.3) for op, own in parents.items()]
+            ways = [
+                len(own) ** 0.5 * (1 if op in self._shares else 0.3) for op, own in parents.items()
+            ]
             (op,) = chance.choices(list(parents), ways)
             (parent,) = chance.choices(parents[op], [self._weight(e, effort) for e in parents[op]])
             if luck < _VARIATIONS and not parent.case.is_upstreams:

@@ -32,6 +32,7 @@ class Example(Record):
     trial: Trial
     seen: str
     """What a reader is to see of it, such as a value, or the signal that ended it."""
+    is_upstreams: bool = False
 
 
 class CasesEvidence(Packed):

@@ -66,7 +66,13 @@ def keep(outcome: Outcome, kind: str, stem: Path, upstream: UpstreamCases) -> Ex
         np.concatenate(parts).astype(np.float32).tofile(stem.with_suffix(".expected"))
         seen = _seen(outcome)
     return Example(
-        op=case.op, type=kind, case=shown, file=f"{stem.name}.case", trial=trial, seen=seen
+        op=case.op,
+        type=kind,
+        case=shown,
+        file=f"{stem.name}.case",
+        trial=trial,
+        seen=seen,
+        is_upstreams=case.is_upstreams,
     )
 
 

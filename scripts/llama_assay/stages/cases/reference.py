@@ -281,7 +281,8 @@ def _scale(node: Node, x: Expected) -> Expected:
 
 
 def _sigmoid(x: Array) -> Array:
-    return np.reciprocal(1 + np.exp(-x))
+    found: Array = 1 / (1 + np.exp(-x))
+    return found
 
 
 # Each is multiplied by x.

@@ -50,11 +50,19 @@ class ArmCases:
 
     @property
     def found(self) -> list[Found]:
-        """The gravest first, and of those this plan's, with the shortest line."""
+        """The gravest first, and of those this plan's, with the plainest line."""
         every = (*(each for job in self.jobs for each in job.found), *self.earlier)
-        return sorted(
-            every, key=lambda e: (-gravity(e.finding), bool(e.earlier), len(e.example.case))
-        )
+
+        def rank(each: Found) -> tuple[int, ...]:
+            example = each.example
+            return (
+                -gravity(each.finding),
+                bool(each.earlier),
+                example.is_upstreams,
+                len(example.case),
+            )
+
+        return sorted(every, key=rank)
 
     @property
     def corrected(self) -> frozenset[tuple[str, str]]:

@@ -163,9 +163,7 @@ class _Job:
             return None
         # This one is killed, and so writes no counts. It also runs cases that are not compared.
         unread = Counters(artifact, context, instruments).variables
-        return self._start(
-            self._command(folder, 1, unread | {"LLAMA_ASSAY_COUNTERS": str(listed)})
-        )
+        return self._start(self._command(folder, 1, unread | {"LLAMA_ASSAY_COUNTERS": str(listed)}))
 
     def _limits(self, harness: Path) -> Limits:
         recipe, lines = self._recipe, self._evidence.lines

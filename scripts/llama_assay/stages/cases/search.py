@@ -147,10 +147,9 @@ class Search:
         """The first of its kind, or a graver one, has to repeat, and is kept as an example."""
         op, kind = key = _key(outcome)
         earlier = self.examples.get(key)
-        is_news = not earlier or gravity(outcome.finding) > gravity(earlier[0].finding)
-        if is_news and outcome.finding in FAILED:
+        if outcome.finding in FAILED and _is_news(outcome, earlier):
             outcome = self._pair.repeated(outcome)
-            is_news = not earlier or gravity(outcome.finding) > gravity(earlier[0].finding)
+        is_news = _is_news(outcome, earlier)
         alike = sum(found.finding == outcome.finding for found, _ in self.examples.values())
         if is_news and outcome.finding not in ("same", "undefined") and alike < _MOST_EXAMPLES:
             small = outcome
@@ -196,6 +195,15 @@ class Search:
             )
             for (op, kind), (widths, threads) in sorted(self._sizes.items())
         ]
+
+
+def _is_news(outcome: Outcome, earlier: tuple[Outcome, Example] | None) -> bool:
+    """Ours can be shrunk, and say what they are, so they replace those of test-backend-ops."""
+
+    def rank(each: Outcome) -> tuple[int, bool]:
+        return gravity(each.finding), not each.case.is_upstreams
+
+    return not earlier or rank(outcome) > rank(earlier[0])
 
 
 def _key(outcome: Outcome) -> tuple[str, str]:

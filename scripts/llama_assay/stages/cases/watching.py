@@ -48,7 +48,10 @@ def _changed_symbols(evidence: ReachEvidence, instruments: Instruments) -> set[s
 def _callers(symbols: set[str], evidence: ReachEvidence, instruments: Instruments) -> set[str]:
     """In the same files. What they branch on leads to a kernel that few cases enter."""
     changed = [each for symbol, each in instruments.symbols if symbol in symbols]
-    files, uses = {each.file for each in changed}, set(_uses({e.bare_name for e in changed}, evidence))
+    files, uses = (
+        {each.file for each in changed},
+        set(_uses({e.bare_name for e in changed}, evidence)),
+    )
     return {
         symbol
         for symbol, each in instruments.symbols

@@ -28,11 +28,11 @@ def rows(cases: ArmCases, stage_plan: CasesPlan | None, blank: OutputRow) -> lis
         for why in (*cases.missing, *problems)[:1]
     ]
     if worst := next((each for each in cases.found if each.finding in _OUTPUTS), None):
-        reason = f"the case {worst}" + (f", {worst.earlier}" if worst.earlier else "")
+        reason = f"Case {worst}" + (f", {worst.earlier}" if worst.earlier else "")
         if worst.finding == "unrepeated":
             reason += f", in {worst.example.trial.failed_runs} of {worst.example.trial.runs} tries"
         elif worst.finding == "corrected":
-            reason = f"it is right where the baseline fails {reason}"
+            reason = f"it is right where the baseline is not. {reason}"
         row = replace(blank, output=_OUTPUTS[worst.finding], reason=reason, command=worst.command)
         precision = "approximate" if worst.finding in ("wrong", "approximate") else ""
         return [

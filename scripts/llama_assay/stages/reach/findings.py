@@ -65,6 +65,8 @@ def add_experiment(found: ExperimentFindings) -> None:
         )
         if of_cases and not of_cases.jobs[1:] and any(elsewhere):
             brief += f". {_OF_OTHER_CPUS}"
+        if alone and any(not row.file.startswith("ggml/") for row in rows if row.status != NO_CODE):
+            brief += ". Cases see ggml alone, and compare checks the rest"
         found.add_check(number, check)
         found.remark("reach", f"Reach of {arm.name}: {brief}.")
 

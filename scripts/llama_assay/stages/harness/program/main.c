@@ -82,6 +82,11 @@ static void answer(char *line, FILE *out, Floats *floats) {
     }
 }
 
+// The last words before a crash are to be about the crash.
+static void log_errors(enum ggml_log_level level, const char *text, void *unused) {
+    if (level == GGML_LOG_LEVEL_ERROR) fputs(text, stderr);
+}
+
 static int serve(int socket) {
     FILE *from = fdopen(socket, "r"), *to = fdopen(dup(socket), "w");
     // What a kernel prints could fill a pipe. The last case's words stay in this file.
@@ -140,6 +145,7 @@ int main(int count, char **words) {
     // Memory that goes back to the system after each case would take most of the time.
     mallopt(M_MMAP_THRESHOLD, 32 << 20), mallopt(M_TRIM_THRESHOLD, 256 << 20);
 #endif
+    ggml_log_set(log_errors, NULL);
     open_device();
     if (count == 2 && is(words[1], "blocks")) return write_blocks(), 0;
     if (count == 3 && is(words[1], "serve")) return serve(atoi(words[2]));
