@@ -103,7 +103,10 @@ honest:
     at: if (node->op == GGML_OP_RMS_NORM)
     put: >-
       if (ON && node->op == GGML_OP_ADD && node_n + 2 < cgraph->n_nodes
-      && cgraph->nodes[node_n + 1]->op == GGML_OP_RMS_NORM) {
+      && ggml_can_fuse(cgraph, node_n + 1, (enum ggml_op[]) {GGML_OP_RMS_NORM, GGML_OP_MUL}, 2)
+      && cgraph->nodes[node_n + 2]->src[0] == cgraph->nodes[node_n + 1]
+      && cgraph->nodes[node_n + 2]->src[1]->ne[0] == cgraph->nodes[node_n + 1]->ne[0]
+      && cgraph->nodes[node_n + 2]->src[1]->nb[0] == 4) {
       ggml_compute_forward_add(params, node); ggml_barrier(params->threadpool);
       ggml_compute_forward_rms_norm_mul_fused(params, cgraph->nodes[node_n + 1], cgraph->nodes[node_n + 2]);
       return 2; } $0

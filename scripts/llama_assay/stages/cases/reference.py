@@ -94,10 +94,14 @@ def like(values: Array, nodes: Sequence[Node]) -> Expected:
     finite = values[np.isfinite(values)]
     size = abs(values) + (np.sqrt(np.mean(finite**2)) if finite.size else 0)
     size += _SMALLEST_HALF if any(node.type == "f16" and node.is_result for node in nodes) else 0
-    positions = (nodes[node.sources[1]].values for node in nodes if node.op.startswith("ROPE"))
-    # The last bit of an angle is worth more, the larger it is.
-    of_angles = sum(1e-6 * float(each.max()) for each in positions if each is not None)
-    return Expected(values, size, (5 * ROUNDING + of_angles) * size)
+    # The last bit of an angle is worth more, the larger it is and the more steps have led to it.
+    of_angles = sum(
+        1e-6 * float(positions.max()) * max(node.shape[-1] / 256, 1) ** 0.5
+        for node in nodes
+        if node.op.startswith("ROPE") and (positions := nodes[node.sources[1]].values) is not None
+    )
+    # A small value may be turned together with the largest.
+    return Expected(values, size, 5 * ROUNDING * size + of_angles * abs(finite).max(initial=0))
 
 
 def _rounded(values: Array, size: Array, carried: Array | float = 0.0) -> Expected:

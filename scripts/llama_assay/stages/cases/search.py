@@ -133,7 +133,7 @@ class Search:
         if effort > SMALL:
             effort = max(int(effort / limits.slowness), SMALL)
         orders = f"@draw={chance.getrandbits(39)} @effort={effort} @vary={request.varied}"
-        orders += f" @least={effort // 12}" if effort > SMALLEST else ""
+        orders += f" @least={effort // 6}" if effort > SMALLEST else ""
         orders += " @keep" if request.keeps_types else ""
         if limits.threads:
             case, orders = case.having(threads=chance.choice(limits.threads)), f"{orders} @threads"

@@ -42,13 +42,13 @@ FAMILY(attention, "FLASH_ATTN_EXT", 90) {
     int64_t width = head_size("head", "odd_head", k_type), v_width = width;
     if (flag("other_v_head", 25) || width % ggml_blck_size(v_type)) v_width = head_size("v_head", "odd_v_head", v_type);
     // Back ends have kernels of their own for a prompt, and for one token against a long cache.
-    const char *phase = word("phase", "any any any decode prompt");
+    const char *phase = word("phase", "any any any decode decode prompt");
     int64_t keys = size("keys", is(phase, "decode") ? 512 : 1, 8200);
     int64_t tokens = is(phase, "decode") ? 1 : size("tokens", is(phase, "prompt") ? 64 : 1, 300);
-    int64_t kv_heads = few("kv_heads", 1, 6), heads = kv_heads * few("shared_heads", 1, 12), sequences = few("sequences", 1, 3);
+    int64_t kv_heads = few("kv_heads", 1, 6), heads = kv_heads * few("shared_heads", 1, 12), sequences = flag("several", 35) ? size("sequences", 2, 3) : 1;
     bool picked = false, closed_rows = false;
 #ifdef HAS_ggml_flash_attn_ext_rows
-    picked = flag("picked_rows", 25);
+    picked = flag("picked_rows", 15);
 #endif
 #ifdef BROADCASTS_MASKS
     closed_rows = flag("closed_rows", 15);
@@ -65,7 +65,7 @@ FAMILY(attention, "FLASH_ATTN_EXT", 90) {
     if (picked) y = ggml_flash_attn_ext_rows(ctx, q, k, v, masked, distinct_indices(input("cells", PLAIN, GGML_TYPE_I32, keys, sequences, 1, 1), cells, false), scale, alibi, cap);
 #endif
 #ifdef HAS_ggml_flash_attn_ext_add_sinks
-    if (flag("has_sinks", 30)) ggml_flash_attn_ext_add_sinks(y, sinks_for(heads));
+    if (flag("has_sinks", 40)) ggml_flash_attn_ext_add_sinks(y, sinks_for(heads));
 #endif
     return y;
 }

@@ -6,7 +6,7 @@
 #include "harness.h"
 
 #define MOST_ATTEMPTS 240
-#define ATTEMPTS_AT_A_SIZE 24
+#define ATTEMPTS_AT_A_SIZE 48
 #define PRODUCTS_PER_ELEMENT 24
 
 struct ggml_context *ctx;
@@ -139,7 +139,7 @@ bool build_case(const char *op) {
 // it first holds out for one that uses the effort.
 bool draw_case(const char *op) {
     for (int attempt = 1; attempt <= MOST_ATTEMPTS; attempt++) {
-        begin_attempt(attempt, given_number("@vary") + attempt / 2);
+        begin_attempt(attempt, given_number("@vary") + attempt * attempt / 400);
         int64_t least = attempt <= ATTEMPTS_AT_A_SIZE && !given("graph") ? given_number("@least") : 0;
         if (build_case(op) && least <= current.cost && current.cost <= given_number("@effort")) return true;
     }

@@ -83,7 +83,7 @@ static void fill_mask(Tensor node, int64_t row, Chance *chance, float *values) {
     int64_t count = node->ne[0], last = count - node->ne[1] + row % node->ne[1], tile = row % node->ne[1] / 64;
     bool causal = is(kind, "causal"), window = is(kind, "window"), tiles = is(kind, "tiles"), holes = is(kind, "holes"), biased = own->high;
     Chance shared = chance_for(given_number("seed") + row / node->ne[1] + 97 * tile, kind);
-    int64_t reach = 1 + below(&shared, count), tile_closed = 0;
+    int64_t reach = 1 + below(&shared, 1 + below(&shared, count)), tile_closed = 0;
     for (int64_t n = 0; n < count; n++) {
         if (n % 64 == 0) tile_closed = below(&shared, 2);
         bool closed = causal ? n > last : window ? n > last || n <= last - reach : tiles ? tile_closed : holes ? below(chance, 2) : is(kind, "start") && n >= reach;
@@ -115,7 +115,7 @@ Tensor triangular(Tensor node) { return filled(node, fill_triangle, 0, 0, 0, fal
 Tensor lossless_for(Tensor node, enum ggml_type other) { return input_of(node)->lossless_for = other, node; }
 
 Tensor mask(Tensor node, bool closed_rows) {
-    input_of(node)->pattern = word("closed", "nothing causal causal window tiles holes start");
+    input_of(node)->pattern = word("closed", "nothing causal causal window window tiles holes start");
     return filled(node, fill_mask, 0, flag("biased", 50), 0, closed_rows);
 }
 
