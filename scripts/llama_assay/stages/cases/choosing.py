@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from llama_assay.stages.cases.case import Case
 from llama_assay.stages.cases.upstream import UpstreamCases
 
-# In elements that a case touches. Each size gets about as much of the time as the others.
+# In elements that a case touches.
 SMALLEST, SMALL = 2**13, 2**16
-_EFFORTS = {SMALLEST: 25, SMALL: 25, 2**19: 35, 2**22: 15}
+# Its share of the batches, and how many small cases take as long as one of it.
+_EFFORTS = {SMALLEST: (20, 1), SMALL: (22, 1), 2**19: (36, 2), 2**22: (22, 5)}
 _VARIATIONS, _OF_THE_SAME_OPERATION = 0.75, 0.18
 # Against 1, the weight of a parent whose way no other case has gone.
 _RARE = 60
@@ -80,9 +81,11 @@ class Chooser:
         """Of one effort, and the fewer the greater that is."""
         parents = self._reaching or self._near
         least = min((each.effort for own in parents.values() for each in own), default=0)
-        shares = [share * (1 if effort >= least else 0.1) for effort, share in _EFFORTS.items()]
+        shares = [
+            share * (1 if effort >= least else 0.1) for effort, (share, _) in _EFFORTS.items()
+        ]
         (effort,) = self.chance.choices(list(_EFFORTS), shares)
-        count = most if effort <= SMALL else most * 2 * SMALL // effort
+        count = most // _EFFORTS[effort][1]
         return [self._one(effort, parents) for _ in range(max(count, 1) if self._all else 0)]
 
     def _one(self, effort: int, parents: Mapping[str, Sequence[_Parent]]) -> Request:
