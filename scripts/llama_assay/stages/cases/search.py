@@ -1,6 +1,7 @@
 """Running cases until the changed code has run or the time is spent, and keeping what they show."""
 
 import itertools
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
@@ -19,7 +20,7 @@ from llama_assay.system.progress import Status
 from llama_assay.verdicts.cases import FAILED, gravity
 
 # Of the budget. That every changed line has run does not show that it is right at every size.
-_LEAST_SHARE, _TO_SHRINK = 0.7, 0.15
+_LEAST_SHARE, _TO_SHRINK, _AFTER_WRONG = 0.7, 0.15, 0.1
 _SHARE_WITH_COUNTERS, _AT_ONCE = 0.3, 16
 _MOST_WRONG, _MOST_FAILED, _MOST_EXAMPLES, _MOST_SHRUNK = 12, 200, 24, 3
 
@@ -51,6 +52,8 @@ class Search:
         self._sizes: dict[tuple[str, str], tuple[set[int], set[int]]] = {}
         self._failed: Counter[tuple[str, str]] = Counter()
         self._began, self._done = time.monotonic(), 0
+        self._end = math.inf
+        """Set once the arm is wrong. More cases can then only tell where else it is."""
         self.examples: dict[tuple[str, str], tuple[Outcome, Example]] = {}
         self.uncompared = 0
 
@@ -64,8 +67,7 @@ class Search:
         self._scout(self._chooser.first(1 / min(self._limits.slowness, 2)))
         self._log.note(f"looking for what reaches the change took {self.seconds:.1f} s")
         self._go_on(max(_LEAST_SHARE * budget, self.seconds + budget / 2), _SHARE_WITH_COUNTERS)
-        is_wrong = any(found.finding == "wrong" for found, _ in self.examples.values())
-        if not (is_wrong or has_all_run()):
+        if self._end == math.inf and not has_all_run():
             self._go_on(max(budget, self.seconds + budget / 10), 1)
         self._log.note(f"{self._done:,} cases took {self.seconds:.1f} s")
 
@@ -86,7 +88,7 @@ class Search:
 
     def _go_on(self, until: float, share_with_counters: float) -> None:
         began, with_counters = self.seconds, 0.0
-        while self.seconds < until and (requests := self._chooser.next(_AT_ONCE)):
+        while self.seconds < min(until, self._end) and (requests := self._chooser.next(_AT_ONCE)):
             share = share_with_counters if self._chooser.has_reached else 1
             has_time = with_counters <= share * (self.seconds - began)
             is_cheap = requests[0].effort <= 8 * SMALL
@@ -160,6 +162,8 @@ class Search:
             stem = self._folder / f"{op}-{kind}".lower()
             example = failures.keep(small, kind, stem, self._upstream)
             self.examples[key] = small, example
+            if small.finding == "wrong":
+                self._end = min(self._end, self.seconds + _AFTER_WRONG * self._limits.seconds)
             self._log.note(f"{small.finding}: {example.case}: {example.seen}")
         self._failed[op, outcome.finding] += 1
         is_hanging = outcome.finding == "wrong" and outcome.arm.fault == "hang"

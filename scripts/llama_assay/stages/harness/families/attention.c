@@ -20,7 +20,7 @@ static Tensor mask_for(enum ggml_type kind, int64_t keys, int64_t tokens, int64_
 static Tensor sinks_for(int64_t heads) { return between(input("sinks", PLAIN, GGML_TYPE_F32, heads, 1, 1, 1), -4, real("highest_sink", "4 10 120")); }
 
 FAMILY(softmax, "SOFT_MAX", 30) {
-    int64_t width = size("width", 1, 16400), tokens = size("tokens", 1, 300), heads = size("heads", 1, 40), sequences = few("sequences", 1, 4);
+    int64_t width = flag("vocabulary", 15) ? logit_count() : size("width", 1, 16400), tokens = size("tokens", 1, 300), heads = size("heads", 1, 40), sequences = few("sequences", 1, 4);
     Tensor x = scaled(input("x", DENSE, GGML_TYPE_F32, width, tokens, heads, sequences), "0 0 0 2 4 7 -10"), masked = NULL;
     if (flag("masked", 70)) masked = mask_for(type("mask_type", "f32 f16"), width, tokens, heads, sequences, false);
     float scale = real("scale", "1 0.125 0.0883883");

@@ -3,11 +3,14 @@
 
 typedef struct { int taps, stride, padding, dilation; int64_t length; } Axis;
 
+// Back ends cut a large image into parts that fit a work buffer.
+static bool is_large(void) { return flag("large", 25); }
+
 static Axis axis(bool is_first, bool dilated) {
-    Axis found = {.taps = size(is_first ? "taps0" : "taps1", 1, 7)};
+    Axis found = {.taps = size(is_first ? "taps0" : "taps1", is_large() ? 3 : 1, 7)};
     found.stride = few(is_first ? "stride0" : "stride1", 1, 4), found.padding = few(is_first ? "padding0" : "padding1", 0, dilated ? 4 : found.taps / 2);
     found.dilation = dilated ? few(is_first ? "dilation0" : "dilation1", 1, 3) : 1;
-    found.length = found.dilation * (found.taps - 1) + size(is_first ? "width" : "height", 1, 300);
+    found.length = found.dilation * (found.taps - 1) + size(is_first ? "width" : "height", is_large() ? 100 : 1, 300);
     return found;
 }
 
@@ -16,7 +19,7 @@ static int64_t places(Axis a) { return a.stride ? (a.length + 2 * a.padding - a.
 FAMILY(convolutions, "IM2COL CONV_2D CONV_2D_DW", 8) {
     bool is_flat = is(op, "IM2COL") && flag("one_dimension", 35), by_depth = is(op, "CONV_2D_DW");
     Axis x = axis(true, true), y = is_flat ? (Axis) {1, 0, 0, 0, 1} : axis(false, true);
-    int64_t channels = size("channels", 1, 70), outputs = is(op, "CONV_2D") ? size("outputs", 1, 70) : 1, batches = few("batches", 1, 3);
+    int64_t channels = size("channels", is_large() ? 24 : 1, 70), outputs = is(op, "CONV_2D") ? size("outputs", 1, 70) : 1, batches = few("batches", 1, 3);
     enum ggml_type kind = by_depth ? GGML_TYPE_F32 : type("type", "f32 f16");
     costs((10.0 + outputs) * x.taps * y.taps * places(x) * places(y) * channels * batches);
     if (is_flat) {

@@ -34,6 +34,8 @@ int64_t size(const char *name, int64_t least, int64_t most);
 int64_t blocks(const char *name, int64_t step, int64_t most);
 // Half the time the least.
 int64_t few(const char *name, int64_t least, int64_t most);
+// As wide as a sampler's row.
+static inline int64_t logit_count(void) { return size("width", 32000, 270000); }
 bool flag(const char *name, int percent);
 // One of these words. To make one more likely, repeat it.
 const char *word(const char *name, const char *words);

@@ -1,5 +1,5 @@
 # Changes in the form of mutations.yaml, written by a language model that could not see the cases.
-# MUTATIONS=benchmarks/blind.yaml benchmarks/mutations.py cases
+# MUTATIONS=benchmarks/blind-a.yaml benchmarks/mutations.py cases
 
 faults:
   kernels:
