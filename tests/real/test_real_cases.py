@@ -40,7 +40,7 @@ def test_ops_needs_no_model_and_a_failed_case_outlives_its_seed(away):
 def test_each_kind_of_fault_is_named_and_another_formula_is_none(away):
     with_faults(away, "stock", "none", "loss", "value", "write", "read")
     away.run(code=1)
-    rows = {row["arm"]: row for row in away.table("cases", type="f32")}
+    rows = {row["arm"]: row for row in away.table("cases", op="SILU", type="f32")}
     assert {arm: row["finding"] for arm, row in rows.items()} == {
         "none": "rounding",
         "loss": "approximate",
@@ -49,14 +49,14 @@ def test_each_kind_of_fault_is_named_and_another_formula_is_none(away):
     assert rows["value"]["example"].startswith("SILU width=41 ")
     assert "it wrote where it must not" in rows["write"]["example"]
     assert "SIGSEGV" in rows["read"]["example"]
-    assert int(rows["read"]["failed"]) > 1
+    assert sum(int(row["failed"]) for row in away.table("cases", arm="read")) > 1
 
 
 @pytest.mark.slow
 def test_a_hang_is_that_cases_failure(away):
     with_faults(away, "stock", "hang")
     away.run(code=1)
-    assert "it had not ended after" in away.row("cases", type="f32")["example"]
+    assert "it had not ended after" in away.row("outputs", output="wrong")["reason"]
 
 
 def test_a_fix_is_no_fault(away):

@@ -162,7 +162,7 @@ class Search:
             stem = self._folder / f"{op}-{kind}".lower()
             example = failures.keep(small, kind, stem, self._upstream)
             self.examples[key] = small, example
-            if small.finding == "wrong":
+            if small.finding == "wrong" and not small.case.is_upstreams:
                 self._end = min(self._end, self.seconds + _AFTER_WRONG * self._limits.seconds)
             self._log.note(f"{small.finding}: {example.case}: {example.seen}")
         self._failed[op, outcome.finding] += 1

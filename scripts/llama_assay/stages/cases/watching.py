@@ -88,9 +88,8 @@ def write_counters(
         anchor = next(
             (name for name, kind, *_ in found if kind == "T" and name.startswith("ggml_")), ""
         )
-        lines += [
-            f"{library.name} {anchor} {address - places[anchor]} {size // _COUNTER_BYTES} {near:d}\n"
-            for address, size, near in (spans if anchor else ())
-        ]
+        for address, size, near in spans if anchor else ():
+            distance, count = address - places[anchor], size // _COUNTER_BYTES
+            lines.append(f"{library.name} {anchor} {distance} {count} {near:d}\n")
     file.write_text("".join(lines))
     return bool(lines)
