@@ -147,7 +147,7 @@ def own_lines(evidence, name):
 
 def by_cases(folder, names):
     arms = {"stock": {"build": "stock"}, "mutants": {"build": "mutants"}}
-    once = {"driver": "ops", "arms": arms, "cases": {"budget": 1}}
+    once = {"driver": "ops", "arms": arms, "cases": {"budget": 1}, "timed": False}
     run(folder, {"mutants": mutated(folder)}, {"cases": once}, NO_MODELS)
     with contextlib.chdir(folder):
         results, plan = Results(Results().root.absolute()), Plan.read(Results().plan)

@@ -14,6 +14,7 @@ NO_TAIL = HERE / "gate-without-tail.patch"
 def with_faults(lab, baseline, *faults, **settings):
     arms = {name: {"build": "mine", "env": {"FAULT": name}} for name in (baseline, *faults)}
     experiment = {"driver": "ops", "arms": arms, "cases": {"ops": ["SILU"], "budget": 1}}
+    experiment["timed"] = False
     builds = {"mine": {"patches": [str(HERE / "kinds-of-fault.patch")]}}
     lab.study(sources=BASE["sources"], builds=builds, experiments={"e": experiment | settings})
 
@@ -33,7 +34,7 @@ def test_a_kernel_that_is_right_on_the_model_alone_is_wrong_and_is_not_timed(awa
 def test_ops_needs_no_model_and_a_failed_case_outlives_its_seed(away):
     assert "of SWIGLU (f32" in away.assay("ops", NO_TAIL, code=1)
     assert not {"quantize", "convert"} & {row["stage"] for row in away.table("artifacts")}
-    away.assay("ops", NO_TAIL, "-o", "add", "-t", "3", "--budget", "1s", code=1)
+    away.assay("ops", NO_TAIL, "-o", "add", "-t", "3", "--case-budget", "1s", code=1)
     assert {(row["failed"], row["threads"]) for row in away.table("cases")} == {("0", "3")}
 
 
@@ -68,5 +69,5 @@ def test_a_fix_is_no_fault(away):
 @pytest.mark.slow
 @on_avx2_kernels
 def test_a_lower_level_of_x86(away):
-    away.assay("ops", NO_TAIL, "--isa", "sse4.2", "--budget", "2s", code=1)
+    away.assay("ops", NO_TAIL, "--isa", "sse4.2", "--case-budget", "2s", code=1)
     assert {row["isa"] for row in away.table("cases", finding="wrong")} == {"", "sse4.2"}

@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from llama_assay.commands import flags, options
+from llama_assay.errors import InputError
+from llama_assay.llamacpp.shapes import MODELS, USUAL
 
 
 def ops(
@@ -22,17 +24,29 @@ def ops(
             metavar="OP,...",
         ),
     ] = None,
+    shapes: Annotated[
+        flags.Texts,
+        flags.listed(
+            help=f"Time at the sizes of these models: {', '.join(MODELS)}.",
+            default=" and ".join(USUAL),
+            metavar="NAME,...",
+        ),
+    ] = None,
     threads: Annotated[
-        flags.Texts, flags.listed("--threads", "-t", help="Threads.", default="1 to 64")
+        flags.Texts,
+        flags.listed("--threads", "-t", help="Threads.", default="1 to 64, and all cores to time"),
     ] = None,
     isa: flags.Isa = None,
     repo: flags.Repo = None,
     cmake: flags.Cmake = None,
     budget: Annotated[
+        str | None, typer.Option(help="Time for the timing, as in 2min.", show_default="8 rounds")
+    ] = None,
+    margin: flags.Margin = None,
+    untimed: Annotated[bool, typer.Option("--untimed", help="Only check.")] = False,
+    case_budget: Annotated[
         str | None,
-        typer.Option(
-            help="Time for the cases, as in 2min.", show_default="7 s for each changed file"
-        ),
+        typer.Option(help="Time for the cases.", show_default="7 s for each changed file"),
     ] = None,
     seed: Annotated[
         int | None, typer.Option(min=0, help="Draw the cases of an earlier run.")
@@ -47,23 +61,30 @@ def ops(
     store: options.Store = None,
     verbose: options.Verbose = False,
 ) -> None:
-    """Check the operations that a change to ggml touches, at every shape and with no model."""
+    """Check and time the operations that a change to ggml touches, with no model."""
     from llama_assay.commands import lists
     from llama_assay.commands.outcome import show_and_exit
     from llama_assay.study import values
     from llama_assay.study.drafts.compare import save_ops
     from llama_assay.workflow.run import run
 
-    if budget is not None:
-        flags.read(values.seconds, budget, "--budget")
+    for text, flag in ((budget, "--budget"), (case_budget, "--case-budget")):
+        if text is not None:
+            flags.read(values.seconds, text, flag)
+    if untimed and (shapes or budget or margin):
+        raise InputError("--untimed goes without --shapes, --budget and --margin")
     cases = {
         "ops": [name.upper() for name in lists.names(op, "--op")],
         "threads": lists.numbers(threads, "--threads", 1),
         "isa": flags.instruction_sets(isa),
-        "budget": budget,
+        "budget": case_budget,
         "seed": seed,
     }
     settings = {
+        "shapes": lists.among(shapes, "--shapes", list(MODELS)),
+        "budget": budget,
+        "margin": margin,
+        "timed": False if untimed else None,
         "allow_unreached": allow_unreached or None,
         "output": None if tolerance is None else {"tolerance": tolerance},
     }

@@ -1,4 +1,4 @@
-"""The `ops` driver: no program and no model, but cases of ggml's operations alone."""
+"""The `ops` driver: no program and no model, but ggml's operations alone."""
 
 from llama_assay.drivers.base import Driver, Reading, Start
 from llama_assay.errors import StageError
@@ -10,7 +10,7 @@ from llama_assay.system.process import Finished
 
 class OpsDriver(Driver):
     starts_a_program = False
-    keys = ()
+    keys = ("shapes",)
     default_workloads = {"default": Workload()}  # noqa: RUF012
 
     def metrics(self, name: str, workload: Workload, run: int) -> list[PlannedMetric]:

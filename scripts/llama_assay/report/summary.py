@@ -9,11 +9,10 @@ from pathlib import Path
 from llama_assay.errors import PASSED
 from llama_assay.llamacpp import bench
 from llama_assay.plan.planned import StudyFile, TimedExperiment
-from llama_assay.report import reasons
+from llama_assay.report import reasons, shapes
 from llama_assay.report.markup import Entry, Page, counted, grouped, interval, judged, number
 from llama_assay.report.provenance import describe_host
 from llama_assay.report.verdicts import primary_comparisons
-from llama_assay.stages.cases import CaseRow, CasesPlan
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.output import APPROXIMATE, WRONG
 from llama_assay.stages.speed import CellRow, ComparisonRow, GateRow
@@ -33,7 +32,7 @@ def write(page: Page, findings: Findings) -> None:
     """What is wrong or in doubt comes first, where no cut for length can reach it."""
     tables, experiments, answer = findings.tables, findings.plan.timed, findings.answer
     claims = [claim for planned in experiments for claim in _claims(planned, findings)]
-    claims += _claims_of_cases(findings)
+    claims += shapes.claims(findings)
     leading = answer.exit_code == PASSED and len(claims) <= _MOST_CLAIMS
     opening = claims if leading and claims else [_tally(findings)]
     page.line(reasons.first_line(answer, opening))
@@ -45,8 +44,7 @@ def write(page: Page, findings: Findings) -> None:
             alone = "" if answer.exit_code == PASSED else "By speed alone: "
             page.bullets(alone + claim for claim in _claims(planned, findings)[:_MOST_ROWS])
         _experiment(page, planned, findings)
-    for name in _with_cases_alone(findings):
-        page.bullets(sorted(findings.remarks[name])[:_MOST_ROWS])
+    shapes.write(page, findings)
     decisions = tables[DecisionRow][:_MOST_ROWS]
     page.bullets(
         [
@@ -63,23 +61,6 @@ def _claims(planned: TimedExperiment, findings: Findings) -> list[str]:
     rows = primary_comparisons(planned, findings.tables)
     pairs = grouped(((row.arm, row.baseline), row) for row in rows if row.output != WRONG)
     return [_claim(planned, each) for each in pairs.values()]
-
-
-def _with_cases_alone(findings: Findings) -> list[str]:
-    """The experiments that time nothing, and have cases."""
-    untimed = findings.plan.untimed
-    return [each.name for each in untimed if any(arm.plan_of(CasesPlan) for arm in each.arms)]
-
-
-def _claims_of_cases(findings: Findings) -> list[str]:
-    rows = (
-        row for name in _with_cases_alone(findings) for row in findings.tables.of(CaseRow, name)
-    )
-    return [
-        f"{arm} passes all {sum(row.cases for row in own):,} cases."
-        for arm, own in grouped((row.arm, row) for row in rows).items()
-        if not any(row.failed for row in own)
-    ]
 
 
 def _tally(findings: Findings) -> str:

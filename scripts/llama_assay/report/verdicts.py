@@ -18,6 +18,7 @@ from llama_assay.stages.tables import (
     WarningRow,
     kinds,
 )
+from llama_assay.stages.timing import TimingPlan
 
 _TAILS = ("ttft_p99", "e2e_p99")
 _MODES = {
@@ -54,7 +55,9 @@ def write(page: Page, findings: Findings, *, brief: bool = False) -> None:
         page.heading(2, "Verdicts" if compares else "Experiments")
     for state in tables[ExperimentRow]:
         page.heading(3, (planned := experiments[state.experiment]).name)
-        if not isinstance(planned, TimedExperiment):
+        if any(arm.plan_of(TimingPlan) for arm in planned.arms):
+            page.line(f"Timed operation by operation, with no model. {state.reason}")
+        elif not isinstance(planned, TimedExperiment):
             page.line(
                 f"{'Emulated, and so not' if planned.emulated else 'Not'} timed. {state.reason}"
             )

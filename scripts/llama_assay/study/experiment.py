@@ -15,6 +15,7 @@ from pydantic import (
 
 from llama_assay.llamacpp.instruction_sets import ALL, INSTRUCTION_SETS
 from llama_assay.llamacpp.kernels import GROUPS
+from llama_assay.llamacpp.shapes import MODELS
 from llama_assay.study.section import Section, Switch
 from llama_assay.study.values import (
     MAX_IN_FLIGHT,
@@ -238,6 +239,12 @@ class Cases(Switch):
     seed: Annotated[int, Field(ge=0)] | None = None
 
 
+def _model_shapes(name: str) -> str:
+    if name not in MODELS:
+        raise ValueError(f"we know no model named '{name}'; {suggestion(name, MODELS)}")
+    return name
+
+
 def _not_by_time(turns: object) -> object:
     if turns == "time":
         raise ValueError(
@@ -252,6 +259,9 @@ class Experiment(Arm):
 
     driver: Name = "bench"
     program: Literal["llama-completion", "llama-cli"] | None = None
+    shapes: Annotated[
+        tuple[Annotated[str, AfterValidator(_model_shapes)], ...], one_or_more(str)
+    ] = ()
     text: Text | None = None
     command: Words = ()
     inputs: Texts = ()

@@ -128,6 +128,13 @@ class Linux:
         children = map(int, _read(Path(f"/proc/{pid}/task/{pid}/children")).split())
         return {line[5] for line in lines if line[5:]}.union(*map(self.mapped_files, children))
 
+    def cache_bytes(self) -> int:
+        """Of all the largest caches that we can use."""
+        folders = (Path(f"/sys/devices/system/cpu/cpu{n}/cache") for n in self.usable_cpus())
+        last = (max(each.glob("index*"), default=each) for each in folders)
+        sizes = {_read(each / "shared_cpu_list"): _read(each / "size") for each in last}
+        return 1024 * sum(int(each.strip("K\n") or 0) for each in sizes.values())
+
     def others_running(self) -> int:
         """The threads that want a CPU at this moment, but for the one that asks."""
         return int(_read(Path("/proc/loadavg")).split()[3].partition("/")[0]) - 1

@@ -99,6 +99,10 @@ class MacOS:
         """macOS shows another process's memory only to a debugger."""
         return set()
 
+    def cache_bytes(self) -> int:
+        """macOS does not tell of the cache that all cores share. This is an Ultra's."""
+        return 96 << 20
+
     def others_running(self) -> int:
         """macOS has only averages, which are too slow to wait for."""
         return 0

@@ -2,9 +2,11 @@
 
 from llama_assay.records import Packed, Record
 from llama_assay.stages.counted.evidence import ReachEvidence
-from llama_assay.verdicts.cases import Trial
+from llama_assay.verdicts.cases import Trial, finding
 
 CASES = "cases.json.gz"
+UNPACKED = "usual"
+"""The buffer type of weights that are left as they are."""
 
 
 class Tally(Record):
@@ -20,6 +22,8 @@ class Tally(Record):
     upstream: int = 0
     widths: tuple[int, int] = (0, 0)
     threads: tuple[int, int] = (0, 0)
+    buffers: dict[str, bool] = {}  # noqa: RUF012
+    """The buffer types of its weights, and whether a case with each was seen to enter."""
 
 
 class Example(Record):
@@ -47,6 +51,7 @@ class CasesEvidence(Packed):
     """With the counts of the cases that were compared."""
     open_branches: tuple[str, ...] = ()
     """Changed lines that ran, and have a branch that was never taken."""
+    had_counters: bool = False
     same_code: bool = False
     """Whether both builds' libraries of ggml have the same bytes. Then nothing has run."""
     problem: str = ""
@@ -55,3 +60,7 @@ class CasesEvidence(Packed):
     """Whether the baseline's could have."""
     without_upstream: str = ""
     """Why the source's own cases are not all among them."""
+
+    @property
+    def is_wrong(self) -> bool:
+        return any(finding(each.trial) == "wrong" for each in self.examples)

@@ -16,7 +16,7 @@ from llama_assay.stages.cases.choosing import Chooser
 from llama_assay.stages.cases.comparing import Pair
 from llama_assay.stages.cases.evidence import CASES, CasesEvidence
 from llama_assay.stages.cases.search import Limits, Search
-from llama_assay.stages.cases.sides import Harness
+from llama_assay.stages.cases.sides import QUIET, Harness
 from llama_assay.stages.cases.upstream import UpstreamCases
 from llama_assay.stages.counted import NEVER_RAN, hunks
 from llama_assay.stages.counted.counters import Counters, before_any_run, open_branches
@@ -26,19 +26,22 @@ from llama_assay.system import environment
 from llama_assay.system.host import probe_record
 from llama_assay.system.process import Command
 from llama_assay.text import some_of, suggestion
+from llama_assay.verdicts.cases import finding, gravity
 
 _BLOCKS = "blocks"
 _SECONDS_A_FILE, _MOST_FILES, _EMULATED = 7.0, 4, 5
 # Threads that outnumber the CPUs must sleep while they wait.
 _PASSIVE = {"OMP_WAIT_POLICY": "passive"}
-# ggml would start a debugger at an assert.
-_QUIET = {"GGML_NO_BACKTRACE": "1"}
 _OPENMP = re.compile(rb"lib(gomp|i?omp5?)\.")
 
 
 def make(recipe: CasesRecipe, context: Context) -> None:
     lines = before_any_run(recipe.counted, context) if recipe.counted else None
-    find(recipe, lines, context).write(context.draft.folder / CASES)
+    (evidence := find(recipe, lines, context)).write(context.draft.folder / CASES)
+    if worst := max(evidence.examples, key=lambda e: gravity(finding(e.trial)), default=None):
+        context.log.say(f"{finding(worst.trial)}: {worst.case}: {worst.seen}")
+    elif evidence.tallies:
+        context.log.say(f"all {sum(each.cases for each in evidence.tallies):,} cases pass")
 
 
 def find(recipe: CasesRecipe, lines: ReachEvidence | None, context: Context) -> CasesEvidence:
@@ -120,6 +123,7 @@ class _Job:
             ),
             "tallies": tuple(search.tallies()),
             "examples": tuple(example for _, example in search.examples.values()),
+            "had_counters": counted is not None,
             "uncompared": search.uncompared,
             "without_upstream": (exported / PROBLEM).read_text()
             if (exported / PROBLEM).exists()
@@ -141,7 +145,7 @@ class _Job:
         )
 
     def _command(self, folder: Path, side: int, more: Mapping[str, str] | None = None) -> Command:
-        env = environment.for_arm(self._work) | _PASSIVE | _QUIET | dict(self._recipe.env)
+        env = environment.for_arm(self._work) | _PASSIVE | QUIET | dict(self._recipe.env)
         env |= dict(self._recipe.sides[side].env) | dict(more or {})
         return Command((*self._emulator, str(folder / PROGRAM)), env, self._work)
 

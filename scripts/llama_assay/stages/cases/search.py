@@ -12,7 +12,7 @@ from llama_assay.stages.cases import failures
 from llama_assay.stages.cases.case import Case
 from llama_assay.stages.cases.choosing import SMALL, SMALLEST, Chooser, Request, reaches
 from llama_assay.stages.cases.comparing import Outcome, Pair
-from llama_assay.stages.cases.evidence import Example, Tally
+from llama_assay.stages.cases.evidence import UNPACKED, Example, Tally
 from llama_assay.stages.cases.sides import Harness
 from llama_assay.stages.cases.upstream import UpstreamCases
 from llama_assay.system.log import JobLog
@@ -50,6 +50,7 @@ class Search:
         self._limits, self._folder, self._log = limits, folder, log
         self._counts: dict[tuple[str, str], Counter[str]] = {}
         self._sizes: dict[tuple[str, str], tuple[set[int], set[int]]] = {}
+        self._buffers: dict[tuple[str, str], dict[str, bool]] = {}
         self._failed: Counter[tuple[str, str]] = Counter()
         self._began, self._done = time.monotonic(), 0
         self._end = math.inf
@@ -184,6 +185,8 @@ class Search:
             reaching=is_reaching,
             upstream=outcome.case.is_upstreams,
         )
+        buffers, buffer = self._buffers.setdefault(key, {}), outcome.case.parameters.get("buffer")
+        buffers[buffer or UNPACKED] = is_reaching or buffers.get(buffer or UNPACKED, False)
         widths, threads = self._sizes.setdefault(key, (set(), set()))
         widths.add(said["width"])
         threads.add(said["threads"])
@@ -195,6 +198,7 @@ class Search:
                 type=kind,
                 widths=(min(widths), max(widths)),
                 threads=(min(threads), max(threads)),
+                buffers=self._buffers[op, kind],
                 **self._counts[op, kind],
             )
             for (op, kind), (widths, threads) in sorted(self._sizes.items())

@@ -19,6 +19,8 @@ from llama_assay.verdicts.cases import Fault
 
 _LENGTHS = struct.Struct("=QQ")
 _TO_END = 30.0
+# ggml would start a debugger at an assert.
+QUIET = {"GGML_NO_BACKTRACE": "1"}
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,18 @@ class Harness:
                 said, floats, "overrun", f"it wrote where it must not, in or beside {place}"
             )
         return Answer(said, floats)
+
+    def send_and_stop(self, line: str) -> None:
+        """It is to stop after its answer, since idle threads would spin on the CPUs."""
+        self.send(f"{line} @stop")
+        assert self._running
+        self._running[0].resume()
+
+    def receive_stopped(self, seconds: float) -> Answer:
+        answer = self.receive(seconds)
+        if self._running:
+            self._running[0].await_stop()
+        return answer
 
     def finish(self) -> None:
         """Line counters are written when it exits."""

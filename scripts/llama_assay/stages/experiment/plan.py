@@ -35,7 +35,9 @@ _OF_CASES = {
     "allow_unreached",
     "label",
     "timed",
+    "shapes",
 }
+_OF_TIMED_CASES = {"rounds", "budget", "margin"}
 
 
 class ExperimentPlanner:
@@ -159,9 +161,11 @@ class ExperimentPlanner:
         if not self._driver.starts_a_program:
             why = f"driver: {experiment.driver} runs only cases"
             self._check_only_cases(why)
-        if asked := sorted(ABOUT_TIMING & experiment.model_fields_set):
+        times_cases = not self._driver.starts_a_program and experiment.timed is not False
+        idle = ABOUT_TIMING - _OF_TIMED_CASES if times_cases else ABOUT_TIMING
+        if asked := sorted(idle & experiment.model_fields_set):
             raise error((*place, asked[0]), f"has no meaning here: {why}")
-        if experiment.timed:
+        if experiment.timed and not times_cases:
             raise error((*place, "timed"), why)
         for full in (full for full in self._arms if full.arm.expect and full.arm.expect.tie):
             raise error((*full.place("expect"), "tie"), f"has no meaning here: {why}")

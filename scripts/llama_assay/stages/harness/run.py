@@ -14,7 +14,7 @@ from llama_assay.system.native import os_side
 from llama_assay.system.process import Command
 
 HEADERS = "ggml/include"
-LIBRARIES = ("-lggml", "-lggml-base", "-lm", "-ldl")
+LIBRARIES = ("-lggml", "-lggml-base", "-lm", "-ldl", "-pthread")
 COMPILER_ERROR = re.compile(r"^(.*\.[ch](?:pp)?):\d+:\d+: (?:fatal )?error", re.M)
 # HAS_NAME is defined for each name in the headers. These are what no name tells.
 _FEATURES = {

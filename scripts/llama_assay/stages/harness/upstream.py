@@ -25,7 +25,7 @@ def _export(recipe: UpstreamRecipe, context: Context) -> str:
         return f"the source has no {_TESTS}"
     c, cxx = (str(context.user_file(each)) for each in recipe.compilers)
     options = [*options_for(files / HEADERS, [ours]), f"-I{files}/ggml/src"]
-    linking = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", *LIBRARIES, "-pthread"]
+    linking = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", *LIBRARIES]
     for argv in (
         (c, "-c", *options, str(ours), "-o", "export.o"),
         (cxx, "-std=c++17", *options, _TESTS, "export.o", "-o", "export", *linking),

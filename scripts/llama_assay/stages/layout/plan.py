@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from llama_assay.plan.launch import Launch
+from llama_assay.plan.inputs import BuildUse
 from llama_assay.stages.layout import LayoutRecipe
 from llama_assay.stages.planning import Planning
 from llama_assay.store.keys import Ref
 
 
-def plan_layouts(planning: Planning, launches: Sequence[Launch]) -> tuple[Ref, ...]:
+def plan_layouts(planning: Planning, uses: Sequence[BuildUse | None]) -> tuple[Ref, ...]:
     """One for each arm. None where all have one build, or where others made a build."""
-    builds, uses = planning.builds, [launch.build for launch in launches]
+    builds = planning.builds
     recipes = [LayoutRecipe(use=use, build=b) for use in uses if use and (b := builds.recipe(use))]
     if len(set(uses)) < 2 or len(recipes) < len(uses):
         return ()

@@ -41,7 +41,7 @@ def plan_timing(
         mode=None if experiment.mode == "auto" else experiment.mode,
         turns=None if experiment.turns == "auto" else experiment.turns,
         hooks=tuple(plan_hook(launch.build, planning.builds, catalog) for launch in hooked),
-        layouts=plan_layouts(planning, hooked),
+        layouts=plan_layouts(planning, [launch.build for launch in hooked]),
         cases=tuple(
             own.jobs if (own := arm.plan_of(CasesPlan)) else () for arm in planned.arms[1:]
         ),

@@ -17,7 +17,6 @@ from llama_assay.store.keys import Ref
 from llama_assay.system.host import probe_record
 from llama_assay.system.native import os_side
 from llama_assay.verdicts import order
-from llama_assay.verdicts.cases import finding
 from llama_assay.verdicts.interval import ERROR_RATE
 
 
@@ -57,7 +56,7 @@ def _make(recipe: MeasureRecipe, runs: Sequence[int], ref: Ref, context: Context
 
 def _has_failed(jobs: Sequence[Ref], context: Context) -> bool:
     found = (CasesEvidence.read(context.folder(job) / CASES) for job in jobs)
-    return any(finding(each.trial) == "wrong" for job in found for each in job.examples)
+    return any(each.is_wrong for each in found)
 
 
 def _measure(

@@ -83,6 +83,11 @@ class OperationRow(Row, table="operations"):
     verdict: str = ""
     share: float
     change: float | None = None
+    threads: int | None = None
+    rounds: int | None = None
+    rate: float | None = None
+    limit: float | None = None
+    unit: str = ""
 
 
 class GateRow(Row, table="gates"):

@@ -37,6 +37,18 @@ void open_device(void) {
     for (int n = 0; packings && packings[n]; n++) sprintf(strchr(buffer_names, 0), " %.60s", ggml_backend_buft_name(packings[n]));
 }
 
+ggml_backend_t with_threads(ggml_backend_t backend) {
+    if (!backend && !(backend = ggml_backend_dev_init(device, NULL))) fail("cannot start", ggml_backend_dev_name(device));
+    void (*set_threads)(ggml_backend_t, int) = ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(device), "ggml_backend_set_n_threads");
+    if (set_threads) set_threads(backend, current.threads);
+    return backend;
+}
+
+void compute_graph(ggml_backend_t backend, struct ggml_cgraph *graph) {
+    enum ggml_status status = ggml_backend_graph_compute(backend, graph);
+    if (status != GGML_STATUS_SUCCESS) fail("the graph was not computed", ggml_status_to_string(status));
+}
+
 void list_families(FILE *out) {
     fputs("\"families\":{", out);
     for (int n = 0; n < family_count; n++) fprintf(out, "%s\"%s\":%d", n ? "," : "", families[n].ops, families[n].share);

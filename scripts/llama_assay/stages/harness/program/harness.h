@@ -45,6 +45,8 @@ typedef struct {
     float low, high;
     int64_t bound;
     bool holes;
+    // Another number gives other values.
+    int variant;
     enum ggml_type lossless_for;
     const char *pattern;
     // Of a stored graph. They are repeated where they are fewer than the tensor's.
@@ -69,6 +71,9 @@ void list_families(FILE *out);
 // False if the parameters do not go together, or the device does not support them.
 bool build_case(const char *op);
 bool draw_case(const char *op);
+// The device's back end, with the case's threads. It starts one if it is given none.
+ggml_backend_t with_threads(ggml_backend_t backend);
+void compute_graph(ggml_backend_t backend, struct ggml_cgraph *graph);
 Input *input_of(Tensor node);
 
 // stored.c
@@ -126,6 +131,14 @@ static inline bool is_op(Tensor tensor, const char *op) { return is(ggml_op_name
 static inline bool computes(Tensor t) {
     return t->op != GGML_OP_NONE && t->op != GGML_OP_VIEW && t->op != GGML_OP_RESHAPE && t->op != GGML_OP_PERMUTE && t->op != GGML_OP_TRANSPOSE;
 }
+
+// timing.c and limits.c
+
+double now(void);
+void prepare_timing(FILE *out);
+void first_call(Floats *floats);
+void take_turn(FILE *out);
+void measure_limits(FILE *out);
 
 // counters.c
 

@@ -4,10 +4,12 @@
 //   llama-assay-cases blocks        writes the stock of quantized blocks into the current folder
 //   llama-assay-cases serve SOCKET  answers each line on that file descriptor; stages/cases/sides.py asks
 //
-// A line is a case with orders: @list, @draw=SEED, @graph, or else it is run, @times=N.
+// A line is a case with orders: @list, @draw=SEED, @graph, those of timing.c, or else it is run, @times=N.
+// With @stop, the process stops itself after its answer, so that its threads do not spin.
 // An answer is two lengths, JSON, and floats. LLAMA_ASSAY_DEVICE names another device than the CPU.
 #define _GNU_SOURCE
 #include <libgen.h>
+#include <signal.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -29,20 +31,16 @@ _Noreturn void fail(const char *what, const char *which) {
 static double compute(void) {
     static ggml_backend_t backend;
     bool is_cpu = ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU;
-    if (!backend && !(backend = ggml_backend_dev_init(device, NULL))) fail("cannot start", ggml_backend_dev_name(device));
-    void (*set_threads)(ggml_backend_t, int) = ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(device), "ggml_backend_set_n_threads");
-    if (set_threads) set_threads(backend, current.threads);
+    backend = with_threads(backend);
     restore(), move_apart();
-    struct timespec start, end;
-    clock_gettime(CLOCK_MONOTONIC, &start);
+    double start = now();
     guards_work_buffer = is_cpu;
-    enum ggml_status status = ggml_backend_graph_compute(backend, current.graph);
+    compute_graph(backend, current.graph);
     guards_work_buffer = false;
-    clock_gettime(CLOCK_MONOTONIC, &end);
-    if (status != GGML_STATUS_SUCCESS) fail("the graph was not computed", ggml_status_to_string(status));
+    double seconds = now() - start;
     move_back(), fetch();
     if (is_cpu) ggml_backend_free(backend), backend = NULL;
-    return end.tv_sec - start.tv_sec + 1e-9 * (end.tv_nsec - start.tv_nsec);
+    return seconds;
 }
 
 static const char *name_of(Tensor tensor) { return computes(tensor) ? "its result" : tensor->name; }
@@ -69,10 +67,18 @@ static void answer(char *line, FILE *out, Floats *floats) {
     const char *op = read_case(line);
     if (given("@list")) {
         list_families(out);
+    } else if (given("@limits")) {
+        measure_limits(out);
+    } else if (given("@first")) {
+        first_call(floats);
+    } else if (given("@turn")) {
+        take_turn(out);
     } else if (given("@draw") ? !draw_case(op) : !build_case(op) || has_unknown_word()) {
         fputs("\"declined\":true", out);
     } else if (given("@draw")) {
         fprintf(out, "\"parameters\":\"%s\"", case_text());
+    } else if (given("@timed")) {
+        prepare_timing(out);
     } else if (given("@graph")) {
         allocate(), describe_graph(out, floats), release();
     } else {
@@ -104,6 +110,7 @@ static int serve(int socket) {
         fwrite((uint64_t[]) {length, floats.count * sizeof(float)}, sizeof(uint64_t), 2, to);
         fwrite(json, 1, length, to), fwrite(floats.values, sizeof(float), floats.count, to), fflush(to);
         free(json), free(floats.values);
+        if (given("@stop")) raise(SIGSTOP);
     }
     return 0;
 }
@@ -144,6 +151,12 @@ int main(int count, char **words) {
 #ifdef __GLIBC__
     // Memory that goes back to the system after each case would take most of the time.
     mallopt(M_MMAP_THRESHOLD, 32 << 20), mallopt(M_TRIM_THRESHOLD, 256 << 20);
+    // Timing keeps all of it, and starts it at another place in each round.
+    if (getenv("LLAMA_ASSAY_HEAP")) {
+        mallopt(M_MMAP_MAX, 0), mallopt(M_TRIM_THRESHOLD, INT32_MAX);
+        static void *volatile padding;
+        padding = malloc(atoi(getenv("LLAMA_ASSAY_HEAP")));
+    }
 #endif
     ggml_log_set(log_errors, NULL);
     open_device();

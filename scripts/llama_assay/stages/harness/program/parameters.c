@@ -64,7 +64,8 @@ static const char *choose(const char *name, const char *value, int length, bool 
 
 static int64_t number(const char *name, int64_t step, int64_t least, int64_t most, int64_t (*draw)(Chance *, int64_t, int64_t)) {
     Chance chance;
-    most = most < least ? least : most;
+    // A model's sizes are beyond those that are drawn.
+    most = given("@timed") ? INT32_MAX : most < least ? least : most;
     int64_t value = is_drawn(name, false, &chance) ? draw(&chance, least, most) : given(name) ? given_number(name) / step : least;
     value = value < least ? least : value > most ? most : value;
     char text[24];

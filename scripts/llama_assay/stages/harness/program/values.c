@@ -169,7 +169,7 @@ void write_input(const Input *own, char *first) {
     Tensor node = own->node;
     for (size_t done = 0, all = ggml_nbytes(node); own->bytes && done < all; done += own->byte_count)
         memcpy(first + done, own->bytes, own->byte_count < all - done ? own->byte_count : all - done);
-    Chance chance = chance_for(given_number("seed"), node->name);
+    Chance chance = chance_for(given_number("seed") + own->variant, node->name);
     float *values = malloc(node->ne[0] * sizeof *values);
     for (int64_t row = 0; !own->bytes && row < ggml_nrows(node); row++) {
         char *place = first + row_offset(node, row);

@@ -1,0 +1,77 @@
+"""The summary of an experiment that has cases and timed operations, and no model."""
+
+from collections.abc import Sequence
+
+from llama_assay.report.markup import Page, counted, grouped, interval, judged, number
+from llama_assay.stages.cases import CaseRow, CasesPlan
+from llama_assay.stages.findings import Findings
+from llama_assay.stages.speed import OperationRow
+
+_MOST_ROWS = 64
+_WORDS = {
+    "better": "is faster in",
+    "worse": "is slower in",
+    "tie": "ties in",
+    "inconclusive": "has no clear result in",
+}
+
+
+def _experiments(findings: Findings) -> list[str]:
+    untimed = findings.plan.untimed
+    return [each.name for each in untimed if any(arm.plan_of(CasesPlan) for arm in each.arms)]
+
+
+def claims(findings: Findings) -> list[str]:
+    """A sentence or two for each arm that has passed its cases."""
+    found = []
+    for name in _experiments(findings):
+        timed = findings.tables.of(OperationRow, name)
+        for arm, own in grouped(
+            (row.arm, row) for row in findings.tables.of(CaseRow, name)
+        ).items():
+            if not any(row.failed for row in own):
+                passed = f"{arm} passes all {sum(row.cases for row in own):,} cases."
+                found.append(passed + _of_speed([row for row in timed if row.arm == arm]))
+    return found
+
+
+def _of_speed(rows: Sequence[OperationRow]) -> str:
+    clauses = []
+    for verdict, words in _WORDS.items():
+        if gains := sorted(1 / (r.ratio or 1) - 1 for r in rows if r.verdict == verdict):
+            ends = dict.fromkeys(f"{each:+.1%}" for each in (gains[0], gains[-1]))
+            size = f" ({' to '.join(ends)})" if verdict in ("better", "worse") else ""
+            clauses.append(f"{words} {len(gains)}{size}")
+    listed = ", ".join(clauses[:-1]) + (", and " if clauses[1:] else "") + "".join(clauses[-1:])
+    return f" Of {counted(len(rows), 'timed shape')}, it {listed}." if rows else ""
+
+
+def write(page: Page, findings: Findings) -> None:
+    for name in _experiments(findings):
+        rows = findings.tables.of(OperationRow, name)
+        several = len({row.arm for row in rows}) > 1
+        # A table that is cut short must not hide a loss.
+        kept = sorted(rows, key=lambda row: row.verdict != "worse")[:_MOST_ROWS]
+        page.records(
+            {
+                "Arm": row.arm if several else "",
+                "Operation": f"{row.op} {row.type}",
+                "Shape": row.shape,
+                "Model": row.workload,
+                "Threads": str(row.threads),
+                "us before": number(1000 * (row.baseline_ms or 0)),
+                "us after": number(1000 * row.ms),
+                "Speedup": number(1 / (row.ratio or 1), ".3f"),
+                "95% interval": interval(row.high and 1 / row.high, row.low and 1 / row.low, ".3f"),
+                "Verdict": judged(row.verdict),
+                "After, of the limit": _rate(row),
+            }
+            for row in rows
+            if row in kept
+        )
+        page.bullets(sorted(findings.remarks[name])[:_MOST_ROWS])
+
+
+def _rate(row: OperationRow) -> str:
+    amounts = (f"{each:,.{0 if each >= 100 else 1}f}" for each in (row.rate, row.limit) if each)
+    return f"{' of '.join(amounts)} {row.unit}".strip()

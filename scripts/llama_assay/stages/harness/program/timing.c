@@ -1,0 +1,191 @@
+// A case as a model would run it: many times in one graph, and with weights that no cache holds.
+//
+// `@timed` prepares the case. `@cold=w` names the inputs that get copies, of `@cold_bytes` in all, which
+// are used in rotation. Each `@turn` then computes graphs for that many microseconds.
+#include <dirent.h>
+#include <time.h>
+
+#include "harness.h"
+
+#define MOST_COPIES 1024
+#define MOST_IN_A_GRAPH 256
+// In the units of a case's cost. It makes a graph long beside the start of its threads.
+#define COST_OF_A_GRAPH (1 << 22)
+// So many sets of indices reach all experts, or all parts of a table.
+#define SETS_OF_INDICES 64
+#define ELEMENTS_DRAWN (1 << 15)
+
+// A tensor that is no view, with its copies. They lie in one buffer.
+typedef struct {
+    struct ggml_tensor *copies;
+    int count;
+    ggml_backend_buffer_t buffer;
+    ggml_backend_buffer_type_t kind;
+    bool is_cold;
+} Stock;
+
+static Stock stocks[MOST_TENSORS];
+static Tensor tensors[MOST_TENSORS];
+static int tensor_count, graph_count, in_a_graph, next_graph;
+static struct ggml_tensor *clones;
+static struct ggml_cgraph **graphs;
+static struct ggml_context *of_graphs;
+static ggml_backend_t backend;
+
+double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec + 1e-9 * time.tv_nsec;
+}
+
+// For which our threads have waited for a CPU. Only Linux tells.
+static double seconds_lost(void) {
+    DIR *threads = opendir("/proc/self/task");
+    double lost = 0, waited;
+    for (struct dirent *each; threads && (each = readdir(threads));) {
+        char name[300];
+        sprintf(name, "/proc/self/task/%s/schedstat", each->d_name);
+        FILE *file = *each->d_name == '.' ? NULL : fopen(name, "r");
+        if (file && fscanf(file, "%*f %lf", &waited) == 1) lost += 1e-9 * waited;
+        if (file) fclose(file);
+    }
+    if (threads) closedir(threads);
+    return lost;
+}
+
+static int number_of(Tensor tensor) {
+    int n = 0;
+    while (tensors[n] != tensor) n++;
+    return n;
+}
+
+static Input *input_in(Tensor root) {
+    for (Input *each = current.inputs; each < current.inputs + current.input_count; each++)
+        if (each->node == root || each->node->view_src == root) return each;
+    return NULL;
+}
+
+static bool is_cold(Tensor root) {
+    char listed[256], name[GGML_MAX_NAME + 2];
+    snprintf(listed, sizeof listed, ",%s,", given("@cold") ? given("@cold") : ""), sprintf(name, ",%s,", root->name);
+    return input_in(root) && strstr(listed, name);
+}
+
+static bool has_indices(Tensor root) { return input_in(root) && (root->type == GGML_TYPE_I32 || root->type == GGML_TYPE_I64); }
+
+// Drawing millions of values would take longer than timing them, so a few are repeated.
+static void write_values(Tensor root, int copy, char *bytes) {
+    Input *own = input_in(root);
+    size_t all = ggml_nbytes(root);
+    if (!own || own->fill != fill_pattern) {
+        memset(bytes, own ? 0 : POISON, all);
+        if (own) own->variant = copy, write_input(own, bytes + own->node->view_offs);
+        return;
+    }
+    struct ggml_tensor whole = *own->node, *part = own->node;
+    // An odd number of blocks, so that rows differ.
+    int64_t count = ELEMENTS_DRAWN + ggml_blck_size(root->type);
+    part->ne[0] = count < ggml_nelements(root) ? count : ggml_nelements(root), part->ne[1] = part->ne[2] = part->ne[3] = 1;
+    part->nb[0] = ggml_type_size(root->type);
+    write_input(own, bytes);
+    for (size_t done = ggml_row_size(root->type, part->ne[0]), some = done; done < all; done += some) memcpy(bytes + done, bytes, some < all - done ? some : all - done);
+    *part = whole;
+}
+
+static Stock stock_of(Tensor root, int count) {
+    ggml_backend_buffer_type_t kind = root == current.packed ? current.packed_in : ggml_backend_dev_buffer_type(device);
+    size_t bytes = GGML_PAD(ggml_backend_buft_get_alloc_size(kind, root), ggml_backend_buft_get_alignment(kind));
+    Stock made = {malloc(count * sizeof *root), count, ggml_backend_buft_alloc_buffer(kind, count * bytes + 256), kind, is_cold(root)};
+    char *values = malloc(ggml_nbytes(root));
+    if (!made.buffer || !values) fail("out of memory for", root->name);
+    if (made.is_cold) ggml_backend_buffer_set_usage(made.buffer, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+    for (int n = 0; n < count; n++) {
+        made.copies[n] = *root;
+        ggml_backend_tensor_alloc(made.buffer, &made.copies[n], (char *) ggml_backend_buffer_get_base(made.buffer) + n * bytes);
+        if (!n || has_indices(root)) write_values(root, n, values);
+        // That saves packing them again.
+        if (n && made.is_cold && ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU) memcpy(made.copies[n].data, made.copies->data, bytes);
+        else ggml_backend_tensor_set(&made.copies[n], values, 0, ggml_nbytes(root));
+    }
+    free(values);
+    return made;
+}
+
+// The next case often has the same weights, for another number of tokens.
+static bool serves(const Stock *stock, Tensor root, int count) {
+    ggml_backend_buffer_type_t kind = root == current.packed ? current.packed_in : ggml_backend_dev_buffer_type(device);
+    return stock->is_cold && is_cold(root) && stock->count == count && stock->kind == kind && stock->copies->type == root->type && ggml_are_same_shape(stock->copies, root);
+}
+
+static int clamped(double value, int most) { return value < 1 ? 1 : value > most ? most : ceil(value); }
+
+// It returns how many repeats use all the copies.
+static int take_stock(FILE *out) {
+    size_t cold = 0, warm = 0;
+    for (int n = 0; n < tensor_count; n++)
+        if (!tensors[n]->view_src) *(is_cold(tensors[n]) ? &cold : &warm) += ggml_nbytes(tensors[n]);
+    int copies = cold ? clamped((double) given_number("@cold_bytes") / cold, MOST_COPIES) : 1, most = copies;
+    for (int n = 0; n < MOST_TENSORS; n++) {
+        Tensor root = n < tensor_count && !tensors[n]->view_src ? tensors[n] : NULL;
+        int count = !root ? 0 : is_cold(root) ? copies : has_indices(root) ? SETS_OF_INDICES : 1;
+        most = count > most ? count : most;
+        if (root && serves(&stocks[n], root, count)) continue;
+        if (stocks[n].buffer) ggml_backend_buffer_free(stocks[n].buffer), free(stocks[n].copies);
+        stocks[n] = root ? stock_of(root, count) : (Stock) {0};
+    }
+    fprintf(out, "\"cold_bytes\":%zu,\"warm_bytes\":%zu,", cold, warm);
+    return most;
+}
+
+// All repeats write to the same places, as a model's layers do.
+static void add_repeat(struct ggml_cgraph *graph, int repeat) {
+    struct ggml_tensor *own = clones + (size_t) repeat * tensor_count;
+    for (int n = 0; n < tensor_count; n++) {
+        own[n] = tensors[n]->view_src ? *tensors[n] : stocks[n].copies[repeat % stocks[n].count];
+        for (int k = 0; k < GGML_MAX_SRC; k++) own[n].src[k] = tensors[n]->src[k] ? own + number_of(tensors[n]->src[k]) : NULL;
+        if (tensors[n]->view_src) own[n].view_src = own + number_of(tensors[n]->view_src), ggml_backend_view_init(own + n);
+    }
+    for (int n = 0; n < ggml_graph_n_nodes(current.graph); n++) ggml_build_forward_expand(graph, own + number_of(ggml_graph_node(current.graph, n)));
+}
+
+void prepare_timing(FILE *out) {
+    tensor_count = next_graph = 0;
+    for (Tensor each = ggml_get_first_tensor(ctx); each; each = ggml_get_next_tensor(ctx, each)) tensors[tensor_count++] = each;
+    in_a_graph = clamped(COST_OF_A_GRAPH / current.cost, MOST_IN_A_GRAPH);
+    graph_count = (take_stock(out) + in_a_graph - 1) / in_a_graph;
+    size_t nodes = (size_t) in_a_graph * tensor_count;
+    if (of_graphs) ggml_free(of_graphs);
+    of_graphs = ggml_init((struct ggml_init_params) {graph_count * ggml_graph_overhead_custom(nodes, false), NULL, true});
+    graphs = realloc(graphs, graph_count * sizeof *graphs), clones = realloc(clones, graph_count * nodes * sizeof *clones);
+    for (int n = 0; n < graph_count; n++) {
+        graphs[n] = ggml_new_graph_custom(of_graphs, nodes, false);
+        for (int k = 0; k < in_a_graph; k++) add_repeat(graphs[n], n * in_a_graph + k);
+    }
+    backend = with_threads(backend);
+    fprintf(out, "\"packed\":%s", current.packed ? "true" : "false");
+}
+
+static void compute_next(void) { compute_graph(backend, graphs[next_graph++ % graph_count]); }
+
+// The first call of a case also makes its work buffer, so it is never timed.
+void first_call(Floats *floats) {
+    compute_next();
+    if (!given("@result")) return;
+    Tensor last = clones + number_of(ggml_graph_node(current.graph, -1)), root = last->view_src ? last->view_src : last;
+    char *bytes = malloc(ggml_nbytes(root));
+    ggml_backend_tensor_get(root, bytes, 0, ggml_nbytes(root));
+    floats->values = malloc(ggml_nelements(last) * sizeof(float));
+    for (int64_t row = 0; row < ggml_nrows(last); row++, floats->count += last->ne[0])
+        row_to_floats(last, bytes + last->view_offs + row_offset(last, row), floats->values + floats->count);
+    free(bytes);
+}
+
+// With @wake, an untimed graph first brings the threads, the code and the activations back.
+void take_turn(FILE *out) {
+    if (given("@wake")) compute_next();
+    double lost = seconds_lost(), start = now(), seconds;
+    int count = 0;
+    do compute_next(), count++;
+    while ((seconds = now() - start) < 1e-6 * given_number("@turn"));
+    fprintf(out, "\"seconds\":%.9g,\"graphs\":%d,\"calls\":%d,\"lost\":%.9g", seconds, count, count * in_a_graph, seconds_lost() - lost);
+}

@@ -1,0 +1,92 @@
+"""The timing stage: rounds until each shape has its answer, or the time is spent."""
+
+import itertools
+import time
+from collections.abc import Sequence
+
+import psutil
+
+from llama_assay.plan.context import Context
+from llama_assay.stages.cases.evidence import CASES, CasesEvidence
+from llama_assay.stages.layout import PADDINGS
+from llama_assay.stages.timing import TimingRecipe, shapes
+from llama_assay.stages.timing.evidence import TIMES, Timed, TimingEvidence
+from llama_assay.stages.timing.turns import Rounds
+from llama_assay.system.host import probe_record
+from llama_assay.system.progress import Status
+from llama_assay.verdicts import verdict
+from llama_assay.verdicts.stopping import EARLY_STOPS
+
+USUAL_SECONDS = 2.5
+_FEWEST_ROUNDS, _MOST_ROUNDS = min(EARLY_STOPS), 1000
+
+
+def make(recipe: TimingRecipe, context: Context) -> None:
+    _find(recipe, context).write(context.draft.folder / TIMES)
+
+
+def _find(recipe: TimingRecipe, context: Context) -> TimingEvidence:
+    jobs = [CasesEvidence.read(context.folder(each) / CASES) for each in recipe.cases]
+    if any(each.is_wrong for each in jobs):
+        return TimingEvidence(problem="a case has failed")
+    if not (tallies := jobs[0].tallies):
+        return TimingEvidence(problem="no case has run on this CPU")
+    ops = shapes.touched_ops(tallies, recipe.ops, counted=jobs[0].had_counters)
+    others = tuple(op for op in ops if op not in shapes.OPS and "+" not in op)
+    if not (chosen := shapes.choose(ops, tallies, recipe.models)):
+        problem = "" if others else "no case was seen to enter the change"
+        return TimingEvidence(problem=problem, without_shapes=others)
+    rounds, counts = Rounds(recipe, context), _thread_counts(recipe)
+    evidence = TimingEvidence(
+        timed=tuple(
+            Timed(shape=shape.model_copy(update={"threads": threads}))
+            for threads in counts
+            for shape in chosen
+        ),
+        limits={threads: rounds.limits(threads) for threads in counts},
+        host=probe_record(),
+        layout=rounds.layout,
+        has_fixed_rounds=bool(recipe.rounds),
+        without_shapes=others,
+    )
+    return _measured(evidence, rounds, recipe, context)
+
+
+def _thread_counts(recipe: TimingRecipe) -> Sequence[int]:
+    """More threads than CPUs are worth checking, and not worth timing."""
+    usable = recipe.machine.usable_cpus
+    cores = min(psutil.cpu_count(logical=False) or usable, usable)
+    return [each for each in recipe.threads if each <= usable] or [cores]
+
+
+def _measured(
+    evidence: TimingEvidence, rounds: Rounds, recipe: TimingRecipe, context: Context
+) -> TimingEvidence:
+    rows, began, budget = list(evidence.timed), time.monotonic(), recipe.budget or USUAL_SECONDS
+    for done in itertools.count():
+        going = [n for n, row in enumerate(rows) if not (row.problem or row.stopped_early)]
+        spent = time.monotonic() - began
+        # All four layouts get the same number of rounds.
+        is_whole = done >= _FEWEST_ROUNDS and not done % len(PADDINGS)
+        is_over = (
+            done >= recipe.rounds if recipe.rounds else is_whole and spent * (1 + 2 / done) > budget
+        )
+        if not going or is_over or done >= _MOST_ROUNDS:
+            break
+        if not recipe.rounds and done in EARLY_STOPS:
+            for n in going:
+                rows[n] = _stopped_if_settled(rows[n], evidence, recipe)
+            going = [n for n in going if not rows[n].stopped_early]
+        most = recipe.rounds or max(_FEWEST_ROUNDS, done + 1, round(done * budget / (spent + 1e-9)))
+        context.log.progress.show(Status(f"round {done + 1}, {len(going)} shapes", done, most))
+        for n, row in zip(going, list(rounds.run(done, [rows[n] for n in going])), strict=True):
+            rows[n] = row
+    context.log.note(f"{len(rows)} shapes took {time.monotonic() - began:.1f} s")
+    return evidence.model_copy(update={"timed": tuple(rows)})
+
+
+def _stopped_if_settled(row: Timed, evidence: TimingEvidence, recipe: TimingRecipe) -> Timed:
+    stopped = row.model_copy(update={"stopped_early": True})
+    own, joint = (evidence.ratio(stopped, n) for n in (1, len(evidence.timed) * recipe.arms))
+    found = verdict.corrected(verdict.verdict(own, recipe.margin, "lower"), joint)
+    return stopped if verdict.settled(own, recipe.margin) and found != "inconclusive" else row

@@ -1,0 +1,164 @@
+"""Which operations are timed, in which types and at which sizes. Pure."""
+
+from collections.abc import Iterator, Sequence
+
+from llama_assay.llamacpp.shapes import MODELS, USUAL, ModelShapes
+from llama_assay.records import Record
+from llama_assay.stages.cases.evidence import UNPACKED, Tally
+
+_TOKENS = (1, 8, 512)
+_TOKENS_AND_KEYS = ((1, 512), (1, 4096), (1, 16384), (8, 4096), (512, 512))
+# A larger product would take all of the time for a few calls.
+_MOST_PRODUCTS = 2**31
+_OF_WEIGHTS = ("q4_0", "q4_K", "q8_0", "q6_K", "q5_K", "mxfp4", "iq4_nl", "f16", "bf16")
+_OF_CACHES = ("f16", "q8_0", "q4_0", "bf16")
+_MOST_TYPES = 2
+_PRODUCTS, _ATTENTION, _NORM = ("MUL_MAT", "MUL_MAT_ID"), "FLASH_ATTN_EXT", "RMS_NORM+MUL"
+_GATED = ("SWIGLU", "GEGLU", "REGLU", "SWIGLU_OAI", "GEGLU_ERF", "GEGLU_QUICK")
+_OF_THE_FEED_FORWARD = (*_GATED, "SILU", "GELU", "RELU", "SIGMOID", "TANH")
+_OF_THE_WIDTH = (_NORM, "RMS_NORM", "NORM", "L2_NORM", "ADD", "MUL", "SCALE", "CPY", "CONT")
+_USUAL = (*_PRODUCTS, _ATTENTION, _NORM, "ROPE", "SWIGLU")
+OPS = (
+    *_PRODUCTS,
+    _ATTENTION,
+    *_OF_THE_WIDTH,
+    "ROPE",
+    *_OF_THE_FEED_FORWARD,
+    "SOFT_MAX",
+    "SET_ROWS",
+)
+
+
+class Shape(Record):
+    model: str
+    op: str
+    type: str
+    size: str
+    """As a reader is to see it."""
+    tokens: int
+    threads: int = 1
+    parameters: str
+    cold: str = ""
+    """The inputs that a model has to fetch from memory."""
+    touched: float = 1
+    """The share of those that one call reads."""
+    products: int = 0
+
+    @property
+    def line(self) -> str:
+        return f"{self.op} {self.parameters} threads={self.threads} @cold={self.cold}"
+
+    def __str__(self) -> str:
+        return f"{self.op} {self.type} {self.size}"
+
+
+def touched_ops(tallies: Sequence[Tally], named: Sequence[str], *, counted: bool) -> list[str]:
+    """Of a norm and its fusion, models have only the fusion."""
+    entered = {each.op for each in tallies if each.reaching} if counted else set(_USUAL)
+    if named:
+        entered = {*named, *([_NORM] if "RMS_NORM" in named else [])}
+    elif _NORM in entered:
+        entered.discard("RMS_NORM")
+    return sorted(entered, key=lambda op: (OPS.index(op) if op in OPS else len(OPS), op))
+
+
+def choose(ops: Sequence[str], tallies: Sequence[Tally], models: Sequence[str]) -> list[Shape]:
+    """Unless models are named, each operation is timed for the first that has it."""
+    found: list[Shape] = []
+    for op in (op for op in ops if op in OPS):
+        for kind, buffer, label in _types(op, [each for each in tallies if each.op == op]):
+            of_models = [list(_shapes(name, op, kind, buffer)) for name in models or USUAL]
+            chosen = list(filter(None, of_models))[: None if models else 1]
+            found += (each.model_copy(update={"type": label}) for own in chosen for each in own)
+    return found
+
+
+def _types(op: str, tallies: Sequence[Tally]) -> list[tuple[str, str, str]]:
+    """Each with its buffer type and its name. The commonest, of those that enter the change."""
+    if op not in (*_PRODUCTS, _ATTENTION, "SET_ROWS"):
+        return [("f32", "", "f32")]
+    usual = _OF_WEIGHTS if op in _PRODUCTS else _OF_CACHES
+    entering = [each for each in tallies if each.reaching] or tallies
+
+    def buffer(tally: Tally) -> str:
+        entered = [name for name, has in tally.buffers.items() if has] or list(tally.buffers)
+        return min(entered, key=lambda name: name == UNPACKED, default=UNPACKED)
+
+    def is_unusual(tally: Tally) -> bool:
+        """llama.cpp packs all weights that it can."""
+        return buffer(tally) == UNPACKED and bool(tally.buffers.keys() - {UNPACKED})
+
+    def rank(tally: Tally) -> tuple[bool, bool, int]:
+        place = usual.index(tally.type) if tally.type in usual else len(usual)
+        return tally.type not in usual, is_unusual(tally), place
+
+    return [
+        (each.type, buffer(each), each.type + (" unpacked" if is_unusual(each) else ""))
+        for each in sorted(entering, key=rank)[: _MOST_TYPES if len(entering) <= _MOST_TYPES else 1]
+    ]
+
+
+def _shapes(name: str, op: str, kind: str, buffer: str) -> Iterator[Shape]:
+    model = MODELS[name]
+    if op == "MUL_MAT_ID" and not model.experts:
+        return
+    for tokens, keys in _TOKENS_AND_KEYS if op == _ATTENTION else ((n, 4096) for n in _TOKENS):
+        if op in _PRODUCTS:
+            own = _product(model, op, tokens, f"type={kind} buffer={buffer}")
+        elif op == _ATTENTION:
+            own = _attention(model, tokens, keys, kind)
+        else:
+            own = _of_rows(model, op, tokens, keys, kind)
+        yield Shape.model_validate({"model": name, "op": op, "type": kind, "tokens": tokens, **own})
+
+
+def _product(model: ModelShapes, op: str, tokens: int, weights: str) -> dict[str, object]:
+    width, rows, used, more = model.width, model.feed_forward, 1, {}
+    if op == "MUL_MAT_ID":
+        used, weights = model.experts_used, f"{weights} experts={model.experts}"
+        weights, more = (
+            f"{weights} used={used}",
+            {"touched": 1 - (1 - used / model.experts) ** tokens},
+        )
+    else:
+        all_rows = (model.feed_forward, model.heads * model.head, model.kv_heads * model.head)
+        fitting = (
+            n for n in all_rows[bool(model.experts) :] if width * n * tokens <= _MOST_PRODUCTS
+        )
+        rows = next(fitting, min(all_rows))
+    experts = f", {used} of {model.experts} experts" if op == "MUL_MAT_ID" else ""
+    return {
+        "size": f"{width}x{rows}x{tokens}{experts}",
+        "parameters": f"{weights} width={width} rows={rows} tokens={tokens}",
+        "cold": "w",
+        "products": width * rows * tokens * used,
+        **more,
+    }
+
+
+def _attention(model: ModelShapes, tokens: int, keys: int, kind: str) -> dict[str, object]:
+    heads = f"kv_heads={model.kv_heads} shared_heads={model.heads // model.kv_heads}"
+    layouts = "k=permuted v=permuted q=permuted masked=1 closed=causal"
+    return {
+        "size": f"{model.head}x{model.heads}x{tokens}, {keys} keys",
+        "parameters": f"type={kind} head={model.head} {heads} tokens={tokens} keys={keys} {layouts}",
+        "cold": "k,v",
+        "products": 2 * model.head * model.heads * tokens * (keys - tokens // 2),
+    }
+
+
+def _of_rows(model: ModelShapes, op: str, tokens: int, keys: int, kind: str) -> dict[str, object]:
+    heads = f"heads={model.heads} tokens={tokens}"
+    if op == "ROPE":
+        parameters = f"width={model.head} {heads} context={keys}"
+        return {"size": f"{model.head}x{model.heads}x{tokens}", "parameters": parameters}
+    if op == "SOFT_MAX":
+        keys = keys if tokens < _TOKENS[-1] else tokens
+        parameters = f"width={keys} {heads} masked=1 closed=causal scale=0.125"
+        return {"size": f"{keys}x{tokens}x{model.heads}", "parameters": parameters}
+    if op == "SET_ROWS":
+        width = model.kv_heads * model.head
+        parameters = f"cache_type={kind} width={width} rows={keys} stored={tokens}"
+        return {"size": f"{width}x{tokens}", "parameters": parameters, "touched": 0}
+    width = model.width if op in _OF_THE_WIDTH else model.feed_forward
+    return {"size": f"{width}x{tokens}", "parameters": f"width={width} rows={tokens}"}
