@@ -1,11 +1,10 @@
-# In: a checked tree, options and targets. Out: programs with their libraries.
+# In: a patched tree, options and targets. Out: programs with their libraries.
 
 
 use rule job as build with:
     input:
         source=RULES.needs("source"),
         patched=RULES.needs("patch"),
-        checked=RULES.needs("check"),
     output:
         manifest="results/store/build/{key}/manifest.json",
     log:

@@ -12,6 +12,11 @@ use rule job as harness with:
         "results/logs/harness/{key}.log",
     benchmark:
         "results/benchmarks/harness/{key}.tsv"
+    threads: RULES.beside_a_build
+    resources:
+        machine=1,
+        mem_mb=RULES.memory,
+        beside=1,
 
 
 # The graphs of the source's own test-backend-ops.

@@ -11,3 +11,8 @@ use rule job as hook with:
         "results/logs/hook/{key}.log",
     benchmark:
         "results/benchmarks/hook/{key}.tsv"
+    threads: RULES.beside_a_build
+    resources:
+        machine=1,
+        mem_mb=RULES.memory,
+        beside=1,

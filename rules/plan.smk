@@ -8,7 +8,7 @@ sys.path.insert(0, str(Path(str(workflow.current_basedir)).parent / "scripts"))
 from llama_assay.workflow.rules import WHOLE_MACHINE, Rules
 
 RULES = Rules(workflow, config)
-BUILDS = ("build", "local")
+BUILDS = ("build", "check", "local")
 MODELS = ("local", "download", "hub", "convert", "random", "quantize")
 
 

@@ -25,7 +25,7 @@ use rule local_job as patch with:
     localrule: True
 
 
-# Proof that the series gives that tree on a fresh clone too.
+# Proof that the series gives that tree on a fresh clone too. All that uses a build waits for it.
 use rule local_job as check with:
     input:
         source=RULES.needs("source"),
@@ -37,3 +37,7 @@ use rule local_job as check with:
     benchmark:
         "results/benchmarks/check/{key}.tsv"
     localrule: True
+    threads: RULES.beside_a_build
+    resources:
+        machine=1,
+        beside=1,

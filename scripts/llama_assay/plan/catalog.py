@@ -86,8 +86,10 @@ class Catalog:
             if ref in jobs:
                 return
             recipe = self._recipes[ref]
-            builds = (built[use.identity] for use in find(BuildUse, recipe))
-            needs = tuple(dict.fromkeys([*find(Ref, recipe), *builds]))
+            builds = [built[use.identity] for use in find(BuildUse, recipe)]
+            checks = (check for build in builds for check in self._recipes[build].checks)
+            own = (need for need in find(Ref, recipe) if need not in recipe.checks)
+            needs = tuple(dict.fromkeys([*own, *builds, *checks]))
             for need in needs:
                 visit(need)
             names = tuple(dict.fromkeys(self._names[ref]))

@@ -49,6 +49,11 @@ class Recipe(Record):
         """Its job needs the machine to itself."""
         return False
 
+    @property
+    def checks(self) -> tuple[Ref, ...]:
+        """Its job runs beside these, and whatever uses its artifact waits for them."""
+        return ()
+
     def origin(self) -> list[str]:
         """What the artifact is pinned to, in lines for a reader."""
         return []

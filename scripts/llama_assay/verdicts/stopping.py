@@ -92,5 +92,6 @@ class Samples:
         return all(
             verdict.differs(self.jointly(cell, count))
             for cell in cells
-            if cell.run == run and verdict.beyond(self.estimate(cell), margin)
+            if cell.run == run
+            and verdict.verdict(self.estimate(cell), margin, "higher") in ("better", "worse")
         )

@@ -8,6 +8,8 @@ from llama_assay.verdicts.interval import Estimate
 Better = Literal["higher", "lower"]
 Verdict = Literal["better", "worse", "tie", "inconclusive"]
 
+# The half-widths, as shares of the margin, that are enough for an effect near the margin.
+_AT_THE_MARGIN, _PAST_IT = 0.2, 0.75
 _WITHIN_NOISE = 0.75
 # The next set's ratio falls elsewhere, and its interval has to fit all the same.
 _HEADROOM = 1.5
@@ -41,8 +43,16 @@ def beyond(ratio: Estimate | None, margin: float) -> bool:
 
 
 def settled(ratio: Estimate | None, margin: float) -> bool:
-    """Whether the interval is wholly inside the margin or wholly beyond it."""
-    return beyond(ratio, margin) or verdict(ratio, margin, "higher") == "tie"
+    """Whether more rounds are unlikely to change the answer.
+
+    An interval around an effect that lies at the margin would straddle it for ever.
+    """
+    if beyond(ratio, margin) or (found := verdict(ratio, margin, "higher")) == "tie":
+        return True
+    reach = ratio.noise_floor if ratio else None
+    return reach is not None and reach <= margin * (
+        _AT_THE_MARGIN if found == "inconclusive" else _PAST_IT
+    )
 
 
 def rounds_needed(ratio: Estimate, margin: float) -> int | None:

@@ -53,6 +53,7 @@ class Rules:
         self.tables = tables if self.with_tables or not self.prepared else []
         if not site.slurm:
             workflow.register_resource("machine", WHOLE_MACHINE)
+            workflow.register_resource("beside", max(self.all_cpus, 2))
         # A cell is a part of a measurement, and has to get the same kind of node and as much time.
         if "measure" in (given := workflow.resource_settings.overwrite_resources):
             workflow.resource_settings.overwrite_resources = {"cell": given["measure"], **given}

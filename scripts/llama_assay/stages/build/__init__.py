@@ -9,7 +9,7 @@ from llama_assay.plan.launch import Launch
 from llama_assay.plan.planned import Plan
 from llama_assay.records import Record
 from llama_assay.store import older
-from llama_assay.store.keys import Conditions, Recipe, Ref
+from llama_assay.store.keys import Conditions, Recipe, Ref, Unkeyed
 from llama_assay.system.facts import Compiler, Cpu
 
 
@@ -38,6 +38,12 @@ class BuildRecipe(Recipe):
     """Targets that are built if the project has them."""
     presets: dict[str, str] = older.PRESETS
     conditions: Conditions | None = None
+    counted: Unkeyed[tuple[str, ...]] = ()
+    """Files that a later job will want with line counters."""
+
+    @property
+    def checks(self) -> tuple[Ref, ...]:
+        return (self.check,)
 
     def origin(self) -> list[str]:
         return [

@@ -30,6 +30,12 @@ _FAR_FILES, _FAR_SHARE = 50, 1 / 3
 @dataclass(frozen=True)
 class BuildTree:
     folder: Path
+    files: str = ""
+    """git's hash of its source."""
+    before: str = ""
+    """The same for its last turn."""
+    only_sources_changed: bool = False
+    """Since its last turn, and so CMake would find all as it did then."""
 
     @property
     def source(self) -> Path:
@@ -62,7 +68,7 @@ def builds_of(folder: Path) -> set[str]:
 
 @contextlib.contextmanager
 def holding(recipe: BuildRecipe, context: Context, *, spread: bool) -> Iterator[BuildTree]:
-    """A build tree, ours alone, with exactly the tree that passed the fresh-clone check.
+    """A build tree, ours alone, with exactly the patched tree.
 
     With `spread`, a job on another node does not wait for the nearest tree while one is free.
     """
@@ -81,16 +87,15 @@ def holding(recipe: BuildRecipe, context: Context, *, spread: bool) -> Iterator[
                 held.enter_context(lock)
         if folder not in free:
             held.enter_context(lock)
-        ours = BuildTree(folder)
         # Copying a tree gives its files new times, and Ninja goes by times.
         if not (folder / _PLACE).is_file() or (folder / _PLACE).read_bytes() != _place(folder):
             _clear(folder)
         try:
-            _switch(ours, recipe, context)
+            ours = _switch(folder, recipe, context)
         except StageError as error:
             context.log.note(f"building from scratch, since the tree is damaged: {error}")
             _clear(folder)
-            _switch(ours, recipe, context)
+            ours = _switch(folder, recipe, context)
         shutil.copyfile(listing, folder / _FILES)
         with (folder / _TURNS).open("a") as turns:
             turns.write(f"{recipe.key()}\n")
@@ -119,17 +124,21 @@ def _clear(folder: Path) -> None:
     (folder / _PLACE).write_bytes(_place(folder))
 
 
-def _switch(ours: BuildTree, recipe: BuildRecipe, context: Context) -> None:
-    tree = (context.folder(recipe.check) / patch.TREE).read_text().strip()
+def _switch(folder: Path, recipe: BuildRecipe, context: Context) -> BuildTree:
+    ours, tree = (
+        BuildTree(folder),
+        (context.folder(recipe.patched) / patch.TREE).read_text().strip(),
+    )
     for stale in (ours.folder / "git").glob("*.lock"):
         stale.unlink()
     git = Git(ours.folder / "git", context.log, ours.source)
     patched = patch.objects_of(recipe.patched, context)
     git.create(stored_repository(recipe.checkout, context) / "objects", patched)
-    if (ours.build / ".ninja_log").exists():
-        leftovers.forget(ours.build, git, tree)
+    before = git.attempt("write-tree", "--missing-ok").stdout.strip()
+    is_alike = (ours.build / ".ninja_log").exists() and leftovers.forget(ours.build, git, tree)
     git("read-tree", "--reset", "-u", tree)
     git("clean", "-ffdxq")
     if (actual := git.tree_of_files()) != tree:
-        raise StageError(f"the files to build are tree {actual}, not the checked {tree}")
-    context.log.note(f"building tree {tree}, which passed the fresh-clone check")
+        raise StageError(f"the files to build are tree {actual}, not {tree}")
+    context.log.note(f"building tree {tree}")
+    return BuildTree(folder, tree, before, is_alike)

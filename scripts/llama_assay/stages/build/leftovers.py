@@ -19,11 +19,15 @@ _WATCHED = re.compile(r"\.(c|cc|cpp|cxx|h|hh|hpp|inc|inl|m|mm|cu|cuh|md)$")
 _OF_CMAKE = re.compile(r"(\.cmake|\.in|CMakeLists\.txt)$")
 # Ninja knows all the inputs of these.
 _KEPT = re.compile(r"(\.(o|gch|pch)|^\.ninja_\w+)$")
+_READERS = r"file *\((READ|STRINGS|SHA|MD5|COPY)|configure_file|try_(compile|run)|execute_process"
 _SET_ASIDE = "generated-before"
 
 
-def forget(build: Path, git: Git, tree: str) -> None:
-    """`git` has the last turn's files in its index, and perhaps no longer their objects."""
+def forget(build: Path, git: Git, tree: str) -> bool:
+    """`git` has the last turn's files in its index, and perhaps no longer their objects.
+
+    Returns whether all changes are to files that only a compiler reads.
+    """
     changes = git("diff-index", "--cached", "--no-renames", "--name-status", tree).splitlines()
     names = {line: Path(line.partition("\t")[2]).name for line in changes}
     come_or_gone = {name for line, name in names.items() if line[0] in "AD"}
@@ -32,10 +36,10 @@ def forget(build: Path, git: Git, tree: str) -> None:
     if unseen := _unseen(build, git, tree, headers, unwatched):
         git.log.note(f"building from scratch, since Ninja may not see the change to {unseen}")
         shutil.rmtree(build)
-        return
+        return False
     if headers and not _forget_includers(build, headers):
         shutil.rmtree(build)
-        return
+        return False
     if unwatched:
         _set_generated_files_aside(build)
     # A power cut leaves files empty. Ninja would keep them, and a linker takes them silently.
@@ -43,6 +47,16 @@ def forget(build: Path, git: Git, tree: str) -> None:
         if file.is_file() and not file.stat().st_size:
             file.unlink()
     _await_later_time(build / ".ninja_log")
+    edited = set(names.values())
+    return not (come_or_gone or unwatched or (edited and _cmake_may_read(edited, git, tree)))
+
+
+def _cmake_may_read(names: Collection[str], git: Git, tree: str) -> bool:
+    """A header may hold a version, or be embedded. So may a source that is named beside a reader."""
+    if not all(name.endswith(_COMPILED_ALONE) for name in names):
+        return True
+    lines = git.attempt("grep", "-hiE", "-A2", _READERS, tree, "--", "*.cmake", "*CMakeLists.txt")
+    return any(name in lines.stdout for name in names)
 
 
 def restore_times(build: Path) -> None:

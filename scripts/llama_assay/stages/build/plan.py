@@ -48,6 +48,7 @@ class _Wanted:
     names: list[str] = field(default_factory=list)
     targets: set[str] = field(default_factory=set)
     optional_targets: set[str] = field(default_factory=set)
+    counted: set[str] = field(default_factory=set)
 
 
 class Builds:
@@ -107,6 +108,9 @@ class Builds:
             self._wanted[build.identity].optional_targets.update(optional_targets)
         return build
 
+    def expect_counters(self, build: BuildUse, files: Iterable[str]) -> None:
+        self._wanted[build.identity].counted.update(files)
+
     def recipe(self, build: BuildUse | None) -> BuildRecipe | None:
         """Without its targets. None for a build that others made."""
         return self._wanted[build.identity].recipe if build and not build.local else None
@@ -137,6 +141,7 @@ class Builds:
             programs = {
                 "targets": sorted(targets),
                 "optional_targets": sorted(wanted.optional_targets - targets),
+                "counted": sorted(wanted.counted),
             }
             recipe = wanted.recipe.model_copy(update={k: tuple(v) for k, v in programs.items()})
             for name in wanted.names:

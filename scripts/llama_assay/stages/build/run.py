@@ -9,7 +9,8 @@ from pathlib import Path
 from llama_assay.errors import StageError
 from llama_assay.llamacpp import building
 from llama_assay.plan.context import PROGRAMS, Context
-from llama_assay.records import write_whole
+from llama_assay.plan.inputs import UserFile
+from llama_assay.records import Record, write_whole
 from llama_assay.secrets import finding
 from llama_assay.stages.build import (
     BuildRecipe,
@@ -18,17 +19,30 @@ from llama_assay.stages.build import (
     dependencies,
     leftovers,
     programs,
+    with_counters,
 )
 from llama_assay.stages.source import patch
-from llama_assay.store.keys import Ref, digest, keyed
+from llama_assay.store.keys import Ref, digest, find, keyed
 from llama_assay.system import environment
 from llama_assay.system.host import probe_compiler
 from llama_assay.system.process import Command
 from llama_assay.text import one_line
 
 
+class _Configured(Record):
+    commit: str
+    given: str
+    """The places of the user's files, which are in no key."""
+    files: str = ""
+    unused: tuple[str, ...] = ()
+    """The options that the project does not know."""
+
+    def serves(self, wanted: "_Configured", tree: build_tree.BuildTree) -> bool:
+        return (self.commit, self.given, self.files) == (wanted.commit, wanted.given, tree.before)
+
+
 def make(recipe: BuildRecipe, context: Context) -> None:
-    tree_hash = (context.folder(recipe.check) / patch.TREE).read_text()
+    tree_hash = (context.folder(recipe.patched) / patch.TREE).read_text()
     same = digest(
         [build_tree.method_of(recipe), tree_hash, keyed([recipe.targets, recipe.optional_targets])]
     )
@@ -37,7 +51,11 @@ def make(recipe: BuildRecipe, context: Context) -> None:
         context.log.note(f"the same files have been built as {twin.key}")
         shutil.copytree(context.folder(twin) / PROGRAMS, folder, symlinks=True)
         return
-    with configured(recipe, context) as tree:
+    of_clang = "clang" in recipe.toolchain.c.version
+    with (
+        configured(recipe, context) as tree,
+        with_counters.ahead(tree, recipe.counted, environment_of(tree), of_clang, context),
+    ):
         copy_out(compile_targets(tree, recipe.targets, recipe.optional_targets, context), folder)
     asked = (*recipe.targets, *recipe.optional_targets)
     for name, former in building.FORMER_NAMES.items():
@@ -56,15 +74,26 @@ def configured(
 ) -> Iterator[build_tree.BuildTree]:
     """The build tree, ours alone, with this build's source and options."""
     with build_tree.holding(recipe, context, spread=afresh and context.in_cluster) as tree:
-        mark = tree.build / "llama-assay-configured.txt"
+        mark = tree.build / "llama-assay-configured.json"
         secrets = [s for value in recipe.options.values() for s in finding.found_in(value)]
         secrets += patch.secrets_of(recipe.patched, context)
         try:
-            if afresh or not (mark.is_file() and mark.read_text() == recipe.patched.key):
-                mark.unlink(missing_ok=True)
-                _configure(recipe, tree, environment_of(tree), context)
+            last = _Configured.read(mark) if mark.is_file() and mark.stat().st_size else None
+            mark.unlink(missing_ok=True)
+            given = [str(context.user_file(file)) for file in find(UserFile, recipe)]
+            wanted = _Configured(commit=recipe.checkout.commit, given=digest([*given]))
+            if last and tree.only_sources_changed and last.serves(wanted, tree):
+                context.log.note("CMake's files are as in the last turn, and so is its result")
+                wanted = last
+            else:
+                unused = _configure(recipe, tree, environment_of(tree), context)
+                wanted = wanted.model_copy(update={"unused": unused})
                 leftovers.restore_times(tree.build)
-                mark.write_text(recipe.patched.key)
+            wanted.model_copy(update={"files": tree.files}).write(mark)
+            for name in wanted.unused if afresh else ():
+                context.warn(
+                    f"the project does not use the CMake option {name}, so it changed nothing"
+                )
             yield tree
         finally:
             if secrets:
@@ -110,7 +139,8 @@ def compile_targets(
 
 def _configure(
     recipe: BuildRecipe, tree: build_tree.BuildTree, env: dict[str, str], context: Context
-) -> None:
+) -> tuple[str, ...]:
+    """Returns the options that had no use."""
     c, cxx = _compilers(recipe, context)
     # A build sees no repository, so it is told its commit.
     presets = recipe.presets | {"LLAMA_BUILD_COMMIT": programs.embedded_commit(recipe)}
@@ -132,8 +162,7 @@ def _configure(
         error = re.search(r"CMake Error.*?(?:\n\n\n|\Z)", configured.stderr, re.S)
         cause = one_line(error[0] if error else configured.stderr)
         raise StageError(f"configuring failed: {cause[:400]}")
-    for name in cmake.unused_options(configured.stderr):
-        context.warn(f"the project does not use the CMake option {name}, so it changed nothing")
+    return tuple(cmake.unused_options(configured.stderr))
 
 
 def _compilers(recipe: BuildRecipe, context: Context) -> list[str]:

@@ -58,10 +58,9 @@ def _add_coverage(found: ExperimentFindings, number: int, job: JobResult, plan: 
     where = f" on {job.isa}" if job.isa else ""
     if evidence.problem and not (plan.alone or evidence.by_its_own_doing or job.isa):
         found.add_check(number, Check(OUTPUT, "no_cases", f"no case could run: {evidence.problem}"))
-    if evidence.same_code and plan.alone and not plan.jobs[1:]:
-        found.remark(
-            "cases", f"Cases of {name}: none, since its ggml has the baseline's very bytes."
-        )
+    if evidence.same_code and (job.isa or (plan.alone and not plan.jobs[1:])):
+        text = f"Cases of {name}{where}: none, since its ggml has the baseline's very bytes."
+        found.remark("cases", text)
     if not evidence.tallies:
         return
     texts = [_covered(evidence.tallies)]

@@ -2,27 +2,22 @@
 
 import json
 import re
-import shlex
+import shutil
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from llama_assay.plan.context import PROGRAMS, Context
-from llama_assay.stages.build import cmake
+from llama_assay.stages.build import cmake, with_counters
 from llama_assay.stages.build.build_tree import BuildTree
 from llama_assay.stages.build.run import compile_targets, copy_out, environment_of
+from llama_assay.stages.build.with_counters import redirected
 from llama_assay.stages.counted.counters import Instruments, in_source
 from llama_assay.stages.counted.exports import Exported
 from llama_assay.stages.counted.hunks import Function
 from llama_assay.system.gcov import gcov_of
 from llama_assay.system.process import Command
 from llama_assay.system.symbols import readable
-
-# Counters that threads share have to be atomic: most counts are worked out from a few.
-_ATOMIC = "-fprofile-update=atomic"
-# Before it counts, gcc would drop lines such as `size = 64;`, and merge small functions into their
-# callers. Clang needs no such options.
-_LEVELS = ("-O1 -fdisable-tree-early_optimizations -fno-early-inlining", "-O1", "")
 
 
 class NoCoverage(Exception):
@@ -60,25 +55,31 @@ class CountingBuild:
             self._context.only_for_now(problem := f"{name} is not installed")
             raise NoCoverage(problem)
         is_clang = name.startswith("llvm")
-        counting = "-fprofile-instr-generate -fcoverage-mapping" if is_clang else "--coverage"
+        counting = with_counters.options(of_clang=is_clang)
         wanted = [made for file in files for made in self._includers[file]]
         wanted += self._defining(functions) if functions else []
         objects = dict.fromkeys(made for made in wanted if not made.endswith(".cu.o"))
-        moved = {made: self._folder / f"{n}.o" for n, made in enumerate(objects)}
-        self._context.log.note(f"objects to compile again, with counters: {len(objects)}")
-        # Optimizing less halves the wait, but some intrinsics need the build's own level.
-        lines = [
-            " || ".join(f"{command} {counting} {_ATOMIC} {level}" for level in _LEVELS)
-            for command in (
-                _redirected(self._commands[made], {made: path}) for made, path in moved.items()
-            )
-        ]
+        moved, lines = (
+            {made: self._folder / with_counters.object_name(made) for made in objects},
+            [],
+        )
+        for made, path in moved.items():
+            command = self._commands[made]
+            if (
+                ready := with_counters.made_ahead(self._tree, command, made, of_clang=is_clang)
+            ).exists():
+                shutil.copytree(ready.parent, self._folder, dirs_exist_ok=True)
+            else:
+                lines.append(with_counters.compiling(command, made, path, of_clang=is_clang))
+        self._context.log.note(
+            f"objects with counters: {len(objects)}, of which {len(lines)} are to be compiled"
+        )
         self._run_all(lines)
         notes = [path if is_clang else path.with_suffix(".gcno") for path in moved.values()]
         for made, command in self._commands.items():
-            if made not in moved and _redirected(command, moved) != command:
+            if made not in moved and redirected(command, moved) != command:
                 target = (self._folder if made.endswith(".a") else self.programs) / Path(made).name
-                linking = _redirected(command, moved | {made: target})
+                linking = redirected(command, moved | {made: target})
                 self._run_all([linking.replace(" -o ", f" {counting} -o ", 1)])
                 # What uses a shared library need not be linked again.
                 moved |= {made: target} if made.endswith(".a") else {}
@@ -96,7 +97,7 @@ class CountingBuild:
         lines = set()
         for made in self._includers[file][:4]:
             output = self._folder / "preprocessed"
-            self._run_all([_redirected(self._commands[made], {made: output}) + " -E -dD"])
+            self._run_all([redirected(self._commands[made], {made: output}) + " -E -dD"])
             pieces = re.split(r'^# (\d+) "(.*)".*\n', output.read_text("latin-1"), flags=re.M)
             for first, name, text in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
                 if name.endswith(Path(file).name) and self._in_source(name) == file:
@@ -159,12 +160,3 @@ def _names(symbols: Sequence[str]) -> list[str]:
     while (shorter := [re.sub(r"(?<=\w)<[^<>]*>", "", name) for name in names]) != names:
         names = shorter
     return names
-
-
-def _redirected(command: str, moved: Mapping[str, Path]) -> str:
-    for made, path in moved.items():
-        quoted = shlex.quote(str(path))
-        command = re.sub(
-            rf"(?<= ){re.escape(made)}(?=(\.d)?( |$))", quoted.replace("\\", r"\\"), command
-        )
-    return command

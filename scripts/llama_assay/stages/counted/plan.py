@@ -13,6 +13,7 @@ def plan_counted(
     ours, theirs = builds.recipe(use), builds.recipe(baseline)
     if not (use and ours and theirs) or ours.patched == theirs.patched:
         return None
+    builds.expect_counters(use, builds.changed_files(baseline, use) or () if baseline else ())
     devices = arm.launch.devices if use == arm.launch.build else ()
     recipe = CountedRecipe(
         older=(theirs.checkout, theirs.patched),

@@ -1,12 +1,16 @@
 """Compiling the harness, with as many of its families as fit the source's headers."""
 
+import functools
 import re
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from pydantic import JsonValue
+
 from llama_assay.errors import StageError
 from llama_assay.plan.context import Context
+from llama_assay.stages.build.compiled_before import copy_or_compile
 from llama_assay.stages.harness import OWN_FOLDER, PROBLEM, PROGRAM, HarnessRecipe
 from llama_assay.stages.source.patch import with_trees
 from llama_assay.system import environment
@@ -36,25 +40,34 @@ def make(recipe: HarnessRecipe, context: Context) -> None:
     for library in libraries:
         shutil.copy2(library, folder, follow_symlinks=False)
     assert git.files
+    method: JsonValue = [recipe.code, recipe.compiler.sha256, [each.name for each in libraries]]
+    compiling = functools.partial(_compile, recipe, git.files, context)
+    copy_or_compile(
+        recipe.ref(), PROGRAM, method, (git.files / HEADERS).glob("*.h"), context, compiling
+    )
+
+
+def _compile(recipe: HarnessRecipe, files: Path, context: Context) -> bool:
+    folder = context.draft.folder
     families = sorted(OWN_FOLDER.glob("families/*.c"))
     program = sorted(OWN_FOLDER.glob("program/*.c"))
     argv = [str(context.user_file(recipe.compiler)), "-O2", "-g", f"-I{OWN_FOLDER / 'program'}"]
-    argv += [*options_for(git.files / HEADERS, [*program, *families]), "-o", str(folder / PROGRAM)]
+    argv += [*options_for(files / HEADERS, [*program, *families]), "-o", str(folder / PROGRAM)]
     argv += ["-Werror=implicit-function-declaration", "-Werror=incompatible-pointer-types"]
-    argv += ["-Werror=int-conversion", f"-ffile-prefix-map={git.files}=.", *os_side.link_options]
+    argv += ["-Werror=int-conversion", f"-ffile-prefix-map={files}=.", *os_side.link_options]
     linking = [f"-L{folder}", f"-Wl,-rpath,{os_side.own_folder}", *LIBRARIES]
     while True:
         words = (*argv, *map(str, (*program, *families)), *linking)
-        compiled = context.log.attempt(Command(words, environment.for_build(), git.files))
+        compiled = context.log.attempt(Command(words, environment.for_build(), files))
         failed = set(map(Path, COMPILER_ERROR.findall(compiled.stderr)))
         if not compiled.fault:
-            return
+            return True
         if not (failed or "undefined" in compiled.stderr.lower()):
             raise StageError(compiled.describe("the compiler"))
         if not failed or not failed <= set(families):
             problem = f"the harness does not fit this ggml: {compiled.last_words()}"
             (folder / PROBLEM).write_text(problem.replace(f"{OWN_FOLDER}/", ""))
-            return
+            return False
         context.log.note(f"again, without {', '.join(sorted(file.name for file in failed))}")
         families = [file for file in families if file not in failed]
 

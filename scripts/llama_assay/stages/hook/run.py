@@ -4,9 +4,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from pydantic import JsonValue
+
 from llama_assay.errors import StageError
 from llama_assay.llamacpp import building
 from llama_assay.plan.context import Context
+from llama_assay.stages.build.compiled_before import copy_or_compile
 from llama_assay.stages.hook import CONTENTS, LIBRARY, HookContents, HookRecipe, own_files
 from llama_assay.stages.source.git import Git
 from llama_assay.stages.source.patch import with_trees
@@ -41,16 +44,23 @@ def make(recipe: HookRecipe, context: Context) -> None:
     if recipe.source:
         git, (tree,) = with_trees(context, recipe.source)
         headers, measuring = _checked_out(git, tree), _measuring_files(git, tree)
-    why = "" if headers else "a build comes without llama.cpp's headers"
-    for count in range(len(_LAYERS) if headers else 1, 0, -1):
-        compiled = _compile(recipe, _LAYERS[:count], headers, context)
-        if not compiled.fault:
-            break
-        if count == 1 or not re.search(r"\.[ch]:\d+:\d+: (fatal )?error", compiled.stderr):
-            raise StageError(compiled.describe("the compiler"))
-        if count == 2:
-            why = f"the hook does not compile against its headers: {compiled.last_words()}"
-    contents = HookContents(why_no_graphs=why, measuring_files=measuring)
+    reasons = [] if headers else ["a build comes without llama.cpp's headers"]
+
+    def compile_layers() -> bool:
+        for count in range(len(_LAYERS) if headers else 1, 0, -1):
+            compiled = _compile(recipe, _LAYERS[:count], headers, context)
+            if not compiled.fault:
+                break
+            if count == 1 or not re.search(r"\.[ch]:\d+:\d+: (fatal )?error", compiled.stderr):
+                raise StageError(compiled.describe("the compiler"))
+            if count == 2:
+                words = compiled.last_words()
+                reasons.append(f"the hook does not compile against its headers: {words}")
+        return not reasons
+
+    method: JsonValue = [recipe.code, recipe.compiler.sha256, recipe.system]
+    copy_or_compile(recipe.ref(), LIBRARY, method, headers, context, compile_layers)
+    contents = HookContents(why_no_graphs="".join(reasons), measuring_files=measuring)
     contents.write(context.draft.folder / CONTENTS)
 
 

@@ -20,9 +20,9 @@ from llama_assay.system import environment
 from llama_assay.system.native import os_side
 from llama_assay.system.process import Command
 
-_SECONDS_OF_A_SHAPE, _SECONDS_OF_A_TURN, _PATIENCE = 0.04, 0.0015, 120.0
-# The waking of threads is nothing beside a call that takes so long.
-_LONG_CALL = 0.005
+_SECONDS_OF_A_SHAPE, _SECONDS_OF_A_TURN, _PATIENCE = 0.04, 0.0005, 120.0
+# What the first call has to set up is nothing beside a call that takes so long.
+_LONG_CALL = 0.05
 # Two honest kernels differ by a few percent where one of them sums a long cache in F16.
 _FAR_ON_AVERAGE, _FAR_AT_WORST = 0.1, 0.5
 _TIMES_THE_CACHE, _LEAST_COLD, _MOST_COLD = 2.5, 64 << 20, 1 << 30
@@ -68,20 +68,19 @@ class Rounds:
             ready[0] = self._ask(sides, 0, f"{line} buffer={UNPACKED}", shape)
         if declining := [_SIDES[n] for n in sorted(ready) if ready[n].is_declined]:
             return row.model_copy(update={"problem": f"{declining[0]} does not take it"})
-        began, asked = time.monotonic(), "- @first" + ("" if row.rounds else " @result")
-        first = {n: self._ask(sides, n, asked, shape) for n in sides}
-        is_long = time.monotonic() - began > 2 * _LONG_CALL and shape.products > 2**29
+        asked, is_long = "- @first" + ("" if row.rounds else " @result"), _is_long(row)
+        first = {} if is_long else {n: self._ask(sides, n, asked, shape) for n in sides}
         update: dict[str, object] = {}
         if not row.rounds:
             said = ready[0].said
             update["read_bytes"] = said["cold_bytes"] * shape.touched
             update["other_bytes"] = said["warm_bytes"] if shape.touched else 0
             update["differs"] = _difference(first[0], first[1])
-        turns = tuple(self._turns(sides, shape, wake=not is_long))
+        turns = tuple(self._turns(sides, shape))
         return row.model_copy(update={"rounds": (*row.rounds, turns), **update})
 
-    def _turns(self, sides: dict[int, Harness], shape: object, *, wake: bool) -> Iterator[Turn]:
-        line = f"- @turn={round(1e6 * _SECONDS_OF_A_TURN)}{' @wake' if wake else ''}"
+    def _turns(self, sides: dict[int, Harness], shape: object) -> Iterator[Turn]:
+        line = f"- @turn={round(1e6 * _SECONDS_OF_A_TURN)}"
         end = time.monotonic() + _SECONDS_OF_A_SHAPE
         while time.monotonic() < end:
             said = {
@@ -104,6 +103,10 @@ class Rounds:
             return command
         kernels = self._layouts[side] / library_name(PADDINGS[number % len(PADDINGS)])
         return preloading(command, [kernels, self._folders[side] / "libggml-base.so"])
+
+
+def _is_long(row: Timed) -> bool:
+    return bool(row.rounds) and row.seconds(0)[0] > _LONG_CALL
 
 
 def _sound(answer: Answer, side: int, subject: object) -> Answer:

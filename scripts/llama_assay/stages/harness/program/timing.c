@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <time.h>
 
+#include "ggml-alloc.h"
 #include "harness.h"
 
 #define MOST_COPIES 1024
@@ -31,6 +32,7 @@ static struct ggml_tensor *clones;
 static struct ggml_cgraph **graphs;
 static struct ggml_context *of_graphs;
 static ggml_backend_t backend;
+static bool has_cold_inputs;
 
 double now(void) {
     struct timespec time;
@@ -133,6 +135,7 @@ static int take_stock(FILE *out) {
         if (stocks[n].buffer) ggml_backend_buffer_free(stocks[n].buffer), free(stocks[n].copies);
         stocks[n] = root ? stock_of(root, count) : (Stock) {0};
     }
+    has_cold_inputs = cold;
     fprintf(out, "\"cold_bytes\":%zu,\"warm_bytes\":%zu,", cold, warm);
     return most;
 }
@@ -167,7 +170,7 @@ void prepare_timing(FILE *out) {
 
 static void compute_next(void) { compute_graph(backend, graphs[next_graph++ % graph_count]); }
 
-// The first call of a case also makes its work buffer, so it is never timed.
+// The first call of a case also makes its work buffer.
 void first_call(Floats *floats) {
     compute_next();
     if (!given("@result")) return;
@@ -180,9 +183,20 @@ void first_call(Floats *floats) {
     free(bytes);
 }
 
-// With @wake, an untimed graph first brings the threads, the code and the activations back.
+static void wake_threads(void) {
+    static struct ggml_cgraph *graph;
+    if (!graph) {
+        struct ggml_context *own = ggml_init((struct ggml_init_params) {1 << 16, NULL, true});
+        Tensor x = ggml_new_tensor_2d(own, GGML_TYPE_F32, 1, 512);
+        ggml_build_forward_expand(graph = ggml_new_graph_custom(own, 4, false), ggml_add(own, x, x));
+        ggml_backend_buffer_clear(ggml_backend_alloc_ctx_tensors(own, backend), 0);
+    }
+    compute_graph(backend, graph);
+}
+
+// What a model finds in the caches has to be brought back after the other side's turn.
 void take_turn(FILE *out) {
-    if (given("@wake")) compute_next();
+    has_cold_inputs ? wake_threads() : compute_next();
     double lost = seconds_lost(), start = now(), seconds;
     int count = 0;
     do compute_next(), count++;
