@@ -14,3 +14,4 @@ use rule job as cases with:
     benchmark:
         "results/benchmarks/cases/{key}.tsv"
     threads: RULES.case_threads
+    priority: 3

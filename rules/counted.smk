@@ -12,3 +12,4 @@ use rule job as counted with:
     benchmark:
         "results/benchmarks/counted/{key}.tsv"
     threads: RULES.many_cpus
+    priority: 3

@@ -1,4 +1,5 @@
 # What all rules share. A job finds its recipe in the plan, by the key in the name of its output.
+# Priorities give the answers their order: the cases, the output, the speed, and then the rest.
 
 
 rule job:

@@ -12,3 +12,4 @@ use rule job as layout with:
     benchmark:
         "results/benchmarks/layout/{key}.tsv"
     threads: RULES.many_cpus
+    priority: 1

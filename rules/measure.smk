@@ -17,6 +17,7 @@ use rule timed_job as measure with:
     log:
         "results/logs/measure/{key}.log",
     threads: RULES.timing_threads
+    priority: 1
 
 
 # On a cluster: the rounds of one workload, with all its arms.

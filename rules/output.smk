@@ -15,6 +15,7 @@ use rule job as output with:
     benchmark:
         "results/benchmarks/output/{key}.tsv"
     threads: RULES.arm_threads
+    priority: 2
 
 
 # What each generates at a fixed seed.

@@ -3,12 +3,14 @@
 import contextlib
 import statistics
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from llama_assay.errors import StageError
 from llama_assay.plan.launch import Run
 from llama_assay.plan.planned import Job, Plan
 from llama_assay.stages.build import BuildRecipe, build_tree
+from llama_assay.stages.cases.plan import GGML
 from llama_assay.stages.measure import MeasureRecipe, OneNodeRecipe
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
 from llama_assay.store.keys import find
@@ -16,8 +18,11 @@ from llama_assay.store.results import MEASURE, Results
 
 # Guesses in seconds, for a store that has no such job to go by. Most are for one workload.
 _USUAL = {"environment": 120.0, "hub": 20.0, "download": 60.0, "convert": 25.0, "source": 20.0}
-_OTHER, _ROUND, _USUAL_ROUNDS = 2.0, 0.4, 20
-_FULL_BUILD_CPU_SECONDS, _PATCHED_BUILD = 800, 15.0
+_USUAL |= {"build": 15.0, "cases": 7.0, "counted": 5.0, "timing": 6.0, "output": 10.0, "reach": 5.0}
+_OTHER, _ROUND, _USUAL_ROUNDS = 2.0, 0.4, 16
+_CPU_SECONDS_OF_ALL, _CPU_SECONDS_OF_GGML = 600, 110
+_TO_START_A_JOB, _TO_REPORT = 0.55, 2.0
+_BESIDE_A_BUILD = ("check", "hook", "upstream", "harness")
 _RECENT = 5
 # What these bring may be a model of any size, and the paces are those of other models.
 _NEW_FILES = ("hub", "download", "local")
@@ -34,28 +39,40 @@ def lines(plan: Plan, results: Results) -> Iterator[str]:
         arms = ", ".join(arm.name for arm in planned.arms)
         yield f"to measure: {arms}, in {count} workload{'s' if count > 1 else ''} ({planned.name})"
     paces = {stage: _pace(stage, results) for stage in stages}
-    trees = {
-        build_tree.folders_of(j.recipe, results)[0]
-        for j in missing
-        if isinstance(j.recipe, BuildRecipe)
-    }
-    cold = sum(not (tree / "build").exists() for tree in trees)
-    seconds = cold * _FULL_BUILD_CPU_SECONDS / len(plan.host.usable_cpus)
-    seconds += sum(_seconds(job, paces[job.ref.stage]) for job in missing)
+    seconds = _TO_REPORT + _of_cold_trees(missing, results) / len(plan.host.usable_cpus)
+    in_turn = (job for job in missing if not (builds and job.ref.stage in _BESIDE_A_BUILD))
+    seconds += sum(_TO_START_A_JOB + _seconds(job, paces[job.ref.stage]) for job in in_turn)
     time = (
-        f"{round(seconds / 60)} minutes"
-        if seconds >= 90
-        else f"{max(round(seconds, -1), 10):.0f} s"
+        f"{round(seconds / 60)} minutes" if seconds >= 90 else f"{max(5 * round(seconds / 5), 5)} s"
     )
     if not stages.keys().isdisjoint(_NEW_FILES):
         time += ", or longer with a large model"
     yield f"{len(missing)} job{'s' if len(missing) > 1 else ''} in all; roughly {time}"
 
 
+def _of_cold_trees(missing: Sequence[Job], results: Results) -> float:
+    """In CPU seconds."""
+    costs: dict[Path, float] = {}
+    for recipe in (job.recipe for job in missing if isinstance(job.recipe, BuildRecipe)):
+        tree = build_tree.folders_of(recipe, results)[0]
+        is_whole = {*recipe.targets, *recipe.optional_targets} != {GGML}
+        if not any(tree.glob("build/**/*.o")) or (is_whole and _has_ggml_alone(tree)):
+            cost = _CPU_SECONDS_OF_ALL if is_whole else _CPU_SECONDS_OF_GGML
+            costs[tree] = max(costs.get(tree, 0), cost)
+    return sum(costs.values())
+
+
+def _has_ggml_alone(tree: Path) -> bool:
+    return any(tree.glob("build/bin/libggml*")) and not any(tree.glob("build/bin/libllama*"))
+
+
 def _seconds(job: Job, pace: float | None) -> float:
     recipe, runs = job.recipe, len(set(find(Run, job.recipe))) or 1
     if isinstance(recipe, BuildRecipe):
-        return _PATCHED_BUILD
+        # The latest may have been whole builds.
+        return min(pace or _USUAL["build"], 2 * _USUAL["build"])
+    if budget := getattr(recipe, "budget", None):
+        return float(budget)
     if isinstance(recipe, OneNodeRecipe):
         # The set that gathers it counts its time.
         return 0

@@ -1,11 +1,13 @@
 """One start of the workflow: its plan, its hold on the store, and its first and last steps."""
 
 import contextlib
+import importlib
 import logging
 import os
 import shutil
 import signal
 import sys
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -141,6 +143,9 @@ class Invocation:
                 progress.tell(f"warning: {experiment.name}: {warning}")
         for line in forecast.lines(self.plan, results):
             progress.tell(line)
+        if any(job.ref.stage == "build" and not results.has(job.ref) for job in self.plan.jobs):
+            # Nothing is timed before a build is done, so this disturbs nothing.
+            threading.Thread(target=_import_the_report, daemon=True).start()
 
     def end(self) -> Findings:
         """After a failure too, the tables show what there is."""
@@ -176,6 +181,13 @@ def _require_no_files_of_others(results: Results) -> None:
         raise InputError(
             f"{theirs} is not ours, and a run would replace it; move it, or run elsewhere"
         )
+
+
+def _import_the_report() -> None:
+    """That takes seconds, which would otherwise come between the last job and the answer."""
+    for name in ("pandas", "scipy.special", "scipy.stats", "llama_assay.report.drawing.svg"):
+        with contextlib.suppress(ImportError):
+            importlib.import_module(name)
 
 
 def _erase_progress(_: logging.LogRecord) -> bool:

@@ -21,6 +21,7 @@ from llama_assay.report import published
 from llama_assay.stages.findings import Findings, Summary
 from llama_assay.stages.stored import Stored
 from llama_assay.study.document import Document
+from llama_assay.system.progress import tell
 from llama_assay.text import redact
 from llama_assay.workflow.invocation import Invocation, Search
 from llama_assay.workflow.rules import Rules
@@ -120,6 +121,8 @@ def _conclude(invocation: Invocation, *, succeeded: bool, dry: bool) -> Findings
         return Findings(plan, Stored(plan, results))
     findings = invocation.end()
     if invocation.interrupted:
+        if findings.summary:
+            tell(f"what is known so far is in {results.summary}")
         raise KeyboardInterrupt
     return findings
 

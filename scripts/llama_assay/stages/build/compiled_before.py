@@ -1,4 +1,4 @@
-"""Our own C programs depend on a source's headers alone, and most changes leave those as they are."""
+"""Our own C programs depend on a source's headers alone, which most changes leave as they are."""
 
 import shutil
 from collections.abc import Callable, Iterable

@@ -52,7 +52,7 @@ def forget(build: Path, git: Git, tree: str) -> bool:
 
 
 def _cmake_may_read(names: Collection[str], git: Git, tree: str) -> bool:
-    """A header may hold a version, or be embedded. So may a source that is named beside a reader."""
+    """A header may hold a version, or be embedded. So may a source that a reader names."""
     if not all(name.endswith(_COMPILED_ALONE) for name in names):
         return True
     lines = git.attempt("grep", "-hiE", "-A2", _READERS, tree, "--", "*.cmake", "*CMakeLists.txt")

@@ -3,10 +3,13 @@
 import itertools
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from statistics import harmonic_mean
 
 from llama_assay.errors import StageError, UnmetExpectation
 from llama_assay.plan.context import Context
+from llama_assay.plan.metrics import THROUGHPUT
 from llama_assay.stages.cases.evidence import CASES, CasesEvidence
 from llama_assay.stages.measure import MeasureRecipe, OneNodeRecipe, Stopping, modes, schedule
 from llama_assay.stages.measure.cells import gathered
@@ -18,6 +21,8 @@ from llama_assay.system.host import probe_record
 from llama_assay.system.native import os_side
 from llama_assay.verdicts import order
 from llama_assay.verdicts.interval import ERROR_RATE
+
+_MOST_SHOWN = 2
 
 
 def make(recipe: MeasureRecipe, context: Context) -> None:
@@ -71,7 +76,8 @@ def _measure(
     going = schedule.open_runs(recipe, runs, measurement)
     while not (ending := schedule.ending(recipe.rounds, measurement, going)):
         number, arms = len(measurement.rounds) + 1, next(upcoming)
-        log.progress.show(schedule.progress(recipe.rounds, measurement, going))
+        status = schedule.progress(recipe.rounds, measurement, going)
+        log.progress.show(replace(status, text=status.text + _so_far(recipe, runs, measurement)))
         log.note(f"round {number}: {', '.join(recipe.arm_names[arm] for arm in arms)}")
         done = tuple(
             rounds.run(measurement.method, run, arms, number - 1) if run in going else None
@@ -82,8 +88,22 @@ def _measure(
         journal.keep_up_with(log.path)
         going = schedule.open_runs(recipe, runs, measurement)
     log.note(ending)
+    if so_far := _so_far(recipe, runs, measurement):
+        log.say(f"timed{so_far}. Only the summary has a verdict")
     early = tuple(run for run in runs if run not in going)
     return measurement.model_copy(update={"ending": ending, "early": early})
+
+
+def _so_far(recipe: MeasureRecipe, runs: Sequence[int], measurement: Measurement) -> str:
+    """Of the first workloads, where there are two arms."""
+    texts = []
+    for run in runs[:_MOST_SHOWN] if len(recipe.launches) == 2 and measurement.rounds else ():
+        theirs, ours = (measurement.values(run, THROUGHPUT, arm) for arm in range(2))
+        if theirs and ours and min(*theirs, *ours) > 0:
+            texts.append(
+                f"{recipe.run_names[run]} {harmonic_mean(ours) / harmonic_mean(theirs):.2f}"
+            )
+    return f"; speed so far: {', '.join(texts)}" if texts else ""
 
 
 def _begin(

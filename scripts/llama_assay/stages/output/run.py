@@ -80,6 +80,7 @@ def _under_the_hook(
         other_build = recipe.baseline.build != recipe.launch.build
         if not (accused := outputs.accusation(pairing, other_build=other_build)):
             continue
+        context.log.say(f"under suspicion: {accused.name}")
         alike = recipe.baseline == recipe.launch
         control = pairing if alike else _against_itself(recipe, runner, run, pairing, accused)
         if pairing.failure and not outputs.instability(control):
@@ -87,6 +88,8 @@ def _under_the_hook(
                 Finished("", "", 0, None, pairing.failure.text), starts[1], accused.wrong
             )
         break
+    else:
+        context.log.say("no operation of the model is off")
     return OutputEvidence(attempts=tuple(attempts), control=control)
 
 

@@ -63,11 +63,13 @@ class _Search:
         tiny_runs = TinyRuns(self._recipe, self._runner, trial).find(missed, self._types_of_cases())
         return self._evidence.model_copy(update={"counted": counted, "tiny_runs": tiny_runs})
 
+    def _cases(self) -> CasesEvidence | None:
+        job = self._recipe.cases
+        return job and CasesEvidence.read(self._runner.context.folder(job) / CASES)
+
     def _types_of_cases(self) -> list[str]:
-        if not self._recipe.cases:
-            return []
-        found = CasesEvidence.read(self._runner.context.folder(self._recipe.cases) / CASES)
-        tallies = sorted(found.tallies, key=lambda each: -each.reaching)
+        found = self._cases()
+        tallies = sorted(found.tallies if found else (), key=lambda each: -each.reaching)
         return [each.type for each in tallies if each.reaching and each.op.startswith("MUL_MAT")]
 
     def _assess(self, counted: Counted) -> list[Reached]:
@@ -98,6 +100,8 @@ class _Search:
         elif driver.generates_text:
             # Its text is checked in the very run that is timed.
             checked = counted.whole
+        if (cases := self._cases()) and cases.lines:
+            checked = added(checked, cases.lines.counted.whole)
         counted = counted.model_copy(update={"checked": checked})
         for run, lines in self._scripts():
             reached = self._assess(counted)

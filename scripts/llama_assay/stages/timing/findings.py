@@ -26,7 +26,7 @@ def add_experiment(found: ExperimentFindings) -> None:
         rows = [_row(found, arm.name, stage_plan, evidence, e, is_wrong=is_wrong) for e in timed]
         found.tables.add(*rows)
         for each in [each for each in timed if each.differs][:1]:
-            text = f"its output is unchecked at {each.shape}, which no case is as large as: {each.differs}"
+            text = f"its output is in doubt at {each.shape}: {each.differs}"
             found.add_check(number, Check(OUTPUT, "unchecked_output", text))
         if disturbed := [str(each.shape) for each in timed if each.is_disturbed]:
             text = f"other processes took the CPUs while {some_of(disturbed)} was timed"

@@ -138,10 +138,10 @@ def _product(model: ModelShapes, op: str, tokens: int, weights: str) -> dict[str
 
 def _attention(model: ModelShapes, tokens: int, keys: int, kind: str) -> dict[str, object]:
     heads = f"kv_heads={model.kv_heads} shared_heads={model.heads // model.kv_heads}"
-    layouts = "k=permuted v=permuted q=permuted masked=1 closed=causal"
+    layouts = f"tokens={tokens} keys={keys} k=permuted v=permuted q=permuted masked=1 closed=causal"
     return {
         "size": f"{model.head}x{model.heads}x{tokens}, {keys} keys",
-        "parameters": f"type={kind} head={model.head} {heads} tokens={tokens} keys={keys} {layouts}",
+        "parameters": f"type={kind} head={model.head} {heads} {layouts}",
         "cold": "k,v",
         "products": 2 * model.head * model.heads * tokens * (keys - tokens // 2),
     }
