@@ -57,6 +57,18 @@ def measure(
     return found
 
 
+def shifted_builds(folder: Path) -> dict[str, dict]:
+    """The same code, with the CPU's kernels moved by some bytes."""
+    file, builds = "ggml/src/ggml-cpu/ggml-cpu.c", {}
+    for size in (16, 32, 48, 2064):
+        (path := folder / f"{size}.patch").write_text(
+            f'--- a/{file}\n+++ b/{file}\n@@ -1 +1,2 @@\n+__asm__(".text; .skip {size}");\n'
+            ' #define _CRT_SECURE_NO_DEPRECATE // Disables "unsafe" warnings on Windows\n'
+        )
+        builds[f"{size} bytes"] = {"patches": [str(path)]}
+    return builds
+
+
 def _build_of(experiment: dict) -> str | None:
     return experiment.get("build")
 

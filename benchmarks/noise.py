@@ -128,15 +128,8 @@ def disturbed(tries=15):
 
 def layout(seconds=150):
     """Builds of the same code, whose CPU kernels are moved by some bytes."""
-    file, builds = "ggml/src/ggml-cpu/ggml-cpu.c", {}
     with tempfile.TemporaryDirectory() as folder:
-        for size in (16, 32, 48, 2064):
-            padding = f'__asm__(".text; .skip {size}");'
-            (path := Path(folder, f"{size}.patch")).write_text(
-                f"--- a/{file}\n+++ b/{file}\n@@ -1 +1,2 @@\n+{padding}\n"
-                ' #define _CRT_SECURE_NO_DEPRECATE // Disables "unsafe" warnings on Windows\n'
-            )
-            builds[f"{size} bytes"] = {"patches": [str(path)]}
+        builds = bed.shifted_builds(Path(folder))
         arms = {"a": {}, "the same": {}} | {name: {"build": name} for name in builds}
         experiment = {"arms": arms, "workloads": DECODE | PREFILL, "margin": "0%"}
         tables = bed.measure({"layout": experiment | {"budget": seconds}}, builds)

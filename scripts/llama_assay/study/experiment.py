@@ -262,6 +262,7 @@ class Experiment(Arm):
     shapes: Annotated[
         tuple[Annotated[str, AfterValidator(_model_shapes)], ...], one_or_more(str)
     ] = ()
+    tokens: Annotated[tuple[Annotated[int, Field(ge=1, le=8192)], ...], one_or_more(int)] = ()
     text: Text | None = None
     command: Words = ()
     inputs: Texts = ()

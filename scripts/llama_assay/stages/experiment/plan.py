@@ -36,6 +36,7 @@ _OF_CASES = {
     "label",
     "timed",
     "shapes",
+    "tokens",
 }
 _OF_TIMED_CASES = {"rounds", "budget", "margin"}
 

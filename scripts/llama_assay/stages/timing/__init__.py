@@ -18,7 +18,8 @@ class TimingRecipe(Recipe):
     """The first says what enters the change. If any has found the arm wrong, nothing is timed."""
     machine: Machine
     models: tuple[str, ...]
-    """Empty for the usual ones."""
+    tokens: tuple[int, ...]
+    """With `models`, empty for the usual ones."""
     ops: tuple[str, ...]
     threads: tuple[int, ...]
     rounds: int | None

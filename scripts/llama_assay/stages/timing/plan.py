@@ -23,6 +23,7 @@ def plan_arm(arm: ArmPlanning) -> TimingPlan | None:
         cases=cases.jobs,
         machine=arm.setup.machine,
         models=experiment.shapes,
+        tokens=experiment.tokens,
         ops=own.ops,
         threads=own.threads,
         rounds=None if experiment.rounds == "auto" else experiment.rounds,

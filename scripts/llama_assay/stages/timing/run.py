@@ -1,6 +1,5 @@
 """The timing stage: rounds until each shape has its answer, or the time is spent."""
 
-import itertools
 import time
 from collections.abc import Sequence
 
@@ -17,7 +16,9 @@ from llama_assay.system.progress import Status
 from llama_assay.verdicts import verdict
 from llama_assay.verdicts.stopping import EARLY_STOPS
 
-USUAL_SECONDS = 2.5
+_USUAL_SECONDS = 2.5
+# In seconds, of one shape in one round. Most noise is within a process, so a budget makes longer rounds.
+_ROUNDS_OF_A_BUDGET, _TO_PREPARE, _SHORTEST, _LONGEST = 12, 0.1, 0.04, 0.5
 _FEWEST_ROUNDS, _MOST_ROUNDS = min(EARLY_STOPS), 1000
 
 
@@ -33,7 +34,7 @@ def _find(recipe: TimingRecipe, context: Context) -> TimingEvidence:
         return TimingEvidence(problem="no case has run on this CPU")
     ops = shapes.touched_ops(tallies, recipe.ops, counted=jobs[0].had_counters)
     others = tuple(op for op in ops if op not in shapes.OPS and "+" not in op)
-    if not (chosen := shapes.choose(ops, tallies, recipe.models)):
+    if not (chosen := shapes.choose(ops, tallies, recipe.models, recipe.tokens)):
         problem = "" if others else "no case was seen to enter the change"
         return TimingEvidence(problem=problem, without_shapes=others)
     rounds, counts = Rounds(recipe, context), _thread_counts(recipe)
@@ -62,31 +63,36 @@ def _thread_counts(recipe: TimingRecipe) -> Sequence[int]:
 def _measured(
     evidence: TimingEvidence, rounds: Rounds, recipe: TimingRecipe, context: Context
 ) -> TimingEvidence:
-    rows, began, budget = list(evidence.timed), time.monotonic(), recipe.budget or USUAL_SECONDS
-    for done in itertools.count():
-        going = [n for n, row in enumerate(rows) if not (row.problem or row.stopped_early)]
+    rows, began, budget = list(evidence.timed), time.monotonic(), recipe.budget or _USUAL_SECONDS
+    seconds = min(max(budget / _ROUNDS_OF_A_BUDGET / len(rows) - _TO_PREPARE, _SHORTEST), _LONGEST)
+    for done in range(recipe.rounds or _MOST_ROUNDS):
         spent = time.monotonic() - began
-        # All four layouts get the same number of rounds.
-        is_whole = done >= _FEWEST_ROUNDS and not done % len(PADDINGS)
-        is_over = (
-            done >= recipe.rounds if recipe.rounds else is_whole and spent * (1 + 2 / done) > budget
-        )
-        if not going or is_over or done >= _MOST_ROUNDS:
+        if not recipe.rounds and _is_spent(done, spent, budget):
             break
         if not recipe.rounds and done in EARLY_STOPS:
-            for n in going:
-                rows[n] = _stopped_if_settled(rows[n], evidence, recipe)
-            going = [n for n in going if not rows[n].stopped_early]
-        most = recipe.rounds or max(_FEWEST_ROUNDS, done + 1, round(done * budget / (spent + 1e-9)))
+            rows = [_stopped_if_settled(row, evidence, recipe) for row in rows]
+        if not (going := [n for n, r in enumerate(rows) if not (r.problem or r.stopped_early)]):
+            break
+        most = recipe.rounds or max(_FEWEST_ROUNDS, done + 1, round(done * budget / spent))
         context.log.progress.show(Status(f"round {done + 1}, {len(going)} shapes", done, most))
-        for n, row in zip(going, list(rounds.run(done, [rows[n] for n in going])), strict=True):
+        timed = list(rounds.run(done, [rows[n] for n in going], seconds))
+        for n, row in zip(going, timed, strict=True):
             rows[n] = row
     context.log.note(f"{len(rows)} shapes took {time.monotonic() - began:.1f} s")
     return evidence.model_copy(update={"timed": tuple(rows)})
 
 
+def _is_spent(done: int, seconds: float, budget: float) -> bool:
+    """All four layouts get the same number of rounds."""
+    is_whole = done >= _FEWEST_ROUNDS and not done % len(PADDINGS)
+    return is_whole and seconds * (1 + len(PADDINGS) / 2 / done) > budget
+
+
 def _stopped_if_settled(row: Timed, evidence: TimingEvidence, recipe: TimingRecipe) -> Timed:
+    if row.problem or row.stopped_early:
+        return row
     stopped = row.model_copy(update={"stopped_early": True})
     own, joint = (evidence.ratio(stopped, n) for n in (1, len(evidence.timed) * recipe.arms))
-    found = verdict.corrected(verdict.verdict(own, recipe.margin, "lower"), joint)
-    return stopped if verdict.settled(own, recipe.margin) and found != "inconclusive" else row
+    found = verdict.verdict(own, recipe.margin, "lower")
+    is_proven = verdict.corrected(found, joint) == found
+    return stopped if verdict.settled(own, recipe.margin) and is_proven else row

@@ -7,7 +7,7 @@ from llama_assay.records import Record
 from llama_assay.stages.cases.evidence import UNPACKED, Tally
 
 _TOKENS = (1, 8, 512)
-_TOKENS_AND_KEYS = ((1, 512), (1, 4096), (1, 16384), (8, 4096), (512, 512))
+_KEYS_OF_ONE_TOKEN, _KEYS, _LONG_BATCH = (512, 4096, 16384), 4096, 64
 # A larger product would take all of the time for a few calls.
 _MOST_PRODUCTS = 2**31
 _OF_WEIGHTS = ("q4_0", "q4_K", "q8_0", "q6_K", "q5_K", "mxfp4", "iq4_nl", "f16", "bf16")
@@ -62,12 +62,16 @@ def touched_ops(tallies: Sequence[Tally], named: Sequence[str], *, counted: bool
     return sorted(entered, key=lambda op: (OPS.index(op) if op in OPS else len(OPS), op))
 
 
-def choose(ops: Sequence[str], tallies: Sequence[Tally], models: Sequence[str]) -> list[Shape]:
+def choose(
+    ops: Sequence[str], tallies: Sequence[Tally], models: Sequence[str], tokens: Sequence[int]
+) -> list[Shape]:
     """Unless models are named, each operation is timed for the first that has it."""
     found: list[Shape] = []
     for op in (op for op in ops if op in OPS):
         for kind, buffer, label in _types(op, [each for each in tallies if each.op == op]):
-            of_models = [list(_shapes(name, op, kind, buffer)) for name in models or USUAL]
+            of_models = [
+                list(_shapes(name, op, kind, buffer, tokens or _TOKENS)) for name in models or USUAL
+            ]
             chosen = list(filter(None, of_models))[: None if models else 1]
             found += (each.model_copy(update={"type": label}) for own in chosen for each in own)
     return found
@@ -98,11 +102,11 @@ def _types(op: str, tallies: Sequence[Tally]) -> list[tuple[str, str, str]]:
     ]
 
 
-def _shapes(name: str, op: str, kind: str, buffer: str) -> Iterator[Shape]:
+def _shapes(name: str, op: str, kind: str, buffer: str, batches: Sequence[int]) -> Iterator[Shape]:
     model = MODELS[name]
     if op == "MUL_MAT_ID" and not model.experts:
         return
-    for tokens, keys in _TOKENS_AND_KEYS if op == _ATTENTION else ((n, 4096) for n in _TOKENS):
+    for tokens, keys in ((n, keys) for n in batches for keys in _depths(op, n)):
         if op in _PRODUCTS:
             own = _product(model, op, tokens, f"type={kind} buffer={buffer}")
         elif op == _ATTENTION:
@@ -110,6 +114,13 @@ def _shapes(name: str, op: str, kind: str, buffer: str) -> Iterator[Shape]:
         else:
             own = _of_rows(model, op, tokens, keys, kind)
         yield Shape.model_validate({"model": name, "op": op, "type": kind, "tokens": tokens, **own})
+
+
+def _depths(op: str, tokens: int) -> Sequence[int]:
+    """The keys that the tokens see, with their own."""
+    if tokens == 1 and op == _ATTENTION:
+        return _KEYS_OF_ONE_TOKEN
+    return [max(tokens, _TOKENS[-1]) if tokens >= _LONG_BATCH else _KEYS]
 
 
 def _product(model: ModelShapes, op: str, tokens: int, weights: str) -> dict[str, object]:
@@ -153,7 +164,6 @@ def _of_rows(model: ModelShapes, op: str, tokens: int, keys: int, kind: str) -> 
         parameters = f"width={model.head} {heads} context={keys}"
         return {"size": f"{model.head}x{model.heads}x{tokens}", "parameters": parameters}
     if op == "SOFT_MAX":
-        keys = keys if tokens < _TOKENS[-1] else tokens
         parameters = f"width={keys} {heads} masked=1 closed=causal scale=0.125"
         return {"size": f"{keys}x{tokens}x{model.heads}", "parameters": parameters}
     if op == "SET_ROWS":

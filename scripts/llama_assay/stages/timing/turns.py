@@ -20,7 +20,7 @@ from llama_assay.system import environment
 from llama_assay.system.native import os_side
 from llama_assay.system.process import Command
 
-_SECONDS_OF_A_SHAPE, _SECONDS_OF_A_TURN, _PATIENCE = 0.04, 0.0005, 120.0
+_SECONDS_OF_A_TURN, _PATIENCE = 0.0005, 120.0
 # What the first call has to set up is nothing beside a call that takes so long.
 _LONG_CALL = 0.05
 # Two honest kernels differ by a few percent where one of them sums a long cache in F16.
@@ -49,15 +49,15 @@ class Rounds:
             answer = harness.ask(f"- @limits={threads} @cold_bytes={self._cold}", _PATIENCE)
         return Limits(**_sound(answer, 0, "this machine's limits").said)
 
-    def run(self, number: int, rows: Sequence[Timed]) -> Iterator[Timed]:
-        """Each with one more round."""
+    def run(self, number: int, rows: Sequence[Timed], seconds: float) -> Iterator[Timed]:
+        """Each with one more round, whose turns take so long."""
         with contextlib.ExitStack() as running:
             order = self._chance.sample(range(2), 2)
             started = {n: Harness(self._command(n, number), self._context) for n in order}
             sides = {n: running.enter_context(each) for n, each in started.items()}
-            yield from (self._of_shape(row, sides) for row in rows)
+            yield from (self._of_shape(row, sides, seconds) for row in rows)
 
-    def _of_shape(self, row: Timed, sides: dict[int, Harness]) -> Timed:
+    def _of_shape(self, row: Timed, sides: dict[int, Harness], seconds: float) -> Timed:
         shape, line = row.shape, f"{row.shape.line} @timed @cold_bytes={self._cold}"
         # Each prepares on one thread, so they do that side by side.
         for side in sides.values():
@@ -76,12 +76,12 @@ class Rounds:
             update["read_bytes"] = said["cold_bytes"] * shape.touched
             update["other_bytes"] = said["warm_bytes"] if shape.touched else 0
             update["differs"] = _difference(first[0], first[1])
-        turns = tuple(self._turns(sides, shape))
+        turns = tuple(self._turns(sides, shape, seconds))
         return row.model_copy(update={"rounds": (*row.rounds, turns), **update})
 
-    def _turns(self, sides: dict[int, Harness], shape: object) -> Iterator[Turn]:
+    def _turns(self, sides: dict[int, Harness], shape: object, seconds: float) -> Iterator[Turn]:
         line = f"- @turn={round(1e6 * _SECONDS_OF_A_TURN)}"
-        end = time.monotonic() + _SECONDS_OF_A_SHAPE
+        end = time.monotonic() + seconds
         while time.monotonic() < end:
             said = {
                 n: self._ask(sides, n, line, shape).said for n in self._chance.sample(range(2), 2)
