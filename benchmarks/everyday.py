@@ -5,6 +5,7 @@
 
 import csv
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -21,6 +22,7 @@ ASSAY = [sys.executable, "-m", "llama_assay"]
 SNAKEMAKE = [sys.executable, "-m", "snakemake", "--cores", "all"]
 DEFAULT = bed.ROOT / "config" / "config.yaml"
 PATCH = bed.ROOT / "config" / "patches" / "tinyblas-single-token.patch"
+SAME_SHAPES = ["-b", "CPU", "-o", "MUL_MAT", "-p", "type_a=q8_0,type_b=f32,m=4096,n=(1|8|512),"]
 DECODE = ["-p", "0", "-n", "32"]
 
 
@@ -59,26 +61,27 @@ def edit(folder):
     }
     git = ["git", "-c", "user.name=llama-assay", "-c", "user.email=benchmarks@example.invalid"]
 
-    def theirs():
+    def theirs(*tool):
         timed([*git, "checkout", "--detach", commits.PIN], checkout)
         timed([*git, "apply", folder / "mine.patch"], checkout)
         timed([*git, "commit", "-am", "Mine"], checkout)
         head = timed([*git, "rev-parse", "HEAD"], checkout)[1].strip()
-        script = ["bash", "scripts/compare-commits.sh", commits.PIN, head, "llama-bench"]
-        seconds, said = timed([*script, "-m", model, *DECODE], checkout, env)
+        script = ["bash", "scripts/compare-commits.sh", commits.PIN, head, *tool]
+        seconds, said = timed(script, checkout, env)
         return seconds, said.strip().splitlines()[-1]
 
-    def ours(*options):
-        command = [*ASSAY, "compare", "mine.patch", "-m", model, *DECODE, *options]
-        seconds, _ = timed(command, folder)
-        with (folder / "results" / "tables" / "comparisons.tsv").open() as file:
+    def ours(table, *words):
+        seconds, said = timed([*ASSAY, *words, "mine.patch"], folder)
+        with (folder / "results" / "tables" / f"{table}.tsv").open() as file:
             row = next(csv.DictReader(file, delimiter="\t"))
-        return seconds, " ".join(row[n][:12] for n in ("rounds", "ratio", "low", "high", "verdict"))
+        found = (row[name][:12] for name in ("rounds", "ratio", "low", "high", "verdict"))
+        return seconds, " ".join((*found, *re.findall(r"roughly .*", said)))
 
     contenders = {
-        "compare-commits.sh": theirs,
-        "compare --timing-only": lambda: ours("--timing-only"),
-        "compare": ours,
+        "compare-commits.sh": lambda: theirs("llama-bench", "-m", model, *DECODE),
+        "compare-commits.sh test-backend-ops": lambda: theirs("test-backend-ops", *SAME_SHAPES),
+        "ops": lambda: ours("operations", "ops"),
+        "compare": lambda: ours("comparisons", "compare", "-m", model, *DECODE),
     }
     times = {name: [] for name in contenders}
     for turn in range(3):

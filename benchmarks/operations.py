@@ -1,4 +1,4 @@
-"""How well `ops` times. Usage: operations.py planted | identical | shifted | real, and the tries."""
+"""How well `ops` times. Usage: operations.py planted | identical | shifted | real [TRIES]"""
 
 import subprocess
 import sys
@@ -41,7 +41,7 @@ def planted(tries=20, tokens=1):
     experiment = {
         "build": "b",
         "arms": arms,
-        "budget": 4.5,
+        "budget": 5.5,
         "tokens": tokens,
         "margin": "0.3%",
     } | cases("MUL_MAT")

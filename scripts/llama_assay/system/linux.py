@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import platform
+import re
 import signal
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -134,6 +135,10 @@ class Linux:
         last = (max(each.glob("index*"), default=each) for each in folders)
         sizes = {_read(each / "shared_cpu_list"): _read(each / "size") for each in last}
         return 1024 * sum(int(each.strip("K\n") or 0) for each in sizes.values())
+
+    def may_share_memory(self, pid: int) -> bool:
+        """Shared memory comes in small pages, which would take a process's large ones from it."""
+        return bool(re.search(r"AnonHugePages:\s+0 ", _read(Path(f"/proc/{pid}/smaps_rollup"))))
 
     def others_running(self) -> int:
         """The threads that want a CPU at this moment, but for the one that asks."""

@@ -103,6 +103,10 @@ class MacOS:
         """macOS does not tell of the cache that all cores share. This is an Ultra's."""
         return 96 << 20
 
+    def may_share_memory(self, pid: int) -> bool:
+        """macOS has no files that are only in memory."""
+        return False
+
     def others_running(self) -> int:
         """macOS has only averages, which are too slow to wait for."""
         return 0

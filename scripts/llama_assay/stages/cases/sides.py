@@ -98,6 +98,11 @@ class Harness:
             )
         return Answer(said, floats)
 
+    @property
+    def pid(self) -> int:
+        assert self._running
+        return self._running[0].pid
+
     def send_and_stop(self, line: str) -> None:
         """It is to stop after its answer, since idle threads would spin on the CPUs."""
         self.send(f"{line} @stop")

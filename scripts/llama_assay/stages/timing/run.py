@@ -17,8 +17,8 @@ from llama_assay.verdicts import verdict
 from llama_assay.verdicts.stopping import EARLY_STOPS
 
 _USUAL_SECONDS = 2.5
-# In seconds, of one shape in one round. Most noise is within a process, so a budget makes longer rounds.
-_ROUNDS_OF_A_BUDGET, _TO_PREPARE, _SHORTEST, _LONGEST = 12, 0.1, 0.04, 0.5
+# In seconds, of one shape in one round. A budget makes rounds longer.
+_ROUNDS_OF_A_BUDGET, _TO_PREPARE, _SHORTEST, _LONGEST = 12, 0.2, 0.04, 0.5
 _FEWEST_ROUNDS, _MOST_ROUNDS = min(EARLY_STOPS), 1000
 
 

@@ -1,6 +1,7 @@
 """One round: a fresh harness for each side, which take turns on every shape."""
 
 import contextlib
+import os
 import random
 import time
 from collections.abc import Iterator, Sequence
@@ -26,6 +27,8 @@ _LONG_CALL = 0.05
 # Two honest kernels differ by a few percent where one of them sums a long cache in F16.
 _FAR_ON_AVERAGE, _FAR_AT_WORST = 0.1, 0.5
 _TIMES_THE_CACHE, _LEAST_COLD, _MOST_COLD = 2.5, 64 << 20, 1 << 30
+# Without weights a round costs little to prepare, and most noise is between processes.
+_SHORTER = 4
 _SIDES = ("the baseline", "the arm")
 
 
@@ -68,6 +71,7 @@ class Rounds:
             ready[0] = self._ask(sides, 0, f"{line} buffer={UNPACKED}", shape)
         if declining := [_SIDES[n] for n in sorted(ready) if ready[n].is_declined]:
             return row.model_copy(update={"problem": f"{declining[0]} does not take it"})
+        self._copy(sides, [each.said["to_copy"] for each in ready.values()], shape)
         asked, is_long = "- @first" + ("" if row.rounds else " @result"), _is_long(row)
         first = {} if is_long else {n: self._ask(sides, n, asked, shape) for n in sides}
         update: dict[str, object] = {}
@@ -76,16 +80,28 @@ class Rounds:
             update["read_bytes"] = said["cold_bytes"] * shape.touched
             update["other_bytes"] = said["warm_bytes"] if shape.touched else 0
             update["differs"] = _difference(first[0], first[1])
-        turns = tuple(self._turns(sides, shape, seconds))
+        turns = tuple(self._turns(sides, shape, seconds if shape.cold else seconds / _SHORTER))
         return row.model_copy(update={"rounds": (*row.rounds, turns), **update})
 
+    def _copy(self, sides: dict[int, Harness], hashes: Sequence[int], shape: object) -> None:
+        """Both read the same memory, if that is to hold the same bytes."""
+        pids = (each.pid for each in sides.values())
+        if not (len(set(hashes)) == 1 and all(hashes) and all(map(os_side.may_share_memory, pids))):
+            for side in sides:
+                self._ask(sides, side, "- @copy", shape)
+            return
+        with open(os.memfd_create("weights")) as memory:  # noqa: PTH123
+            line = f"- @copy @file=/proc/{os.getpid()}/fd/{memory.fileno()}"
+            for side, orders in zip(sides, (" @write", ""), strict=True):
+                self._ask(sides, side, line + orders, shape)
+
     def _turns(self, sides: dict[int, Harness], shape: object, seconds: float) -> Iterator[Turn]:
-        line = f"- @turn={round(1e6 * _SECONDS_OF_A_TURN)}"
-        end = time.monotonic() + seconds
+        end, graphs, said = time.monotonic() + seconds, 1, {}
         while time.monotonic() < end:
-            said = {
-                n: self._ask(sides, n, line, shape).said for n in self._chance.sample(range(2), 2)
-            }
+            for side in self._chance.sample(range(2), 2):
+                line = f"- @turn={round(1e6 * _SECONDS_OF_A_TURN)} @at={graphs}"
+                said[side] = self._ask(sides, side, line, shape).said
+                graphs += said[side]["graphs"]
             yield Turn(
                 seconds=tuple(said[n]["seconds"] / said[n]["calls"] for n in range(2)),
                 lost=tuple(said[n]["lost"] / said[n]["seconds"] for n in range(2)),

@@ -102,6 +102,7 @@ void fill_blocks(enum ggml_type type, int64_t count, bool alike, Chance *chance,
 
 // memory.c
 
+uint64_t hashed(uint64_t hash, const char *bytes, size_t count);
 // It returns a hash of the inputs.
 uint64_t allocate(void);
 void restore(void);
@@ -136,6 +137,7 @@ static inline bool computes(Tensor t) {
 
 double now(void);
 void prepare_timing(FILE *out);
+void make_copies(void);
 void first_call(Floats *floats);
 void take_turn(FILE *out);
 void measure_limits(FILE *out);

@@ -69,6 +69,8 @@ static void answer(char *line, FILE *out, Floats *floats) {
         list_families(out);
     } else if (given("@limits")) {
         measure_limits(out);
+    } else if (given("@copy")) {
+        make_copies();
     } else if (given("@first")) {
         first_call(floats);
     } else if (given("@turn")) {

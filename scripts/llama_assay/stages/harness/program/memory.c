@@ -53,7 +53,7 @@ static void give_home(Tensor tensor) {
     home->after = malloc(ggml_nbytes(home->whole));
 }
 
-static uint64_t hashed(uint64_t hash, const char *bytes, size_t count) {
+uint64_t hashed(uint64_t hash, const char *bytes, size_t count) {
     for (uint64_t word = 0, done = 0; done + 8 <= count; done += 8) memcpy(&word, bytes + done, 8), hash = (hash ^ word ^ hash >> 32) * 0x9e3779b97f4a7c15u;
     return hash;
 }

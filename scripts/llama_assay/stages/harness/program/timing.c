@@ -1,9 +1,12 @@
 // A case as a model would run it: many times in one graph, and with weights that no cache holds.
 //
 // `@timed` prepares the case. `@cold=w` names the inputs that get copies, of `@cold_bytes` in all, which
-// are used in rotation. Each `@turn` then computes graphs for that many microseconds.
+// are used in rotation. `@copy` fills those. Each `@turn` then computes graphs for that many microseconds.
 #include <dirent.h>
+#include <fcntl.h>
+#include <sys/mman.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "ggml-alloc.h"
 #include "harness.h"
@@ -22,7 +25,10 @@ typedef struct {
     int count;
     ggml_backend_buffer_t buffer;
     ggml_backend_buffer_type_t kind;
-    bool is_cold;
+    // The whole pages that hold the copies, and the bytes from one to the next.
+    char *pages;
+    size_t span, step;
+    bool is_cold, lacks_copies, is_shared;
 } Stock;
 
 static Stock stocks[MOST_TENSORS];
@@ -97,20 +103,50 @@ static void write_values(Tensor root, int copy, char *bytes) {
 static Stock stock_of(Tensor root, int count) {
     ggml_backend_buffer_type_t kind = root == current.packed ? current.packed_in : ggml_backend_dev_buffer_type(device);
     size_t bytes = GGML_PAD(ggml_backend_buft_get_alloc_size(kind, root), ggml_backend_buft_get_alignment(kind));
-    Stock made = {malloc(count * sizeof *root), count, ggml_backend_buft_alloc_buffer(kind, count * bytes + 256), kind, is_cold(root)};
+    size_t page = sysconf(_SC_PAGESIZE), start = ggml_backend_buft_get_alignment(kind);
+    Stock made = {malloc(count * sizeof *root), count, NULL, kind, NULL, GGML_PAD(start + count * bytes, page), bytes, is_cold(root)};
+    // That saves packing them again.
+    made.lacks_copies = made.is_cold && ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU;
     char *values = malloc(ggml_nbytes(root));
-    if (!made.buffer || !values) fail("out of memory for", root->name);
+    if (!(made.buffer = ggml_backend_buft_alloc_buffer(kind, made.span + page)) || !values) fail("out of memory for", root->name);
     if (made.is_cold) ggml_backend_buffer_set_usage(made.buffer, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+    made.pages = ggml_backend_buffer_get_base(made.buffer);
+    if (made.lacks_copies) made.pages = memset((char *) GGML_PAD((uintptr_t) made.pages, page), 0, start + bytes);
     for (int n = 0; n < count; n++) {
         made.copies[n] = *root;
-        ggml_backend_tensor_alloc(made.buffer, &made.copies[n], (char *) ggml_backend_buffer_get_base(made.buffer) + n * bytes);
+        ggml_backend_tensor_alloc(made.buffer, &made.copies[n], made.pages + start + n * bytes);
         if (!n || has_indices(root)) write_values(root, n, values);
-        // That saves packing them again.
-        if (n && made.is_cold && ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU) memcpy(made.copies[n].data, made.copies->data, bytes);
-        else ggml_backend_tensor_set(&made.copies[n], values, 0, ggml_nbytes(root));
+        if (!n || !made.lacks_copies) ggml_backend_tensor_set(&made.copies[n], values, 0, ggml_nbytes(root));
     }
     free(values);
     return made;
+}
+
+static void map_over(const Stock *stock, int kind, int file, size_t offset) {
+    if (mmap(stock->pages, stock->span, PROT_READ | PROT_WRITE, MAP_FIXED | kind, file, offset) == MAP_FAILED) fail("out of memory for", stock->copies->name);
+}
+
+static void give_up(Stock *stock) {
+    if (stock->is_shared) map_over(stock, MAP_PRIVATE | MAP_ANON, -1, 0);
+    if (stock->buffer) ggml_backend_buffer_free(stock->buffer), free(stock->copies);
+}
+
+// Which pages a process gets changes its speed by several percent. With `@file`, both sides read the
+// very same ones, and the side that gets `@write` fills them.
+void make_copies(void) {
+    int file = given("@file") ? open(given("@file"), O_RDWR) : -1;
+    size_t offset = 0;
+    for (Stock *stock = stocks; stock < stocks + tensor_count; stock++) {
+        if (!stock->lacks_copies) continue;
+        char *first = stock->copies->data;
+        for (int n = 0; n < stock->count && given("@write"); n++)
+            if (pwrite(file, first, stock->step, offset + (first - stock->pages) + n * stock->step) != (ssize_t) stock->step) fail("out of memory for", stock->copies->name);
+        if (given("@file")) map_over(stock, MAP_SHARED, file, offset), offset += stock->span;
+        for (int n = 1; n < stock->count && !given("@file"); n++) memcpy(stock->copies[n].data, first, stock->step);
+        for (size_t at = 0; at < stock->count * stock->step; at += 4096) (void) ((volatile char *) first)[at];
+        stock->lacks_copies = false, stock->is_shared = given("@file");
+    }
+    if (file >= 0) close(file);
 }
 
 // The next case often has the same weights, for another number of tokens.
@@ -132,9 +168,13 @@ static int take_stock(FILE *out) {
         int count = !root ? 0 : is_cold(root) ? copies : has_indices(root) ? SETS_OF_INDICES : 1;
         most = count > most ? count : most;
         if (root && serves(&stocks[n], root, count)) continue;
-        if (stocks[n].buffer) ggml_backend_buffer_free(stocks[n].buffer), free(stocks[n].copies);
+        give_up(&stocks[n]);
         stocks[n] = root ? stock_of(root, count) : (Stock) {0};
     }
+    uint64_t hash = 0;
+    for (Stock *stock = stocks; stock < stocks + tensor_count; stock++)
+        if (stock->lacks_copies) hash = hashed(hash + stock->span + ((char *) stock->copies->data - stock->pages), stock->copies->data, stock->step);
+    fprintf(out, "\"to_copy\":%llu,", (unsigned long long) hash);
     has_cold_inputs = cold;
     fprintf(out, "\"cold_bytes\":%zu,\"warm_bytes\":%zu,", cold, warm);
     return most;
@@ -197,6 +237,8 @@ static void wake_threads(void) {
 // What a model finds in the caches has to be brought back after the other side's turn.
 void take_turn(FILE *out) {
     has_cold_inputs ? wake_threads() : compute_next();
+    // The two sides go through the copies together, so that neither finds what the other has read.
+    next_graph = given_number("@at");
     double lost = seconds_lost(), start = now(), seconds;
     int count = 0;
     do compute_next(), count++;
