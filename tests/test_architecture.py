@@ -96,5 +96,9 @@ def test_a_recipe_has_its_function_and_its_rule(stage):
     assert f'include: "rules/{file}.smk"' in (ROOT / "Snakefile").read_text()
     assert f'manifest="results/store/{stage}/{{key}}/manifest.json"' in rule
     assert f'"results/logs/{stage}/{{key}}.log"' in rule
-    assert ("benchmark:" in rule) == (base != "timed_job") == (stage not in ("measure", "cell"))
+    assert (
+        ("benchmark:" in rule)
+        == (base != "timed_job")
+        == (stage not in ("measure", "cell", "timing"))
+    )
     assert (base == "local_job") == ("localrule: True" in rule) == recipe.any_host

@@ -33,7 +33,7 @@ def add_experiment(found: ExperimentFindings) -> None:
             found.study.checks.append((found.planned.name, Check(NOTE, "disturbed", text)))
         if evidence.host:
             found.study.hosts[found.planned.name] = evidence.host
-        for text in (*_left_out(evidence), *_trade_offs(rows)):
+        for text in (*_left_out(evidence), *_trade_offs(rows), *_advice(rows)):
             found.remark("time", f"Time of {arm.name}: {text}.")
         if timed:
             found.remark("time", _method(evidence, timed, stage_plan.margin))
@@ -108,6 +108,15 @@ def _trade_offs(rows: Sequence[OperationRow]) -> Iterator[str]:
     gains, losses = ([row for row in ranked if row.verdict == word] for word in ("better", "worse"))
     if gains and losses:
         yield f"a trade-off. It gains at {named(gains[0])}, and loses at {named(losses[-1])}"
+
+
+def _advice(rows: Sequence[OperationRow]) -> Iterator[str]:
+    unclear = [row for row in rows if row.verdict == "inconclusive" and row.low and row.high]
+    if widths := [((row.high or 0) - (row.low or 0)) / 2 for row in unclear]:
+        yield (
+            f"its inconclusive rows are known to about ±{statistics.median(widths):.1%}. To narrow "
+            "that, give a larger --budget, or fewer rows with -o and --tokens"
+        )
 
 
 def _method(evidence: TimingEvidence, timed: Sequence[Timed], margin: float) -> str:

@@ -79,7 +79,7 @@ class Rounds:
             said = ready[0].said
             update["read_bytes"] = said["cold_bytes"] * shape.touched
             update["other_bytes"] = said["warm_bytes"] if shape.touched else 0
-            update["differs"] = _difference(first[0], first[1])
+            update["differs"] = difference(first[0], first[1])
         turns = tuple(self._turns(sides, shape, seconds if shape.cold else seconds / _SHORTER))
         return row.model_copy(update={"rounds": (*row.rounds, turns), **update})
 
@@ -131,7 +131,7 @@ def _sound(answer: Answer, side: int, subject: object) -> Answer:
     return answer
 
 
-def _difference(baseline: Answer, arm: Answer) -> str:
+def difference(baseline: Answer, arm: Answer) -> str:
     """Cases are smaller than these shapes, and a kernel that skips work here would look fast."""
     theirs, ours = baseline.values.astype(float), arm.values.astype(float)
     if theirs.size != ours.size:
