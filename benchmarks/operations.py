@@ -1,4 +1,4 @@
-"""How well `ops` times. Usage: operations.py planted | identical | shifted | real [TRIES]"""
+"""How well `ops` times. Usage: operations.py planted | identical | shifted | real [NUMBER...]"""
 
 import subprocess
 import sys
@@ -87,15 +87,18 @@ def shifted(tries=2):
         false_verdicts(timed({"stock": {}, **builds}, experiments))
 
 
-def real(seconds=20):
+def real(seconds=20, threads=2):
     """An operation's speedup by itself, and in the model."""
     for patch, (model, op, shape) in REAL.items():
         builds = {"stock": {}, "mine": {"patches": [str(patch)]}}
         arms = {"arms": {name: {"build": name} for name in builds}, "margin": "0%"}
         own = {"shapes": ["smollm2-135m"], "budget": seconds / 2, "cases": {"budget": 2}}
+        own["cases"] |= {"threads": threads}
+        own["tokens"] = 1 if shape.endswith("x1") else 512
         alone = timed(builds, {"alone": arms | own})
         work = {"generate": 32} if shape.endswith("x1") else {"prompt": 512}
         experiment = {"model": model, "workloads": {"w": work}, "budget": seconds}
+        experiment["threads"] = threads
         within = bed.measure({"within": arms | experiment}, builds)["operations"]
         print(patch.name)
         for rows in (alone, within):

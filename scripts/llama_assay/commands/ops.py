@@ -35,6 +35,10 @@ def ops(
     tokens: Annotated[
         flags.Texts, flags.listed(help="Time batches of these sizes.", default="1,8,512")
     ] = None,
+    types: Annotated[
+        flags.Texts,
+        flags.listed(help="Time these types of weights or caches.", default="the commonest"),
+    ] = None,
     threads: Annotated[
         flags.Texts,
         flags.listed("--threads", "-t", help="Threads.", default="1 to 64, and all cores to time"),
@@ -74,8 +78,8 @@ def ops(
     for text, flag in ((budget, "--budget"), (case_budget, "--case-budget")):
         if text is not None:
             flags.read(values.seconds, text, flag)
-    if untimed and (shapes or tokens or budget or margin):
-        raise InputError("--untimed goes without --shapes, --tokens, --budget and --margin")
+    if untimed and (shapes or tokens or types or budget or margin):
+        raise InputError("--untimed goes with no flag that is about the timing")
     cases = {
         "ops": [name.upper() for name in lists.names(op, "--op")],
         "threads": lists.numbers(threads, "--threads", 1),
@@ -86,6 +90,7 @@ def ops(
     settings = {
         "shapes": lists.among(shapes, "--shapes", list(MODELS)),
         "tokens": lists.numbers(tokens, "--tokens", 1),
+        "types": lists.names(types, "--types"),
         "budget": budget,
         "margin": margin,
         "timed": False if untimed else None,

@@ -10,7 +10,7 @@ from llama_assay.system.process import Finished
 
 class OpsDriver(Driver):
     starts_a_program = False
-    keys = ("shapes", "tokens")
+    keys = ("shapes", "tokens", "types")
     default_workloads = {"default": Workload()}  # noqa: RUF012
 
     def metrics(self, name: str, workload: Workload, run: int) -> list[PlannedMetric]:

@@ -263,6 +263,9 @@ class Experiment(Arm):
         tuple[Annotated[str, AfterValidator(_model_shapes)], ...], one_or_more(str)
     ] = ()
     tokens: Annotated[tuple[Annotated[int, Field(ge=1, le=8192)], ...], one_or_more(int)] = ()
+    types: Annotated[
+        tuple[Annotated[str, Field(pattern=r"^\w{1,24}$")], ...], one_or_more(str)
+    ] = ()
     text: Text | None = None
     command: Words = ()
     inputs: Texts = ()

@@ -7,21 +7,19 @@ import pytest
 
 from llama_assay.stages.cases.evidence import Tally
 from llama_assay.stages.cases.sides import Answer
-from llama_assay.stages.timing import shapes
+from llama_assay.stages.timing import Wanted, shapes
 from llama_assay.stages.timing.evidence import Timed, TimingEvidence, Turn
 from llama_assay.stages.timing.turns import difference
 from llama_assay.verdicts.verdict import differs
-
-PACKED = "CPU_REPACK"
 
 
 def tally(op, kind, **buffers):
     return Tally(op=op, type=kind, reaching=sum(buffers.values()), buffers=buffers)
 
 
-def chosen(*tallies, models=(), tokens=()):
+def chosen(*tallies, **wanted):
     ops = shapes.touched_ops(tallies, (), counted=True)
-    return [(each.model, str(each)) for each in shapes.choose(ops, tallies, models, tokens)]
+    return [(each.model, str(each)) for each in shapes.choose(ops, tallies, Wanted(**wanted))]
 
 
 def test_a_dense_model_and_a_mixture_of_experts_for_three_batches():
@@ -42,6 +40,13 @@ def test_the_type_is_one_in_which_a_model_runs_the_change():
     others = (tally("MUL_MAT", kind, usual=True) for kind in ("iq2_xs", "q8_0"))
     assert chosen(unpacked, *others, tokens=[1])[0][1] == "MUL_MAT q8_0 4096x14336x1"
     assert chosen(unpacked, tokens=[1])[0][1] == "MUL_MAT q4_0 unpacked 4096x14336x1"
+    assert chosen(unpacked, tokens=[1], types=["F16"])[0][1].startswith("MUL_MAT f16 ")
+
+
+def test_a_type_whose_blocks_do_not_fit_a_models_width_is_not_taken():
+    tallies = (tally("MUL_MAT", kind, usual=True) for kind in ("q4_K", "q5_0"))
+    found = chosen(*tallies, tokens=[1], models=["smollm2-135m"])
+    assert found == [("smollm2-135m", "MUL_MAT q5_0 576x1536x1")]
 
 
 def test_attention_is_timed_at_several_depths_and_for_each_model_that_is_named():

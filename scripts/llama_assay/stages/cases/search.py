@@ -81,6 +81,8 @@ class Search:
             answers = counted.ask_all(lines, self._pair.patience) if counted else []
             for request, answer in itertools.zip_longest(drawn, answers):
                 op, moved = request.case.op, answer.said.get("counters", ()) if answer else ()
+                if answer and "type" in answer.said:
+                    self._note_buffer(request.case, answer.said["type"], reaches(moved))
                 has_moved = reaches(moved) or self._chooser.is_new(moved)
                 is_telling = has_moved or not answer or answer.fault or op not in ops
                 if is_telling and self._chooser.is_open(op):
@@ -185,11 +187,15 @@ class Search:
             reaching=is_reaching,
             upstream=outcome.case.is_upstreams,
         )
-        buffers, buffer = self._buffers.setdefault(key, {}), outcome.case.parameters.get("buffer")
-        buffers[buffer or UNPACKED] = is_reaching or buffers.get(buffer or UNPACKED, False)
+        self._note_buffer(outcome.case, key[1], is_reaching)
         widths, threads = self._sizes.setdefault(key, (set(), set()))
         widths.add(said["width"])
         threads.add(said["threads"])
+
+    def _note_buffer(self, case: Case, kind: str, is_reaching: bool) -> None:
+        buffers = self._buffers.setdefault((case.op, kind), {})
+        buffer = case.parameters.get("buffer", UNPACKED)
+        buffers[buffer] = is_reaching or buffers.get(buffer, False)
 
     def tallies(self) -> list[Tally]:
         return [

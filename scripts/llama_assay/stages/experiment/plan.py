@@ -37,6 +37,7 @@ _OF_CASES = {
     "timed",
     "shapes",
     "tokens",
+    "types",
 }
 _OF_TIMED_CASES = {"rounds", "budget", "margin"}
 

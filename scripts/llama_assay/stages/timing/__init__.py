@@ -4,8 +4,17 @@ from typing import Literal
 
 from llama_assay.plan.launch import Machine
 from llama_assay.plan.planned import StagePlan
+from llama_assay.records import Record
 from llama_assay.stages.cases import Side
 from llama_assay.store.keys import Conditions, Recipe, Ref
+
+
+class Wanted(Record):
+    """Each is empty for the usual ones."""
+
+    models: tuple[str, ...] = ()
+    tokens: tuple[int, ...] = ()
+    types: tuple[str, ...] = ()
 
 
 class TimingRecipe(Recipe):
@@ -17,9 +26,7 @@ class TimingRecipe(Recipe):
     cases: tuple[Ref, ...]
     """The first says what enters the change. If any has found the arm wrong, nothing is timed."""
     machine: Machine
-    models: tuple[str, ...]
-    tokens: tuple[int, ...]
-    """With `models`, empty for the usual ones."""
+    wanted: Wanted
     ops: tuple[str, ...]
     threads: tuple[int, ...]
     rounds: int | None

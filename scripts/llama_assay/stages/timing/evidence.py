@@ -74,6 +74,8 @@ class TimingEvidence(Packed):
     has_fixed_rounds: bool = False
     without_shapes: tuple[str, ...] = ()
     """The changed operations for which we know no model's sizes."""
+    other_types: tuple[str, ...] = ()
+    """Those that enter the change, and were not timed."""
     problem: str = ""
     """Why nothing was timed."""
 

@@ -5,7 +5,7 @@ from llama_assay.stages.cases.plan import plan_arm as plan_cases
 from llama_assay.stages.harness import HarnessRecipe
 from llama_assay.stages.layout.plan import plan_layouts
 from llama_assay.stages.planning import ArmPlanning
-from llama_assay.stages.timing import TimingPlan, TimingRecipe
+from llama_assay.stages.timing import TimingPlan, TimingRecipe, Wanted
 
 
 def plan_arm(arm: ArmPlanning) -> TimingPlan | None:
@@ -22,8 +22,7 @@ def plan_arm(arm: ArmPlanning) -> TimingPlan | None:
         layouts=plan_layouts(arm.study, builds),
         cases=cases.jobs,
         machine=arm.setup.machine,
-        models=experiment.shapes,
-        tokens=experiment.tokens,
+        wanted=Wanted(models=experiment.shapes, tokens=experiment.tokens, types=experiment.types),
         ops=own.ops,
         threads=own.threads,
         rounds=None if experiment.rounds == "auto" else experiment.rounds,

@@ -34,7 +34,7 @@ def _find(recipe: TimingRecipe, context: Context) -> TimingEvidence:
         return TimingEvidence(problem="no case has run on this CPU")
     ops = shapes.touched_ops(tallies, recipe.ops, counted=jobs[0].had_counters)
     others = tuple(op for op in ops if op not in shapes.OPS and "+" not in op)
-    if not (chosen := shapes.choose(ops, tallies, recipe.models, recipe.tokens)):
+    if not (chosen := shapes.choose(ops, tallies, recipe.wanted)):
         problem = "" if others else "no case was seen to enter the change"
         return TimingEvidence(problem=problem, without_shapes=others)
     rounds, counts = Rounds(recipe, context), _thread_counts(recipe)
@@ -49,6 +49,7 @@ def _find(recipe: TimingRecipe, context: Context) -> TimingEvidence:
         layout=rounds.layout,
         has_fixed_rounds=bool(recipe.rounds),
         without_shapes=others,
+        other_types=tuple(shapes.other_types(chosen, tallies)),
     )
     return _measured(evidence, rounds, recipe, context)
 

@@ -1,10 +1,13 @@
 """Which operations are timed, in which types and at which sizes. Pure."""
 
+import itertools
+import re
 from collections.abc import Iterator, Sequence
 
 from llama_assay.llamacpp.shapes import MODELS, USUAL, ModelShapes
 from llama_assay.records import Record
 from llama_assay.stages.cases.evidence import UNPACKED, Tally
+from llama_assay.stages.timing import Wanted
 
 _TOKENS = (1, 8, 512)
 _KEYS_OF_ONE_TOKEN, _KEYS, _LONG_BATCH = (512, 4096, 16384), 4096, 64
@@ -14,6 +17,8 @@ _OF_WEIGHTS = ("q4_0", "q4_K", "q8_0", "q6_K", "q5_K", "mxfp4", "iq4_nl", "f16",
 _OF_CACHES = ("f16", "q8_0", "q4_0", "bf16")
 _MOST_TYPES = 2
 _PRODUCTS, _ATTENTION, _NORM = ("MUL_MAT", "MUL_MAT_ID"), "FLASH_ATTN_EXT", "RMS_NORM+MUL"
+_WITH_TYPES = (*_PRODUCTS, _ATTENTION, "SET_ROWS")
+_OF_256 = re.compile(r"_K$|^iq[1-3]|^iq4_xs|^tq")
 _GATED = ("SWIGLU", "GEGLU", "REGLU", "SWIGLU_OAI", "GEGLU_ERF", "GEGLU_QUICK")
 _OF_THE_FEED_FORWARD = (*_GATED, "SILU", "GELU", "RELU", "SIGMOID", "TANH")
 _OF_THE_WIDTH = (_NORM, "RMS_NORM", "NORM", "L2_NORM", "ADD", "MUL", "SCALE", "CPY", "CONT")
@@ -59,30 +64,47 @@ def touched_ops(tallies: Sequence[Tally], named: Sequence[str], *, counted: bool
         entered = {*named, *([_NORM] if "RMS_NORM" in named else [])}
     elif _NORM in entered:
         entered.discard("RMS_NORM")
-    return sorted(entered, key=lambda op: (OPS.index(op) if op in OPS else len(OPS), op))
+    return sorted(entered, key=lambda op: (_place(op, OPS), op))
 
 
-def choose(
-    ops: Sequence[str], tallies: Sequence[Tally], models: Sequence[str], tokens: Sequence[int]
-) -> list[Shape]:
+def choose(ops: Sequence[str], tallies: Sequence[Tally], wanted: Wanted) -> list[Shape]:
     """Unless models are named, each operation is timed for the first that has it."""
     found: list[Shape] = []
     for op in (op for op in ops if op in OPS):
-        for kind, buffer, label in _types(op, [each for each in tallies if each.op == op]):
-            of_models = [
-                list(_shapes(name, op, kind, buffer, tokens or _TOKENS)) for name in models or USUAL
+        own = [each for each in tallies if each.op == op]
+        of_models = (
+            [
+                shape.model_copy(update={"type": label})
+                for kind, buffer, label in _types(op, own, MODELS[name], wanted.types)
+                for shape in _shapes(name, op, kind, buffer, wanted.tokens or _TOKENS)
             ]
-            chosen = list(filter(None, of_models))[: None if models else 1]
-            found += (each.model_copy(update={"type": label}) for own in chosen for each in own)
+            for name in wanted.models or USUAL
+        )
+        found += itertools.chain(*list(filter(None, of_models))[: None if wanted.models else 1])
     return found
 
 
-def _types(op: str, tallies: Sequence[Tally]) -> list[tuple[str, str, str]]:
+def other_types(timed: Sequence[Shape], tallies: Sequence[Tally]) -> list[str]:
+    """Those of weights and caches that enter the change too."""
+    ops, kinds = {each.op for each in timed} & set(_WITH_TYPES), {e.type.split()[0] for e in timed}
+    found = {each.type for each in tallies if each.reaching and each.op in ops} - kinds
+    return sorted(found, key=lambda kind: (_place(kind, _OF_WEIGHTS), kind))
+
+
+def _place(name: str, order: Sequence[str]) -> int:
+    return order.index(name) if name in order else len(order)
+
+
+def _types(
+    op: str, tallies: Sequence[Tally], model: ModelShapes, named: Sequence[str]
+) -> list[tuple[str, str, str]]:
     """Each with its buffer type and its name. The commonest, of those that enter the change."""
-    if op not in (*_PRODUCTS, _ATTENTION, "SET_ROWS"):
+    if op not in _WITH_TYPES:
         return [("f32", "", "f32")]
-    usual = _OF_WEIGHTS if op in _PRODUCTS else _OF_CACHES
-    entering = [each for each in tallies if each.reaching] or tallies
+    usual, fitting = _OF_WEIGHTS if op in _PRODUCTS else _OF_CACHES, tallies
+    if model.width % 256 or op not in _PRODUCTS:
+        fitting = [each for each in tallies if not _OF_256.search(each.type)]
+    entering = [each for each in fitting if each.reaching] or fitting
 
     def buffer(tally: Tally) -> str:
         entered = [name for name, has in tally.buffers.items() if has] or list(tally.buffers)
@@ -92,13 +114,21 @@ def _types(op: str, tallies: Sequence[Tally]) -> list[tuple[str, str, str]]:
         """llama.cpp packs all weights that it can."""
         return buffer(tally) == UNPACKED and bool(tally.buffers.keys() - {UNPACKED})
 
-    def rank(tally: Tally) -> tuple[bool, bool, int]:
-        place = usual.index(tally.type) if tally.type in usual else len(usual)
-        return tally.type not in usual, is_unusual(tally), place
+    def rank(tally: Tally) -> tuple[int, ...]:
+        """Many types may pass through a changed function. Other bits show whose work has changed."""
+        is_untouched = tally.identical == tally.cases
+        return tally.type not in usual, is_unusual(tally), is_untouched, _place(tally.type, usual)
 
+    chosen = sorted(entering, key=rank)[: _MOST_TYPES if len(entering) <= _MOST_TYPES else 1]
+    if named:
+        known = {each.type.lower(): each for each in tallies}
+        chosen = [
+            known.get(name.lower(), Tally(op=op, type=name.lower().replace("_k", "_K")))
+            for name in named
+        ]
     return [
         (each.type, buffer(each), each.type + (" unpacked" if is_unusual(each) else ""))
-        for each in sorted(entering, key=rank)[: _MOST_TYPES if len(entering) <= _MOST_TYPES else 1]
+        for each in chosen
     ]
 
 

@@ -67,6 +67,7 @@ static int64_t number(const char *name, int64_t step, int64_t least, int64_t mos
     // A model's sizes are beyond those that are drawn.
     most = given("@timed") ? INT32_MAX : most < least ? least : most;
     int64_t value = is_drawn(name, false, &chance) ? draw(&chance, least, most) : given(name) ? given_number(name) / step : least;
+    has_unknown_value |= given("@timed") && given(name) && value * step != given_number(name);
     value = value < least ? least : value > most ? most : value;
     char text[24];
     return atoll(choose(name, text, sprintf(text, "%lld", (long long) (value * step)), value == least));
