@@ -94,6 +94,7 @@ def real(seconds=20, threads=2):
         arms = {"arms": {name: {"build": name} for name in builds}, "margin": "0%"}
         own = {"shapes": ["smollm2-135m"], "budget": seconds / 2, "cases": {"budget": 2}}
         own["cases"] |= {"threads": threads}
+        own["types"] = model.removeprefix("smol-")
         own["tokens"] = 1 if shape.endswith("x1") else 512
         alone = timed(builds, {"alone": arms | own})
         work = {"generate": 32} if shape.endswith("x1") else {"prompt": 512}
@@ -104,7 +105,11 @@ def real(seconds=20, threads=2):
         for rows in (alone, within):
             rows = rows[(rows.op == op) & rows["shape"].str.startswith(shape)]
             speedups = rows.assign(speedup=1 / rows.ratio, low=1 / rows.high, high=1 / rows.low)
-            print(speedups[["type", "shape", "speedup", "low", "high"]].to_string(header=False))
+            print(
+                speedups[
+                    ["type", "shape", "baseline_ms", "ms", "speedup", "low", "high"]
+                ].to_string(header=False)
+            )
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ class _Search:
 
     def _cases(self) -> CasesEvidence | None:
         job = self._recipe.cases
-        return job and CasesEvidence.read(self._runner.context.folder(job) / CASES)
+        return CasesEvidence.read(self._runner.context.folder(job) / CASES) if job else None
 
     def _types_of_cases(self) -> list[str]:
         found = self._cases()

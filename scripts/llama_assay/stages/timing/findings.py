@@ -97,7 +97,8 @@ def _left_out(evidence: TimingEvidence) -> Iterator[str]:
     if evidence.without_shapes:
         yield f"not measured for {some_of(evidence.without_shapes)}, whose sizes in a model we lack"
     if evidence.other_types:
-        yield f"not measured in {some_of(evidence.other_types)}, which enter the change too. --types times them"
+        others = some_of(evidence.other_types)
+        yield f"not measured in {others}, which enter the change too. --types times them"
     for each in [each for each in evidence.timed if each.problem][:1]:
         yield f"not measured for {each.shape}, since {each.problem}"
 

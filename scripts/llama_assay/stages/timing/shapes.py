@@ -115,7 +115,7 @@ def _types(
         return buffer(tally) == UNPACKED and bool(tally.buffers.keys() - {UNPACKED})
 
     def rank(tally: Tally) -> tuple[int, ...]:
-        """Many types may pass through a changed function. Other bits show whose work has changed."""
+        """Many types pass through a changed function. Other bits show whose work has changed."""
         is_untouched = tally.identical == tally.cases
         return tally.type not in usual, is_unusual(tally), is_untouched, _place(tally.type, usual)
 
