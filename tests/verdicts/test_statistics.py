@@ -13,7 +13,7 @@ from llama_assay.verdicts import gate, order, stopping
 from llama_assay.verdicts.interval import Estimate, fixed_rank, median
 from llama_assay.verdicts.paired import mean_difference
 from llama_assay.verdicts.totals import mean
-from llama_assay.verdicts.verdict import corrected, rounds_needed, verdict
+from llama_assay.verdicts.verdict import corrected, rounds_needed, settled, verdict
 
 LOOKS = (*(n for n in stopping.EARLY_STOPS if n < stopping.MOST_ROUNDS), stopping.MOST_ROUNDS)
 RATIO = stopping.Quantity(run=0, value_name="speed", arm=1, baseline=0)
@@ -93,6 +93,14 @@ def test_the_stopping_rule_holds_its_error_rate(noise, arms):
     chance = random.Random(1)
     trials = [simulate(chance, NOISES[noise], 1, 0, arms) for _ in range(4000)]
     assert 0 < sum(set(found) != {"inconclusive"} for found in trials) / 4000 < 0.055
+
+
+@pytest.mark.parametrize(
+    ("value", "reach", "expected"),
+    [(1.03, 0.012, True), (1.03, 0.02, False), (1.019, 0.003, True), (1.015, 0.01, False)],
+)
+def test_an_effect_near_the_margin_is_settled_once_it_is_known_well(value, reach, expected):
+    assert settled(Estimate(12, value, value - reach, value + reach), 0.02) == expected
 
 
 @pytest.mark.parametrize("rounds", [6, "auto"])

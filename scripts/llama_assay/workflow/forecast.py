@@ -19,7 +19,7 @@ from llama_assay.store.results import MEASURE, Results
 # Guesses in seconds, for a store that has no such job to go by. Most are for one workload.
 _USUAL = {"environment": 120.0, "hub": 20.0, "download": 60.0, "convert": 25.0, "source": 20.0}
 _USUAL |= {"build": 15.0, "cases": 7.0, "counted": 5.0, "timing": 6.0, "output": 10.0, "reach": 5.0}
-_OTHER, _ROUND, _USUAL_ROUNDS = 2.0, 0.4, 16
+_OTHER, _ROUND, _USUAL_ROUNDS = 2.0, 0.4, 12
 _CPU_SECONDS_OF_ALL, _CPU_SECONDS_OF_GGML = 600, 110
 _TO_START_A_JOB, _TO_REPORT = 0.55, 2.0
 _BESIDE_A_BUILD = ("check", "hook", "upstream", "harness")

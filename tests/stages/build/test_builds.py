@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from lab import QuickLab, git, speed_patch
+from lab import SPEED, QuickLab, git, speed_patch
 from llama_assay.stages.build import build_tree
 
 NEW_DEFAULT = """--- a/CMakeLists.txt
@@ -58,6 +58,31 @@ def test_a_one_file_patch_compiles_one_file_and_equals_a_clean_build(in_turn, la
     assert re.findall(r"Building C object \S+/(\S+)\.o", log) == ["speed.c"]
     assert outputs(build(lab, engine, "one-file")) == outputs(incremental)
     assert outputs(incremental) != outputs(in_turn["stock"])
+
+
+def test_cmake_runs_again_only_after_a_change_that_it_may_read(in_turn, lab, engine):
+    logs = {
+        name: (each.parents[2] / "logs" / "build" / f"{each.name}.log").read_text()
+        for name, each in in_turn.items()
+    }
+    assert [name for name, log in logs.items() if "Configuring done" not in log] == ["one-file"]
+
+    reading = NEW_DEFAULT.replace("-6,2 +6,2", "-6,2 +6,4").replace(
+        '+option(ENGINE_TURBO "Double the speed" ON)',
+        '+file(STRINGS speed.c fast REGEX "= 150")\n+string(LENGTH "${fast}" fast)\n'
+        '+option(ENGINE_TURBO "Double the speed" ${fast})',
+    )
+    for patches, expected in (([reading], "speed=100"), ([reading, speed_patch(150)], "speed=300")):
+        files = [str(lab.write(f"{n}.patch", text)) for n, text in enumerate(patches)]
+        assert speed(build(lab, engine, "reads", patches=files)) == expected
+
+
+def test_all_that_uses_a_build_waits_for_its_check_and_the_build_does_not(lab, engine):
+    experiment = {"driver": "command", "command": ["{build}/engine"], "metrics": SPEED}
+    builds = {"b": {"targets": ["engine"]}}
+    lab.study(sources={"e": engine}, builds=builds, experiments={"e": experiment | {"build": "b"}})
+    needs = {job.ref.stage: {need.stage for need in job.needs} for job in lab.plan().jobs}
+    assert ("check" in needs["measure"], "check" in needs["build"]) == (True, False)
 
 
 def test_no_turn_inherits_from_the_one_before(in_turn):

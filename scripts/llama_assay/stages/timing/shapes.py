@@ -115,9 +115,7 @@ def _types(
         return buffer(tally) == UNPACKED and bool(tally.buffers.keys() - {UNPACKED})
 
     def rank(tally: Tally) -> tuple[int, ...]:
-        """Many types pass through a changed function. Other bits show whose work has changed."""
-        is_untouched = tally.identical == tally.cases
-        return tally.type not in usual, is_unusual(tally), is_untouched, _place(tally.type, usual)
+        return tally.type not in usual, is_unusual(tally), _place(tally.type, usual)
 
     chosen = sorted(entering, key=rank)[: _MOST_TYPES if len(entering) <= _MOST_TYPES else 1]
     if named:
