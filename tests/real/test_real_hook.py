@@ -16,9 +16,19 @@ pytestmark = pytest.mark.real
 BRIEF = ("-p", "0", "-n", "8", "--rounds", "6", "--min-ratio", "0.1")
 
 
+def by_the_model_alone(lab, patch, code):
+    """Cases would find these faults first."""
+    arms = {name: {"build": name} for name in ("stock", "mine")}
+    experiment = {"model": "smol-q4_0", "arms": arms, "workloads": {"decode": {"generate": 8}}}
+    experiment |= {"rounds": 6, "gate": {"metric": "throughput", "min_ratio": 0.1}}
+    builds = {"stock": {}, "mine": {"patches": [str(HERE / patch)]}}
+    lab.study(**BASE, builds=builds, experiments={"e": experiment | {"cases": False}})
+    return lab.run(code=code)
+
+
 @on_avx2_kernels
 def test_a_fault_in_leftover_rows_is_named_and_can_be_seen_again(away):
-    away.assay("compare", HERE / "leftover-rows.patch", *BRIEF, code=1)
+    by_the_model_alone(away, "leftover-rows.patch", code=1)
     reason = away.row("decisions", decision="ROLLBACK_TO_BASELINE")["reason"]
     assert "MUL_MAT (Qcur-0 in layer 0, q4_0, 576x3x1) has a relative squared error" in reason
     again, script = re.search(r"again: (\S+ (\S+\.sh))", reason).groups()
