@@ -13,5 +13,5 @@ use rule job as cases with:
         "results/logs/cases/{key}.log",
     benchmark:
         "results/benchmarks/cases/{key}.tsv"
-    threads: RULES.case_threads
     priority: 3
+    threads: RULES.case_threads

@@ -11,5 +11,5 @@ use rule job as counted with:
         "results/logs/counted/{key}.log",
     benchmark:
         "results/benchmarks/counted/{key}.tsv"
-    threads: RULES.many_cpus
     priority: 3
+    threads: RULES.many_cpus

@@ -11,5 +11,5 @@ use rule job as layout with:
         "results/logs/layout/{key}.log",
     benchmark:
         "results/benchmarks/layout/{key}.tsv"
-    threads: RULES.many_cpus
     priority: 1
+    threads: RULES.many_cpus

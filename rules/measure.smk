@@ -16,8 +16,8 @@ use rule timed_job as measure with:
         manifest="results/store/measure/{key}/manifest.json",
     log:
         "results/logs/measure/{key}.log",
-    threads: RULES.timing_threads
     priority: 1
+    threads: RULES.timing_threads
 
 
 # On a cluster: the rounds of one workload, with all its arms.

@@ -14,8 +14,8 @@ use rule job as output with:
         "results/logs/output/{key}.log",
     benchmark:
         "results/benchmarks/output/{key}.tsv"
-    threads: RULES.arm_threads
     priority: 2
+    threads: RULES.arm_threads
 
 
 # What each generates at a fixed seed.

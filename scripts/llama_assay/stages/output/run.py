@@ -21,7 +21,9 @@ def make(recipe: OutputRecipe, context: Context) -> None:
     runner = Runner(recipe.setup, context)
     for number, runs in enumerate(by_arguments(recipe.setup.runs)):
         folder = context.draft.folder / str(number)
-        check_output(recipe, runner, runs, folder, prefix_of(runs[0], recipe.setup))
+        check_output(recipe, runner, runs, folder, prefix := prefix_of(runs[0], recipe.setup))
+        if (found := OutputEvidence.read(folder / EVIDENCE)).attempts and not found.control:
+            context.log.say(f"{prefix}no operation of the model is off")
     for number, check in enumerate(
         other_caches.checks(recipe, runner) if recipe.other_caches else ()
     ):
@@ -88,8 +90,6 @@ def _under_the_hook(
                 Finished("", "", 0, None, pairing.failure.text), starts[1], accused.wrong
             )
         break
-    else:
-        context.log.say("no operation of the model is off")
     return OutputEvidence(attempts=tuple(attempts), control=control)
 
 
