@@ -23,6 +23,7 @@ from stored_runs import LATER, STORED, plan
 
 # What today's estimator works out anew from the stored samples.
 ESTIMATED = ("low", "high", "noise_floor", "headroom", "value", "baseline_value")
+CHECKS = {"hook", "output", "reach", "counted", "harness", "upstream", "cases"}
 FORMAT_1_STAGES = {
     *("source", "patch", "check", "build", "local", "download", "hub", "environment", "convert"),
     *("random", "corpus", "imatrix", "quantize", "traffic", "probe", "measure", "dispatch"),
@@ -57,7 +58,7 @@ def test_only_new_stages_would_run_and_the_tables_say_what_they_said(copy):
     # Until the stronger checks have run, nothing is kept on the word of the old ones.
     publish(analyse(planned, Results()))
     assert copy.row("decisions")["decision"] == "UNDETERMINED"
-    assert {row["stage"] for row in copy.table("failures")} == {"hook", "layout", "reach", "output"}
+    assert {row["stage"] for row in copy.table("failures")} == {*CHECKS, "layout"}
     rechecked = ("reason", "note", "mode_reason", "output", "decision", "rounds_needed", "ratio")
     for table in (path.stem for path in STORED.results.glob("tables/*.tsv")):
         if table in ("outputs", "warnings", "failures"):
@@ -148,7 +149,7 @@ def later(lab, monkeypatch):
 def test_a_result_by_steps_is_checked_again_and_its_timings_say_what_they_said(later):
     planned = plan("study.yaml")
     missing = {job.ref.stage for job in planned.jobs if not Results().has(job.ref)}
-    assert missing == {"hook", "output", "reach"}
+    assert missing == CHECKS
     publish(analyse(planned, Results()))
     assert later.row("decisions")["decision"] == "UNDETERMINED"
     warnings = later.table("warnings", experiment="crashed")

@@ -57,7 +57,7 @@ def test_reach_is_tried_again_once_gcov_is_installed(lab, engine):
     which = shutil.which
     with mock.patch("shutil.which", lambda n, **k: None if "gcov" in str(n) else which(n, **k)):
         assert "is not installed" in lab.run(code=3)
-    assert lab.jobs_during(lab.run) == ["reach e/mine"]
+    assert lab.jobs_during(lab.run) == ["counted mine", "reach e/mine"]
     assert lab.row("reach")["status"] == "ran"
     assert lab.jobs_during(lab.run) == []
 

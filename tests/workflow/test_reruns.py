@@ -157,9 +157,11 @@ def test_no_number_comes_from_a_build_that_fails_the_fresh_clone_check(copy):
         shutil.rmtree(copy.artifact(stage, name))
     shutil.rmtree(mine)
     shutil.copytree(stock, mine)
-    assert copy.jobs_during(lambda: copy.run(code=4)) == ["check mine"]
+    assert copy.jobs_during(lambda: copy.run(code=4)) == ["build mine", "check mine"]
     assert (
         "a fresh clone with the patches gives tree"
         in copy.row("experiments", experiment="patch")["reason"]
     )
     assert not copy.table("samples", experiment="patch")
+    shutil.rmtree(mine)
+    assert "build mine" in copy.jobs_during(copy.run)

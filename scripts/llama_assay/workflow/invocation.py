@@ -102,9 +102,11 @@ class Invocation:
         try:
             results.work.mkdir(parents=True, exist_ok=True)
             self.held.enter_context(locks.hold(results.lock, progress.tell))
-            for ref in (job.ref for job in self.plan.jobs):
-                if (results.artifact(ref) / PROVISIONAL).exists():
-                    results.delete(ref)
+            for job in self.plan.jobs:
+                # What was made beside a check that did not pass may be of other files.
+                is_unchecked = not all(map(results.has, job.recipe.checks))
+                if is_unchecked or (results.artifact(job.ref) / PROVISIONAL).exists():
+                    results.delete(job.ref)
             older.note(self.plan.older_keys, results)
             self.plan.write(results.plan)
             register.remember(

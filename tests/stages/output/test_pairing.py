@@ -59,7 +59,7 @@ def ending(kind):
 
 def outputs(*attempts, stage_plan=PART, **more):
     check = assess(OutputEvidence(attempts=attempts, **more))
-    return [row.output for row in LogitRows(BLANK, stage_plan).of_check(check, "")]
+    return [row.output for row in LogitRows(BLANK, stage_plan, frozenset()).of_check(check, "")]
 
 
 @pytest.mark.parametrize(
@@ -129,9 +129,9 @@ def test_the_logits_tell_a_samplers_fault_from_rounding(arm, control, scores, ch
 @pytest.mark.parametrize(("other_build", "expected"), [(False, "same"), (True, "approximate")])
 def test_other_batches_with_other_logits_are_never_bit_for_bit(other_build, expected):
     check = assess(OutputEvidence(attempts=[pairing(CLOSE, other_batches=True)]))
-    rows = LogitRows(BLANK, PART.model_copy(update={"other_build": other_build})).of_check(
-        check, ""
-    )
+    rows = LogitRows(
+        BLANK, PART.model_copy(update={"other_build": other_build}), frozenset()
+    ).of_check(check, "")
     assert {row.output for row in rows} == {expected}
     assert "identical" not in {row.precision for row in rows}
 
