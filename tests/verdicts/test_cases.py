@@ -15,6 +15,8 @@ NOISY = Errors(worst=0.01, average=0.002)
         (Errors(worst=1e-3), RIGHT, {}, "approximate"),
         (Errors(worst=1e-3), RIGHT, {"leeway": 2e-3}, "same"),
         (Errors(worst=0.2), RIGHT, {}, "wrong"),
+        (Errors(worst=0.2), RIGHT, {"coarse": 0.1}, "approximate"),
+        (Errors(worst=1e30), RIGHT, {"coarse": 0.1}, "wrong"),
         (Errors(fault="crash"), RIGHT, {}, "wrong"),
         (Errors(fault="overrun"), RIGHT, {"leeway": 0.05}, "wrong"),
         # Where the baseline quantizes, its own error is the yardstick.

@@ -35,6 +35,8 @@ class Trial(Record):
     values: int = 0
     leeway: float = 0
     """The error that the case's own types can cause, as where its result is in F16."""
+    coarse: float = 0
+    """The error that 7 bits in place of 8 can cause, where the case amplifies that."""
     is_exact: bool = False
     """Whether a formula gave what is expected. If not, the baseline did, on one thread."""
     is_quantized: bool = False
@@ -67,7 +69,7 @@ def finding(trial: Trial) -> Finding:
         )
         return "corrected" if is_right else "undefined"
     found: Finding = "same"
-    if arm.fault or arm.worst > max(WRONG_ERROR, allowed(trial)):
+    if arm.fault or arm.worst > max(WRONG_ERROR, allowed(trial), _AT_WORST * trial.coarse):
         found = "wrong"
     elif arm.worst > allowed(trial) or _is_worse_on_average(trial):
         found = "approximate"

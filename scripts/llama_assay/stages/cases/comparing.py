@@ -15,6 +15,7 @@ from llama_assay.verdicts.cases import FAILED, FAILURES_TO_ACCUSE, Errors, Findi
 
 _CLOSE, _TINY, _HUGE = 5e-6, 1e-30, 1e30
 _CONTROLS, _MOST_REPEATS, _REPEAT_SECONDS = 6, 400, 2.0
+_COARSE_LEVELS = 63
 _TO_HANG, _TIMES_THE_BASELINE = 2.0, 100
 # What a rounding to these types can do to a result.
 _OF_HALVES, _OF_QUANTIZING = {"f16": 2e-3, "bf16": 1.6e-2}, 0.05
@@ -185,7 +186,28 @@ class Pair:
         )[min(1, len(averages) - 1)]
         arm = trial.arm.model_copy(update={"average": ours_on_average})
         baseline = Errors(worst=worst, average=theirs_on_average)
-        return replace(outcome, trial=trial.model_copy(update={"arm": arm, "baseline": baseline}))
+        update = {"arm": arm, "baseline": baseline, "coarse": self._with_coarse_queries(outcome)}
+        return replace(outcome, trial=trial.model_copy(update=update))
+
+    def _with_coarse_queries(self, outcome: Outcome) -> float:
+        """With large logits, a small loss of precision moves all the weight to another key."""
+        if outcome.finding != "wrong" or not (expected := outcome.expected):
+            return 0
+        nodes, chance, worst = self._nodes(outcome.case), np.random.default_rng(0), 0.0
+        for number in (node.sources[0] for node in nodes if node.op == "FLASH_ATTN_EXT"):
+            if (queries := nodes[number].values) is None:
+                continue
+            step = abs(queries).max(-1, keepdims=True) / _COARSE_LEVELS
+            for _ in range(_CONTROLS):
+                moved = queries + step * chance.uniform(-0.5, 0.5, queries.shape)
+                others = [
+                    *nodes[:number],
+                    replace(nodes[number], values=moved),
+                    *nodes[number + 1 :],
+                ]
+                if found := reference.exact(others):
+                    worst = max(worst, float(relative_errors(found.values, expected, None).max()))
+        return worst
 
 
 def _are_close(ours: Answer, theirs: Answer) -> bool:

@@ -33,7 +33,7 @@ def _find(recipe: TimingRecipe, context: Context) -> TimingEvidence:
     if not (tallies := jobs[0].tallies):
         return TimingEvidence(problem="no case has run on this CPU")
     ops = shapes.touched_ops(tallies, recipe.ops, counted=jobs[0].had_counters)
-    others = tuple(op for op in ops if op not in shapes.OPS and "+" not in op)
+    others = tuple(op for op in ops if op not in shapes.OPS and (recipe.ops or "+" not in op))
     if not (chosen := shapes.choose(ops, tallies, recipe.wanted)):
         problem = "" if others else "no case was seen to enter the change"
         return TimingEvidence(problem=problem, without_shapes=others)
