@@ -38,6 +38,7 @@ def test_ops_needs_no_model_and_a_failed_case_outlives_its_seed(away):
     assert {(row["failed"], row["threads"]) for row in away.table("cases")} == {("0", "3")}
 
 
+@pytest.mark.slow
 def test_each_kind_of_fault_is_named_and_another_formula_is_none(away):
     with_faults(away, "stock", "none", "loss", "value", "write", "read")
     away.run(code=1)

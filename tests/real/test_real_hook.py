@@ -115,8 +115,9 @@ def test_the_table_from_a_checkout(real, away):
     assert away.row("experiments")["turns"] == "steps"
     rows = away.table("comparisons", metric="throughput")
     assert [(row["test"], row["depth"], row["precision"]) for row in rows] == [
-        (test, depth, "identical") for depth in ("0", "64") for test in ("pp32", "tg8")
+        (test, depth, "rounding") for depth in ("0", "64") for test in ("pp32", "tg8")
     ]
+    assert [row["phase"] for row in away.table("outputs", precision="rounding")] == ["cases"]
     for row in rows:
         operations = away.table("operations", workload=row["workload"])
         assert sum(float(each["share"]) for each in operations) == pytest.approx(1)
@@ -172,4 +173,4 @@ def test_an_embedding_model_is_checked_too(away):
     away.assay("compare", PIN, PIN, *words)
     assert away.row("comparisons", metric="throughput")["precision"] == "identical"
     away.assay("compare", HERE / "leftover-rows.patch", *words, "--allow-unreached", code=1)
-    assert away.row("comparisons", metric="throughput")["output"] == "wrong"
+    assert {row["phase"] for row in away.table("outputs", output="wrong")} > {"cases"}

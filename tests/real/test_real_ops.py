@@ -25,6 +25,7 @@ def test_every_operation_with_a_models_sizes_gets_its_row(away):
     assert "not measured for CONV_2D" in said
 
 
+@pytest.mark.slow
 def test_a_kernel_that_skips_work_only_at_a_models_size_gets_no_verdict(away):
     arms = {name: {"build": "mine", "env": {"FAULT": name}} for name in ("stock", "large")}
     experiment = {"driver": "ops", "arms": arms, "tokens": 1, "rounds": 6}
