@@ -24,6 +24,7 @@ NOISY = Errors(worst=0.01, average=0.002)
         (Errors(worst=0.05), NOISY, {}, "approximate"),
         (Errors(worst=0.02, average=0.004), NOISY, {}, "approximate"),
         (Errors(worst=0.02, average=0.004), NOISY, {"values": 100}, "same"),
+        (Errors(worst=0.02, average=0.004), NOISY, {"runs": 400, "failed_runs": 1}, "same"),
         (Errors(worst=0.3), Errors(worst=0.3), {"is_quantized": True}, "same"),
         # A fix has to be right, and not only different.
         (RIGHT, Errors(worst=0.5), {}, "corrected"),

@@ -68,16 +68,14 @@ def finding(trial: Trial) -> Finding:
             not arm.fault and arm.worst <= max(trial.leeway, _NEGLIGIBLE) and bool(trial.values)
         )
         return "corrected" if is_right else "undefined"
-    found: Finding = "same"
-    if arm.fault or arm.worst > max(WRONG_ERROR, allowed(trial), _AT_WORST * trial.coarse):
-        found = "wrong"
-    elif arm.worst > allowed(trial) or _is_worse_on_average(trial):
-        found = "approximate"
-    return (
-        "unrepeated"
-        if found != "same" and trial.runs and trial.failed_runs < FAILURES_TO_ACCUSE
-        else found
-    )
+    is_unrepeated = trial.runs > 0 and trial.failed_runs < FAILURES_TO_ACCUSE
+    if not (arm.fault or arm.worst > allowed(trial)):
+        # An average that is only just too large in one draw is no race.
+        return "approximate" if _is_worse_on_average(trial) and not is_unrepeated else "same"
+    if is_unrepeated:
+        return "unrepeated"
+    is_far = arm.worst > max(WRONG_ERROR, _AT_WORST * trial.coarse)
+    return "wrong" if arm.fault or is_far else "approximate"
 
 
 def _is_worse_on_average(trial: Trial) -> bool:

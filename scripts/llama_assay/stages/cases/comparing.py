@@ -15,7 +15,9 @@ from llama_assay.verdicts.cases import FAILED, FAILURES_TO_ACCUSE, Errors, Findi
 
 _CLOSE, _TINY, _HUGE = 5e-6, 1e-30, 1e30
 _CONTROLS, _MOST_REPEATS, _REPEAT_SECONDS = 6, 400, 2.0
-_COARSE_LEVELS = 63
+_COARSE_LEVELS, _SMALLEST_HALF = 63, 2**-24
+# The source that a kernel may quantize for itself.
+_QUANTIZED = {"FLASH_ATTN_EXT": 0, "MUL_MAT": 1, "MUL_MAT_ID": 1}
 _TO_HANG, _TIMES_THE_BASELINE = 2.0, 100
 # What a rounding to these types can do to a result.
 _OF_HALVES, _OF_QUANTIZING = {"f16": 2e-3, "bf16": 1.6e-2}, 0.05
@@ -186,20 +188,24 @@ class Pair:
         )[min(1, len(averages) - 1)]
         arm = trial.arm.model_copy(update={"average": ours_on_average})
         baseline = Errors(worst=worst, average=theirs_on_average)
-        update = {"arm": arm, "baseline": baseline, "coarse": self._with_coarse_queries(outcome)}
+        update = {"arm": arm, "baseline": baseline, "coarse": self._with_coarse_inputs(outcome)}
         return replace(outcome, trial=trial.model_copy(update=update))
 
-    def _with_coarse_queries(self, outcome: Outcome) -> float:
-        """With large logits, a small loss of precision moves all the weight to another key."""
+    def _with_coarse_inputs(self, outcome: Outcome) -> float:
+        """A softmax or an activation can make much of a small loss of precision before it."""
         if outcome.finding != "wrong" or not (expected := outcome.expected):
             return 0
         nodes, chance, worst = self._nodes(outcome.case), np.random.default_rng(0), 0.0
-        for number in (node.sources[0] for node in nodes if node.op == "FLASH_ATTN_EXT"):
-            if (queries := nodes[number].values) is None:
+        for number in (
+            node.sources[_QUANTIZED[node.op]] for node in nodes if node.op in _QUANTIZED
+        ):
+            if (values := nodes[number].values) is None:
                 continue
-            step = abs(queries).max(-1, keepdims=True) / _COARSE_LEVELS
+            step = abs(values).max(-1, keepdims=True) / _COARSE_LEVELS
+            # A block keeps its scale in F16, which has few bits for a tiny one.
+            step += _COARSE_LEVELS * _SMALLEST_HALF
             for _ in range(_CONTROLS):
-                moved = queries + step * chance.uniform(-0.5, 0.5, queries.shape)
+                moved = values + step * chance.uniform(-0.5, 0.5, values.shape)
                 others = [
                     *nodes[:number],
                     replace(nodes[number], values=moved),
