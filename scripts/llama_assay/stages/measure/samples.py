@@ -29,7 +29,7 @@ from llama_assay.verdicts.totals import FEWEST_ROUNDS, error_of_layouts
 SAMPLES = "samples.json"
 # Standard deviations, of the whole time and of one operation's, for what no round can vary: the
 # place of code that cannot be linked again, and attention at a depth. See docs/method.md.
-_OF_A_FIXED_LAYOUT = {True: 0.005, False: 0.08}
+OF_A_FIXED_LAYOUT = {True: 0.005, False: 0.08}
 _AT_DEPTH = {True: 0.006, False: 0.02}
 _OTHER_MEMORY = 1.1
 
@@ -185,7 +185,7 @@ class Measurement(Versioned):
                 ours, theirs = zip(*rounds.values(), strict=True)
                 layout = error_of_layouts(ours, theirs, [n % len(PADDINGS) for n in rounds])
             elif self.method == "steps":
-                layout = _OF_A_FIXED_LAYOUT[of_whole]
+                layout = OF_A_FIXED_LAYOUT[of_whole]
         if self.method == "steps" and work.generate and bench.depth((*work.args, *pair[0].args)):
             depth = _AT_DEPTH[of_whole]
         return math.hypot(layout, depth)

@@ -4,6 +4,7 @@ import statistics
 
 from llama_assay.records import Packed, Record
 from llama_assay.stages.layout import PADDINGS
+from llama_assay.stages.measure.samples import OF_A_FIXED_LAYOUT
 from llama_assay.stages.timing.shapes import Shape
 from llama_assay.system.facts import HostRecord
 from llama_assay.verdicts.interval import ERROR_RATE, Estimate
@@ -12,8 +13,6 @@ from llama_assay.verdicts.totals import error_of_layouts, ratio_of_totals
 
 TIMES = "times.json.gz"
 _DISTURBED, _FEWEST_QUIET = 0.05, 0.2
-# As in measure/samples.py: of one operation, where the library cannot be linked again.
-_OF_A_FIXED_LAYOUT = 0.08
 
 _Both = tuple[float, float]
 """Of the baseline and of the arm."""
@@ -84,7 +83,7 @@ class TimingEvidence(Packed):
         theirs, ours = timed.seconds(0), timed.seconds(1)
         if not ours:
             return None
-        bias = _OF_A_FIXED_LAYOUT if self.layout == "fixed" else 0
+        bias = OF_A_FIXED_LAYOUT[False] if self.layout == "fixed" else 0
         if self.layout == "varied":
             bias = error_of_layouts(ours, theirs, [n % len(PADDINGS) for n in range(len(ours))])
         rate = EARLY_STOPS[len(ours)] if timed.stopped_early else AT_THE_END
