@@ -16,6 +16,19 @@ ROOT = Path(__file__).parents[1]
 _EXAMPLE = yaml.safe_load((ROOT / "config" / "studies" / "quantizations.yaml").read_text())
 STUDY = {"sources": _EXAMPLE["sources"], "models": _EXAMPLE["models"]}
 PIN = STUDY["sources"]["llama"]["commit"]
+STORE = ROOT / "results"
+_PINS = {
+    "smollm2-1.7b": ("HuggingFaceTB/SmolLM2-1.7B-Instruct", "31b70e2e869a7173562077fd711b654946d38674"),
+    "granite-1b-a400m": (
+        "ibm-granite/granite-3.1-1b-a400m-instruct",
+        "0da7a48b0276d500ce5922fd2b33944091fc6c09",
+    ),
+}
+# Each as a study's models. The second is a mixture of experts.
+LARGER = {
+    name: {"original": {"hf": hf, "revision": pin}, name: {"from": "original", "quantize": "Q4_0"}}
+    for name, (hf, pin) in _PINS.items()
+}
 _NEIGHBOUR = """
 import random, time
 chance, end = random.Random(0), time.monotonic() + 3600
@@ -51,7 +64,7 @@ def measure(
         command = [sys.executable, "-m", "llama_assay", "run", path, "--label", str(time.time())]
         subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=True)
     found = tables(ROOT)
-    found["samples"] = found["samples"].query("counted")
+    found["samples"] = found["samples"][found["samples"].counted.astype(bool)]
     for name in ("samples", "cells", "comparisons"):
         found[name] = found[name][found[name].metric == "throughput"]
     return found

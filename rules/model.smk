@@ -64,6 +64,30 @@ use rule local_job as random with:
     localrule: True
 
 
+# A few layers of a large model, with random weights.
+use rule job as stand_in with:
+    input:
+        build=RULES.needs(*BUILDS),
+    output:
+        manifest="results/store/stand_in/{key}/manifest.json",
+    log:
+        "results/logs/stand_in/{key}.log",
+    benchmark:
+        "results/benchmarks/stand_in/{key}.tsv"
+
+
+# A tiny model of one of the source's architectures.
+use rule job as tiny with:
+    input:
+        build=RULES.needs(*BUILDS),
+    output:
+        manifest="results/store/tiny/{key}/manifest.json",
+    log:
+        "results/logs/tiny/{key}.log",
+    benchmark:
+        "results/benchmarks/tiny/{key}.tsv"
+
+
 # The text that a model is calibrated or scored on.
 use rule local_job as corpus with:
     input:

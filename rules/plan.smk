@@ -9,7 +9,7 @@ from llama_assay.workflow.rules import WHOLE_MACHINE, Rules
 
 RULES = Rules(workflow, config)
 BUILDS = ("build", "check", "local")
-MODELS = ("local", "download", "hub", "convert", "random", "quantize")
+MODELS = ("local", "download", "hub", "convert", "random", "stand_in", "tiny", "quantize")
 
 
 wildcard_constraints:

@@ -28,7 +28,7 @@ def bisect(
     metric: Annotated[
         flags.Texts, flags.listed(help="What got worse.", default="throughput", metavar="NAME,...")
     ] = None,
-    model: flags.Models = None,
+    model: flags.ModelsOfBisect = None,
     quantize: flags.Types = None,
     repo: flags.Repo = None,
     cmake: flags.Cmake = None,

@@ -8,6 +8,9 @@ import typer
 from llama_assay.commands import flags, options
 from llama_assay.errors import InputError
 
+# The stages that wait until it is known which rows run the change.
+_OF_THE_ROWS = ("output", "measure", "dispatch")
+
 
 def compare(
     context: typer.Context,
@@ -47,7 +50,7 @@ def compare(
     verbose: options.Verbose = False,
 ) -> None:
     """Time a change to llama.cpp, and check its output. Flags take lists, as in llama-bench."""
-    from llama_assay.study.drafts.compare import save_comparison
+    from llama_assay.study.drafts.compare import draft_comparison
     from llama_assay.system.progress import tell
     from llama_assay.workflow import forecast
     from llama_assay.workflow.planner import plan_file
@@ -65,14 +68,23 @@ def compare(
     settings["cases"] = {"isa": flags.instruction_sets(isa)} if isa else None
     request = flags.request(context.params, settings | flags.checks(context.params))
     results = flags.begin(label, store)
-    study = save_comparison(words or [], baseline or [], request, flags.for_others(context), save)
+    draft = draft_comparison(words or [], baseline or [], request, flags.for_others(context), save)
+    study = draft.save()
     if dry_run:
         for line in forecast.lines(plan_file(study, results), results):
             tell(line)
         return
     from llama_assay.commands.outcome import show_and_exit
+    from llama_assay.commands.rows import choose
     from llama_assay.workflow.run import run
 
+    given = (model, quantize, prompt, generate, depth, ubatch, args, request.axes["threads"][1:])
+    if not (timing_only or any(given)):
+        if (found := run(study, verbose=verbose, without=_OF_THE_ROWS)).summary:
+            show_and_exit(found, append_to=append_summary)
+        if choice := choose(found):
+            tell(f"{choice.why}, so others are timed")
+            study = draft.save(choice)
     show_and_exit(run(study, verbose=verbose), append_to=append_summary)
 
 

@@ -11,6 +11,7 @@ import typer
 from llama_assay.commands import options
 from llama_assay.errors import InputError
 from llama_assay.llamacpp.instruction_sets import ALL, INSTRUCTION_SETS
+from llama_assay.llamacpp.shapes import TO_TRY
 
 if TYPE_CHECKING:
     from llama_assay.store.results import Results
@@ -23,8 +24,15 @@ def listed(*flags: str, help: str, default: str | bool = False, metavar: str = "
 
 EXAMPLE_MODEL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
 Texts = list[str] | None
-_MODELS = "A GGUF's path, hf:owner/repo/file.gguf, or hf:owner/repo to convert."
+_MODELS = (
+    "A GGUF's path, hf:owner/repo/file.gguf, or hf:owner/repo to convert. like:NAME is a stand-in "
+    f"for such a GGUF, or for one of {', '.join(TO_TRY)}. tiny:ARCHITECTURE is a tiny model."
+)
 Models = Annotated[
+    Texts,
+    listed("--model", "-m", help=_MODELS, default="a stand-in", metavar="MODEL,..."),
+]
+ModelsOfBisect = Annotated[
     Texts, listed("--model", "-m", help=_MODELS, default=EXAMPLE_MODEL, metavar="MODEL,...")
 ]
 Types = Annotated[

@@ -18,7 +18,7 @@ class BenchDriver(Driver):
     reserved_flags = bench.RESERVED
     settings = bench.SETTING_FLAGS
     why_not_lockstep = ""
-    other_paths = (("-fa", "off"), ("--repack", "0"), ("-ctk", "q8_0"), ("-d", "600"))
+    other_paths = (("-fa", "off"), ("--repack", "0"), ("-ctk", "q8_0"), ("-d", "1100"))
     other_caches = (("-fa", "1"), ("-fa", "0"), ("-fa", "1", "-ctk", "q8_0", "-ctv", "q8_0"))
     marks = graphs.MARKS
 

@@ -68,6 +68,7 @@ _SWITCHES = {
 # For llama-bench a comma starts another test. Where the other tools have one, it has these.
 _SEPARATORS = {"tensor_buft_overrides": ";", "tensor_split": "/", "devices": "/"}
 DEPTH = ("-d", "--n-depth")
+_USUAL_MICRO_BATCH = 512
 _ABOUT_TIMING = ("-v", "--verbose", "--progress", "--no-warmup", "--delay", "--prio", *DEPTH)
 _FORMER_BACKENDS = ("cuda", "vulkan", "kompute", "metal", "sycl", "rpc", "opencl", "gpu_blas")
 _NOT_SETTINGS = re.compile(r"build_|model_|avg_|stddev_|samples_|test_time|cpu_info|gpu_info")
@@ -92,8 +93,16 @@ def flags(args: Sequence[str]) -> Iterator[tuple[str, list[str]]]:
 
 def depth(args: Sequence[str]) -> int:
     """The tokens that are in the context before the timed ones."""
-    given = ["".join(values) for flag, values in flags(args) if flag in DEPTH]
-    return int(given[-1]) if given and given[-1].isdecimal() else 0
+    return _number(args, DEPTH, 0)
+
+
+def micro_batch(args: Sequence[str]) -> int:
+    return _number(args, SETTING_FLAGS["n_ubatch"], _USUAL_MICRO_BATCH)
+
+
+def _number(args: Sequence[str], names: Sequence[str], default: int) -> int:
+    given = ["".join(values) for flag, values in flags(args) if flag in names]
+    return int(given[-1]) if given and given[-1].isdecimal() else default
 
 
 def without_depth(args: Sequence[str]) -> tuple[str, ...]:

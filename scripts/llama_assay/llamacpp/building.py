@@ -11,6 +11,7 @@ SERVER = "llama-server"
 QUANTIZE = "llama-quantize"
 IMATRIX = "llama-imatrix"
 PERPLEXITY = "llama-perplexity"
+ARCHITECTURES = "test-llama-archs"
 
 # Before December 2025.
 FORMER_NAMES = {COMPLETION: CLI}
@@ -27,6 +28,13 @@ MEASURING_FOLDERS = {
     BENCH: ("tools/llama-bench/", "examples/llama-bench/"),
     COMPLETION: ("tools/completion/", "tools/main/", "examples/main/"),
     CLI: ("tools/cli/", "tools/main/", "examples/main/"),
+}
+
+# What llama-bench never runs, by how its files begin, with the program that does. llama-completion
+# reports the time of its sampler, and only a server's first token waits for the tokenizer.
+_BEYOND_BENCH = {
+    COMPLETION: ("src/llama-sampl", "common/sampling.", *MEASURING_FOLDERS[COMPLETION]),
+    SERVER: ("src/llama-vocab.", "src/unicode", "tools/server/", "examples/server/"),
 }
 
 CONVERTER = "convert_hf_to_gguf.py"
@@ -75,6 +83,11 @@ def is_native(options: Mapping[str, str]) -> bool:
     """Whether the programs may depend on the CPU that compiles them."""
     portable = options.get("GGML_NATIVE", "ON").upper() in ("OFF", "0", "NO", "N", "FALSE")
     return not portable or any("native" in value for value in options.values())
+
+
+def program_for(file: str) -> str:
+    """Empty unless the file's code needs another program than llama-bench, whatever the model."""
+    return next((name for name, starts in _BEYOND_BENCH.items() if file.startswith(starts)), "")
 
 
 def is_libllama(file: Path) -> bool:

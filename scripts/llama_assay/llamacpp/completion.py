@@ -36,6 +36,7 @@ ABOUT_GENERATING = (
 _THREADS = re.compile(r"system_info: n_threads = (\d+)(?: \(n_threads_batch = (\d+)\))?")
 _SIZES = re.compile(r"generate: n_ctx = (\d+), n_batch = (\d+)")
 _CHAT = re.compile(r"^available commands:.*?^> (.*?)(?:^\[ Prompt: |^Exiting\.\.\.)", re.S | re.M)
+SAMPLING_TIME = r"sampling time = +([\d.]+) ms"
 _PREFILL = re.compile(r"prompt eval time = +([\d.]+) ms / +(\d+) tokens")
 _DECODE = re.compile(r"(?<!prompt) eval time = +([\d.]+) ms / +(\d+) (runs|tokens)")
 

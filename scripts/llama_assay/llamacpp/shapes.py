@@ -2,9 +2,26 @@
 
 from dataclasses import dataclass
 
+STAND_IN, TINY = "like:", "tiny:"
+"""What goes before a model's name on the command line."""
+
+
+@dataclass(frozen=True)
+class Recurrence:
+    """The sizes of a layer with a state in place of a KV cache."""
+
+    heads: int
+    head: int
+    groups: int
+    state: int = 128
+    taps: int = 4
+
 
 @dataclass(frozen=True)
 class ModelShapes:
+    architecture: str
+    layers: int
+    vocabulary: int
     width: int
     feed_forward: int
     """Of each expert, if it has those."""
@@ -13,13 +30,31 @@ class ModelShapes:
     head: int
     experts: int = 0
     experts_used: int = 0
+    window: int = 0
+    recurrence: Recurrence | None = None
+    is_tied: bool = False
+    """Whether its embeddings also give its logits."""
+    type: str = "Q4_K_M"
+    """That in which it is mostly downloaded."""
 
 
 MODELS = {
-    "llama-3.1-8b": ModelShapes(4096, 14336, 32, 8, 128),
-    "qwen3-30b-a3b": ModelShapes(2048, 768, 32, 4, 128, experts=128, experts_used=8),
-    "gpt-oss-20b": ModelShapes(2880, 2880, 64, 8, 64, experts=32, experts_used=4),
-    "gemma-3-4b": ModelShapes(2560, 10240, 8, 4, 256),
-    "smollm2-135m": ModelShapes(576, 1536, 9, 3, 64),
+    "llama-3.1-8b": ModelShapes("llama", 32, 128256, 4096, 14336, 32, 8, 128),
+    "qwen3-30b-a3b": ModelShapes("qwen3moe", 48, 151936, 2048, 768, 32, 4, 128, 128, 8),
+    "gpt-oss-20b": ModelShapes(
+        "gpt-oss", 24, 201088, 2880, 2880, 64, 8, 64, 32, 4, window=128, type="MXFP4_MOE"
+    ),
+    "gemma-3-4b": ModelShapes(
+        "gemma3", 34, 262144, 2560, 10240, 8, 4, 256, window=1024, is_tied=True
+    ),
+    "qwen3.6-27b": ModelShapes(
+        "qwen35", 64, 248320, 5120, 17408, 24, 4, 256, recurrence=Recurrence(48, 128, 16)
+    ),
+    "nemotron-3-nano": ModelShapes(
+        "nemotron_h_moe", 52, 131072, 2688, 1856, 32, 2, 128, 128, 6, 0, Recurrence(64, 64, 8)
+    ),
+    "smollm2-135m": ModelShapes("llama", 30, 49152, 576, 1536, 9, 3, 64, is_tied=True),
 }
 USUAL = ("llama-3.1-8b", "qwen3-30b-a3b")
+TO_TRY = tuple(MODELS)[:-1]
+"""For a stand-in that runs a change, in this order."""

@@ -30,6 +30,7 @@ class PlannedMetric(Record):
     """Primary metrics decide when to stop, and lead the report."""
     family: str = ""
     """The workload that a matrix made this one from."""
+    is_control: bool = False
 
 
 def throughput(workload: str, run: int, value_name: str, phase: str | None = None) -> PlannedMetric:

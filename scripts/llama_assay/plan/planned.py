@@ -89,6 +89,7 @@ class PlannedExperiment(Record):
     arms: tuple[PlannedArm, ...]
     metrics: tuple[PlannedMetric, ...]
     warnings: tuple[str, ...]
+    why: str = ""
     unkeyed: tuple[str, ...] = ()
     """The folders that its arms name and the files that they write, unless it lists its inputs."""
     last_edit: float = 0

@@ -58,7 +58,8 @@ def write(page: Page, findings: Findings) -> None:
 
 def _claims(planned: TimedExperiment, findings: Findings) -> list[str]:
     """A sentence for each pair of arms that has a ratio."""
-    rows = primary_comparisons(planned, findings.tables)
+    controls = {metric.workload for metric in planned.metrics if metric.is_control}
+    rows = [r for r in primary_comparisons(planned, findings.tables) if r.workload not in controls]
     pairs = grouped(((row.arm, row.baseline), row) for row in rows if row.output != WRONG)
     return [_claim(planned, each) for each in pairs.values()]
 
@@ -176,7 +177,8 @@ def _claim(planned: TimedExperiment, rows: Sequence[ComparisonRow]) -> str:
             who = "it" if clauses else baseline
             clauses.append(f"{word} {who} {_where(planned, found, len(rows))}")
     listed = ", ".join(clauses[:-1]) + (", and " if len(clauses) > 1 else "") + clauses[-1]
-    return f"{arm} {listed}."
+    like = some_of(dict.fromkeys(row.stand_in for row in rows if row.stand_in))
+    return f"{arm} {listed}{like and f', on a stand-in for {like}'}."
 
 
 def _where(planned: TimedExperiment, rows: Sequence[ComparisonRow], total: int) -> str:
@@ -206,6 +208,7 @@ def _row(planned: TimedExperiment, row: ComparisonRow, *, alone: bool) -> dict[s
     test = row.test + (f"@d{row.depth}" if row.depth else "")
     if planned.setup.program:
         test = " ".join((test, *bench.without_depth(run.args)))
+    test += " (control)" if metric.is_control else ""
     sides = (
         (f"{unit} {row.baseline}", f"{unit} {row.arm}")
         if alone
@@ -214,7 +217,7 @@ def _row(planned: TimedExperiment, row: ComparisonRow, *, alone: bool) -> dict[s
     flawed = f" ({row.output} output)" if row.output in (WRONG, APPROXIMATE) else ""
     return {
         "Arm": "" if alone else f"{row.arm} against {row.baseline}",
-        "Model": row.model,
+        "Model": row.model + (" (stand-in)" if row.stand_in else ""),
         "Threads": number(row.threads, "d"),
         "Test": test if planned.setup.program else row.workload,
         "Metric": f"{metric.name} {metric.unit}".strip() * (len(units) > 1),

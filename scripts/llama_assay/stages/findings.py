@@ -14,7 +14,7 @@ from llama_assay.verdicts.evidence import EXPECTATIONS, Check, Evidence, Flaw, S
 from llama_assay.verdicts.gate import Outcome
 from llama_assay.verdicts.judge import Answer, Judgement, answer
 
-Topic = Literal["output", "cases", "reach", "time", "nodes"]
+Topic = Literal["output", "cases", "reach", "time", "nodes", "model", "rows"]
 _T = TypeVar("_T")
 _OF_EXPECTATIONS: dict[Outcome, Flaw] = {
     "pass": "",

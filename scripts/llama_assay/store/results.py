@@ -17,7 +17,7 @@ from llama_assay.store.keys import KEY, Recipe, Ref, digest
 from llama_assay.store.manifest import MANIFEST, Draft, Manifest, files_of, seal
 
 MEASURE = "measure"
-EVIDENCE = (MEASURE, "output", "text", "probe", "reach", "cases", "timing")
+EVIDENCE = (MEASURE, "output", "text", "probe", "reach", "cases", "timing", "architectures")
 """The stages whose artifacts may hold a wrong output, which counts until the arm changes."""
 PROVISIONAL = "provisional.txt"
 """An artifact with this file serves only the run that made it."""

@@ -127,6 +127,8 @@ class Workload(Section):
 
     prompt: Tokens = 0
     generate: Tokens = 0
+    model: Name | None = None
+    control: bool = False
     args: Words = ()
     requests: Annotated[int, Field(ge=1, le=MAX_REQUESTS)] | None = None
     concurrency: Annotated[tuple[Clients, ...], one_or_more(int)] = ()
@@ -257,6 +259,7 @@ def _not_by_time(turns: object) -> object:
 class Experiment(Arm):
     """Arms compared on workloads. An arm's field set here is the default of all arms."""
 
+    why: Text = ""
     driver: Name = "bench"
     program: Literal["llama-completion", "llama-cli"] | None = None
     shapes: Annotated[

@@ -152,6 +152,8 @@ class Imatrix(Switch):
 class Model(Section):
     """A GGUF: local, downloaded, converted, made of random weights, or quantized from another."""
 
+    like: Text | None = None
+    tiny: Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")] | None = None
     random: Annotated[int, Field(ge=0)] | None = None
     path: Text | None = None
     url: Text | None = None
@@ -169,6 +171,8 @@ class Model(Section):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         kinds: dict[str, tuple[str, ...]] = {
+            "like": ("quantize", "build"),
+            "tiny": ("build",),
             "random": (),
             "path": ("sha256",),
             "url": ("sha256",),
@@ -183,6 +187,8 @@ class Model(Section):
             raise ValueError("file names a .gguf; leave it out to convert the safetensors")
         if self.parent and not re.fullmatch(r"[A-Za-z]\w*", self.quantize or ""):
             raise ValueError("from needs quantize, with a type such as Q4_0")
+        if self.quantize is not None and not re.fullmatch(r"[A-Za-z]\w*", self.quantize):
+            raise ValueError("quantize takes a type such as Q4_0")
         return self
 
 

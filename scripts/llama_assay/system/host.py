@@ -30,6 +30,7 @@ class HostFacts(Record):
     default_compilers: tuple[str, str]
     compilers: dict[str, FoundCompiler]
     libc: str = ""
+    cache_bytes: int = 0
     layout: Layout = Layout()
     in_cluster: bool = False
 
@@ -47,6 +48,7 @@ def probe_facts(compilers: Iterable[str], *, with_default: bool) -> HostFacts:
         default_compilers=default,
         compilers={name: found for name in sorted(names) if (found := probe_compiler(name))},
         libc=" ".join(platform.libc_ver()),
+        cache_bytes=os_side.cache_bytes(),
         layout=os_side.layout(),
     )
 

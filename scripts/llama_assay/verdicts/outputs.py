@@ -1,5 +1,6 @@
 """From what two builds' hooks have reported to how their results differ, kind of batch by kind."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal
@@ -9,8 +10,9 @@ from pydantic import ConfigDict
 from llama_assay.records import Packed, Record
 from llama_assay.verdicts.precision import Difference, EqualNodes, Precision, precision
 
-# Mean KL divergence from the baseline, in nats; docs/benchmarks.md has the measurements behind it.
-DEFAULT_TOLERANCE = 0.02
+# Mean KL divergence from the baseline, in nats. Beyond it, a control shows what rounding alone does
+# to the model, and an arm may be off by a few times that.
+DEFAULT_TOLERANCE, _TIMES_THE_CONTROL = 0.02, 4
 _FUSED = "its fused operations could be compared only when cut apart, which changes its logits"
 _WITH_INFINITY = ConfigDict(ser_json_inf_nan="constants")
 
@@ -96,6 +98,8 @@ class OutputEvidence(Packed):
     """With the baseline's depth. Then, if that went wrong, with each side's own."""
     control: Pairing | None = None
     """The baseline against itself, if there was anything to accuse the arm of."""
+    rounded: Pairing | None = None
+    """The baseline against itself with other rounding, if the arm's logits were far off."""
     not_attached: str = ""
     baseline_attached: bool = False
     by_logits: tuple[Batches, ...] = ()
@@ -117,6 +121,14 @@ class OutputCheck(Record):
     illegal_instruction: bool = False
     off: frozenset[tuple[str, str]] = frozenset()
     """The operations, with their types, that differ beyond rounding, if nothing else can."""
+    drift: float = 0
+    """The KL divergence that rounding can explain on this model, by its control."""
+
+    @property
+    def only_rounds(self) -> bool:
+        """Whether all operations were compared as they run, and none is off by more."""
+        found = {each.precision for each in self.sections}
+        return not self.other_batches and found - {"identical"} == {"rounding"}
 
 
 def assess(evidence: OutputEvidence) -> OutputCheck:
@@ -138,7 +150,20 @@ def assess(evidence: OutputEvidence) -> OutputCheck:
         off=frozenset()
         if any(p.failure or p.unwatched or p.fused for p in pairings)
         else _off(pairings),
+        drift=_TIMES_THE_CONTROL * _most_divergence(evidence.rounded) if evidence.rounded else 0,
     )
+
+
+def _most_divergence(control: Pairing) -> float:
+    found = () if control.failure else (each.kl_divergence or 0 for each in sections(control))
+    return max(filter(math.isfinite, found), default=0)
+
+
+def has_drifted(pairing: Pairing) -> bool:
+    """Whether its logits are far off, and no single operation is."""
+    found = list(sections(pairing))
+    far = any(DEFAULT_TOLERANCE < (each.kl_divergence or 0) < math.inf for each in found)
+    return far and not any(each.wrong or each.precision == "wrong" for each in found)
 
 
 def _off(pairings: Sequence[Pairing]) -> frozenset[tuple[str, str]]:

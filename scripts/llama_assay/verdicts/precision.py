@@ -18,7 +18,7 @@ _LAST_BIT = 2**-23
 # Some commits round attention and products of F16 matrices to 11 bits. And in a stretch of
 # operations, a rounding can tip the quantization of a later one's input.
 _ROUNDING_IN_HALVES = 2e-5
-_IN_HALVES = re.compile(r"(FLASH_ATTN\w*|MUL_MAT\w*) b?f16$")
+_IN_HALVES = re.compile(r"(FLASH_ATTN|MUL_MAT)\S* b?f16$")
 # A few rows may be off by so many times the usual. Where values are quantized, another rounding may
 # also tip one of them now and then, which costs its row up to _ONE_LEVEL.
 _UNLUCKY, _ONE_LEVEL = 100, 3e-4

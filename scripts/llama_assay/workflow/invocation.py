@@ -8,16 +8,17 @@ import shutil
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import llama_assay
 from llama_assay.errors import InputError, StageError, unwritable
-from llama_assay.plan.planned import Plan
+from llama_assay.plan.planned import Job, Plan
 from llama_assay.report import published
 from llama_assay.stages.findings import Findings, Summary
 from llama_assay.store import older, register, sharing
+from llama_assay.store.keys import Ref
 from llama_assay.store.results import PROVISIONAL, Results
 from llama_assay.study.document import Document
 from llama_assay.system import environment, locks, progress, variables, warden
@@ -36,6 +37,17 @@ class Search:
     """Of all its steps so far, which `gc` has to keep."""
 
 
+@dataclass(frozen=True)
+class Scope:
+    """What a run leaves out, with all that needs it."""
+
+    stages: Collection[str] = ()
+    failed: Collection[Ref] = ()
+    """These jobs have just failed. Their failures stay on record."""
+    models: Collection[str] = ()
+    """No matrix has cells for these."""
+
+
 class Invocation:
     def __init__(
         self,
@@ -44,10 +56,12 @@ class Invocation:
         *,
         running: bool,
         search: Search | None = None,
+        scope: Scope = Scope(),
     ) -> None:
         """Without a study, this is a cluster job, which reads the plan of the run that sent it."""
         self.site = site
         self.search = search
+        self._scope = scope
         self.began = self.interrupted = False
         self.held = contextlib.ExitStack()
         """Closing it lets go of the store and of the signals."""
@@ -77,6 +91,14 @@ class Invocation:
             raise
 
     @property
+    def wanted(self) -> list[Job]:
+        left_out = set(self._scope.failed)
+        for job in self.plan.jobs:
+            if job.ref.stage in self._scope.stages or not left_out.isdisjoint(job.needs):
+                left_out.add(job.ref)
+        return [job for job in self.plan.jobs if job.ref not in left_out]
+
+    @property
     def python(self) -> list[str]:
         """Under conda, its Python gets our package, and none of the libraries beside that."""
         if not self.site.conda:
@@ -92,7 +114,7 @@ class Invocation:
             from llama_assay.workflow.cluster import plan_on_node
 
             return plan_on_node(study, label, self.site)
-        return plan_file(study, self.results, label, self.site.granted)
+        return plan_file(study, self.results, label, self.site.granted, self._scope.models)
 
     def _take_results(self) -> None:
         """One run at a time. Snakemake's own lock would outlive a kill -9; this one cannot."""
@@ -132,7 +154,8 @@ class Invocation:
             self.held.callback(signal.signal, ending, signal.signal(ending, self._interrupt))
         logging.getLogger("snakemake.logging").addFilter(_erase_progress)
         left = [d for d in results.drafts.glob("*") if not locks.is_held(results.draft_lock(d))]
-        for folder in (results.failures, self._package_alone, *left):
+        left += [] if self._scope.failed else [results.failures]
+        for folder in (self._package_alone, *left):
             shutil.rmtree(folder, ignore_errors=True)
         self.drop_finished_journals()
         if self.site.conda:

@@ -1,6 +1,6 @@
 """The whole plan of a study."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,7 @@ def plan_file(
     results: Results,
     label: str = "",
     granted: Mapping[str, object] | None = None,
+    lost_models: Collection[str] = (),
 ) -> Plan:
     """`granted` has the host facts in which a job differs from this process."""
     try:
@@ -38,6 +39,7 @@ def plan_file(
     except ValueError as error:
         raise InputError(f"the label: {error}") from None
     study, document = load_study(file)
+    study = _without_cells(study, lost_models)
     host = probe_facts(named_compilers(study), with_default=bool(study.sources or study.builds))
     return plan_study(study, document, host.model_copy(update=granted), results, label)
 
@@ -79,6 +81,15 @@ def study_schema() -> dict[str, Any]:
     schema = Study.model_json_schema()
     schema["$defs"]["Experiment"]["properties"]["driver"]["enum"] = list(all_drivers())
     return schema
+
+
+def _without_cells(study: Study, models: Collection[str]) -> Study:
+    experiments = dict(study.experiments)
+    for name, experiment in study.experiments.items() if models else ():
+        if (matrix := experiment.matrix) and (left := [m for m in matrix.model if m not in models]):
+            matrix = matrix.model_copy(update={"model": tuple(left)})
+            experiments[name] = experiment.model_copy(update={"matrix": matrix})
+    return study.model_copy(update={"experiments": experiments})
 
 
 def _planned(document: Document, label: str) -> StudyFile:

@@ -48,7 +48,7 @@ class Rules:
         self.case_threads = min(self.all_cpus, 3)
         # The build of a patch asks for all CPUs, and mostly compiles one file.
         self.beside_a_build = 1 if site.slurm else 0
-        self.artifacts = [self._manifest(job.ref) for job in self.plan.jobs]
+        self.artifacts = [self._manifest(job.ref) for job in self.invocation.wanted]
         tables = [*map(str, published.files(self.results)), self.stamp]
         self.tables = tables if self.with_tables or not self.prepared else []
         if not site.slurm:

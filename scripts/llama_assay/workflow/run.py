@@ -1,6 +1,7 @@
 """Running a study. Every command comes in here, and a search calls it in a loop."""
 
 import contextlib
+import functools
 import io
 import logging
 import os
@@ -23,7 +24,7 @@ from llama_assay.stages.stored import Stored
 from llama_assay.study.document import Document
 from llama_assay.system.progress import tell
 from llama_assay.text import redact
-from llama_assay.workflow.invocation import Invocation, Search
+from llama_assay.workflow.invocation import Invocation, Scope, Search
 from llama_assay.workflow.rules import Rules
 from llama_assay.workflow.site import Site
 
@@ -38,13 +39,48 @@ def run(
     verbose: bool = False,
     search: Search | None = None,
     summary_only: bool = False,
+    without: Sequence[str] = (),
 ) -> Findings:
     """Make what the store lacks, and publish the tables and the report into ./results.
 
     A step of a search publishes nothing: the search does that once, at its end.
     Snakemake talks only to those who ask for that, or who give it arguments.
     With `summary_only`, findings that are published already come without their tables.
+    A run `without` some stages gives only its plan and the store's state, unless a job fails.
     """
+    start = functools.partial(
+        _run, study, snakemake_args, slurm=slurm, verbose=verbose, search=search
+    )
+    found = start(Scope(stages=without), summary_only=summary_only)
+    if search or slurm or not (found.summary and (scope := _without_lost_models(found))):
+        return found
+    tell("the other models' rows are measured all the same")
+    # A gate may name one of the rows that are gone.
+    with contextlib.suppress(InputError):
+        return start(scope, summary_only=False)
+    return found
+
+
+def _without_lost_models(found: Findings) -> Scope | None:
+    """One set has the rows of all models, so it waits for each of them."""
+    stored, names = found.stored, set[str]()
+    for planned in found.plan.timed:
+        ready = {r.model_name: stored[r.model.artifact].ok for r in planned.setup.runs if r.model}
+        names.update(name for name, is_ready in ready.items() if any(ready.values()) > is_ready)
+    failed = [job.ref for job in found.plan.jobs if stored[job.ref].culprit == job.ref]
+    return Scope(failed=failed, models=names) if names else None
+
+
+def _run(
+    study: Path | Document,
+    snakemake_args: Sequence[str],
+    scope: Scope,
+    *,
+    slurm: bool,
+    verbose: bool,
+    search: Search | None,
+    summary_only: bool,
+) -> Findings:
     talks = verbose or (bool(snakemake_args) and not search)
     parser, args, site = _parsed(snakemake_args, slurm=slurm, talks=talks)
     if args.directory and isinstance(study, Path):
@@ -52,10 +88,12 @@ def run(
         (folder := Path(args.directory).absolute()).mkdir(parents=True, exist_ok=True)
         os.chdir(folder)
         args.directory = None
-    invocation = Invocation(study, site, running=not args.dryrun, search=search)
+    invocation = Invocation(study, site, running=not args.dryrun, search=search, scope=scope)
     with invocation.held:
-        if all(invocation.results.has(job.ref) for job in invocation.plan.jobs):
-            if search:
+        if all(invocation.results.has(job.ref) for job in invocation.wanted):
+            if scope.stages:
+                return Findings(invocation.plan, Stored(invocation.plan, invocation.results))
+            if search or scope.failed:
                 return invocation.end()
             if summary_only and not talks and invocation.stamp.exists():
                 invocation.drop_finished_journals()
@@ -74,7 +112,7 @@ def run(
             succeeded = False
         finally:
             Rules.prepared, sys.argv = None, typed
-        return _conclude(invocation, succeeded=succeeded, dry=args.dryrun)
+        return _conclude(invocation, succeeded=succeeded, dry=args.dryrun, scope=scope)
 
 
 def plan(study: Document, snakemake_args: Sequence[str] = (), *, slurm: bool = False) -> Plan:
@@ -110,14 +148,15 @@ def _parsed(snakemake_args: Sequence[str], *, slurm: bool, talks: bool) -> tuple
     return parser, args, site
 
 
-def _conclude(invocation: Invocation, *, succeeded: bool, dry: bool) -> Findings:
+def _conclude(invocation: Invocation, *, succeeded: bool, dry: bool, scope: Scope) -> Findings:
     plan, results = invocation.plan, invocation.results
-    complete = all(results.has(job.ref) for job in plan.jobs)
+    complete = all(results.has(job.ref) for job in invocation.wanted)
     if not succeeded and not invocation.interrupted and (complete or not invocation.began):
         if not dry:
             published.withdraw(results)
         raise StageError("Snakemake failed, as it says above")
-    if dry or not (invocation.began or complete):
+    is_to_go_on = scope.stages and complete and not invocation.interrupted
+    if dry or is_to_go_on or not (invocation.began or complete):
         return Findings(plan, Stored(plan, results))
     findings = invocation.end()
     if invocation.interrupted:

@@ -144,11 +144,11 @@ def test_a_run_in_which_no_operation_was_seen_is_not_identical(tmp_path):
 
 
 def test_a_newcomer_joins_all_other_sequences():
-    assert script([Shape(prompt=8, sequences=5)], shared=True)[-1].text == "batch 1 2 3 1 1 1 1"
+    assert script([Shape(prompt=8, sequences=5)])[-1].text == "batch 1 2 3 1 1 1 1"
 
 
 def test_progress_names_the_last_line_that_the_baseline_has_reported_whole(tmp_path):
-    lines = script([Shape(prompt=128)], shared=True)
+    lines = script([Shape(prompt=128)])
     assert progress_of(tmp_path, lines).text == "step 1 of 31: small and odd batches"
     (tmp_path / "baseline.jsonl").write_text('{"line": 15}\n{"halves": 1}\n{"line": 16')
     assert progress_of(tmp_path, lines).text == "step 16 of 31: prefill of 128"

@@ -4,7 +4,7 @@ import math
 import struct
 from bisect import bisect_right
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from gguf import GGML_QUANT_SIZES, GGUF_DEFAULT_ALIGNMENT, GGUFReader, GGUFValueType
@@ -32,6 +32,31 @@ _TEXT_KEYS = {"general.architecture", "general.type"}
 _NUMBER_KEYS = {"general.alignment", "split.no", "split.count", "split.tensors.count"}
 
 
+_NOT_SETTINGS = ("general.", "tokenizer.", "split.", "quantize.")
+_Scalar = bool | int | float
+
+
+class Size(NamedTuple):
+    id: int
+    block: int
+    bytes: int
+
+
+SIZES = {name: Size(number, block, size) for number, (name, block, size) in _TYPES.items()}
+
+
+class Setting(Record):
+    type: int
+    """GGUF's, of the value or of each of its items."""
+    value: _Scalar | str | tuple[_Scalar, ...]
+
+    @classmethod
+    def of(cls, value: _Scalar | str | tuple[_Scalar, ...]) -> Self:
+        kind = GGUFValueType.get_type(value[0] if isinstance(value, tuple) else value)
+        unsigned = GGUFValueType.UINT32 if kind == GGUFValueType.INT32 else kind
+        return cls(type=int(unsigned), value=value)
+
+
 class Tensor(Record):
     name: str
     type: str
@@ -53,6 +78,7 @@ class Header:
     numbers: dict[str, int]
     tensors: tuple[Tensor, ...]
     length: int
+    settings: dict[str, Setting]
 
 
 class _Entry(NamedTuple):
@@ -62,7 +88,8 @@ class _Entry(NamedTuple):
     offset: int
 
 
-def read_header(stream: ByteStream) -> Header:
+def read_header(stream: ByteStream, *, alone: bool = False) -> Header:
+    """`alone` is for the header's own sake: with its settings, and wherever the file ends."""
     cursor = Cursor(stream)
     if cursor.peek(4) != b"GGUF":
         raise InputError(_what_it_is(cursor.peek(512)))
@@ -71,14 +98,16 @@ def read_header(stream: ByteStream) -> Header:
     tensor_count = _count(cursor, "tensors", MAX_TENSORS)
     texts: dict[str, str] = {}
     numbers: dict[str, int] = {}
+    settings: dict[str, Setting] = {}
     for _ in range(_count(cursor, "metadata keys", MAX_KEYS)):
         key = _text(cursor, "bytes in a key", MAX_KEY_BYTES)
         kind = cursor.number("I")
         if key in _TEXT_KEYS and kind == GGUFValueType.STRING:
             texts[key] = _text(cursor, f"bytes in {key}", MAX_NAME_BYTES)
         elif key in _NUMBER_KEYS and kind in _INTEGERS:
-            scalar = _SCALARS[kind].newbyteorder(cursor.order)
-            numbers[key] = int(np.frombuffer(cursor.take(scalar.itemsize), scalar)[0])
+            numbers[key] = int(_scalars(cursor, kind, 1)[0])
+        elif alone and not key.startswith(_NOT_SETTINGS):
+            settings |= {key: found} if (found := _setting(cursor, kind)) else {}
         else:
             _skip_values(cursor, kind, 1, depth=0)
     entries = [_entry(cursor) for _ in range(tensor_count)]
@@ -92,8 +121,9 @@ def read_header(stream: ByteStream) -> Header:
         byte_order="little" if cursor.order == "<" else "big",
         texts=texts,
         numbers=numbers,
-        tensors=_measure(entries, data_start, alignment, stream.size),
+        tensors=_measure(entries, data_start, alignment, None if alone else stream.size),
         length=cursor.position,
+        settings=settings,
     )
 
 
@@ -139,6 +169,26 @@ def _at_most(limit: int, count: int, what: str) -> int:
 
 def _text(cursor: Cursor, what: str, limit: int) -> str:
     return cursor.take(_count(cursor, what, limit)).decode("utf-8", "backslashreplace")
+
+
+def _scalars(cursor: Cursor, kind: int, count: int) -> tuple[_Scalar, ...]:
+    scalar = _SCALARS[kind].newbyteorder(cursor.order)
+    return tuple(np.frombuffer(cursor.take(count * scalar.itemsize), scalar).tolist())
+
+
+def _setting(cursor: Cursor, kind: int) -> Setting | None:
+    """None for what no model's shapes depend on, such as a list of names."""
+    if kind == GGUFValueType.STRING:
+        return Setting(type=kind, value=_text(cursor, "bytes in a setting", MAX_STRINGS))
+    if kind in _SCALARS:
+        return Setting(type=kind, value=_scalars(cursor, kind, 1)[0])
+    count = 1
+    if kind == GGUFValueType.ARRAY:
+        kind, count = cursor.number("I"), cursor.number("Q")
+        if kind in _SCALARS and count <= MAX_KEYS:
+            return Setting(type=kind, value=_scalars(cursor, kind, count))
+    _skip_values(cursor, kind, count, depth=1)
+    return None
 
 
 def _skip_values(cursor: Cursor, kind: int, count: int, depth: int) -> None:

@@ -69,16 +69,28 @@ class ScanError(InputError):
 
 def scan_model(reference: str | Path) -> ScannedModel:
     """Any shard stands for its whole model, and a repository or folder for its only model."""
-    models = expand(str(reference))
-    if len(models) > 1:
-        raise ScanError(
-            label(str(reference)), f"holds {len(models)} models; name one, such as {models[0]}"
-        )
-    scan = _Scan()
+    scan, model = _Scan(), only_model(str(reference))
     try:
-        return scan.run(models[0])
+        return scan.run(model)
     except InputError as error:
-        raise ScanError(label(models[0]), str(error), scan.transferred) from None
+        raise ScanError(label(model), str(error), scan.transferred) from None
+
+
+def model_headers(reference: str) -> tuple[str, list[Header]]:
+    """Its name, and each shard's header with its settings."""
+    model = only_model(reference)
+    try:
+        return label(model), _Scan(alone=True).headers(model)
+    except InputError as error:
+        raise ScanError(label(model), str(error)) from None
+
+
+def only_model(reference: str) -> str:
+    if len(models := expand(reference)) > 1:
+        raise ScanError(
+            label(reference), f"holds {len(models)} models; name one, such as {models[0]}"
+        )
+    return models[0]
 
 
 def expand(text: str) -> list[str]:
@@ -99,10 +111,10 @@ def expand(text: str) -> list[str]:
 
 
 class _Scan:
-    def __init__(self) -> None:
-        self.transferred = 0
+    def __init__(self, *, alone: bool = False) -> None:
+        self.transferred, self._alone = 0, alone
 
-    def run(self, text: str) -> ScannedModel:
+    def headers(self, text: str) -> list[Header]:
         headers = self._headers(parse_reference(text))
         first = headers[0]
         tensors = tuple(tensor for header in headers for tensor in header.tensors)
@@ -115,6 +127,10 @@ class _Scan:
                 f"the shards hold {len(tensors)} tensors and the first promises {promised}; "
                 "they may come from different models"
             )
+        return headers
+
+    def run(self, text: str) -> ScannedModel:
+        first = (headers := self.headers(text))[0]
         return ScannedModel(
             model=label(text),
             architecture=first.texts.get("general.architecture", ""),
@@ -124,7 +140,7 @@ class _Scan:
             shards=len(headers),
             header_bytes=sum(header.length for header in headers),
             transferred=self.transferred,
-            tensors=tensors,
+            tensors=tuple(tensor for header in headers for tensor in header.tensors),
         )
 
     def _headers(self, reference: Reference) -> list[Header]:
@@ -158,7 +174,7 @@ class _Scan:
     def _header(self, reference: Reference) -> Header:
         with closing(_open(reference)) as stream:
             try:
-                return read_header(stream)
+                return read_header(stream, alone=self._alone)
             finally:
                 self.transferred += stream.transferred
 

@@ -29,10 +29,16 @@ class CountedRecipe(Recipe):
 
 
 class TinyRun(Record):
-    """A run of a tiny model."""
+    """A run of a built-in model's miniature."""
 
-    model: str
-    title: str
-    prompt: int
-    generate: int
+    like: str
+    type: str
+    """Empty for the model's own."""
+    prompt: bool
+    generate: bool
     args: tuple[str, ...]
+
+    @property
+    def title(self) -> str:
+        flags = ("with", *self.args) if self.args else ()
+        return " ".join((self.like, *(("as", self.type) if self.type else ()), *flags))

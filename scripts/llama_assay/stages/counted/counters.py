@@ -8,7 +8,9 @@ from itertools import zip_longest
 from pathlib import Path
 
 from llama_assay.errors import StageError
-from llama_assay.plan.context import Context
+from llama_assay.plan.context import PROGRAMS, Context
+from llama_assay.plan.inputs import UserFile
+from llama_assay.plan.launch import Launch
 from llama_assay.records import Packed
 from llama_assay.stages.counted import COUNTS, INSTRUMENTS, exports
 from llama_assay.stages.counted.evidence import LineCounts, ReachEvidence
@@ -64,6 +66,7 @@ class Counters:
         self, artifact: Path, context: Context, instruments: Instruments | None = None
     ) -> None:
         self.instruments = instruments or Instruments.read(artifact / INSTRUMENTS)
+        self._programs = artifact / PROGRAMS
         self._context, self._folder = context, context.empty_folder()
         self._notes = [self._folder / name for name in self.instruments.notes]
         for note in self._notes:
@@ -72,6 +75,15 @@ class Counters:
             {"LLVM_PROFILE_FILE": f"{self._folder}/%m.profraw"}
             if self.instruments.of_clang
             else {"GCOV_PREFIX": str(self._folder), "GCOV_PREFIX_STRIP": "999"}
+        )
+
+    def launch(self, arm: Launch, program: str) -> Launch:
+        """The arm, with the build that counts."""
+        assert arm.build
+        local = (UserFile(sha256="", path=str(self._programs / (program or "-"))),)
+        counting = arm.build.model_copy(update={"local": local, "identity": "counting"})
+        return arm.model_copy(
+            update={"build": counting, "env": (*arm.env, *self.variables.items())}
         )
 
     def reset(self) -> None:

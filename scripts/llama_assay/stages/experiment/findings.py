@@ -16,6 +16,8 @@ from llama_assay.verdicts.evidence import STABILITY, Check, Flaw
 def add_experiment(found: ExperimentFindings) -> None:
     planned, stored = found.planned, found.stored
     refs = planned.refs
+    if planned.why:
+        found.remark("rows", f"Why these rows: {planned.why}.")
     found.warn(*planned.warnings, *(text for ref in refs for text in stored.warnings(ref)))
     for number, arm in enumerate(planned.arms):
         launch, longest = arm.launch, found.longest_seconds

@@ -26,6 +26,7 @@ from llama_assay.system import devices
 
 _WHOLE_FOLDER = re.compile(r"\{study\}(?!/[^\s*?$\[])")
 _OF_CASES = {
+    "why",
     "driver",
     "arms",
     "build",
@@ -113,6 +114,7 @@ class ExperimentPlanner:
             machine=machine.machine,
             setup=self._setup,
             label=self._label,
+            why=self._experiment.why,
             unkeyed=(paths := self._unkeyed()),
             last_edit=max(unkeyed.edits(paths, ours).values(), default=0),
             arms=tuple(

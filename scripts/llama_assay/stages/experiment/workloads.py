@@ -42,6 +42,11 @@ class Work:
         self._cells: dict[str, Cell] = {}
         if experiment.matrix:
             self._expand(experiment.matrix)
+        for name in (name for name, each in self._workloads.items() if each.model):
+            models = {arm.model for arm in experiment.arms.values()} - {None}
+            if "matrix" not in driver.keys or models or (experiment.matrix or Matrix()).model:
+                problem = "is for driver: bench, where neither an arm nor a matrix names a model"
+                raise catalog.error((*self._place_of(name), "model"), problem)
         if driver.sends_requests:
             self._of_requests()
         else:
@@ -98,13 +103,14 @@ class Work:
             generate = max(cast(int, workload.generate) for workload in group.values())
             text = self._driver.prompt(prompt, self._text)
             run = Run(prompt=prompt, generate=generate, text=text)
-            if cell := self._cells.get(names[0]):
-                model = cell.model and self._models.use(
-                    cell.model, (*self._place, "matrix", "model")
-                )
-                own = {"model": model, "threads": cell.threads, "model_name": cell.model or ""}
+            cell, place = self._cells.get(names[0]), self._place_of(names[0])
+            if model := group[names[0]].model or (cell and cell.model):
+                home = place if group[names[0]].model else (*self._place, "matrix")
+                own = {"model": self._models.use(model, (*home, "model")), "model_name": model}
                 run = run.model_copy(update=own)
-            self._add(group, run, self._place_of(names[0]))
+            if cell:
+                run = run.model_copy(update={"threads": cell.threads})
+            self._add(group, run, place)
 
     def _place_of(self, name: str) -> Place:
         return (*self._place, "workloads", self._cells[name].family if self._cells else name)
@@ -115,7 +121,8 @@ class Work:
         for name, workload in workloads.items():
             family = {"family": self._cells[name].family} if self._cells else {}
             made = self._metrics(name, workload, len(self.runs))
-            self.metrics += (metric.model_copy(update=family) for metric in made)
+            own = {**family, "is_control": workload.control}
+            self.metrics += (metric.model_copy(update=own) for metric in made)
         self.run_names.append("+".join(workloads))
         self.runs.append(run.model_copy(update={"args": args, "files": tuple(files.found)}))
 
@@ -124,7 +131,9 @@ class Work:
         planned = functools.partial(
             PlannedMetric, workload=own[0].workload if own else name, run=run
         )
-        for n, (metric, spec) in enumerate(self._experiment.metrics.items()):
+        # A control may share its process, and so these numbers, with another workload.
+        wanted = {} if workload.control else self._experiment.metrics
+        for n, (metric, spec) in enumerate(wanted.items()):
             yield planned(
                 name=metric,
                 value_name=metric_value_name(n),

@@ -8,6 +8,7 @@ from llama_assay.errors import StageError
 from llama_assay.plan.metrics import PEAK_MEMORY
 from llama_assay.stages.measure import MeasureRecipe, Method
 from llama_assay.stages.measure.pilots import Abilities
+from llama_assay.stages.model import is_stand_in
 
 _MEMORY_SHARE = 0.8
 
@@ -42,9 +43,17 @@ def choose(
     if recipe.mode == "lockstep" or recipe.turns:
         although = f", although {obstacle}" if obstacle else ""
         return "steps", f"the study asks for it{although}{how}"
+    if obstacle and _needs_its_layers(recipe, able):
+        able.one_by_one = True
+        return "steps", f"a stand-in is timed layer by layer, with no turns, since {obstacle}"
     if obstacle:
         return "process", obstacle
     return "steps", f"the arms have equal thread counts and fit in memory together{how}"
+
+
+def _needs_its_layers(recipe: MeasureRecipe, able: Abilities) -> bool:
+    models = (launch.on(run).model for launch in recipe.launches for run in recipe.setup.runs)
+    return any(map(is_stand_in, models)) and not able.without_nodes
 
 
 def may_go_on(earlier: Method, method: Method) -> bool:

@@ -18,6 +18,8 @@ class Abilities:
     without_nodes: set[int] = field(default_factory=set)
     """The runs whose steps are whole batches."""
     on_a_device: bool = False
+    one_by_one: bool = False
+    """Whether the arms report their steps, and cannot take turns."""
     step_counts: dict[tuple[int, int], int] = field(default_factory=dict)
     """By run and arm."""
 

@@ -120,7 +120,7 @@ class Quantities:
 
     def _checks(self, check: Check, place: Place) -> list[MetricQuantity]:
         catalog, first = self._catalog, self._arms[0]
-        metrics = list(self._metrics)
+        metrics = [m for m in self._metrics if check.workload is not None or not m.is_control]
         if check.workload is not None:
             named: dict[str, list[PlannedMetric]] = {}
             for metric in metrics:

@@ -91,7 +91,7 @@ class Rounds:
         counts = [repeats * self.able.step_counts[run, arm] for arm in order]
         work = self._recipe.setup.runs[run]
         # What stays in the caches from token to token is another part when such arms take turns.
-        alone = holds_other_weights(
+        alone = self.able.one_by_one or holds_other_weights(
             [each.on(work) for each in self._recipe.launches], pilot.readings
         )
         # Such steps are whole graphs and all alike, so some can stand for the others.

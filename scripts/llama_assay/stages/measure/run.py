@@ -74,7 +74,7 @@ def _measure(
     orders = order.orders(len(recipe.launches), measurement.seed)
     upcoming = itertools.islice(orders, len(measurement.rounds), None)
     going = schedule.open_runs(recipe, runs, measurement)
-    while not (ending := schedule.ending(recipe.rounds, measurement, going)):
+    while not (ending := schedule.ending(recipe, measurement, going)):
         number, arms = len(measurement.rounds) + 1, next(upcoming)
         status = schedule.progress(recipe.rounds, measurement, going)
         log.progress.show(replace(status, text=status.text + _so_far(recipe, runs, measurement)))

@@ -4,6 +4,7 @@ import functools
 import json
 import math
 import time
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Self
@@ -46,6 +47,15 @@ def at_speed(reading: Reading, tokens: int, seconds: float) -> Reading:
     return reading.model_copy(update={"values": values, "seconds": seconds})
 
 
+def _in_the_whole_model(times: Mapping[str, float]) -> dict[str, float]:
+    """A kind that ends in *COUNT is of a stand-in's layer, which stands for so many."""
+    whole: defaultdict[str, float] = defaultdict(float)
+    for text, seconds in times.items():
+        kind, _, count = text.partition(" *")
+        whole[kind] += seconds * float(count or 1)
+    return whole
+
+
 class RunResult(Record):
     """All arms on one run, once."""
 
@@ -72,8 +82,9 @@ class RunResult(Record):
         totals, spoilt = quiet_times(log.segments(), log.cold)
         readings = []
         for reading, total in zip(self.readings, totals, strict=True):
-            times = {kind: round(seconds / log.repeats, 9) for kind, seconds in total.items()}
-            timed = at_speed(reading, log.tokens, sum(total.values()) / log.repeats)
+            whole = _in_the_whole_model(total)
+            times = {kind: round(seconds / log.repeats, 9) for kind, seconds in whole.items()}
+            timed = at_speed(reading, log.tokens, sum(whole.values()) / log.repeats)
             readings.append(timed.model_copy(update={"operations": times if log.of_nodes else {}}))
         return self.model_copy(update={"readings": tuple(readings), "spoilt": spoilt})
 

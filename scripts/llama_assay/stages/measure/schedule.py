@@ -6,10 +6,13 @@ from dataclasses import replace
 
 from llama_assay.stages.measure import MeasureRecipe, Stopping
 from llama_assay.stages.measure.samples import Measurement
+from llama_assay.stages.model import is_stand_in
 from llama_assay.system.progress import Status
 from llama_assay.verdicts.stopping import EARLY_STOPS, MOST_ROUNDS
 
 _MOST_ROUNDS = 1000
+# Seconds, for each arm and workload.
+_OF_A_STAND_IN = 15
 
 
 def open_runs(recipe: MeasureRecipe, runs: Sequence[int], measurement: Measurement) -> list[int]:
@@ -28,20 +31,30 @@ def open_runs(recipe: MeasureRecipe, runs: Sequence[int], measurement: Measureme
     return [run for run in going if not samples.is_settled(run, *asked)]
 
 
-def ending(wanted: int | Stopping, measurement: Measurement, going: list[int]) -> str:
+def ending(recipe: MeasureRecipe, measurement: Measurement, going: list[int]) -> str:
     """Why no further round is needed; empty if one is."""
-    done = len(measurement.rounds)
+    wanted, done = recipe.rounds, len(measurement.rounds)
     if isinstance(wanted, int):
         return "the study asks for that many" if done >= wanted else ""
     if not going:
         return "that was enough for a clear result"
     if not wanted.budget and done >= MOST_ROUNDS:
         return "that is the most that rounds: auto takes without a budget"
+    if not wanted.budget and done >= min(EARLY_STOPS) and _has_taken_long(recipe, measurement):
+        return "a stand-in gets no more time than that without a budget"
     if done >= _MOST_ROUNDS:
         return "that is the most that rounds: auto takes"
     if done >= _affordable(wanted, measurement, going):
         return "the time budget ran out"
     return ""
+
+
+def _has_taken_long(recipe: MeasureRecipe, measurement: Measurement) -> bool:
+    runs = recipe.setup.runs
+    if not any(is_stand_in(launch.on(run).model) for launch in recipe.launches for run in runs):
+        return False
+    spent = measurement.seconds_per_arm_and_round * len(measurement.rounds)
+    return spent > _OF_A_STAND_IN * sum(map(bool, measurement.rounds[0].runs))
 
 
 def progress(wanted: int | Stopping, measurement: Measurement, going: list[int]) -> Status:

@@ -15,6 +15,7 @@ from llama_assay.stages.hook.preload import hooked, library, read_work
 from llama_assay.stages.layout import PADDINGS, heap_padding, library_name
 from llama_assay.stages.measure import MeasureRecipe
 from llama_assay.stages.measure.steps import Dropout
+from llama_assay.stages.model import ABOUT, StandIn, is_stand_in
 from llama_assay.store.keys import digest, keyed
 from llama_assay.system.process import Command, Finished
 
@@ -74,6 +75,8 @@ class Starts:
             for arm in order:
                 depth = self._depths / digest(keyed([arm, work.model, work.args, work.files]))
                 orders = {"steps": os.getpid(), "depth": depth, **switches}
+                if counts := self.layer_counts(run, arm):
+                    orders["layers"] = " ".join(map(str, counts))
                 opened = self.command(self.start(run, arm, repeats), run, arm, number, orders)
                 commands.append(folders.enter_context(opened))
                 log.command(commands[-1])
@@ -85,6 +88,13 @@ class Starts:
                 problem = finished.describe(self.who(run, arm))
                 with self.blaming(arm):
                     raise self.runner.crashed(finished, self.start(run, arm), problem) from None
+
+    def layer_counts(self, run: int, arm: int) -> tuple[float, ...]:
+        """Empty unless its model is a stand-in."""
+        model = self._recipe.launches[arm].on(self._recipe.setup.runs[run]).model
+        if not (model and is_stand_in(model)):
+            return ()
+        return StandIn.read(self._context.folder(model.artifact) / ABOUT).counts
 
     def tokens(self, run: int) -> int:
         return self._recipe.setup.runs[run].prompt + self._recipe.setup.runs[run].generate

@@ -3,9 +3,11 @@
 from typing import Literal
 
 from llama_assay.plan.inputs import BuildUse, Checkout, Fetched, UserFile
+from llama_assay.records import Record
 from llama_assay.store.keys import Recipe, Ref, Unkeyed
 
 MODEL, CORPUS = "model.gguf", "corpus.txt"
+ABOUT = "stand-in.json"
 
 
 class ModelRecipe(Recipe):
@@ -65,6 +67,46 @@ class RandomRecipe(ModelRecipe):
 
     def origin(self) -> list[str]:
         return [f"random weights, seed {self.seed}"]
+
+
+class StandInRecipe(ModelRecipe):
+    maker = "stand_in:make"
+    stage: Literal["stand_in"] = "stand_in"
+    reference: Unkeyed[str]
+    """A built-in name, a file, or a pinned file on the hub."""
+    name: str
+    header: str
+    """The hash of a local file's header, or of a built-in model's. The hub's goes by its pin."""
+    pin: str
+    type: str
+    cold_bytes: int
+    build: BuildUse
+
+    def origin(self) -> list[str]:
+        return [f"a stand-in for {self.pin or self.name}" + (self.type and f", as {self.type}")]
+
+
+class StandIn(Record):
+    name: str
+    type: str
+    layers: int
+    """Of the real model."""
+    counts: tuple[float, ...]
+    """For each of its own layers, the real ones that it stands for."""
+
+
+def is_stand_in(model: Fetched | None) -> bool:
+    return bool(model and model.artifact.stage == "stand_in")
+
+
+class TinyRecipe(ModelRecipe):
+    maker = "tiny:make"
+    stage: Literal["tiny"] = "tiny"
+    architecture: str
+    build: BuildUse
+
+    def origin(self) -> list[str]:
+        return [f"a tiny {self.architecture} with random weights, by test-llama-archs"]
 
 
 class CorpusRecipe(ModelRecipe):

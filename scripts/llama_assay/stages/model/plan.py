@@ -16,7 +16,9 @@ from llama_assay.stages.model import (
     ImatrixRecipe,
     QuantizeRecipe,
     RandomRecipe,
+    TinyRecipe,
 )
+from llama_assay.stages.model.stand_in_plan import plan_stand_in
 from llama_assay.store.keys import Ref
 from llama_assay.study import pins
 from llama_assay.study.document import Place
@@ -68,8 +70,18 @@ class Models:
         return self._catalog.add(recipe, name)
 
     def _model(self, name: str, model: Model, place: Place, children: tuple[str, ...]) -> Fetched:
+        if model.like is not None:
+            return Fetched(artifact=plan_stand_in(name, model, place, self._catalog, self._builds))
+        if model.tiny is not None:
+            build = self._builds.use(model.build, (*place, "build"))
+            self._builds.order(build, (), optional_targets=[building.ARCHITECTURES])
+            recipe = TinyRecipe(architecture=model.tiny, build=build)
+            return Fetched(artifact=self._catalog.add(recipe, name))
         if model.parent is not None:
             parent = self.use(model.parent, (*place, "from"), (*children, name))
+            if (original := self._catalog.study.models[model.parent]).like is not None:
+                advice = f"write {{like: {original.like}, quantize: {model.quantize}}}"
+                raise self._catalog.error((*place, "from"), f"names a stand-in; {advice}")
             return Fetched(artifact=self._quantized(name, model, parent, place))
         if model.random is not None:
             return Fetched(artifact=self._catalog.add(RandomRecipe(seed=model.random), name))

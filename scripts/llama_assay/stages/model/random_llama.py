@@ -1,11 +1,11 @@
 """The random stage: a llama small enough to emulate, and wide enough for real K-quants."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 import gguf
 import numpy as np
 
+from llama_assay.llamacpp.stand_ins.writing import add_vocabulary, finish
 from llama_assay.plan.context import Context
 from llama_assay.stages.model import MODEL, RandomRecipe
 
@@ -24,16 +24,14 @@ def make(recipe: RandomRecipe, context: Context) -> None:
     context.log.note(f"wrote {_LAYERS} layers of width {_WIDTH} from seed {recipe.seed}")
 
 
-def write_model(path: Path, seed: int, experts: int = 0) -> dict[str, tuple[int, ...]]:
-    """Returns the shape of each matrix."""
+def write_model(path: Path, seed: int, experts: int = 0) -> None:
     # Unlike numpy's newer generators, this one never changes its stream.
     chance = np.random.RandomState(seed % 2**32)
-    writer, shapes = gguf.GGUFWriter(path, "llama"), {}
+    writer = gguf.GGUFWriter(path, "llama")
 
     def matrix(name: str, shape: tuple[int, ...], gain: float = 1.0) -> None:
         weights = chance.normal(0, gain / shape[-1] ** 0.5, shape)
         writer.add_tensor(f"{name}.weight", weights.astype(np.float16))
-        shapes[f"{name}.weight"] = shape
 
     def norm(name: str) -> None:
         writer.add_tensor(f"{name}_norm.weight", np.ones(_WIDTH, np.float32))
@@ -52,28 +50,7 @@ def write_model(path: Path, seed: int, experts: int = 0) -> dict[str, tuple[int,
             matrix(f"blk.{layer}.ffn_gate_inp", (experts, _WIDTH))
     norm("output")
     matrix("output", (_VOCABULARY, _WIDTH), _LOGIT_SPREAD)
-    _finish(writer)
-    return shapes
-
-
-def write_flat_imatrix(path: Path, shapes: Mapping[str, tuple[int, ...]]) -> None:
-    """The smallest types refuse to be made without an importance matrix."""
-    writer = gguf.GGUFWriter(path, "")
-    writer.add_type("imatrix")
-    writer.add_array("imatrix.datasets", ["flat"])
-    writer.add_uint32("imatrix.chunk_count", 1)
-    writer.add_uint32("imatrix.chunk_size", 1)
-    for name, (*stack, _, width) in shapes.items():
-        writer.add_tensor(f"{name}.in_sum2", np.ones((*(stack or [1]), width), np.float32))
-        writer.add_tensor(f"{name}.counts", np.ones((*(stack or [1]), 1), np.float32))
-    _finish(writer)
-
-
-def _finish(writer: gguf.GGUFWriter) -> None:
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+    finish(writer)
 
 
 def _describe(writer: gguf.GGUFWriter, experts: int) -> None:
@@ -88,13 +65,4 @@ def _describe(writer: gguf.GGUFWriter, experts: int) -> None:
     writer.add_feed_forward_length(_HIDDEN)
     writer.add_head_count(_HEADS)
     writer.add_layer_norm_rms_eps(1e-5)
-    # A token for each byte, so that the tools that need text can read any.
-    kinds = gguf.TokenType
-    tokens = {"<unk>": kinds.UNKNOWN, "<s>": kinds.CONTROL, "</s>": kinds.CONTROL}
-    tokens |= {f"<0x{byte:02X}>": kinds.BYTE for byte in range(256)}
-    tokens |= {"\u2581": kinds.NORMAL}
-    tokens |= {f"word{n}": kinds.NORMAL for n in range(_VOCABULARY - len(tokens))}
-    writer.add_tokenizer_model("llama")
-    writer.add_token_list(list(tokens))
-    writer.add_token_types(list(tokens.values()))
-    writer.add_token_scores([0.0] * len(tokens))
+    add_vocabulary(writer, _VOCABULARY)

@@ -16,7 +16,7 @@ _USUAL_TOKENS = 64
 class OutputRecipe(Recipe):
     """The check of every shape that is timed, and of those at which kernels tend to break."""
 
-    version = 2
+    version = 3
     stage: Literal["output"] = "output"
     setup: Setup
     baseline: Launch

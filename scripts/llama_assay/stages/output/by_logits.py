@@ -1,5 +1,6 @@
 """The rows of an arm that is checked by its operations and its logits."""
 
+import math
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -19,7 +20,13 @@ from llama_assay.stages.output import (
 from llama_assay.stages.stored import Stored
 from llama_assay.store import older
 from llama_assay.store.keys import Ref
-from llama_assay.verdicts.outputs import Batches, OutputCheck, OutputEvidence, assess
+from llama_assay.verdicts.outputs import (
+    DEFAULT_TOLERANCE,
+    Batches,
+    OutputCheck,
+    OutputEvidence,
+    assess,
+)
 
 
 def checks_in(ref: Ref, stored: Stored) -> Iterator[tuple[OutputCheck, str]]:
@@ -38,6 +45,23 @@ def are_exact(rows: Sequence[OutputRow]) -> bool:
     )
 
 
+def limit_of(tolerance: float, stage_plan: ByLogits, check: OutputCheck) -> float:
+    """A study's own tolerance is for a loss of precision, and rounding is none."""
+    if check.only_rounds:
+        return max(tolerance, DEFAULT_TOLERANCE, check.drift)
+    return tolerance if stage_plan.granted else max(tolerance, check.drift)
+
+
+def too_far(
+    divergence: float | None, where: str, limit: float, check: OutputCheck
+) -> tuple[str, str]:
+    """The output of logits that are over their limit, and the reason."""
+    reason = f"KL divergence {divergence:.3g} in {where}, over {limit:.3g}"
+    if check.only_rounds and divergence and math.isfinite(divergence):
+        return UNCHECKED, f"{reason}, although its operations differ only by rounding"
+    return WRONG, reason
+
+
 class LogitRows:
     def __init__(
         self, blank: OutputRow, stage_plan: ByLogits, corrected: frozenset[tuple[str, str]]
@@ -47,7 +71,7 @@ class LogitRows:
 
     def of_check(self, check: OutputCheck, command: str, unstable: str = "") -> list[OutputRow]:
         """`unstable` is what another check has seen. One under the hook has its own control."""
-        rows = [replace(self._row(each), command=command) for each in check.sections]
+        rows = [replace(self._row(each, check), command=command) for each in check.sections]
         smaller = "the two cut a batch into other pieces" if check.other_batches else ""
         if why := check.fallback or smaller:
             rows = [
@@ -69,7 +93,7 @@ class LogitRows:
         off = next((row for row in rows if row.operation and row.output == APPROXIMATE), None)
         return list(dict.fromkeys(_located(row, off) for row in rows))
 
-    def _row(self, batches: Batches) -> OutputRow:
+    def _row(self, batches: Batches, check: OutputCheck) -> OutputRow:
         stage_plan, node, divergence = self._stage_plan, batches.node, batches.kl_divergence
         off, lossy = "", batches.precision in ("approximate", "wrong")
         if node:
@@ -77,6 +101,7 @@ class LogitRows:
         tolerance = (
             stage_plan.tolerance_for(batches.tokens) if batches.precision else stage_plan.tolerance
         )
+        tolerance = limit_of(tolerance, stage_plan, check)
         if batches.unchecked:
             output, reason = UNCHECKED, f"{batches.name}: {batches.unchecked}"
         elif node and batches.precision == "wrong" and stage_plan.other_build:
@@ -85,8 +110,7 @@ class LogitRows:
             output, reason = WRONG, f"{batches.name}: {batches.wrong}"
         # Written so that NaN is wrong.
         elif divergence is None or not divergence <= tolerance:
-            output = WRONG
-            reason = f"KL divergence {divergence:.3g} in {batches.name}, over {tolerance:.3g}"
+            output, reason = too_far(divergence, batches.name, tolerance, check)
             reason += f"; {off}" if lossy else ""
         elif stage_plan.beyond:
             output, reason = UNCHECKED, f"the check cannot run with {', '.join(stage_plan.beyond)}"

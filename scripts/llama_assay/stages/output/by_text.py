@@ -1,25 +1,35 @@
 """The rows on what an arm has generated: at a fixed seed, and while it was being timed."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from llama_assay.stages.measure.samples import Measurement
 from llama_assay.stages.output import APPROXIMATE, SAME, UNCHECKED, WRONG, ByLogits, OutputRow
+from llama_assay.stages.output.by_logits import limit_of, too_far
 from llama_assay.stages.output.replies import agreement
 from llama_assay.stages.output.text import Generated
+from llama_assay.verdicts.outputs import OutputCheck
 
 TEXT, TIMED_TEXT, REPLIES = "generated text", "text under timing", "replies"
 _SHOWN = 40
 
 
 def at_a_fixed_seed(
-    blank: OutputRow, stage_plan: ByLogits, found: Generated, *, hashes: bool, exact: bool
+    blank: OutputRow,
+    stage_plan: ByLogits,
+    found: Generated,
+    checks: Sequence[OutputCheck],
+    *,
+    hashes: bool,
+    exact: bool,
 ) -> OutputRow:
-    """`hashes` stand for the texts. `exact` says that the other checks found equal logits."""
+    """`hashes` stand for the texts. `exact` says that the other `checks` found equal logits."""
     row = replace(blank, phase=TEXT, tokens=len(found.scores) or None)
     if found.arm == found.baseline:
-        return _by_own_logits(row, stage_plan, found)
+        sections = tuple(each for check in checks for each in check.sections)
+        drift = max((check.drift for check in checks), default=0)
+        return _by_own_logits(row, stage_plan, found, OutputCheck(sections=sections, drift=drift))
     if found.control != found.baseline:
         return replace(row, output=UNCHECKED, reason="the baseline's text differs from its own")
     what = _replies(found) if hashes else _words(found)
@@ -62,12 +72,14 @@ def under_timing(
         yield replace(blank, phase=REPLIES, output=UNCHECKED, reason=reason)
 
 
-def _by_own_logits(row: OutputRow, stage_plan: ByLogits, found: Generated) -> OutputRow:
+def _by_own_logits(
+    row: OutputRow, stage_plan: ByLogits, found: Generated, check: OutputCheck
+) -> OutputRow:
     """The baseline's logits would give the baseline's text even after a wrong prompt."""
     if not (count := sum(score.scored for score in found.scores)):
         return replace(row, output=SAME)
     divergence = max(0, sum(score.divergence for score in found.scores) / count)
-    tolerance = stage_plan.tolerance_for(count)
+    tolerance = limit_of(stage_plan.tolerance_for(count), stage_plan, check)
     row = replace(
         row,
         kl_divergence=divergence,
@@ -76,8 +88,8 @@ def _by_own_logits(row: OutputRow, stage_plan: ByLogits, found: Generated) -> Ou
     )
     if divergence <= tolerance:
         return replace(row, output=SAME)
-    reason = f"KL divergence {divergence:.3g} in its {TEXT}, over {tolerance:.3g}"
-    return replace(row, output=WRONG, reason=reason)
+    output, reason = too_far(divergence, f"its {TEXT}", tolerance, check)
+    return replace(row, output=output, reason=reason)
 
 
 def _words(found: Generated) -> str:

@@ -43,6 +43,12 @@ def checks(ours: _Recipe, stage: str, stored: Stored) -> Iterator[Manifest]:
     for manifest in stored.manifests(stage):
         recipe: Any = manifest.recipe.get("check") if stage == "reach" else manifest.recipe
         alike = recipe and all(_is_of(recipe, ours, side) for side in ("launch", "baseline"))
+        if stage == "architectures":
+            # Its models are not the study's, and so it tells of the builds themselves.
+            sides = ((recipe[side], ours[side]) for side in ("launch", "baseline"))
+            alike = all(
+                one.get(k) == other.get(k) for one, other in sides for k in ("build", "env")
+            )
         if alike and _is_other(manifest, stored):
             yield manifest
 

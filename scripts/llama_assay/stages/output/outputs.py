@@ -189,8 +189,10 @@ class Outputs:
             are_exact(rows),
         )
         hashes = driver_of(self._planned.setup).sends_requests
+        own = [check for check, _ in checks]
         of_texts = [
-            by_text.at_a_fixed_seed(blank, stage_plan, t, hashes=hashes, exact=exact) for t in texts
+            by_text.at_a_fixed_seed(blank, stage_plan, t, own, hashes=hashes, exact=exact)
+            for t in texts
         ]
         rows += map(by_logits.beside_equal_operations, of_texts) if exact else of_texts
         # After a difference in rounding, texts soon part ways, and tell nothing.

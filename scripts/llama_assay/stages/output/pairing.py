@@ -51,6 +51,7 @@ class NotStarted(StageError):
 
     def __init__(self, side: str, finished: Finished) -> None:
         super().__init__(finished.describe(f"before its first batch, the {side}"))
+        self.finished = finished
         self.is_the_arms_crash = side == "arm" and (finished.status or -1) < 0
 
 
@@ -60,9 +61,13 @@ def write_script(lines: Sequence[ScriptLine], folder: Path) -> None:
 
 
 def run_pair(
-    runner: Runner, starts: Sequence[Start], hooks: Sequence[Path], lines: Sequence[ScriptLine]
+    runner: Runner,
+    starts: Sequence[Start],
+    hooks: Sequence[Path],
+    lines: Sequence[ScriptLine],
+    *switches: str,
 ) -> Pairing:
-    """`starts` are the baseline's and the arm's."""
+    """`starts` are the baseline's and the arm's. `switches` are more orders for the hook."""
     log = runner.context.log
     write_script(lines, pair := runner.context.empty_folder())
     for pipe in ("up", "down"):
@@ -73,7 +78,7 @@ def run_pair(
             command = held.enter_context(runner.command(start))
             # The baseline waits for an arm that hangs, and must not be the first to be given up.
             timeout = (5 if side == "baseline" else 4) * (command.timeout or 600)
-            orders = {"script": pair, "side": side}
+            orders = {"script": pair, "side": side, **dict.fromkeys(switches, 1)}
             commands.append(replace(hooked(command, hook, orders), timeout=timeout))
         children = [held.enter_context(Child(command)) for command in commands]
         while all(child.alive for child in children):

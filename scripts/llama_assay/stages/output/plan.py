@@ -42,7 +42,7 @@ def plan_arm(arm: ArmPlanning) -> OutputPlan | None:
     for build in filter(None, (wanted.build, launch.build)):
         arm.study.builds.order(build, (), optional_targets=[building.PERPLEXITY])
     check, beyond, text = output_recipe(arm, wanted, plain=plain), _beyond(arm, wanted), None
-    if _changes_llama(arm, wanted) and all(check.hooks) and not beyond:
+    if changes_llama(arm, wanted) and all(check.hooks) and not beyond:
         check = check.model_copy(update={"other_caches": True})
     if arm.driver.generates_text and not beyond and all(check.hooks):
         shared = TextRecipe.model_fields.keys() - {"stage"}
@@ -77,7 +77,7 @@ def output_recipe(arm: ArmPlanning, baseline: Launch, *, plain: bool = False) ->
     )
 
 
-def _changes_llama(arm: ArmPlanning, baseline: Launch) -> bool:
+def changes_llama(arm: ArmPlanning, baseline: Launch) -> bool:
     """And nothing else that the tiny model could be blamed for."""
     builds, launch = arm.study.builds, arm.launch
     if not (builds.recipe(launch.build) and builds.recipe(baseline.build)):

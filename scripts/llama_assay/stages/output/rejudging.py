@@ -33,19 +33,22 @@ def earlier_by_logits(
     """`recipe` names the two arms."""
     rows, hashes = LogitRows(blank, stage_plan, corrected), driver_of(planned.setup).sends_requests
     made = stage_plan.check in stored.plan.by_ref and stored[stage_plan.check].ok
-    unstable = [check.unstable for check, _ in checks_in(stage_plan.check, stored)] if made else []
+    own = [check for check, _ in checks_in(stage_plan.check, stored)] if made else []
     found = []
-    for stage in ("output", "reach", *older.STAGES_WITH_OUTPUT):
+    for stage in ("output", "reach", "architectures", *older.STAGES_WITH_OUTPUT):
         for manifest in earlier.checks(recipe, stage, stored):
             with contextlib.suppress(*UNREADABLE):
                 found += [(manifest, *each) for each in checks_in(manifest.ref, stored)]
-    anywhere = max([*unstable, *(check.unstable for _, check, _ in found)], default="")
+    of_operations = [*own, *(check for _, check, _ in found)]
+    anywhere = max((check.unstable for check in of_operations), default="")
     for manifest, outputs, command in found:
         yield manifest, functools.partial(rows.of_check, outputs, command, anywhere)
 
     def of_texts(check: Manifest) -> Iterator[OutputRow]:
         for found in read_texts(check.ref, stored):
-            yield by_text.at_a_fixed_seed(blank, stage_plan, found, hashes=hashes, exact=False)
+            yield by_text.at_a_fixed_seed(
+                blank, stage_plan, found, of_operations, hashes=hashes, exact=False
+            )
 
     def of_timed_texts(check: Manifest, timed: Manifest) -> Iterator[OutputRow]:
         """With the very prompts and threads for which `check` has found equal logits."""

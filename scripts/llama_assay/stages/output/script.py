@@ -14,8 +14,8 @@ _MOST_SEQUENCES, _LONGEST_OF_SEVERAL = 16, 64
 _ROOM = _LONG_BATCH = 256
 
 
-def script(shapes: Sequence[Shape], *, shared: bool) -> list[ScriptLine]:
-    """With `shared`, a depth is loaded from the baseline. Without, each side computes its own."""
+def script(shapes: Sequence[Shape], own: int = 0) -> list[ScriptLine]:
+    """All of a depth but its last `own` tokens is loaded from the baseline."""
     single = sorted({s for s in shapes if s.sequences == 1}, key=lambda s: (s.tokens, s.depth))
     longest = max(_LAST_TOKENS, *(shape.tokens for shape in shapes))
     lines = [_line(SMALL, f"context {longest + _ROOM} 1 -1")]
@@ -26,7 +26,7 @@ def script(shapes: Sequence[Shape], *, shared: bool) -> list[ScriptLine]:
         lines += [_batch(THREADS, n, outputs=n, how=f" on {threads} threads") for n in sizes]
     lines.append(_line(THREADS, "threads 0"))
     for shape in single:
-        lines += _timed(shape, shared=shared)
+        lines += _timed(shape, own)
     if not any(shape.prompt >= _LONG_BATCH for shape in single):
         lines += [_line(LONG, "depth 0"), _batch(LONG, _LONG_BATCH, outputs=64)]
         lines.append(_batch(LONG, 1, times=2))
@@ -35,6 +35,28 @@ def script(shapes: Sequence[Shape], *, shared: bool) -> list[ScriptLine]:
         lines += _together(
             several if several.sequences > 1 else Shape(prompt=6, sequences=3), unified
         )
+    return lines
+
+
+def with_own_depths(lines: Sequence[ScriptLine]) -> list[ScriptLine]:
+    """The same, but each side computes all of a depth, saves it and loads it again."""
+    found = []
+    for line in lines:
+        if line.loads_depth:
+            section, tokens = line.section, int(line.text.removeprefix("depth "))
+            found += [_line(section, "depth 0"), _batch(section, tokens)]
+        found.append(_line(line.section, "reload", "a saved context") if line.loads_depth else line)
+    return found
+
+
+def tiny_script() -> list[ScriptLine]:
+    """For a model of which hundreds are to be checked. It needs a micro-batch of 64 tokens."""
+    lines = [_line(SMALL, f"context {2 * _LONG_BATCH} 1 -1")]
+    lines += [_batch(SMALL, size, outputs=min(size, 8)) for size in (3, 19)]
+    lines += [_batch(SMALL, 1, times=2), _batch(LONG, _LONG_BATCH, outputs=16)]
+    lines += [_batch(LONG, 1, times=2), _line(LONG, "reload"), _batch(LONG, 2, outputs=2)]
+    for unified in (0, 1):
+        lines += _together(Shape(prompt=6, sequences=3), unified)
     return lines
 
 
@@ -53,15 +75,14 @@ def _batch(section: str, size: int, outputs: int = 1, times: int = 1, how: str =
     return _line(section, f"batch {times} {outputs} {size}", what + how)
 
 
-def _timed(shape: Shape, *, shared: bool) -> Iterator[ScriptLine]:
+def _timed(shape: Shape, own: int) -> Iterator[ScriptLine]:
     section = title(shape)
 
     def depth(tokens: int) -> Iterator[ScriptLine]:
-        loaded = tokens if shared else 0
+        loaded = max(tokens - own, 0)
         yield ScriptLine(section=section, text=f"depth {loaded}", loads_depth=bool(loaded))
-        if tokens and not shared:
-            yield _batch(section, tokens)
-            yield _line(section, "reload", "a saved context")
+        if tokens > loaded:
+            yield _batch(section, tokens - loaded)
 
     yield from depth(shape.depth)
     if shape.prompt:

@@ -14,6 +14,9 @@ def plan_study(planning: Planning, experiments: Sequence[PlannedExperiment]) -> 
     stage_plans: list[StagePlan] = []
     for name, quality in catalog.study.quality.items():
         place = ("quality", name)
+        for model in (quality.reference, *quality.models):
+            if model in catalog.study.models and catalog.study.models[model].like is not None:
+                raise catalog.error(place, f"'{model}' is a stand-in, whose weights are random")
         build = builds.use(quality.build, (*place, "build"), building.PERPLEXITY)
         corpus = models.corpus(quality.corpus, EVALUATION, (*place, "corpus"))
         recipe = ReferenceRecipe(

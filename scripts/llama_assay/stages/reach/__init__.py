@@ -11,7 +11,7 @@ from llama_assay.verdicts.evidence import REACH
 
 
 class ReachRecipe(Recipe):
-    version = 4
+    version = 5
     stage: Literal["reach"] = "reach"
     setup: Setup
     launch: Launch

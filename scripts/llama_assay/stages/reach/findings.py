@@ -2,10 +2,14 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
+from llama_assay.llamacpp import building
 from llama_assay.llamacpp.instruction_sets import bears_on_the_cpu
+from llama_assay.llamacpp.shapes import STAND_IN, TINY
+from llama_assay.plan.planned import PlannedExperiment
+from llama_assay.stages.architectures.findings import survey_of
 from llama_assay.stages.cases import CasesPlan
 from llama_assay.stages.cases.results import ArmCases, of_arms
 from llama_assay.stages.counted import (
@@ -18,12 +22,14 @@ from llama_assay.stages.counted import (
     RAN,
     RAN_UNCHECKED,
     UNCOUNTED,
+    TinyRun,
 )
 from llama_assay.stages.counted.evidence import Reached, ReachEvidence, added, assess
 from llama_assay.stages.findings import ExperimentFindings
 from llama_assay.stages.output.outputs import Outputs
 from llama_assay.stages.output.replies import agreement
 from llama_assay.stages.reach import ReachPlan, ReachRow
+from llama_assay.stages.stored import Stored
 from llama_assay.text import some_of
 from llama_assay.verdicts.evidence import REACH, Check, Flaw
 
@@ -39,6 +45,62 @@ _TITLES = {
 
 _BEST_FIRST = (RAN, UNCOUNTED, NEVER_RAN, NO_CODE, ON_A_GPU, NOT_COMPILED)
 _OF_OTHER_CPUS = "For code of other CPUs, --isa all runs the cases there too"
+
+
+@dataclass(frozen=True)
+class Missed:
+    """A hunk that the timed work does not run, and what does."""
+
+    place: str
+    program: str
+    tiny_run: TinyRun | None
+    architecture: str
+
+    @property
+    def title(self) -> str:
+        if self.tiny_run:
+            return f"a stand-in for {self.tiny_run.title}"
+        return f"a tiny {self.architecture}" if self.architecture else ""
+
+    @property
+    def flags(self) -> list[str]:
+        """For `compare`."""
+        if not (run := self.tiny_run):
+            return ["-m", TINY + self.architecture] if self.architecture else []
+        words = ["-m", STAND_IN + run.like, *(("--quantize", run.type) if run.type else ())]
+        words += [*(() if run.prompt else ("-p", "0")), *(() if run.generate else ("-n", "0"))]
+        return [*words, *([f"--args={shlex.join(run.args)}"] if run.args else [])]
+
+
+def missed_by(planned: PlannedExperiment, arm: int, stored: Stored) -> tuple[list[Missed], bool]:
+    """With whether any hunk has run. An arm that fails its cases has none to be timed."""
+    stage_plan = planned.arms[arm].plan_of(ReachPlan)
+    if not (stage_plan and stored[stage_plan.artifact].ok):
+        return [], False
+    if any(job.evidence.is_wrong for job in of_arms(planned, stored)[arm].jobs):
+        return [], False
+    reach = stored.read(ReachEvidence, stored.file(stage_plan.artifact, COUNTS))
+    hunks = assess(reach.change, reach.counted, reach)
+    architectures = survey_of(planned.arms[arm], stored).hunks
+    missed = [
+        _missed(number, each, reach, architectures)
+        for number, each in enumerate(hunks)
+        if each.status == NEVER_RAN
+        or (each.status == NOT_COMPILED and building.program_for(each.hunk.file))
+    ]
+    return missed, any(each.status in (RAN, RAN_UNCHECKED) for each in hunks)
+
+
+def _missed(
+    number: int, reached: Reached, reach: ReachEvidence, architectures: Mapping[int, str]
+) -> Missed:
+    hunk = reached.hunk
+    return Missed(
+        place=f"{hunk.file}:{hunk.line}",
+        program=building.program_for(hunk.file),
+        tiny_run=reach.tiny_runs.get(number),
+        architecture=architectures.get(number, "") if reached.status == NEVER_RAN else "",
+    )
 
 
 def add_experiment(found: ExperimentFindings) -> None:
@@ -57,7 +119,7 @@ def add_experiment(found: ExperimentFindings) -> None:
             reach, hunks = counted[0], _of_cases(counted)
         else:
             continue
-        rows = list(_rows(found, arm.name, stage_plan, reach, hunks, waived=waived))
+        rows = list(_rows(found, number, stage_plan, reach, hunks, waived=waived))
         found.tables.add(*rows)
         check, brief = _check(rows, reach, hunks)
         elsewhere = (
@@ -78,6 +140,8 @@ def _of_workloads(
     counted, checked = reach.counted, reach.counted.checked
     if checked is not None and _replies_agree(found, arm):
         checked = added(checked, counted.whole)
+    if checked is not None:
+        checked = added(checked, survey_of(found.planned.arms[arm], found.stored).lines)
     for lines in (job.evidence.lines for job in cases.jobs if not job.isa and job.evidence.lines):
         # Without the hook, what ran counts as checked.
         checked = added(counted.whole if checked is None else checked, lines.counted.whole)
@@ -113,7 +177,7 @@ def _replies_agree(found: ExperimentFindings, arm: int) -> bool:
 
 def _rows(
     found: ExperimentFindings,
-    arm: str,
+    arm: int,
     stage_plan: ReachPlan | None,
     reach: ReachEvidence,
     hunks: Sequence[Reached],
@@ -121,30 +185,23 @@ def _rows(
     waived: bool,
 ) -> Iterator[ReachRow]:
     numbers: Counter[str] = Counter()
+    architectures = survey_of(found.planned.arms[arm], found.stored).hunks
     for place, reached in enumerate(hunks):
         hunk = reached.hunk
         numbers[hunk.file] += 1
-        words = []
-        if (tiny_run := reach.tiny_runs.get(place)) and stage_plan:
-            words = [
-                "llama-assay",
-                "compare",
-                *stage_plan.change,
-                "-m",
-                str(found.stored.file(stage_plan.artifact, tiny_run.model)),
-            ]
-            words += ["-p", str(tiny_run.prompt), "-n", str(tiny_run.generate)]
-            words += [f"--args={shlex.join(tiny_run.args)}"] if tiny_run.args else []
+        missed, words = _missed(place, reached, reach, architectures), []
+        if missed.flags and stage_plan:
+            words = ["llama-assay", "compare", *stage_plan.change, *missed.flags]
         yield ReachRow(
             experiment=found.planned.name,
-            arm=arm,
+            arm=found.planned.arms[arm].name,
             file=hunk.file,
             hunk=numbers[hunk.file],
             line=hunk.line,
             function=reach.change.function_of(hunk),
             status=reached.status,
             lines_not_run=", ".join(map(str, reached.unchecked)),
-            reached_by=tiny_run.title if tiny_run else "",
+            reached_by=missed.title,
             command=shlex.join(words),
             waived=waived,
         )

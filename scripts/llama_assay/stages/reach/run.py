@@ -4,8 +4,9 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 from llama_assay.drivers.runner import Runner
-from llama_assay.plan.context import PROGRAMS, Context
-from llama_assay.plan.inputs import Fetched, UserFile
+from llama_assay.llamacpp import building
+from llama_assay.plan.context import Context
+from llama_assay.plan.inputs import Fetched
 from llama_assay.plan.launch import Run
 from llama_assay.stages.cases.evidence import CASES, CasesEvidence
 from llama_assay.stages.counted import COUNTS, LOADING, NEVER_RAN, RAN, RAN_UNCHECKED
@@ -13,7 +14,8 @@ from llama_assay.stages.counted.counters import Counters, before_any_run
 from llama_assay.stages.counted.evidence import Counted, Reached, ReachEvidence, added, assess
 from llama_assay.stages.hook.preload import NotAttached, library_for_graphs
 from llama_assay.stages.output.groups import by_arguments, timed_shapes
-from llama_assay.stages.output.script import SMALL, THREADS, script
+from llama_assay.stages.output.run import script_for
+from llama_assay.stages.output.script import SMALL, THREADS
 from llama_assay.stages.reach import ReachRecipe
 from llama_assay.stages.reach.counting import CountingRuns
 from llama_assay.stages.reach.tiny_runs import TinyRuns
@@ -34,12 +36,8 @@ class _Search:
         self._recipe, self._evidence = recipe, evidence
         slower = recipe.setup.model_copy(update={"timeout": _SLOWER * recipe.setup.timeout})
         self._runner, hook = Runner(slower, context), None
-        assert recipe.launch.build
-        counters = Counters(folder := context.folder(recipe.counted), context)
-        local = (UserFile(sha256="", path=str(folder / PROGRAMS / (recipe.setup.program or "-"))),)
-        counting = recipe.launch.build.model_copy(update={"local": local, "identity": "counting"})
-        env = (*recipe.launch.env, *counters.variables.items())
-        self._launch = recipe.launch.model_copy(update={"build": counting, "env": env})
+        counters = Counters(context.folder(recipe.counted), context)
+        self._launch = counters.launch(recipe.launch, recipe.setup.program)
         with contextlib.suppress(NotAttached):
             hook = library_for_graphs(recipe.hook, context)
         self._runs = CountingRuns(counters, evidence, self._runner, hook)
@@ -52,14 +50,15 @@ class _Search:
             return {n for n, each in enumerate(self._assess(seen)) if each.status == RAN}
 
         reached, code = self._assess(counted), self._evidence.code
-        some_ran = any(each.status == RAN for each in reached)
         missed = {
             number: " ".join((hunk.function, *code(hunk.file)[hunk.first : hunk.last]))
             for number, each in enumerate(reached)
             if each.status == NEVER_RAN
             and (hunk := each.hunk)
-            and not (some_ran and each.only_in_the_check)
+            and not building.program_for(hunk.file)
         }
+        if (cases := self._cases()) and cases.is_wrong:
+            missed = {}
         tiny_runs = TinyRuns(self._recipe, self._runner, trial).find(missed, self._types_of_cases())
         return self._evidence.model_copy(update={"counted": counted, "tiny_runs": tiny_runs})
 
@@ -114,8 +113,12 @@ class _Search:
     def _scripts(self) -> Iterator[tuple[Run, list[ScriptLine]]]:
         """The small batches first, which are enough for most changes."""
         groups = by_arguments(self._recipe.setup.runs)
-        shapes = (timed_shapes(self._launch, self._runner, runs) for runs in groups)
-        scripts = [script(each, shared=True) for each in shapes]
+        check, runner = self._recipe.check, self._runner
+        assert check
+        scripts = [
+            script_for(check, runner, runs[0], timed_shapes(self._launch, runner, runs))
+            for runs in groups
+        ]
         for is_small in (True, False):
             for runs, lines in zip(groups, scripts, strict=True):
                 part = [

@@ -1,24 +1,30 @@
-"""Looking for a tiny model that reaches what the workloads do not, and checking its output."""
+"""Looking for a stand-in that reaches what the workloads do not, by trying their miniatures."""
 
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from llama_assay.drivers.runner import Runner
+from llama_assay.errors import MachineFault, StageError
 from llama_assay.llamacpp import building
+from llama_assay.llamacpp.shapes import TO_TRY, USUAL
 from llama_assay.plan.context import PROGRAMS
 from llama_assay.plan.inputs import Fetched
 from llama_assay.plan.launch import Run
 from llama_assay.stages.build.run import compile_targets, configured, copy_out
 from llama_assay.stages.counted import TinyRun
+from llama_assay.stages.model.stand_in import Maker
 from llama_assay.stages.output.other_caches import fetched, on_a_file
 from llama_assay.stages.output.run import check_output
 from llama_assay.stages.reach import ReachRecipe
-from llama_assay.stages.reach.tiny_models import TinyModel, tiny_models
+from llama_assay.system import environment
+from llama_assay.system.process import Command
 from llama_assay.system.progress import Status
 
-_MOST_CHECKS = 4
-_SIZES = ((0, 4), (67, 0))
+_MOST_CHECKS, _MOST_TYPES = 4, 3
+_SIZES = ((0, 4), (128, 0))
+# The mixture that consists mostly of a type, where that has another name.
+_MIXTURES = {"iq2_s": "IQ2_M", "mxfp4": "MXFP4_MOE"}
 
 Trial = Callable[[Fetched, Sequence[Run]], set[int]]
 """The numbers of the hunks that run with this model."""
@@ -34,44 +40,85 @@ class TinyRuns:
         found: dict[int, TinyRun] = {}
         if not (texts and self._runner.driver.program):
             return found
-        context, missed = self._context, set(texts)
-        tools, programs = context.empty_folder() / PROGRAMS, [self._recipe.setup.program]
-        with configured(self._recipe.build, context, afresh=False) as tree:
-            copy_out(compile_targets(tree, (), [*programs, building.QUANTIZE], context), tools)
-        if not (tools / building.QUANTIZE).exists():
-            return found
-        change = " ".join(texts.values())
-        for model in tiny_models(tools / building.QUANTIZE, change, types, context):
-            context.log.progress.show(Status(f"looking for a run that reaches it: {model.title}"))
-            paths = [(), *self._runner.driver.other_paths]
-            runs = [self._tiny_run(size, args) for args in paths for size in _SIZES]
-            file = fetched(model.path, context)
-            if missed.isdisjoint(self._trial(file, runs)):
-                continue
-            for run in runs:
-                if reached := missed & self._trial(file, [run]):
-                    found |= dict.fromkeys(
-                        reached, self._keep(model, run, len(set(found.values())))
-                    )
-                    missed -= reached
-                if not missed:
-                    return found
+        missed, models = set(texts), []
+        # Another model is nearer to what people run than another flag is.
+        for like, kind, path in self._miniatures(" ".join(texts.values()), types):
+            models.append((like, kind, path))
+            found |= self._try(like, kind, path, [()], missed, found)
+            if not (missed := missed - found.keys()):
+                return found
+        for like, kind, path in models:
+            found |= self._try(like, kind, path, self._runner.driver.other_paths, missed, found)
+            if not (missed := missed - found.keys()):
+                break
         return found
 
-    def _tiny_run(self, size: tuple[int, int], args: tuple[str, ...]) -> Run:
+    def _miniatures(self, change: str, types: Sequence[str]) -> Iterator[tuple[str, str, Path]]:
+        """Each with the name of its model, and its type unless that is the model's own."""
+        context, names = self._context, [building.BENCH, building.QUANTIZE]
+        tools = (folder := context.empty_folder()) / PROGRAMS
+        with configured(self._recipe.build, context, afresh=False) as tree:
+            wanted = [self._recipe.setup.program, *names]
+            copy_out(compile_targets(tree, (), wanted, context), tools)
+        if not all((tools / name).exists() for name in names):
+            return
+        helped = context.ask(Command((str(tools / names[1]),), environment.for_arm(folder)))
+        offered = {kind.lower(): kind for kind in building.quantization_types(helped.output)}
+        by_name = {**offered, **_MIXTURES}
+        named = [*map(str.lower, types), *(n for n in by_name if "q" in n and n in change.lower())]
+        kinds = list(dict.fromkeys(by_name[name] for name in named if name in by_name))
+        others = [(like, kind) for like in USUAL for kind in kinds[:_MOST_TYPES]]
+        maker = Maker(tools, context)
+        for like, kind in [*((like, "") for like in TO_TRY), *others]:
+            path = folder / "-".join(filter(None, (like, kind, "miniature.gguf")))
+            try:
+                maker.write_miniature(path, like, kind)
+            except MachineFault:
+                raise
+            except StageError as error:
+                context.log.note(f"no {path.name}: {error}")
+                continue
+            yield like, kind, path
+
+    def _try(
+        self,
+        like: str,
+        kind: str,
+        model: Path,
+        paths: Sequence[tuple[str, ...]],
+        missed: set[int],
+        earlier: Mapping[int, TinyRun],
+    ) -> dict[int, TinyRun]:
+        self._context.log.progress.show(Status(f"looking for a run that reaches it: {model.stem}"))
+        file, found = fetched(model, self._context), dict[int, TinyRun]()
+        runs = {args: [self._run(size, args) for size in _SIZES] for args in paths}
+        if missed.isdisjoint(self._trial(file, [run for own in runs.values() for run in own])):
+            return found
+        for args, own in runs.items():
+            left = missed - found.keys()
+            reached = {run: left & self._trial(file, [run]) for run in own if left}
+            if not (reaching := [run for run, hunks in reached.items() if hunks]):
+                continue
+            tiny_run = TinyRun(
+                like=like,
+                type=kind,
+                prompt=any(run.prompt for run in reaching),
+                generate=any(run.generate for run in reaching),
+                args=args,
+            )
+            self._check(model, tiny_run, reaching, len({*earlier.values(), *found.values()}))
+            found |= {hunk: tiny_run for hunks in reached.values() for hunk in hunks}
+        return found
+
+    def _run(self, size: tuple[int, int], args: tuple[str, ...]) -> Run:
         """A server keeps its requests, which mix both phases."""
         prompt, generate = size
         text, traffic = self._runner.driver.prompt(prompt, None), self._recipe.setup.runs[0].traffic
         return Run(prompt=prompt, generate=generate, text=text, args=args, traffic=traffic)
 
-    def _keep(self, model: TinyModel, run: Run, number: int) -> TinyRun:
-        """Keep the model, and check the output on it."""
+    def _check(self, model: Path, tiny_run: TinyRun, runs: Sequence[Run], number: int) -> None:
         folder = self._context.draft.folder
-        kept = Path(shutil.copy(model.path, folder))
-        title = " ".join((model.title, *(("with", *run.args) if run.args else ())))
         if (check := self._recipe.check) and number < _MOST_CHECKS:
-            tiny = on_a_file(check, kept, self._context)
-            check_output(tiny, self._runner, [run], folder / str(number), f"{title}, ")
-        return TinyRun(
-            model=kept.name, title=title, prompt=run.prompt, generate=run.generate, args=run.args
-        )
+            tiny = on_a_file(check, Path(shutil.copy(model, folder)), self._context)
+            title = f"a miniature of {tiny_run.title}, "
+            check_output(tiny, self._runner, runs, folder / str(number), title)

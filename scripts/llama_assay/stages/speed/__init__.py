@@ -64,6 +64,7 @@ class ComparisonRow(Row, table="comparisons"):
     threads: int | None
     depth: int | None
     test: str
+    stand_in: str = ""
 
 
 class OperationRow(Row, table="operations"):

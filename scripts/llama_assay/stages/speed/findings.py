@@ -15,6 +15,7 @@ from llama_assay.stages.speed import CellRow, ComparisonRow, SampleRow, warnings
 from llama_assay.stages.speed.gates import gate_rows, speed_of
 from llama_assay.stages.speed.history import add_earlier_sets
 from llama_assay.stages.speed.operations import add_operations
+from llama_assay.stages.speed.stand_ins import add_stand_ins
 from llama_assay.stages.speed.sweeps import SweptArm
 from llama_assay.stages.speed.timings import Timings
 from llama_assay.stages.stored import UNMET, State, Stored
@@ -75,6 +76,7 @@ def _add_timings(found: ExperimentFindings, timings: Timings) -> None:
     found.tables.add_frame(CellRow, timings.cells(samples))
     found.tables.add(*timings.comparisons(), *timings.requests())
     add_operations(found, timings)
+    add_stand_ins(found, timings)
     found.warn(*warnings.of_measurement(planned, measurement), *warnings.of_requests(timings))
     found.warn_in_the_report(*(drift := list(warnings.of_drift(planned, measurement))))
     found.study.drifted |= {planned.name} if drift else set()
@@ -131,7 +133,7 @@ def _add_ties(found: ExperimentFindings, absence: str) -> None:
 def _measured(row: ExperimentRow, measurement: Measurement) -> ExperimentRow:
     rounds, periods = len(measurement.rounds), len({each.period for each in measurement.rounds})
     alone = any(result.steps and result.steps.alone for result in measurement.all_results())
-    whole = "; they hold other weights, so each turn is a whole process" if alone else ""
+    whole = "; each turn is a whole process" if alone else ""
     resumed = f"; resumed, over {periods} separate runs" if periods > 1 else ""
     return replace(
         row,

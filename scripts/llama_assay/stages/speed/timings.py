@@ -14,6 +14,7 @@ from llama_assay.llamacpp import bench
 from llama_assay.plan.metrics import DECODE, PREFILL
 from llama_assay.plan.planned import MetricQuantity, TimedExperiment
 from llama_assay.stages.measure.samples import Measurement, RunResult
+from llama_assay.stages.model import StandInRecipe
 from llama_assay.stages.output import WRONG
 from llama_assay.stages.output.outputs import Outputs
 from llama_assay.stages.speed import ComparisonRow, RequestRow
@@ -158,6 +159,7 @@ class Timings:
         level = mean(theirs, 1, of_rates=metric.better == "higher").value
         results, run = self.measurement.of_run(metric.run), self.planned.setup.runs[metric.run]
         launch = self.planned.arms[arm].launch.on(run)
+        recipe = launch.model and self.stored.plan.by_ref[launch.model.artifact].recipe
         threads = results[0].readings[arm].settings.get("n_threads", "")
         doubts = []
         if corrected(found, joint) != found:
@@ -206,6 +208,7 @@ class Timings:
                 run.prompt * (metric.phase != DECODE), run.generate * (metric.phase != PREFILL)
             )
             or metric.workload,
+            stand_in=recipe.name if isinstance(recipe, StandInRecipe) else "",
         )
 
 

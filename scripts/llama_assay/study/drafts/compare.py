@@ -6,21 +6,20 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import cast
+from typing import Any
 
 from llama_assay.errors import InputError
 from llama_assay.llamacpp import arm_kit, commits, instruction_sets
 from llama_assay.records import write_whole
 from llama_assay.secrets import finding, naming
 from llama_assay.study.document import Document
-from llama_assay.study.drafts import git, saving
+from llama_assay.study.drafts import git, models, rows, saving
 from llama_assay.study.drafts.changes import Change, Side, read_change, read_side
 from llama_assay.study.drafts.repository import Folder
 from llama_assay.study.drafts.sharing import for_others
 from llama_assay.system.progress import tell
 from llama_assay.text import suggestion
 
-_DEFAULT_MODEL, _DEFAULT_TYPE = "smol", "Q4_0"
 # Counting kernels takes seconds for each cell, and reach shows whether the change ran.
 _MOST_TRACED = 8
 _MOST_LEFT_OUT = 1000
@@ -38,13 +37,25 @@ class Request:
     """More keys of the experiment; None leaves one out."""
 
 
-def save_comparison(
+@dataclass(frozen=True)
+class Comparison:
+    study: dict[str, Any]
+    path: Path
+    for_others: tuple[str, str]
+
+    def save(self, choice: rows.Choice | None = None) -> Document:
+        if choice:
+            rows.apply(choice, self.study)
+        return saving.save_study(self.study, self.path, *self.for_others)
+
+
+def draft_comparison(
     words: Sequence[str],
     baseline: Sequence[str],
     request: Request,
     flags: Sequence[str],
     path: Path,
-) -> Document:
+) -> Comparison:
     """`flags` are those that another machine needs to do the same."""
     change = _change(words, baseline, request.repo, path)
     settings = dict(request.settings)
@@ -52,7 +63,7 @@ def save_comparison(
         settings["cases"] = settings.get("cases") or {"isa": isa}
     request = replace(request, settings=settings)
     study = _study("compare", [change.baseline, change.candidate], request, path)
-    return saving.save_study(study, path, *for_others("compare", change, request.models, flags))
+    return Comparison(study, path, for_others("compare", change, request.models, flags))
 
 
 def save_ops(
@@ -120,12 +131,13 @@ def _study(name: str, sides: Sequence[Side], request: Request, path: Path) -> di
         raise InputError("--generate and --prompt are both 0, so there is nothing to time")
     check_types(request.types, sides[0])
     sources, builds = _builds(sides, request.cmake, path)
-    # With a build of its own, the quantizer would cost a third one.
-    models, timed = _models(request, first := next(iter(builds)), path)
-    if not request.models and sides[0].commit != commits.PIN:
-        # Another commit's converter may need other packages, and has nothing to add here.
-        sources["pinned"] = saving.default_section("sources")["llama"]
-        models[_DEFAULT_MODEL] = cast(dict[str, str], models[_DEFAULT_MODEL]) | {"source": "pinned"}
+    # A bisection measures dozens of commits, and old ones too.
+    usual = [] if name == "bisect" else models.usual_stand_in(sides, request.cmake)
+    first = next(iter(builds))
+    if texts := request.models or usual:
+        section, timed = models.named(texts, request.types, first, path)
+    else:
+        section, timed = models.small_and_real(sources, first, request.types)
     axes = {"model": timed} | {key: list(values) for key, values in request.axes.items()}
     arms = {"build": first} if name == "bisect" else {"arms": {b: {"build": b} for b in builds}}
     experiment = _work(axes) | arms | dict(request.settings)
@@ -134,7 +146,7 @@ def _study(name: str, sides: Sequence[Side], request: Request, path: Path) -> di
     if tests * math.prod(len(each) or 1 for each in lists) > _MOST_TRACED:
         experiment["dispatch"] = False
     experiments = {name: _given(experiment)}
-    return {"sources": sources, "builds": builds, "models": models, "experiments": experiments}
+    return {"sources": sources, "builds": builds, "models": section, "experiments": experiments}
 
 
 def _builds(
@@ -204,24 +216,3 @@ def source_entry(side: Side, study: Path) -> dict[str, object]:
         return {"git": saving.path_entry(repository.path, study), "commit": commit}
     mirrors = [commits.MIRRORS[commit]] if commit in commits.MIRRORS else []
     return _given({"git": repository.url, "commit": commit, "mirrors": mirrors})
-
-
-def _models(request: Request, build: str, study: Path) -> tuple[dict[str, object], list[str]]:
-    """With the names of those that are timed."""
-    entries: dict[str, dict[str, str]] = {}
-    for text in request.models:
-        entry = saving.model_entry(text, study)
-        name = Path(entry.get("path") or entry.get("file") or entry["hf"]).name
-        entries[name + (f" ({len(entries) + 1})" if name in entries else "")] = entry
-    if not entries:
-        default = saving.default_section("models")[_DEFAULT_MODEL]
-        assert isinstance(default, dict)
-        entries[_DEFAULT_MODEL] = {key: str(value) for key, value in default.items()}
-    models, timed = dict[str, object](entries), []
-    for name, entry in entries.items():
-        is_safetensors = "hf" in entry and "file" not in entry
-        types = request.types or ([_DEFAULT_TYPE] if is_safetensors else [])
-        made = {f"{name}-{k.lower()}": {"from": name, "quantize": k, "build": build} for k in types}
-        models |= made
-        timed += list(made) or [name]
-    return models, timed

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from llama_assay.llamacpp import commits
 from llama_assay.llamacpp.scan.references import is_remote, label
+from llama_assay.llamacpp.shapes import MODELS, STAND_IN, TINY
 from llama_assay.secrets import finding
 from llama_assay.study.drafts.changes import Change
 from llama_assay.study.drafts.repository import Folder, Remote
@@ -70,11 +71,16 @@ class _Command:
     ) -> tuple[str, str]:
         if isinstance(repository, Remote) and repository.public_url != commits.UPSTREAM:
             self.add("--repo", repository.public_url)
+        files = []
         for model in models:
-            self.add("-m", label(model) if is_remote(model) else Path(model).name)
+            name = model.removeprefix(STAND_IN)
+            is_named = model.startswith(TINY) or (name != model and name.lower() in MODELS)
+            files += [] if is_named or is_remote(name) else [Path(name).name]
+            shown = label(name) if is_remote(name) else Path(name).name
+            self.add("-m", model.removesuffix(name) + shown)
         self.add(*flags)
         needs = "" if isinstance(repository, Remote) else ", in a checkout that has the commits"
-        if files := [*(Path(m).name for m in models if not is_remote(m)), *self.files]:
+        if files := [*files, *self.files]:
             needs += f", with {' and '.join(files)} in the current folder"
         if self.variables:
             needs += f", with your own in the variables {', '.join(self.variables.values())}"

@@ -1,4 +1,8 @@
-/* Timing each node of a graph, and ending a step at the start of a graph or after a few layers. */
+/* Timing each node of a graph, and ending a step at the start of a graph or after a few layers.
+ *
+ * For a stand-in, the order `layers` lists how many real layers each of its own stands for. That
+ * count is a part of an operation's kind.
+ */
 #define _GNU_SOURCE
 #include <sched.h>
 #include <stdatomic.h>
@@ -7,7 +11,7 @@
 
 #include "cpu.h"
 
-enum { MOST_STOPS = 512 };
+enum { MOST_STOPS = 512, MOST_LAYERS = 512 };
 /* In a smaller batch, one arm would fetch the weights into the cache for the other. */
 enum { FEWEST_TOKENS = 16, TOKENS_TIMES_LAYERS = 128 };
 static const int64_t PATIENCE = 10000000000;
@@ -15,6 +19,7 @@ static const int64_t PATIENCE = 10000000000;
 static struct kind {
     const char *ops[2];
     int64_t type, shape[3];
+    double count;
 } kinds[MOST_KINDS];
 static int kind_count = 1;
 
@@ -23,7 +28,7 @@ static struct lap {
     int first, last;
     int64_t time;
 } *laps;
-static int count, lap_count, place, stop_count, graphs, working;
+static int *layers, count, lap_count, place, stop_count, graphs, working;
 static int64_t node_ended;
 static ggml_abort_callback its_callback;
 
@@ -32,6 +37,16 @@ static atomic_bool apart;
 static __thread struct {
     int graph, stops;
 } mine __attribute__((tls_model("initial-exec")));
+
+static double count_of(int layer) {
+    static double counts[MOST_LAYERS];
+    static int known = -1;
+    if (known < 0) {
+        char *next = (char *) order("layers");
+        for (known = 0; next && *next && known < MOST_LAYERS;) counts[known++] = strtod(next, &next);
+    }
+    return layer >= 0 && layer < known ? counts[layer] : 1;
+}
 
 static int kind_of(struct lap lap) {
     while (lap.first < lap.last && !is_computed(nodes[lap.first])) lap.first++;
@@ -45,15 +60,18 @@ static int kind_of(struct lap lap) {
         {ggml_op_desc(node), lap.last > lap.first ? ggml_op_desc(nodes[lap.last]) : NULL},
         type_of(node),
         {ne ? ne[0] : made[0], ne ? ne[1] : made[1], made[2] * made[3] * (ne ? made[1] : 1)},
+        count_of(layers[lap.first]),
     };
     int found = 1;
     while (found < kind_count && memcmp(&kinds[found], &kind, sizeof kind)) found++;
     if (found == MOST_KINDS) return BETWEEN_GRAPHS;
     if (found == kind_count) {
         kinds[kind_count++] = kind;
-        dprintf(2, "@kind %d %s%s%s %s %lldx%lldx%lld\n", found, kind.ops[0], kind.ops[1] ? "+" : "",
+        char times[32] = "";
+        if (kind.count != 1) snprintf(times, sizeof times, " *%g", kind.count);
+        dprintf(2, "@kind %d %s%s%s %s %lldx%lldx%lld%s\n", found, kind.ops[0], kind.ops[1] ? "+" : "",
                 kind.ops[1] ? kind.ops[1] : "", ggml_type_name(kind.type), (long long) kind.shape[0],
-                (long long) kind.shape[1], (long long) kind.shape[2]);
+                (long long) kind.shape[1], (long long) kind.shape[2], times);
     }
     return found;
 }
@@ -151,13 +169,14 @@ void start_node(const struct thread *thread, const struct ggml_tensor *node) {
     if (!apart) stop_together(thread);
 }
 
-static void choose_stops(void) {
+static void choose_stops(int64_t tokens) {
     int64_t amount = 0;
     stop_count = 0;
-    for (int n = 0; n < count && stop_count < MOST_STOPS; n++) {
-        if (!strncmp(nodes[n]->name, "l_out", 5) && nodes[n]->ne[1] >= FEWEST_TOKENS) {
-            amount += nodes[n]->ne[1];
-        } else if (amount >= TOKENS_TIMES_LAYERS && nodes[n]->op == GGML_OP_MUL_MAT) {
+    for (int n = 0, layer = -1; n < count; layer = layers[n++]) {
+        layers[n] = layer_of(nodes[n], layer);
+        if (layers[n] > layer && layer >= 0 && tokens >= FEWEST_TOKENS) amount += tokens;
+        bool is_product = nodes[n]->op == GGML_OP_MUL_MAT && is_computed(nodes[n]);
+        if (amount >= TOKENS_TIMES_LAYERS && is_product && stop_count < MOST_STOPS) {
             stopping[stop_count++] = nodes[n];
             amount = 0;
         }
@@ -170,15 +189,16 @@ enum ggml_status compute_in_steps(compute_t real, struct ggml_cgraph *graph, str
     nodes = ggml_graph_nodes(graph);
     count = ggml_graph_n_nodes(graph);
     laps = realloc(laps, (count + 1) * sizeof *laps);
+    layers = realloc(layers, (count + 1) * sizeof *layers);
     place = -1;
-    choose_stops();
+    choose_stops(count_tokens(graph));
     its_callback = plan->abort_callback;
     plan->abort_callback = after_node;
     resume_clock();
     enum ggml_status status = real(graph, plan);
     finish_node(count);
     plan->abort_callback = its_callback;
-    /* Now, step.since what the program prints between graphs wakes its reader, and may not be timed. */
+    /* Now, since what the program prints between graphs wakes its reader, and may not be timed. */
     step.lost = lost_since_mark();
     mark_threads(working);
     add_laps();

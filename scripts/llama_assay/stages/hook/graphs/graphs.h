@@ -3,6 +3,7 @@
  * scheduler.c sees each graph, and tells an observer of its nodes. pairing.c is the observer that
  * compares one build's results with another's, over channel.c. script.c takes over from the program,
  * and runs the batches that are to be checked. sampling.c checks a program that generates text.
+ * rounding.c is the observer of a control, and undefined.c knows what ggml leaves open.
  */
 #pragma once
 
@@ -19,7 +20,7 @@ struct observer {
 };
 
 extern const struct observer *observer; /* With none, the hook only passes calls on. */
-extern const struct observer sender, receiver, bystander;
+extern const struct observer sender, receiver, bystander, rounder;
 extern bool cutting; /* The observer is told by the eval callback, which cuts the graph at each node. */
 extern bool skipping; /* No graph is computed. */
 extern int graphs_computed;
@@ -37,6 +38,9 @@ const struct ggml_tensor *shape_of(const struct ggml_tensor *node);
 enum ggml_type type_of(const struct ggml_tensor *node);
 /* The batch's tokens, if this node looks them up. */
 const struct ggml_tensor *tokens_of(const struct ggml_tensor *node);
+int64_t count_tokens(struct ggml_cgraph *graph);
+/* The layer of a computed node that follows one of the layer `before`. -1 is before the first. */
+int layer_of(const struct ggml_tensor *node, int before);
 /* A copy of all its bytes, from any back end. The caller frees it. */
 void *fetch(const struct ggml_tensor *tensor);
 

@@ -29,7 +29,7 @@ struct slot {
 
 static struct ggml_tensor **nodes;
 static struct slot *slots;
-static int count, *last_use, *partner;
+static int count, last, *last_use, *partner;
 static bool *taken_over, *lone;
 static uint64_t tokens;
 
@@ -95,12 +95,10 @@ static void survey(struct ggml_cgraph *graph) {
     taken_over = calloc(count, sizeof *taken_over);
     lone = calloc(count, sizeof *lone);
     tokens = 0;
-    bool has_result = false;
     for (int place = 0; place < count; place++) {
         struct ggml_tensor *node = nodes[place];
         *slot_of(node) = (struct slot) {node, place};
         partner[place] = place;
-        has_result |= starts(node->name, "result_");
         if (!tokens && tokens_of(node)) {
             void *numbers = fetch(tokens_of(node));
             tokens = hash_of(numbers, ggml_nbytes(tokens_of(node)));
@@ -114,7 +112,8 @@ static void survey(struct ggml_cgraph *graph) {
             }
         }
     }
-    if (!tokens || !has_result) event("\"unwatched\": \"its graph takes no tokens, or has no result\"");
+    for (last = count - 1; last > 0 && !is_computed(nodes[last]);) last--;
+    if (!tokens) event("\"unwatched\": \"its graph takes no tokens\"");
 }
 
 static void forget(void) {
@@ -146,6 +145,7 @@ static void send_contents(struct ggml_cgraph *graph) {
 static void send_results(int from, int to) {
     for (int place = from; place < to; place++) {
         if (!can_be_read(place, to)) continue;
+        clear_unwritten(nodes[place]);
         char *values = allocate(value_bytes(nodes[place]));
         copy_values(nodes[place], values, OUT_OF_NODE);
         put_tag(place);
@@ -211,16 +211,18 @@ static void receive_contents(struct ggml_cgraph *graph) {
     if (open_their_graph() != tokens) skip_their_graph();
 }
 
-/* The operations since the last results that were the baseline's, as in RMS_NORM+MUL. */
-static void list_stretch(int place, char *text, int *named, bool *has_lone) {
+/* The operations since the last results that were the baseline's, as in RMS_NORM+MUL. Their type is
+ * that of the last one whose weights, keys or result are not F32. */
+static void list_stretch(int place, char *text, int *named, bool *has_lone, enum ggml_type *type) {
     *has_lone |= lone[place];
     for (int n = 0; n < GGML_MAX_SRC && *named < MOST_NAMED; n++) {
         int input = place_of(nodes[place]->src[n]);
         /* A cast is its own second input. */
         if (input != NONE && input < place && !taken_over[input]) {
-            list_stretch(input, text, named, has_lone);
+            list_stretch(input, text, named, has_lone, type);
         }
     }
+    if (is_computed(nodes[place]) && type_of(nodes[place]) != GGML_TYPE_F32) *type = type_of(nodes[place]);
     if (is_computed(nodes[place]) && (*named)++ < 2 * MOST_NAMED) {
         strcat(strcat(text, *text ? "+" : ""), ggml_op_desc(nodes[place]));
     }
@@ -231,7 +233,8 @@ static void report(int place, struct difference found) {
     char ops[80 * MOST_NAMED] = "", name[GGML_MAX_NAME];
     int named = 0, layer = -1;
     bool has_lone = false;
-    list_stretch(place, ops, &named, &has_lone);
+    enum ggml_type type = GGML_TYPE_F32;
+    list_stretch(place, ops, &named, &has_lone, &type);
     for (int n = place; n >= 0 && layer < 0; n--) {
         const char *dash = strrchr(nodes[n]->name, '-');
         if (starts(nodes[n]->name, "result_")) break;
@@ -244,7 +247,7 @@ static void report(int place, struct difference found) {
     event("\"op\": \"%s\", \"name\": \"%s\", \"layer\": %d, \"type\": \"%s\", \"shape\": "
           "\"%lldx%lldx%lld\", \"error\": %.3e, \"typical\": %.3e, \"example\": \"row %lld, column "
           "%lld is %g, and should be %g\", \"position\": %d, \"after_unpaired\": %d",
-          ops, name, layer, ggml_type_name(type_of(node)),
+          ops, name, layer, ggml_type_name(type),
           (long long) ne[0], (long long) ne[1], (long long) (ne[2] * ne[3]), found.error,
           found.typical, found.row, found.column, found.found, found.expected, last_position,
           has_lone);
@@ -269,11 +272,12 @@ static void pair(int place, bool readable) {
     if (other == NONE || !readable) return;
     receive_up_to(other);
     if (!held[other]) return;
+    clear_unwritten(node);
     char *ours = allocate(value_bytes(node));
     copy_values(node, ours, OUT_OF_NODE);
     struct difference found = compare_values(node, ours, held[other]);
     free(ours);
-    bool ends_layer = starts(node->name, "l_out") || starts(node->name, "result_");
+    bool ends_layer = place == last || starts(node->name, "l_out") || starts(node->name, "result_");
     if (!by_name || ends_layer || found.error < SAME_MEANING) {
         report(place, found);
         if (found.error) copy_values(node, held[other], INTO_NODE);
@@ -294,8 +298,6 @@ static void receive_results(int from, int to) {
 }
 
 static void receive_end(void) {
-    int last = count - 1;
-    while (last > 0 && !is_computed(nodes[last])) last--;
     if (!taken_over[last]) event("\"unwatched\": \"the two builds' graphs do not end alike\"");
     skip_their_graph();
     forget();

@@ -1,4 +1,5 @@
 /* Every graph goes through ggml's scheduler, whichever back ends compute it. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "graphs.h"
@@ -32,12 +33,20 @@ const struct ggml_tensor *tokens_of(const struct ggml_tensor *node) {
     return embeds || strstr(node->src[1]->name, "inp_tokens") ? node->src[1] : NULL;
 }
 
-static int64_t count_tokens(struct ggml_cgraph *graph) {
+int64_t count_tokens(struct ggml_cgraph *graph) {
     for (int n = 0; n < ggml_graph_n_nodes(graph); n++) {
         const struct ggml_tensor *tokens = tokens_of(ggml_graph_node(graph, n));
         if (tokens) return ggml_nelements(tokens);
     }
     return 0;
+}
+
+/* Most nodes have a name like Qcur-7, and some take theirs from a result of an earlier layer. */
+int layer_of(const struct ggml_tensor *node, int before) {
+    const char *dash = node->name;
+    while ((dash = strchr(dash, '-')) && (dash[1] < '0' || dash[1] > '9')) dash++;
+    int named = dash && is_computed(node) ? atoi(dash + 1) : -1;
+    return named > before ? named : before;
 }
 
 static bool is_on_a_device(struct ggml_cgraph *graph) {

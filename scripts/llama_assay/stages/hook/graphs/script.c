@@ -14,6 +14,8 @@
  * that is alone. Then it runs paired. Where that has to cut the graphs, a cut run comes in between:
  * if its logits are those of the first, no fusion does anything that its single operations do not.
  *
+ * With the order `rounding`, only the logits are compared, and the arm's results are rounded otherwise.
+ *
  * With the order `leave`, the program ends at its first batch after so many tokens.
  */
 #define _GNU_SOURCE
@@ -280,7 +282,9 @@ static void run_line(char *line) {
 
 static void run_script(const char *folder, enum pass which) {
     char line[1024];
-    const struct observer *observers[] = {NULL, &bystander, is_baseline ? &sender : &receiver};
+    cutting |= order("rounding") && !is_baseline;
+    const struct observer *observers[] = {cutting ? &rounder : NULL, &bystander,
+                                          is_baseline ? &sender : &receiver};
     FILE *script = open_in(folder, "script.txt", "r");
     pass = which;
     for (int number = 0; fgets(line, sizeof line, script); number++) {
@@ -345,7 +349,7 @@ static void take_over(struct llama_context *its_own, bool extended) {
     ranks = llama_pooling_type(its_own) == LLAMA_POOLING_TYPE_RANK;
     read_text(folder);
     run_script(folder, PLAIN);
-    if (!alone) run_paired(folder);
+    if (!alone && !order("rounding")) run_paired(folder);
     event("\"done\": true");
     if (alone) leave(context);
     _exit(0);

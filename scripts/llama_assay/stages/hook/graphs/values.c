@@ -93,6 +93,7 @@ struct difference compare_values(const struct ggml_tensor *node, const char *our
                                  const char *theirs) {
     struct difference worst = {0};
     if (!memcmp(ours, theirs, value_bytes(node))) return worst;
+    if (differs_only_in_ties(node, ours, theirs)) return (struct difference) {1e-30};
     int64_t count = ggml_nelements(shape_of(node)), row = shape_of(node)->ne[0];
     int64_t span = (FEWEST_VALUES + row - 1) / row * row;
     float *found = as_floats(node->type, ours, count);

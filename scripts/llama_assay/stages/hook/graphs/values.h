@@ -27,5 +27,7 @@ size_t value_bytes(const struct ggml_tensor *node);
 void copy_values(struct ggml_tensor *node, char *packed, enum direction direction);
 struct difference compare_values(const struct ggml_tensor *node, const char *ours,
                                  const char *theirs);
+void clear_unwritten(struct ggml_tensor *node);
+bool differs_only_in_ties(const struct ggml_tensor *node, const char *ours, const char *theirs);
 
 #pragma GCC visibility pop

@@ -64,7 +64,7 @@ struct lost {
     int64_t most, all;
 };
 
-enum { MOST_KINDS = 512, BETWEEN_GRAPHS = 0 };
+enum { MOST_KINDS = 4096, BETWEEN_GRAPHS = 0 };
 /* Where a step may end. */
 extern enum stops { NO_STOPS, AT_BATCHES, AT_NODES } stops;
 extern struct step {

@@ -5,9 +5,9 @@
  * that wakes this one. With `nonstop` it never stops. These lines go to standard error:
  *
  *   @step LAST PAUSED LOST ALL_LOST TOKENS CLEARINGS KIND:TIME...   in nanoseconds
- *   @kind NUMBER OP TYPE SHAPE   before its first use; kind 0 is between graphs
- *   @device                      some of its work is on a GPU
- *   @unable                      its steps cannot end where they were ordered to, and no more follow
+ *   @kind NUMBER OP TYPE SHAPE [*COUNT]   before its first use; kind 0 is between graphs
+ *   @device   some of its work is on a GPU
+ *   @unable   its steps cannot end where they were ordered to, and no more follow
  *
  * PAUSED is what the program's own clock has counted and the step did not take. LOST is the most time
  * that others took from one of its threads, and ALL_LOST the sum over its threads. TOKENS are those of

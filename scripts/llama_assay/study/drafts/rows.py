@@ -1,0 +1,66 @@
+"""Rows that were chosen because they run a change, as a study has them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from llama_assay.llamacpp import building, completion
+from llama_assay.plan.metrics import DECODE, PREFILL
+from llama_assay.study.drafts import models as drafted
+
+CONTROL = "control"
+_SAMPLING = {"pattern": completion.SAMPLING_TIME, "better": "lower", "unit": "ms"}
+_LONG_PROMPTS = {"prompt": 256, "generate": 16, "requests": 4}
+
+
+@dataclass(frozen=True)
+class Row:
+    model: Mapping[str, str]
+    args: tuple[str, ...]
+    prompt: bool
+    generate: bool
+
+
+@dataclass(frozen=True)
+class Choice:
+    why: str
+    rows: tuple[Row, ...] = ()
+    keeps_the_usual: bool = False
+    """Since they run another part of the change. Otherwise one of them stays as a control."""
+    program: str = ""
+    """It runs code that llama-bench does not."""
+
+
+def apply(choice: Choice, study: dict[str, Any]) -> None:
+    """`study` has the usual rows, and gets the chosen ones."""
+    (experiment,) = study["experiments"].values()
+    build, usual = next(iter(study["builds"])), experiment["workloads"]
+    experiment["why"] = choice.why
+    if choice.program:
+        study["models"], (experiment["model"],) = drafted.small_and_real(study["sources"], build)
+        experiment |= _of_program(choice.program, usual)
+        return
+    workloads = dict(usual) if choice.keeps_the_usual else {}
+    for row in choice.rows:
+        name = drafted.name_of(row.model)
+        study["models"][name] = {**row.model, "build": build}
+        for phase in (DECODE,) * row.generate + (PREFILL,) * row.prompt:
+            own = {**usual[phase], "model": name, **({"args": list(row.args)} if row.args else {})}
+            several = choice.keeps_the_usual or choice.rows[1:]
+            workloads[" ".join((phase, name, *row.args)) if several else phase] = own
+    if not choice.keeps_the_usual:
+        workloads[CONTROL] = {**usual[DECODE], "control": True}
+    if "tiny" in choice.rows[0].model:
+        # Its steps are too short for turns, without which a stand-in's layers cannot be weighted.
+        del study["models"][experiment["model"]]
+        study["models"]["tiny-llama"] = {"tiny": "llama", "build": build}
+        experiment["model"] = "tiny-llama"
+    experiment["workloads"] = workloads
+
+
+def _of_program(program: str, usual: Mapping[str, Mapping[str, int]]) -> dict[str, object]:
+    """These need a real vocabulary, and real logits."""
+    if program == building.SERVER:
+        return {"driver": "server", "workloads": {"chat": _LONG_PROMPTS}}
+    workloads = {DECODE: usual[DECODE], CONTROL: {**usual[PREFILL], "control": True}}
+    return {"driver": "completion", "workloads": workloads, "metrics": {"sampling": _SAMPLING}}
