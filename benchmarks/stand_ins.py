@@ -44,7 +44,7 @@ def likeness(rounds=12):
             for title, model in (("real", name), ("stand-in", "stand-in"))
         }
         points = 100 * (sides["stand-in"].ratio - sides["real"].ratio)
-        found[name] = pd.concat(sides, axis=1).assign(points=points)
+        found[name] = pd.concat(sides | {"apart": points.to_frame("points")}, axis=1)
     print(pd.concat(found).to_string(float_format="{:.3f}".format))
 
 

@@ -215,6 +215,7 @@ class Output(Switch):
 
     tolerance: Ratio | None = None
     pattern: Capture | None = None
+    architectures: Literal["changed", "all"] = "changed"
 
 
 def _instruction_set(text: str) -> str:

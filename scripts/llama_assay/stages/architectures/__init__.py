@@ -20,6 +20,7 @@ class ArchitecturesRecipe(Recipe):
     launch: Launch
     hooks: tuple[Ref, Ref]
     counted: Ref | None
+    of_all: bool
 
 
 class ArchitecturesPlan(HasOutputChecks):

@@ -26,10 +26,10 @@ def _in_brief(survey: Survey) -> str:
     if not survey.known:
         return survey.problem and f"no other was checked, since {survey.problem}"
     checked = f"checked on {some_of(survey.checked, _MOST_NAMED) or 'none'}"
-    if not survey.had_counters:
-        return f"{checked}, of {survey.known} tiny models. Nothing showed which of them run it"
-    if not survey.entering:
-        return f"none of {survey.known} tiny models runs its change to src/"
     left = [name for name in survey.entering if name not in survey.checked]
     but = f". Not checked: {some_of(left)}" if left else ""
+    if not survey.had_counters:
+        return f"{checked}, of {survey.known} tiny models{but}"
+    if not survey.entering:
+        return f"none of {survey.known} tiny models runs its change to src/"
     return f"{len(survey.entering)} of {survey.known} tiny models run its change; {checked}{but}"

@@ -16,11 +16,12 @@ _THREADS = 2
 
 def plan_arm(arm: ArmPlanning) -> ArchitecturesPlan | None:
     experiment, builds = arm.experiment, arm.study.builds
-    wanted = arm.driver.program and (experiment.output or Output()).enabled
-    if not wanted or experiment.reach is False or arm.emulated_cpu:
+    asked = experiment.output or Output()
+    if not (arm.driver.program and asked.enabled and arm.number) or arm.emulated_cpu:
         return None
-    theirs, ours = side_of(arm.reference), side_of(arm.launch)
-    if not (theirs and ours and changes_llama(arm, arm.reference)):
+    theirs, ours, of_all = side_of(arm.reference), side_of(arm.launch), asked.architectures == "all"
+    is_changed = experiment.reach is not False and changes_llama(arm, arm.reference)
+    if not (theirs and ours and (of_all or is_changed)):
         return None
     first, second = (plan_hook(each.build, builds, arm.study.catalog) for each in (theirs, ours))
     if not (first and second):
@@ -33,6 +34,7 @@ def plan_arm(arm: ArmPlanning) -> ArchitecturesPlan | None:
         baseline=Launch(**dict(theirs), threads=_THREADS, devices=arm.reference.devices),
         launch=Launch(**dict(ours), threads=_THREADS, devices=arm.launch.devices),
         hooks=(first, second),
-        counted=plan_counted(arm, theirs.build, ours.build, DRIVER.program),
+        counted=None if of_all else plan_counted(arm, theirs.build, ours.build, DRIVER.program),
+        of_all=of_all,
     )
     return ArchitecturesPlan(artifact=arm.add(recipe))

@@ -1,5 +1,6 @@
 """The architectures stage: which tiny models run the change, and the check of their output."""
 
+import math
 import shutil
 import time
 from collections.abc import Mapping, Sequence
@@ -35,7 +36,7 @@ def make(recipe: ArchitecturesRecipe, context: Context) -> None:
 def _survey(recipe: ArchitecturesRecipe, context: Context) -> Survey:
     assert recipe.baseline.build
     programs = context.programs(recipe.baseline.build)
-    if not llama_differs(recipe.baseline, recipe.launch, context):
+    if not (recipe.of_all or llama_differs(recipe.baseline, recipe.launch, context)):
         return Survey()
     if not (programs / building.ARCHITECTURES).exists():
         return Survey(problem=f"the baseline has no {building.ARCHITECTURES}")
@@ -43,7 +44,8 @@ def _survey(recipe: ArchitecturesRecipe, context: Context) -> Survey:
     names = sorted(models, key=lambda name: (name not in _FIRST, models[name].stat().st_size))
     runner = Runner(recipe.setup, context)
     if not (entering := Entering.of(recipe, runner, models)):
-        checked = _Checks(recipe, runner, models).run([n for n in names if n in _FIRST], ())
+        needed = [name for name in names if name in _FIRST]
+        checked = _Checks(recipe, runner, models).run(needed, names if recipe.of_all else ())
         return Survey(known=len(names), entering=tuple(names), checked=checked)
     found, needed = entering.among(names, _USUAL)
     checked = (checks := _Checks(recipe, runner, models)).run(needed, found)
@@ -65,16 +67,18 @@ class _Checks:
         self, recipe: ArchitecturesRecipe, runner: Runner, models: Mapping[str, Path]
     ) -> None:
         self._runner, self._models, self._wrong = runner, models, 0
-        shared = {name: value for name, value in recipe if name not in ("stage", "counted")}
-        self._check = OutputRecipe(**shared, label="")
+        shared = {name: value for name, value in recipe if name in OutputRecipe.model_fields}
+        self._seconds = math.inf if recipe.of_all else _SECONDS
+        self._check = OutputRecipe(**shared | {"stage": "output", "label": ""})
         self.done: dict[tuple[str, ...], list[str]] = {}
         """By their flags, the models that both sides have run."""
 
     def run(self, needed: Sequence[str], more: Sequence[str]) -> tuple[str, ...]:
         """The `needed` ones with every kind of cache, and `more` while there is time."""
-        end = time.monotonic() + _SECONDS
+        end = time.monotonic() + self._seconds
         for name in (names := list(dict.fromkeys((*needed, *more)))):
-            if self._wrong >= _MOST_WRONG or (name not in needed and time.monotonic() > end):
+            is_enough = self._wrong >= _MOST_WRONG and math.isfinite(end)
+            if is_enough or (name not in needed and time.monotonic() > end):
                 break
             text = f"architecture {names.index(name) + 1} of at most {len(names)}: {name}"
             self._runner.context.log.progress.show(Status(text))

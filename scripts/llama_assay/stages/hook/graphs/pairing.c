@@ -105,7 +105,7 @@ static void survey(struct ggml_cgraph *graph) {
             free(numbers);
         }
         for (int n = 0; n < GGML_MAX_SRC && is_computed(node); n++) {
-            const struct ggml_tensor *input = node->src[n];
+            const struct ggml_tensor *input = node->src[n] == node ? NULL : node->src[n];
             for (int at; (at = place_of(input)) != NONE; input = input->src[0]) {
                 last_use[at] = place;
                 if (is_computed(input)) break;
