@@ -17,7 +17,7 @@ _OPENING_TOKENS = 16
 
 class CompletionDriver(Driver):
     program = building.COMPLETION
-    keys = ("emulate", "program", "text")
+    keys = ("emulate", "program", "text", "metrics")
     reserved_flags = completion.RESERVED
     settings = completion.SETTING_FLAGS
     marks = graphs.MARKS

@@ -48,6 +48,7 @@ CONVERTER_INPUTS = (
     "*.tiktoken",
     "README.md",
 )
+GRAPHS = "src/models/"
 DOCS = ("docs/*.md",)
 
 # The files in which the tools, llama-bench apart, get their default settings.

@@ -23,6 +23,8 @@ _IN_HALVES = re.compile(r"(FLASH_ATTN|MUL_MAT)\S* b?f16$")
 # also tip one of them now and then, which costs its row up to _ONE_LEVEL.
 _UNLUCKY, _ONE_LEVEL = 100, 3e-4
 _QUANTIZING = re.compile(r"MUL_MAT.* (?!f32)|\+.*MUL_MAT|SET_ROWS|CPY|FLASH_ATTN.* (?!f16|f32)")
+# A sum may all but cancel, and then has no neighbours to show the size of its terms.
+_OF_ONE_VALUE = 1e-2
 _WRONG = 0.25
 _FEWEST = 4
 
@@ -110,4 +112,4 @@ def _limit(node: Difference) -> float:
 
 def _limit_of_a_row(node: Difference) -> float:
     tipped = _ONE_LEVEL if _QUANTIZING.search(f"{node.op} {node.type}") else 0
-    return max(_UNLUCKY * _limit(node), tipped)
+    return max(_UNLUCKY * _limit(node), tipped, _OF_ONE_VALUE if node.shape == "1x1x1" else 0)

@@ -31,9 +31,9 @@ class Survey(Packed):
     known: int = 0
     """The tiny models that the baseline has written."""
     entering: tuple[str, ...] = ()
-    """Those that run a changed line, or all, where lines are not counted."""
+    """Those that may run a changed line."""
     checked: tuple[str, ...] = ()
-    had_counters: bool = False
+    is_wrong: bool = False
     lines: LineCounts = {}  # noqa: RUF012
     """Of those that were checked."""
     hunks: dict[int, str] = {}  # noqa: RUF012

@@ -1,6 +1,8 @@
 """Which tiny models run changed lines, by the counters of the arm's build."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
 
@@ -52,17 +54,20 @@ class Entering:
             return None
 
     def among(self, names: Sequence[str], args: tuple[str, ...]) -> tuple[list[str], list[str]]:
-        """Those that enter the change, and a few of them that run all the lines that any does."""
-        found, needed, seen = [], [], set[tuple[int, int]]()
+        """Those that may enter the change, and a few that run all the lines that any does."""
+        found, needed, seen = list[str](), [], set[tuple[int, int]]()
         for first in range(0, len(names), _TOGETHER):
             status = Status("looking for the architectures that run it", first, len(names))
             self._runner.context.log.progress.show(status)
-            group = names[first : first + _TOGETHER]
-            for name in group if self._entered(self.lines(group, args)) else ():
-                if entered := self._entered(self.lines([name], args)):
+            left = list(names[first : first + _TOGETHER])
+            of_all = self._entered(self.lines(left, args))
+            # To check one takes no longer than to find out whether it has to be checked.
+            while left and of_all and (of_all - seen or len(found) < _TOGETHER):
+                if entered := self._entered(self.lines([name := left.pop(0)], args)):
                     found.append(name)
                     needed += [name] if entered - seen else []
                     seen |= entered
+            found += left if of_all else []
         return found, needed
 
     def lines(self, names: Sequence[str], args: tuple[str, ...]) -> LineCounts:
@@ -94,11 +99,14 @@ class Entering:
     ) -> LineCounts:
         runner, context = self._runner, self._runner.context
         self._counters.reset()
-        for name in names:
-            write_script(script, folder := context.empty_folder())
-            start = runner.start(self._on(name), Run(generate=1, args=args), "time")
-            with runner.command(start) as command:
-                context.ask(hooked(command, self._hook, {"script": folder, "side": "alone"}))
+        with contextlib.ExitStack() as folders, ThreadPoolExecutor(context.threads) as pool:
+            commands = []
+            for name in names:
+                write_script(script, folder := context.empty_folder())
+                start = runner.start(self._on(name), Run(generate=1, args=args, threads=1), "time")
+                command = folders.enter_context(runner.command(start))
+                commands.append(hooked(command, self._hook, {"script": folder, "side": "alone"}))
+            list(pool.map(context.ask, commands))
         return self._counters.counts(self._evidence)
 
     def _on(self, name: str) -> Launch:

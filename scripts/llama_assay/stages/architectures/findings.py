@@ -25,11 +25,10 @@ def survey_of(arm: PlannedArm, stored: Stored) -> Survey:
 def _in_brief(survey: Survey) -> str:
     if not survey.known:
         return survey.problem and f"no other was checked, since {survey.problem}"
-    checked = f"checked on {some_of(survey.checked, _MOST_NAMED) or 'none'}"
-    left = [name for name in survey.entering if name not in survey.checked]
-    but = f". Not checked: {some_of(left)}" if left else ""
-    if not survey.had_counters:
-        return f"{checked}, of {survey.known} tiny models{but}"
     if not survey.entering:
         return f"none of {survey.known} tiny models runs its change to src/"
-    return f"{len(survey.entering)} of {survey.known} tiny models run its change; {checked}{but}"
+    text = f"checked on {len(survey.checked)} of {survey.known} tiny models"
+    text += f" ({some_of(survey.checked, _MOST_NAMED)})" if survey.checked else ""
+    if left := [name for name in survey.entering if name not in survey.checked]:
+        return f"{text}. These may run its change too: {some_of(left)}"
+    return text + (". No other runs its change" if len(survey.checked) < survey.known else "")

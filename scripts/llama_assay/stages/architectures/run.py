@@ -43,22 +43,22 @@ def _survey(recipe: ArchitecturesRecipe, context: Context) -> Survey:
     models = write_tiny(programs, "", context)
     names = sorted(models, key=lambda name: (name not in _FIRST, models[name].stat().st_size))
     runner = Runner(recipe.setup, context)
-    if not (entering := Entering.of(recipe, runner, models)):
-        needed = [name for name in names if name in _FIRST]
-        checked = _Checks(recipe, runner, models).run(needed, names if recipe.of_all else ())
-        return Survey(known=len(names), entering=tuple(names), checked=checked)
-    found, needed = entering.among(names, _USUAL)
-    checked = (checks := _Checks(recipe, runner, models)).run(needed, found)
-    lines: LineCounts = {}
+    checks, lines = _Checks(recipe, runner, models), LineCounts()
+    if entering := Entering.of(recipe, runner, models):
+        found, needed = entering.among(names, _USUAL)
+    else:
+        found, needed = names, [name for name in names if name in _FIRST]
+    checked = checks.run(needed, found)
     for args, some in checks.done.items():
-        lines = added(lines, entering.lines(some, args))
+        counted = [name for name in some if name in needed]
+        lines = added(lines, entering.lines(counted, args)) if entering else lines
     return Survey(
         known=len(names),
         entering=tuple(found),
         checked=checked,
-        had_counters=True,
+        is_wrong=checks.is_wrong,
         lines=lines,
-        hunks=entering.hunks(needed),
+        hunks=entering.hunks(needed) if entering else {},
     )
 
 
@@ -70,6 +70,7 @@ class _Checks:
         shared = {name: value for name, value in recipe if name in OutputRecipe.model_fields}
         self._seconds = math.inf if recipe.of_all else _SECONDS
         self._check = OutputRecipe(**shared | {"stage": "output", "label": ""})
+        self.is_wrong = False
         self.done: dict[tuple[str, ...], list[str]] = {}
         """By their flags, the models that both sides have run."""
 
@@ -100,6 +101,7 @@ class _Checks:
         sections = outputs.assess(found).sections if found else ()
         if any(each.wrong or each.precision in ("approximate", "wrong") for each in sections):
             self._wrong += 1
+            self.is_wrong |= any(each.wrong or each.precision == "wrong" for each in sections)
             return
         # The models would fill the store, and only a fault has to be seen again.
         for file in folder.iterdir():

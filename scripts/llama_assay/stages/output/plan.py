@@ -84,7 +84,8 @@ def changes_llama(arm: ArmPlanning, baseline: Launch) -> bool:
         return False
     assert launch.build and baseline.build
     files = builds.changed_files(baseline.build, launch.build)
-    differs = files is None or any(name.startswith(("src/", "llama-")) for name in files)
+    own = (name for name in files or () if name.startswith(("src/", "llama-")))
+    differs = files is None or not all(map(building.program_for, own))
     return differs and launch.args == baseline.args
 
 

@@ -26,7 +26,10 @@ def make(recipe: OutputRecipe, context: Context) -> None:
     for number, runs in enumerate(by_arguments(recipe.setup.runs)):
         folder = context.draft.folder / str(number)
         check_output(recipe, runner, runs, folder, prefix := prefix_of(runs[0], recipe.setup))
-        if (found := OutputEvidence.read(folder / EVIDENCE)).attempts and not found.control:
+        found = outputs.assess(OutputEvidence.read(folder / EVIDENCE)).sections
+        if {each.precision for each in found} <= {"identical", "rounding"} and not any(
+            each.wrong for each in found
+        ):
             context.log.say(f"{prefix}no operation of the model is off")
     others = other_caches.checks(recipe, runner) if recipe.other_caches else ()
     for number, (check, run, title) in enumerate(others):
@@ -115,7 +118,8 @@ def _under_the_hook(
     rounded = None
     if drifted := next(filter(outputs.has_drifted, pairings), None):
         context.log.note("the baseline with other rounding, to see how far that moves its logits")
-        rounded = _twins(recipe, runner, run, drifted.lines, "rounding")
+        halves = ["halves"] if any(each.halves for each in drifted.differences) else []
+        rounded = _twins(recipe, runner, run, drifted.lines, "rounding", *halves)
     return OutputEvidence(attempts=tuple(attempts), control=control, rounded=rounded)
 
 

@@ -73,22 +73,26 @@ class Missed:
 
 
 def missed_by(planned: PlannedExperiment, arm: int, stored: Stored) -> tuple[list[Missed], bool]:
-    """With whether any hunk has run. An arm that fails its cases has none to be timed."""
+    """With whether any hunk has run. An arm that is wrong has none to be timed."""
     stage_plan = planned.arms[arm].plan_of(ReachPlan)
     if not (stage_plan and stored[stage_plan.artifact].ok):
         return [], False
-    if any(job.evidence.is_wrong for job in of_arms(planned, stored)[arm].jobs):
+    survey = survey_of(planned.arms[arm], stored)
+    if survey.is_wrong or _has_failed(of_arms(planned, stored)[arm]):
         return [], False
     reach = stored.read(ReachEvidence, stored.file(stage_plan.artifact, COUNTS))
     hunks = assess(reach.change, reach.counted, reach)
-    architectures = survey_of(planned.arms[arm], stored).hunks
     missed = [
-        _missed(number, each, reach, architectures)
+        _missed(number, each, reach, survey.hunks)
         for number, each in enumerate(hunks)
         if each.status == NEVER_RAN
         or (each.status == NOT_COMPILED and building.program_for(each.hunk.file))
     ]
     return missed, any(each.status in (RAN, RAN_UNCHECKED) for each in hunks)
+
+
+def _has_failed(cases: ArmCases) -> bool:
+    return any(job.evidence.is_wrong for job in cases.jobs)
 
 
 def _missed(
@@ -122,6 +126,9 @@ def add_experiment(found: ExperimentFindings) -> None:
         rows = list(_rows(found, number, stage_plan, reach, hunks, waived=waived))
         found.tables.add(*rows)
         check, brief = _check(rows, reach, hunks)
+        is_wrong = _has_failed(cases) or survey_of(arm, found.stored).is_wrong
+        if stage_plan and is_wrong and check.flaw == "never_ran":
+            check, brief = Check(REACH, word="not timed"), "the workloads do not run it"
         elsewhere = (
             row for row in rows if row.status == NOT_COMPILED and bears_on_the_cpu(row.file)
         )

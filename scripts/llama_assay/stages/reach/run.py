@@ -59,7 +59,9 @@ class _Search:
         }
         if (cases := self._cases()) and cases.is_wrong:
             missed = {}
-        tiny_runs = TinyRuns(self._recipe, self._runner, trial).find(missed, self._types_of_cases())
+        of_graphs = {n for n in missed if reached[n].hunk.file.startswith(building.GRAPHS)}
+        search = TinyRuns(self._recipe, self._runner, trial)
+        tiny_runs = search.find(missed, self._types_of_cases(), of_graphs)
         return self._evidence.model_copy(update={"counted": counted, "tiny_runs": tiny_runs})
 
     def _cases(self) -> CasesEvidence | None:

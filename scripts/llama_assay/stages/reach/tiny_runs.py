@@ -35,8 +35,13 @@ class TinyRuns:
         self._recipe, self._runner, self._trial = recipe, runner, trial
         self._context = runner.context
 
-    def find(self, texts: Mapping[int, str], types: Sequence[str]) -> dict[int, TinyRun]:
-        """`texts` has the code of each hunk that never ran, by number. `types` may reach them."""
+    def find(
+        self, texts: Mapping[int, str], types: Sequence[str], of_architectures: set[int]
+    ) -> dict[int, TinyRun]:
+        """`texts` has the code of each hunk that never ran, by number. `types` may reach them.
+
+        No flag is tried for the hunks `of_architectures`, which build one's graph.
+        """
         found: dict[int, TinyRun] = {}
         if not (texts and self._runner.driver.program):
             return found
@@ -47,7 +52,7 @@ class TinyRuns:
             found |= self._try(like, kind, path, [()], missed, found)
             if not (missed := missed - found.keys()):
                 return found
-        for like, kind, path in models:
+        for like, kind, path in models if missed - of_architectures else ():
             found |= self._try(like, kind, path, self._runner.driver.other_paths, missed, found)
             if not (missed := missed - found.keys()):
                 break

@@ -28,10 +28,7 @@ def add_stand_ins(found: ExperimentFindings, timings: Timings) -> None:
 def _add_model(found: ExperimentFindings, arm: int, model: Fetched, *, is_weighted: bool) -> None:
     recipe, is_compared = found.stored.plan.by_ref[model.artifact].recipe, bool(arm)
     if isinstance(recipe, TinyRecipe) and is_compared:
-        text = (
-            f"it was timed on a tiny {recipe.architecture}, which says little of a real one. Give "
-            "-m like: with such a model's GGUF"
-        )
+        text = "a tiny model says little of a real one's speed. Give -m like: with such a GGUF"
         found.add_check(arm, Check(WORK, "tiny_model", text))
     if not (is_stand_in(model) and found.stored[model.artifact].ok):
         return

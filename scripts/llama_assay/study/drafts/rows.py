@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from llama_assay.llamacpp import building, completion
+from llama_assay.llamacpp import bench, building, completion
 from llama_assay.plan.metrics import DECODE, PREFILL
 from llama_assay.study.drafts import models as drafted
 
@@ -40,21 +40,24 @@ def apply(choice: Choice, study: dict[str, Any]) -> None:
         study["models"], (experiment["model"],) = drafted.small_and_real(study["sources"], build)
         experiment |= _of_program(choice.program, usual)
         return
+    if "tiny" in choice.rows[0].model:
+        # Its steps are too short for turns, without which a stand-in's layers cannot be weighted.
+        study["models"] = {"tiny-llama": {"tiny": "llama", "build": build}}
+        experiment["model"] = "tiny-llama"
+    usual = {phase: {**each, "model": experiment["model"]} for phase, each in usual.items()}
     workloads = dict(usual) if choice.keeps_the_usual else {}
     for row in choice.rows:
-        name = drafted.name_of(row.model)
+        name, is_deep = drafted.name_of(row.model), bool(bench.depth(row.args))
         study["models"][name] = {**row.model, "build": build}
-        for phase in (DECODE,) * row.generate + (PREFILL,) * row.prompt:
+        # Filling a depth takes long, and longer still while kernels are counted.
+        experiment |= {"dispatch": False} if is_deep else {}
+        phases = (DECODE,) * row.generate + (PREFILL,) * row.prompt
+        for phase in phases[:1] if is_deep else phases:
             own = {**usual[phase], "model": name, **({"args": list(row.args)} if row.args else {})}
             several = choice.keeps_the_usual or choice.rows[1:]
             workloads[" ".join((phase, name, *row.args)) if several else phase] = own
     if not choice.keeps_the_usual:
         workloads[CONTROL] = {**usual[DECODE], "control": True}
-    if "tiny" in choice.rows[0].model:
-        # Its steps are too short for turns, without which a stand-in's layers cannot be weighted.
-        del study["models"][experiment["model"]]
-        study["models"]["tiny-llama"] = {"tiny": "llama", "build": build}
-        experiment["model"] = "tiny-llama"
     experiment["workloads"] = workloads
 
 

@@ -298,7 +298,9 @@ static void receive_results(int from, int to) {
 }
 
 static void receive_end(void) {
-    if (!taken_over[last]) event("\"unwatched\": \"the two builds' graphs do not end alike\"");
+    /* A micro-batch that is asked for no logits leaves only its cache, which later ones read. */
+    bool has_result = !ggml_is_empty(nodes[count - 1]);
+    if (has_result && !taken_over[last]) event("\"unwatched\": \"the two builds' graphs do not end alike\"");
     skip_their_graph();
     forget();
 }
