@@ -18,7 +18,10 @@ STUDY = {"sources": _EXAMPLE["sources"], "models": _EXAMPLE["models"]}
 PIN = STUDY["sources"]["llama"]["commit"]
 STORE = ROOT / "results"
 _PINS = {
-    "smollm2-1.7b": ("HuggingFaceTB/SmolLM2-1.7B-Instruct", "31b70e2e869a7173562077fd711b654946d38674"),
+    "smollm2-1.7b": (
+        "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+        "31b70e2e869a7173562077fd711b654946d38674",
+    ),
     "granite-1b-a400m": (
         "ibm-granite/granite-3.1-1b-a400m-instruct",
         "0da7a48b0276d500ce5922fd2b33944091fc6c09",

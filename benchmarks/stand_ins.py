@@ -84,7 +84,9 @@ def names(first=0):
                     time.sleep(2)
             tables = bed.tables(Path(folder))
         rows = tables["comparisons"].query("metric == 'throughput'")
-        ratios = ", ".join(f"{r.ratio:.3f} ({r.low:.3f} to {r.high:.3f})" for r in rows.itertuples())
+        ratios = ", ".join(
+            f"{r.ratio:.3f} ({r.low:.3f} to {r.high:.3f})" for r in rows.itertuples()
+        )
         print(
             f"{name}: {time.monotonic() - began:.0f} s, {most / 1e9:.1f} GB, exit {run.returncode}, "
             f"output {', '.join(set(rows.output))}, {ratios}",

@@ -24,6 +24,7 @@ def listed(*flags: str, help: str, default: str | bool = False, metavar: str = "
 
 EXAMPLE_MODEL = "hf:HuggingFaceTB/SmolLM2-135M-Instruct"
 Texts = list[str] | None
+_TOKENS = "32, or 16 for stand-ins"
 _MODELS = (
     "A GGUF's path, hf:owner/repo/file.gguf, or hf:owner/repo to convert. like:NAME is a stand-in "
     f"for such a GGUF, or for one of {', '.join(TO_TRY)}. tiny:ARCHITECTURE is a tiny model."
@@ -39,7 +40,8 @@ Types = Annotated[
     Texts, listed(help="Quantize first.", default="Q4_0 if converted", metavar="TYPE,...")
 ]
 Generate = Annotated[
-    Texts, listed("--generate", "--n-gen", "-n", help="Tokens to decode; 0 for none.", default="32")
+    Texts,
+    listed("--generate", "--n-gen", "-n", help="Tokens to decode; 0 for none.", default=_TOKENS),
 ]
 Prompt = Annotated[
     Texts,
@@ -132,7 +134,7 @@ def request(given: Mapping[str, Any], settings: Mapping[str, object]) -> "Reques
         axes={
             "threads": lists.numbers(given["threads"], "--threads", 1),
             "prompt": lists.numbers(given["prompt"] or ["128"], "--prompt", 0),
-            "generate": lists.numbers(given["generate"] or ["32"], "--generate", 0),
+            "generate": lists.numbers(given["generate"], "--generate", 0),
             "depth": lists.numbers(given["depth"], "--depth", 0),
             "ubatch": lists.numbers(given["ubatch"], "--ubatch-size", 1),
         },

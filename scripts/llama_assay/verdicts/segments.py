@@ -13,6 +13,7 @@ from functools import cached_property
 _DISTURBED = 0.05
 _FEWEST_QUIET = 1 / 5
 _OWN_STALL = 2
+_MOST_LOST = 0.25
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,16 @@ def quiet_times(
         )
         for arm in range(len(arms))
     ], False
+
+
+def whole_times(arms: Sequence[Sequence[Segment]]) -> tuple[list[dict[str, float]], bool]:
+    """The same for segments that cannot stand for one another, such as a stand-in's few layers.
+
+    None is left out. Each loses the time that others took from it.
+    """
+    steps = [[step for segment in arm for step in segment] for arm in arms]
+    totals = [_summed((step, _own_seconds(step) / step.seconds) for step in own) for own in steps]
+    return totals, any(step.lost > _MOST_LOST * step.seconds for own in steps for step in own)
 
 
 def _is_quiet(segment: Sequence[Segment]) -> bool:

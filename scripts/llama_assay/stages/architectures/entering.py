@@ -61,8 +61,9 @@ class Entering:
             self._runner.context.log.progress.show(status)
             left = list(names[first : first + _TOGETHER])
             of_all = self._entered(self.lines(left, args))
-            # To check one takes no longer than to find out whether it has to be checked.
-            while left and of_all and (of_all - seen or len(found) < _TOGETHER):
+            # Where nearly all enter, to check one costs less than to find out whether it does.
+            is_common = len(found) > _TOGETHER and len(found) > 0.75 * first
+            while left and of_all and (of_all - seen or not is_common):
                 if entered := self._entered(self.lines([name := left.pop(0)], args)):
                     found.append(name)
                     needed += [name] if entered - seen else []

@@ -23,7 +23,7 @@ from llama_assay.store import older
 from llama_assay.system.facts import HostRecord
 from llama_assay.system.load import Load
 from llama_assay.verdicts.disturbance import is_spoilt
-from llama_assay.verdicts.segments import quiet_times
+from llama_assay.verdicts.segments import Segment, quiet_times, whole_times
 from llama_assay.verdicts.stopping import AT_THE_END, EARLY_STOPS, Quantity, Samples
 from llama_assay.verdicts.totals import FEWEST_ROUNDS, error_of_layouts
 
@@ -45,6 +45,12 @@ def at_speed(reading: Reading, tokens: int, seconds: float) -> Reading:
     """With our time for its work in place of its own."""
     values = reading.values | {THROUGHPUT: tokens / seconds}
     return reading.model_copy(update={"values": values, "seconds": seconds})
+
+
+def _counts_in(segment: Segment) -> frozenset[str]:
+    """Those of the stand-in's layers that it has computed."""
+    counts = (kind.partition(" *")[2] for step in segment for kind in step.by_kind)
+    return frozenset(filter(None, counts))
 
 
 def _in_the_whole_model(times: Mapping[str, float]) -> dict[str, float]:
@@ -79,7 +85,9 @@ class RunResult(Record):
         if not (log := self.steps):
             seconds = [reading.seconds for reading in self.readings]
             return self.model_copy(update={"spoilt": is_spoilt(self.load, self.threads, seconds)})
-        totals, spoilt = quiet_times(log.segments(), log.cold)
+        arms = log.segments()
+        is_uneven = len({_counts_in(segment) for segment in arms[0]}) > 1
+        totals, spoilt = whole_times(arms) if is_uneven else quiet_times(arms, log.cold)
         readings = []
         for reading, total in zip(self.readings, totals, strict=True):
             whole = _in_the_whole_model(total)

@@ -8,6 +8,7 @@ from llama_assay.llamacpp import bench, building
 from llama_assay.plan.context import Context
 from llama_assay.plan.launch import Launch, Run, Shape
 from llama_assay.stages.hook.preload import NotAttached, library_for_graphs
+from llama_assay.stages.model import is_stand_in
 from llama_assay.stages.output import AGAIN, EVIDENCE, OutputRecipe, other_caches
 from llama_assay.stages.output.groups import by_arguments, prefix_of, timed_shapes
 from llama_assay.stages.output.pairing import ArmNotAttached, NotStarted, run_pair, write_again
@@ -129,7 +130,9 @@ def script_for(
     """A cache that was loaded is compact. A sliding window's ring wraps only some tokens later."""
     own = bench.micro_batch(runner.user_arguments(recipe.launch, run)) + _RING_PADDING
     differs = llama_differs(recipe.baseline, recipe.launch, runner.context)
-    return script(shapes, own if differs else 0)
+    # It would double the time of a stand-in's check, and cases have such batches too.
+    with_long = not is_stand_in(recipe.launch.on(run).model)
+    return script(shapes, own if differs else 0, with_long=with_long)
 
 
 def llama_differs(one: Launch, other: Launch, context: Context) -> bool:

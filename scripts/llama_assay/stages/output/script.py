@@ -14,7 +14,7 @@ _MOST_SEQUENCES, _LONGEST_OF_SEVERAL = 16, 64
 _ROOM = _LONG_BATCH = 256
 
 
-def script(shapes: Sequence[Shape], own: int = 0) -> list[ScriptLine]:
+def script(shapes: Sequence[Shape], own: int = 0, *, with_long: bool = True) -> list[ScriptLine]:
     """All of a depth but its last `own` tokens is loaded from the baseline."""
     single = sorted({s for s in shapes if s.sequences == 1}, key=lambda s: (s.tokens, s.depth))
     longest = max(_LAST_TOKENS, *(shape.tokens for shape in shapes))
@@ -27,7 +27,7 @@ def script(shapes: Sequence[Shape], own: int = 0) -> list[ScriptLine]:
     lines.append(_line(THREADS, "threads 0"))
     for shape in single:
         lines += _timed(shape, own)
-    if not any(shape.prompt >= _LONG_BATCH for shape in single):
+    if with_long and not any(shape.prompt >= _LONG_BATCH for shape in single):
         lines += [_line(LONG, "depth 0"), _batch(LONG, _LONG_BATCH, outputs=64)]
         lines.append(_batch(LONG, 1, times=2))
     several = max(shapes, key=lambda shape: shape.sequences)

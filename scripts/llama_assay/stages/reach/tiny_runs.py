@@ -22,6 +22,7 @@ from llama_assay.system.process import Command
 from llama_assay.system.progress import Status
 
 _MOST_CHECKS, _MOST_TYPES = 4, 3
+_COMMONEST = ("Q4_0", "Q8_0")
 _SIZES = ((0, 4), (128, 0))
 # The mixture that consists mostly of a type, where that has another name.
 _MIXTURES = {"iq2_s": "IQ2_M", "mxfp4": "MXFP4_MOE"}
@@ -70,11 +71,12 @@ class TinyRuns:
         helped = context.ask(Command((str(tools / names[1]),), environment.for_arm(folder)))
         offered = {kind.lower(): kind for kind in building.quantization_types(helped.output)}
         by_name = {**offered, **_MIXTURES}
-        named = [*map(str.lower, types), *(n for n in by_name if "q" in n and n in change.lower())]
+        named = [*(n for n in by_name if "q" in n and n in change.lower()), *map(str.lower, types)]
         kinds = list(dict.fromkeys(by_name[name] for name in named if name in by_name))
         others = [(like, kind) for like in USUAL for kind in kinds[:_MOST_TYPES]]
         maker = Maker(tools, context)
-        for like, kind in [*((like, "") for like in TO_TRY), *others]:
+        first = [(USUAL[0], kind) for kind in ("", *_COMMONEST)]
+        for like, kind in dict.fromkeys([*first, *((like, "") for like in TO_TRY), *others]):
             path = folder / "-".join(filter(None, (like, kind, "miniature.gguf")))
             try:
                 maker.write_miniature(path, like, kind)

@@ -10,6 +10,7 @@ from typing import Any
 
 from llama_assay.errors import InputError
 from llama_assay.llamacpp import arm_kit, commits, instruction_sets
+from llama_assay.llamacpp.shapes import STAND_IN
 from llama_assay.records import write_whole
 from llama_assay.secrets import finding, naming
 from llama_assay.study.document import Document
@@ -23,6 +24,7 @@ from llama_assay.text import suggestion
 # Counting kernels takes seconds for each cell, and reach shows whether the change ran.
 _MOST_TRACED = 8
 _MOST_LEFT_OUT = 1000
+_TOKENS = 32
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,7 @@ def save_bisect(good: Side, request: Request, path: Path) -> Document:
 
 
 def _study(name: str, sides: Sequence[Side], request: Request, path: Path) -> dict[str, object]:
-    if not any((*request.axes["generate"], *request.axes["prompt"])):
+    if request.axes["generate"] and not any((*request.axes["generate"], *request.axes["prompt"])):
         raise InputError("--generate and --prompt are both 0, so there is nothing to time")
     check_types(request.types, sides[0])
     sources, builds = _builds(sides, request.cmake, path)
@@ -139,9 +141,12 @@ def _study(name: str, sides: Sequence[Side], request: Request, path: Path) -> di
     else:
         section, timed = models.small_and_real(sources, first, request.types)
     axes = {"model": timed} | {key: list(values) for key, values in request.axes.items()}
+    # Most of a stand-in's decode is its output layer, which counts for little.
+    is_stand_in = bool(texts) and all(text.startswith(STAND_IN) for text in texts)
+    axes["generate"] = axes["generate"] or [_TOKENS // 2 if is_stand_in else _TOKENS]
     arms = {"build": first} if name == "bisect" else {"arms": {b: {"build": b} for b in builds}}
     experiment = _work(axes) | arms | dict(request.settings)
-    tests = sum(map(bool, (*request.axes["prompt"], *request.axes["generate"])))
+    tests = sum(map(bool, (*axes["prompt"], *axes["generate"])))
     lists = (axes[key] for key in ("model", "threads", "depth", "ubatch"))
     if tests * math.prod(len(each) or 1 for each in lists) > _MOST_TRACED:
         experiment["dispatch"] = False
