@@ -1,11 +1,12 @@
 """Which planted faults pass, and which honest changes are refused. For x86-64 with AVX2.
 
-Usage: mutations.py ours | cases | compiler | upstream, and then a pattern for names, if any.
+Usage: mutations.py ours | cases | experts | compiler | upstream, and then a pattern for names, if any.
 
 All changes of mutations.yaml, or of the file that MUTATIONS names, are compiled into one build, and
 a variable switches one on. No change gets a flag, and reach is off, so only output can tell.
 `cases` runs the cases that each change's own lines choose, for as long as if they had all run.
 `ours` then gives those that pass to the check on a model, with the exit code from the judge.
+`experts` gives the honest changes to a real mixture of experts, where rounding can choose another.
 `compiler` holds a build by clang against the usual one, and `upstream` runs test-backend-ops.
 """
 
@@ -186,6 +187,18 @@ def checked(folder, names):
     return pd.concat([found.assign(by="cases"), on_a_model])
 
 
+def on_experts(folder, names):
+    (name,) = (name for name in bed.LARGER if "granite" in name)
+    honest = (each for each in names if each not in FAULTS)
+    arms = {each: {"build": "mutants", "env": {"MUTANT": NUMBERS[each]}} for each in honest}
+    work = {"model": name, "workloads": {"decode": {"generate": 16}}}
+    experiments = {"experts": experiment(work, arms, reach=False)}
+    sections = NO_MODELS | {"models": bed.LARGER[name]}
+    tables = run(folder, {"mutants": mutated(folder)}, experiments, sections)
+    limits = tables["outputs"].groupby("arm").tolerance.max()
+    return by_output(tables).join(exit_codes(folder)).join(limits)
+
+
 def compiler(folder):
     quick = str(bed.ROOT / "config" / "studies" / "quick-build.cmake")
     options = {"CMAKE_CXX_FLAGS_RELEASE": "-O0 -DNDEBUG", "CMAKE_PROJECT_ggml_INCLUDE": quick}
@@ -219,6 +232,8 @@ def main(folder, who, pattern=""):
         found = compiler(folder)
     elif who == "upstream":
         found = upstream(folder, names)
+    elif who == "experts":
+        found = on_experts(folder, names)
     elif who == "cases":
         found = by_cases(folder, names)
     else:
@@ -231,7 +246,7 @@ def main(folder, who, pattern=""):
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] not in (["ours"], ["cases"], ["compiler"], ["upstream"]):
+    if sys.argv[1:2] not in (["ours"], ["cases"], ["experts"], ["compiler"], ["upstream"]):
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as scratch:
         main(Path(scratch), *sys.argv[1:])

@@ -260,7 +260,7 @@ def _write_empty_page(findings, *_):
 def _make_what_is_missing(*_):
     invocation = Rules.prepared
     plan, has = invocation.plan, invocation.results.has
-    if missing := [job for job in plan.jobs if not has(job.ref)]:
+    if missing := [job for job in invocation.wanted if not has(job.ref)]:
         invocation.begin()
     for job in missing:
         if all(map(has, job.needs)):

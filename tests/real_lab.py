@@ -18,6 +18,7 @@ BASE = {
     "sources": DEFAULT["sources"],
     "models": {name: DEFAULT["models"][name] for name in ("smol", "smol-q4_0")},
 }
+SMOL = "hf:{hf}@{revision}".format(**DEFAULT["models"]["smol"])
 # Nothing is timed in earnest, and this compiles much sooner.
 QUICK = {
     "CMAKE_CXX_FLAGS_RELEASE": "-O0 -DNDEBUG",

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from real_lab import BASE, on_avx2_kernels
+from real_lab import BASE, SMOL, on_avx2_kernels
 
 HERE = Path(__file__).parent
 pytestmark = pytest.mark.real
@@ -20,7 +20,7 @@ def with_faults(lab, baseline, *faults, **settings):
 
 
 def test_a_kernel_that_is_right_on_the_model_alone_is_wrong_and_is_not_timed(away):
-    said = away.assay("compare", NO_TAIL, "-p", "0", "-n", "8", code=1)
+    said = away.assay("compare", NO_TAIL, "-m", SMOL, "-p", "0", "-n", "8", code=1)
     assert "Failed: the output of gate-without-tail is wrong" in said
     assert not away.table("samples")
     assert {row["phase"] for row in away.table("outputs", output="wrong")} == {"cases"}

@@ -2,13 +2,14 @@
 
 import re
 import shutil
+import time
 from collections import Counter
 
 import pytest
 
-from lab import ASSAY, ROOT, SNAKEMAKE
+from lab import ASSAY, SNAKEMAKE
 from manual import PATCH
-from real_lab import HAS_AMX, on_avx2_kernels
+from real_lab import BASE, HAS_AMX, on_avx2_kernels
 
 pytestmark = pytest.mark.real
 
@@ -48,13 +49,15 @@ def test_the_default_study(real):
     assert "Nothing to be done" in real.call(*SNAKEMAKE, "-n")
 
 
-def test_the_second_build_compiled_the_patched_files_alone(real):
-    real.run_file(ROOT / "config" / "config.yaml")
-    logs = [(ROOT / row["log"]).read_text() for row in real.table("artifacts", stage="build")]
-    # Either may have gone first, and stock has programs of its own to compile.
-    one, other = (set(re.findall(r"Building \w+ object (\S+)\.o", log)) for log in logs)
-    both = {name.rpartition("/")[2] for name in one & other}
-    assert both - {"repack.cpp", "mmq.cpp"} == {"ggml-cpu.c"}
+def test_the_second_build_compiles_the_patched_file_alone(away):
+    for name in ("first", "second"):
+        # No store has these builds, whatever has run before.
+        line = f"(n < 1 + 0 * {time.time_ns()})"
+        patch = away.write(f"{name}.patch", PATCH.read_text().replace("(n < 1)", line))
+        away.study(sources=BASE["sources"], builds={name: {"patches": [patch.name]}})
+        away.run()
+    log = (away.folder / away.row("artifacts", stage="build")["log"]).read_text()
+    assert re.findall(r"Building \w+ object \S+/(\S+)\.o", log) == ["sgemm.cpp"]
 
 
 @on_avx2_kernels

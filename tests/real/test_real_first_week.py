@@ -15,10 +15,10 @@ from lab import ROOT, Lab, git, wait_until
 from llama_assay.llamacpp.commits import MIRRORS, PIN
 from llama_assay.store.digests import sha256_file
 from manual import PATCH, example
-from real_lab import BASE, on_avx2_kernels
+from real_lab import BASE, SMOL, on_avx2_kernels
 
 pytestmark = pytest.mark.real
-SHORT = ("-p", "0", "-n", "16", "--rounds", "6")
+SHORT = ("-m", SMOL, "-p", "0", "-n", "16", "--rounds", "6")
 OLDER = "4df29be4f4c3673f428170fda944a5b19f743bb8"
 
 

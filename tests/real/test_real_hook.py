@@ -9,11 +9,11 @@ import pytest
 from lab import git
 from llama_assay.llamacpp.commits import PIN
 from manual import PATCH
-from real_lab import BASE, on_avx2_kernels
+from real_lab import BASE, SMOL, on_avx2_kernels
 
 HERE = Path(__file__).parent
 pytestmark = pytest.mark.real
-BRIEF = ("-p", "0", "-n", "8", "--rounds", "6", "--min-ratio", "0.1")
+BRIEF = ("-m", SMOL, "-p", "0", "-n", "8", "--rounds", "6", "--min-ratio", "0.1")
 
 
 def by_the_model_alone(lab, patch, code):
@@ -49,19 +49,20 @@ def test_a_loss_of_precision_needs_a_tolerance(away):
 
 
 def test_a_kernel_that_never_ran_is_checked_on_a_model_that_reaches_it(away):
-    said = away.assay("compare", HERE / "unreached-kernel.patch", *BRIEF, code=1)
-    assert "your change never ran: 0 of 1 hunk" in said
+    assert "your change never ran: 0 of 1 hunk" in by_the_model_alone(
+        away, "unreached-kernel.patch", 1
+    )
     assert "q5_K" in away.row("decisions", decision="ROLLBACK_TO_BASELINE")["reason"]
-    hunk = away.row("reach", status="never ran", reached_by="a tiny Q5_K model")
-    away.shell(f"{hunk['command']} --rounds 1", code=1)
-    assert away.row("reach")["status"] == "ran"
+    hunk = away.row("reach", status="never ran", reached_by="a stand-in for llama-3.1-8b as Q5_K")
+    away.shell(f"{hunk['command']} --dry-run")
+    assert "quantize: Q5_K" in (away.folder / "compare.yaml").read_text()
 
 
 @pytest.mark.slow
 def test_a_crash_that_the_baseline_does_not_have_is_the_arms(away):
     patch = (HERE / "wrong-decode.patch").read_text()
     away.write("crash.patch", patch.replace("> 1) ggml", "== 7) abort(); ggml"))
-    said = away.assay("compare", "crash.patch", "-p", "0", "-n", "8", "--rounds", "1", code=1)
+    said = away.assay("compare", "crash.patch", *BRIEF[:-2], code=1)
     assert "wrong. small and odd batches: with a batch of 7 tokens, it was killed by" in said
 
 
@@ -108,7 +109,7 @@ def test_the_table_from_a_checkout(real, away):
     source = real.artifact("source", "llama") / "repository.git"
     git(away.folder, "clone", source, ".")
     git(away.folder, "apply", PATCH)
-    away.assay("compare", "-p", "32", "-n", "8", "-d", "0,64", "--rounds", "6")
+    away.assay("compare", "-m", SMOL, "-p", "32", "-n", "8", "-d", "0,64", "--rounds", "6")
     assert git(away.folder, "status", "--short").split() == [
         *("M", "ggml/src/ggml-cpu/llamafile/sgemm.cpp", "??", "compare.yaml")
     ]

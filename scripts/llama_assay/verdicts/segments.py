@@ -13,7 +13,7 @@ from functools import cached_property
 _DISTURBED = 0.05
 _FEWEST_QUIET = 1 / 5
 _OWN_STALL = 2
-_MOST_LOST = 0.25
+_MOST_LOST = 0.1
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ def whole_times(arms: Sequence[Sequence[Segment]]) -> tuple[list[dict[str, float
     """
     steps = [[step for segment in arm for step in segment] for arm in arms]
     totals = [_summed((step, _own_seconds(step) / step.seconds) for step in own) for own in steps]
-    return totals, any(step.lost > _MOST_LOST * step.seconds for own in steps for step in own)
+    return totals, any(sum(s.lost - _MOST_LOST * s.seconds for s in own) > 0 for own in steps)
 
 
 def _is_quiet(segment: Sequence[Segment]) -> bool:

@@ -7,7 +7,7 @@ from llama_assay.stages.output import ByLogits, OutputRow
 from llama_assay.stages.output.by_logits import LogitRows
 from llama_assay.stages.output.by_text import at_a_fixed_seed
 from llama_assay.stages.output.pairing import _read, progress_of
-from llama_assay.stages.output.script import script
+from llama_assay.stages.output.script import script, with_own_depths
 from llama_assay.stages.output.text import Generated
 from llama_assay.store.keys import Ref
 from llama_assay.system.process import Finished
@@ -123,7 +123,9 @@ def test_logits_alone_pass_a_build_only_if_they_are_equal(score, baseline_too, c
 def test_the_logits_tell_a_samplers_fault_from_rounding(arm, control, scores, changes, expected):
     found = Generated(baseline=["Paris"], arm=[arm], control=control and [control], scores=scores)
     stage_plan = PART.model_copy(update=changes)
-    assert at_a_fixed_seed(BLANK, stage_plan, found, hashes=False, exact=False).output == expected
+    assert (
+        at_a_fixed_seed(BLANK, stage_plan, found, [], hashes=False, exact=False).output == expected
+    )
 
 
 @pytest.mark.parametrize(("other_build", "expected"), [(False, "same"), (True, "approximate")])
@@ -141,6 +143,34 @@ def test_a_run_in_which_no_operation_was_seen_is_not_identical(tmp_path):
         (tmp_path / f"{side}.jsonl").write_text('{"line": 0}\n{"done": true}\n')
     ended = Finished("", "", 1, None, None)
     assert "saw no operation" in _read(tmp_path, LINES, ended, ended).unwatched
+
+
+@pytest.mark.parametrize(
+    ("error", "divergence", "control", "expected"),
+    [
+        (1e-14, 0.3, 0.1, "same"),
+        (1e-14, 0.3, 0.01, "unchecked"),
+        (1e-14, float("inf"), 0.1, "wrong"),
+        (1e-5, 0.3, 0.1, "approximate"),
+        (1e-5, 0.3, 0.01, "wrong"),
+    ],
+)
+def test_logits_may_drift_as_far_as_rounding_takes_this_model(error, divergence, control, expected):
+    ours, theirs = (
+        Score(scored=64, unlike=64, agreeing=9, divergence=64 * each)
+        for each in (divergence, control)
+    )
+    attempt = off(error).model_copy(update={"scores": {0: ours, 1: CLOSE}})
+    assert outputs(attempt, rounded=pairing(theirs, unwatched="as always"))[0] == expected
+
+
+def test_an_arm_computes_the_end_of_a_depth_itself_so_that_a_ring_wraps():
+    def deep(lines):
+        return [line.text for line in lines if "depth 1100" in line.section][:-2]
+
+    lines = script([Shape(depth=1100, generate=3)], own=776)
+    assert deep(lines) == ["depth 324", "batch 1 1 776"]
+    assert deep(with_own_depths(lines)) == ["depth 0", "batch 1 1 324", "reload", "batch 1 1 776"]
 
 
 def test_a_newcomer_joins_all_other_sequences():

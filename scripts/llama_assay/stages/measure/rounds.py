@@ -19,11 +19,19 @@ from llama_assay.system.load import LoadMeter
 from llama_assay.system.native import os_side
 
 # Processes differ by where their memory lies, so many short ones tell more than a few long ones.
-_PROCESS_SECONDS, _MOST_REPEATS = 0.2, 20
+_PROCESS_SECONDS, _AFTER_LONG_LOADING, _MOST_REPEATS = 0.2, 0.8, 20
 _MOST_TRIES = 5
 
 _Ran = tuple[dict[int, Reading], StepLog | None]
 """The readings by arm, and the steps if there are any."""
+
+
+def _repeats(pilot: RunResult) -> int:
+    """Where loading takes long, a process has to do more work to be worth its start."""
+    seconds = max(reading.seconds for reading in pilot.readings)
+    loading = pilot.load.seconds / len(pilot.readings) - seconds
+    wanted = min(max(loading / 2, _PROCESS_SECONDS), _AFTER_LONG_LOADING)
+    return min(max(round(wanted / seconds), 1), _MOST_REPEATS)
 
 
 class Rounds:
@@ -86,8 +94,7 @@ class Rounds:
 
     def _by_steps(self, run: int, order: Sequence[int], number: int) -> _Ran:
         pilot, of_nodes = self._pilots[run], run not in self.able.without_nodes
-        wanted = round(_PROCESS_SECONDS / max(reading.seconds for reading in pilot.readings))
-        repeats = min(max(wanted, 1), _MOST_REPEATS)
+        repeats = _repeats(pilot)
         counts = [repeats * self.able.step_counts[run, arm] for arm in order]
         work = self._recipe.setup.runs[run]
         # What stays in the caches from token to token is another part when such arms take turns.

@@ -14,6 +14,8 @@
 enum { MOST_STOPS = 512, MOST_LAYERS = 512 };
 /* In a smaller batch, one arm would fetch the weights into the cache for the other. */
 enum { FEWEST_TOKENS = 16, TOKENS_TIMES_LAYERS = 128 };
+/* A large matrix empties the caches anyway, so a step may end after a few of its products. */
+static const int64_t LARGE_MATRIX = 1 << 22, PRODUCTS_OF_A_STEP = 1 << 29;
 static const int64_t PATIENCE = 10000000000;
 
 static struct kind {
@@ -170,16 +172,20 @@ void start_node(const struct thread *thread, const struct ggml_tensor *node) {
 }
 
 static void choose_stops(int64_t tokens) {
-    int64_t amount = 0;
+    int64_t amount = 0, products = 0;
     stop_count = 0;
     for (int n = 0, layer = -1; n < count; layer = layers[n++]) {
         layers[n] = layer_of(nodes[n], layer);
         if (layers[n] > layer && layer >= 0 && tokens >= FEWEST_TOKENS) amount += tokens;
-        bool is_product = nodes[n]->op == GGML_OP_MUL_MAT && is_computed(nodes[n]);
-        if (amount >= TOKENS_TIMES_LAYERS && is_product && stop_count < MOST_STOPS) {
+        const struct ggml_tensor *node = nodes[n];
+        if (!is_computed(node) || (node->op != GGML_OP_MUL_MAT && node->op != GGML_OP_MUL_MAT_ID)) continue;
+        if ((amount >= TOKENS_TIMES_LAYERS || products >= PRODUCTS_OF_A_STEP) && stop_count < MOST_STOPS) {
             stopping[stop_count++] = nodes[n];
-            amount = 0;
+            amount = products = 0;
         }
+        bool is_large = tokens >= FEWEST_TOKENS && ggml_nelements(node->src[0]) >= LARGE_MATRIX;
+        bool is_weights = !strncmp(node->src[0]->name, "blk.", 4);
+        if (is_large && is_weights) products += node->src[0]->ne[0] * ggml_nelements(node);
     }
 }
 
