@@ -1,6 +1,6 @@
 """Which planted faults pass, and which honest changes are refused. For x86-64 with AVX2.
 
-Usage: mutations.py ours | cases | experts | compiler | upstream, and then a pattern for names, if any.
+Usage: mutations.py ours | cases | experts | compiler | upstream, and then any pattern for names.
 
 All changes of mutations.yaml, or of the file that MUTATIONS names, are compiled into one build, and
 a variable switches one on. No change gets a flag, and reach is off, so only output can tell.

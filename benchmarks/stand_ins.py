@@ -88,8 +88,8 @@ def names(first=0):
             f"{r.ratio:.3f} ({r.low:.3f} to {r.high:.3f})" for r in rows.itertuples()
         )
         print(
-            f"{name}: {time.monotonic() - began:.0f} s, {most / 1e9:.1f} GB, exit {run.returncode}, "
-            f"output {', '.join(set(rows.output))}, {ratios}",
+            f"{name}: {time.monotonic() - began:.0f} s, {most / 1e9:.1f} GB, "
+            f"exit {run.returncode}, output {', '.join(set(rows.output))}, {ratios}",
             flush=True,
         )
 

@@ -1,9 +1,11 @@
 """What a run is about to do, and roughly how long that takes."""
 
 import contextlib
+import json
+import re
 import statistics
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from llama_assay.errors import StageError
@@ -13,17 +15,19 @@ from llama_assay.stages.build import BuildRecipe, build_tree
 from llama_assay.stages.cases.plan import GGML
 from llama_assay.stages.measure import MeasureRecipe, OneNodeRecipe
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
-from llama_assay.store.keys import find
-from llama_assay.store.results import MEASURE, Results
+from llama_assay.store.keys import Ref, find
+from llama_assay.store.results import MEASURE, Results, size_of
 
 # Guesses in seconds, for a store that has no such job to go by. Most are for one workload.
 _USUAL = {"environment": 120.0, "hub": 20.0, "download": 60.0, "convert": 25.0, "source": 20.0}
 _USUAL |= {"build": 15.0, "cases": 7.0, "counted": 5.0, "timing": 6.0, "output": 10.0, "reach": 5.0}
+_USUAL |= {"stand_in": 8.0, "architectures": 25.0}
 _OTHER, _ROUND, _USUAL_ROUNDS = 2.0, 0.4, 12
 _CPU_SECONDS_OF_ALL, _CPU_SECONDS_OF_GGML = 600, 110
 _TO_START_A_JOB, _TO_REPORT = 0.55, 2.0
 _BESIDE_A_BUILD = ("check", "hook", "upstream", "harness")
-_RECENT = 5
+_RECENT, _FOR_A_GB = 5, 1.2
+_STAND_IN = re.compile(r'"key": "(\w+)", "stage": "stand_in"')
 # What these bring may be a model of any size, and the paces are those of other models.
 _NEW_FILES = ("hub", "download", "local")
 
@@ -41,7 +45,10 @@ def lines(plan: Plan, results: Results) -> Iterator[str]:
     paces = {stage: _pace(stage, results) for stage in stages}
     seconds = _TO_REPORT + _of_cold_trees(missing, results) / len(plan.host.usable_cpus)
     in_turn = (job for job in missing if not (builds and job.ref.stage in _BESIDE_A_BUILD))
-    seconds += sum(_TO_START_A_JOB + _seconds(job, paces[job.ref.stage]) for job in in_turn)
+    likely = {j.ref.key: getattr(j.recipe, "likely_bytes", 0) for j in plan.jobs}
+    for job in in_turn:
+        slower = _of_stand_ins(job.recipe.model_dump(), likely, results)
+        seconds += _TO_START_A_JOB + _seconds(job, paces[job.ref.stage], slower)
     time = (
         f"{round(seconds / 60)} minutes" if seconds >= 90 else f"{max(5 * round(seconds / 5), 5)} s"
     )
@@ -66,7 +73,17 @@ def _has_ggml_alone(tree: Path) -> bool:
     return any(tree.glob("build/bin/libggml*")) and not any(tree.glob("build/bin/libllama*"))
 
 
-def _seconds(job: Job, pace: float | None) -> float:
+def _of_stand_ins(
+    recipe: Mapping[str, object], likely: Mapping[str, int], results: Results
+) -> float:
+    """How much longer a job takes with its stand-ins than with a small model."""
+    keys = set(_STAND_IN.findall(json.dumps(recipe, sort_keys=True, default=str)))
+    folders = {key: results.artifact(Ref(stage="stand_in", key=key)) for key in keys}
+    sizes = [likely.get(key) or size_of(folder) for key, folder in folders.items()]
+    return 1 + _FOR_A_GB * statistics.fmean(sizes or [0]) / 1e9
+
+
+def _seconds(job: Job, pace: float | None, slower: float) -> float:
     recipe, runs = job.recipe, len(set(find(Run, job.recipe))) or 1
     if isinstance(recipe, BuildRecipe):
         # The latest may have been whole builds.
@@ -77,8 +94,8 @@ def _seconds(job: Job, pace: float | None) -> float:
         # The set that gathers it counts its time.
         return 0
     if not isinstance(recipe, MeasureRecipe):
-        return runs * (pace or _USUAL.get(job.ref.stage, _OTHER))
-    each = runs * len(recipe.launches) * (pace or _ROUND)
+        return slower * runs * (pace or _USUAL.get(job.ref.stage, _OTHER))
+    each = slower * runs * len(recipe.launches) * (pace or _ROUND)
     if isinstance(recipe.rounds, int):
         return each * (recipe.rounds + 1)
     return min(each * _USUAL_ROUNDS, recipe.rounds.budget or float("inf"))
@@ -97,5 +114,5 @@ def _pace(stage: str, results: Results) -> float | None:
             if stage == MEASURE:
                 done = Measurement.read(results.artifact(ref) / SAMPLES).all_results()
                 work = sum(len(result.readings) for result in done)
-            paces.append(manifest.seconds / work)
+            paces.append(manifest.seconds / work / _of_stand_ins(manifest.recipe, {}, results))
     return statistics.median(paces) if paces else None

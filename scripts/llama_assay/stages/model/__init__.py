@@ -81,6 +81,8 @@ class StandInRecipe(ModelRecipe):
     type: str
     cold_bytes: int
     build: BuildUse
+    likely_bytes: Unkeyed[int] = 0
+    """For a forecast, before it is made."""
 
     def origin(self) -> list[str]:
         return [f"a stand-in for {self.pin or self.name}" + (self.type and f", as {self.type}")]

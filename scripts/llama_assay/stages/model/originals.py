@@ -8,7 +8,6 @@ from llama_assay.store.keys import digest
 
 # The file is mapped, and each of two arms may repack a copy of it.
 _IN_MEMORY, _USABLE = 3, 0.9
-_LEAST_BITS = 1.5
 
 
 def blueprint(reference: str) -> Blueprint:
@@ -19,12 +18,12 @@ def digest_of(whole: Blueprint) -> str:
     return digest(whole.model_dump_json())
 
 
-def least_bytes(whole: Blueprint, *, keeps_its_types: bool) -> float:
+def bytes_of(whole: Blueprint, bits: float | None) -> float:
+    """Of its smallest stand-in, with so many bits for each weight, or else in its own types."""
     smallest = Layers(whole).cuts(0)[0].blueprint
-    if keeps_its_types:
+    if bits is None:
         return smallest.bytes
-    plain = smallest.with_types({each.name: "F32" for each in smallest.tensors})
-    return plain.bytes * _LEAST_BITS / 32
+    return smallest.with_types({each.name: "F32" for each in smallest.tensors}).bytes * bits / 32
 
 
 def too_large(size: float, memory: int) -> str:

@@ -21,6 +21,8 @@ from llama_assay.system.process import Command
 from llama_assay.text import suggestion
 
 _TIMES_THE_CACHE, _LEAST_COLD, _MOST_COLD = 4, 128 << 20, 1 << 30
+# For each weight: at the least, and as usual. That allows for the layers in other types.
+_BITS = (1.5, 6.5)
 
 
 def plan_stand_in(name: str, model: Model, place: Place, catalog: Catalog, builds: Builds) -> Ref:
@@ -44,8 +46,9 @@ def plan_stand_in(name: str, model: Model, place: Place, catalog: Catalog, build
         )
         if not catalog.results.has(recipe.ref()):
             whole = whole or originals.blueprint(reference)
-            size = originals.least_bytes(whole, keeps_its_types=not kind)
-            if why := originals.too_large(size, catalog.host.memory_bytes):
+            least, likely = (originals.bytes_of(whole, bits if kind else None) for bits in _BITS)
+            recipe = recipe.model_copy(update={"likely_bytes": round(likely)})
+            if why := originals.too_large(least, catalog.host.memory_bytes):
                 raise InputError(f"{recipe.name}: {why}")
             if (own := builds.recipe(build)) and _lacks(own, whole.architecture, builds, catalog):
                 raise InputError(

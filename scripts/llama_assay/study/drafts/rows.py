@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from llama_assay.llamacpp import bench, building, completion
-from llama_assay.plan.metrics import DECODE, PREFILL
 from llama_assay.study.drafts import models as drafted
 
-CONTROL = "control"
+DECODE, PREFILL, CONTROL = "decode", "prefill", "control"
 _SAMPLING = {"pattern": completion.SAMPLING_TIME, "better": "lower", "unit": "ms"}
 _LONG_PROMPTS = {"prompt": 256, "generate": 16, "requests": 4}
 
