@@ -26,11 +26,16 @@ _Ran = tuple[dict[int, Reading], StepLog | None]
 """The readings by arm, and the steps if there are any."""
 
 
-def _repeats(pilot: RunResult) -> int:
-    """Where loading takes long, a process has to do more work to be worth its start."""
+def _repeats(pilot: RunResult, latest: RunResult | None) -> int:
+    """Where loading takes long, a process has to do more work to be worth its start.
+
+    A pilot cannot tell that, since it also fills a depth.
+    """
+    wanted = _PROCESS_SECONDS
+    if latest and latest.steps:
+        timed = latest.steps.repeats * sum(reading.seconds for reading in latest.readings)
+        wanted = min(max((latest.load.seconds - timed) / 2, wanted), _AFTER_LONG_LOADING)
     seconds = max(reading.seconds for reading in pilot.readings)
-    loading = pilot.load.seconds / len(pilot.readings) - seconds
-    wanted = min(max(loading / 2, _PROCESS_SECONDS), _AFTER_LONG_LOADING)
     return min(max(round(wanted / seconds), 1), _MOST_REPEATS)
 
 
@@ -40,6 +45,7 @@ class Rounds:
         self._log = context.log
         self.starts = Starts(recipe, context)
         self._pilots: dict[int, RunResult] = {}
+        self._latest: dict[int, RunResult] = {}
         self._neighbours = Neighbours()
         self.able = Abilities()
         if not all(recipe.hooks):
@@ -64,6 +70,7 @@ class Rounds:
         while self._neighbours.allow_another_try(result := self._unbroken(run_arms, order)):
             self._log.note("other processes have spoilt this round, so it is run again")
             spoilt.append(result)
+        self._latest[run] = result
         return result.model_copy(update={"replaces": tuple(spoilt)})
 
     def _unbroken(self, run_arms: Callable[[], _Ran], order: Sequence[int]) -> RunResult:
@@ -94,7 +101,7 @@ class Rounds:
 
     def _by_steps(self, run: int, order: Sequence[int], number: int) -> _Ran:
         pilot, of_nodes = self._pilots[run], run not in self.able.without_nodes
-        repeats = _repeats(pilot)
+        repeats = _repeats(pilot, self._latest.get(run))
         counts = [repeats * self.able.step_counts[run, arm] for arm in order]
         work = self._recipe.setup.runs[run]
         # What stays in the caches from token to token is another part when such arms take turns.

@@ -93,7 +93,10 @@ class RunResult(Record):
             whole = _in_the_whole_model(total)
             times = {kind: round(seconds / log.repeats, 9) for kind, seconds in whole.items()}
             timed = at_speed(reading, log.tokens, sum(whole.values()) / log.repeats)
-            readings.append(timed.model_copy(update={"operations": times if log.of_nodes else {}}))
+            own = {"seconds": sum(total.values()) / log.repeats}
+            readings.append(
+                timed.model_copy(update={**own, "operations": times if log.of_nodes else {}})
+            )
         return self.model_copy(update={"readings": tuple(readings), "spoilt": spoilt})
 
 
