@@ -224,7 +224,7 @@ class QuickLab(Lab):
             "workflow.run.parse_args": _parsed_once,
             # Without that function, Python need not fork this large process for every program.
             "system.process._before_exec": lambda cpus: _BEFORE_EXEC(cpus) if cpus else None,
-            "system.native.os_side.inherited_memory": _our_peak_memory,
+            "system.native.os_side.inherited_memory": our_peak_memory,
         }
         if not self.sees_neighbours:
             stand_ins["system.load.CpuShares"] = lambda **_: None
@@ -249,7 +249,7 @@ def _parsed_once(words):
     return parser, copy.copy(args)
 
 
-def _our_peak_memory():
+def our_peak_memory():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * os_side.maxrss_unit
 
 

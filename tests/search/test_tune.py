@@ -5,7 +5,7 @@ from unittest import mock
 
 import pytest
 
-from lab import QuickLab
+from lab import QuickLab, our_peak_memory
 from landscape import ARGUMENTS, COMMON, NOISE, install
 from llama_assay.stages.measure.samples import Measurement
 from llama_assay.store.results import Results
@@ -13,6 +13,11 @@ from llama_assay.store.results import Results
 
 def tune(lab, *words, code=0):
     return lab.assay("tune", "ruined.gguf", "best.gguf", "good.gguf", *COMMON, *words, code=code)
+
+
+def takes_memory():
+    """A child's peak shows only above ours, which depends on the tests that have run before."""
+    return f"{sys.executable} -Sc 'b\"x\" * {our_peak_memory() + 2**29}'\n"
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +73,7 @@ def test_a_flat_landscape_keeps_the_defaults_and_the_budget(lab, monkeypatch):
 
 
 def test_what_does_not_fit_is_ruled_out(lab):
-    large = f"{sys.executable} -Sc 'b\"x\" * 2**29'\n"
+    large = takes_memory()
     tune(install(lab, large), "--for", "decode", "--max-memory", "400M", "-fa", "on", code=3)
     assert (lab.results / "summary.md").read_text().startswith("No choice runs within the limits.")
     assert "it takes" in lab.table("tuning")[0]["reason"]
@@ -93,7 +98,7 @@ def test_a_mistake_is_refused_before_any_job(lab, words, message):
 
 
 def test_a_choice_that_fits_wins_over_defaults_that_do_not(lab):
-    large = f"[ $attention = off ] || {sys.executable} -Sc 'b\"x\" * 2**29'\n"
+    large = f"[ $attention = off ] || {takes_memory()}"
     words = ("--for", "decode", "--max-memory", "400M", "-t", "2", "--budget", "45s")
     words += ("-n", "300", "--cache", "f16")
     said = install(lab, large).assay("tune", "good.gguf", *COMMON[:4], *words)

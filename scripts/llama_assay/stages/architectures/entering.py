@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
 
@@ -16,6 +15,8 @@ from llama_assay.stages.hook.preload import NotAttached, hooked, library_for_gra
 from llama_assay.stages.output.other_caches import fetched
 from llama_assay.stages.output.pairing import write_script
 from llama_assay.stages.output.script import tiny_script
+from llama_assay.system import machine_faults
+from llama_assay.system.process import Child
 from llama_assay.system.progress import Status
 from llama_assay.verdicts.outputs import ScriptLine
 
@@ -100,14 +101,18 @@ class Entering:
     ) -> LineCounts:
         runner, context = self._runner, self._runner.context
         self._counters.reset()
-        with contextlib.ExitStack() as folders, ThreadPoolExecutor(context.threads) as pool:
-            commands = []
-            for name in names:
-                write_script(script, folder := context.empty_folder())
-                start = runner.start(self._on(name), Run(generate=1, args=args, threads=1), "time")
-                command = folders.enter_context(runner.command(start))
-                commands.append(hooked(command, self._hook, {"script": folder, "side": "alone"}))
-            list(pool.map(context.ask, commands))
+        for first in range(0, len(names), context.threads):
+            with contextlib.ExitStack() as running:
+                children = []
+                for name in names[first : first + context.threads]:
+                    write_script(script, folder := context.empty_folder())
+                    run = Run(generate=1, args=args, threads=1)
+                    plain = runner.command(runner.start(self._on(name), run, "time"))
+                    orders = {"script": folder, "side": "alone"}
+                    command = hooked(running.enter_context(plain), self._hook, orders)
+                    children.append(running.enter_context(Child(command)))
+                for child in children:
+                    machine_faults.check(child.finish(), "the arm, with counters,", folder)
         return self._counters.counts(self._evidence)
 
     def _on(self, name: str) -> Launch:
