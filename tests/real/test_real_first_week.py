@@ -97,7 +97,7 @@ def test_the_recipe_for_ci_in_a_checkout(real, away):
     git(away.folder, "commit", "-am", "Make decode faster")
     away.env |= {"BASE": "origin/pinned", "MODEL": str(model)}
     recipe = example("pull-request", "Gating a pull request")
-    print(away.shell(recipe.replace(" --min", f" {' '.join(SHORT)} --min"), code=1))
+    print(away.shell(recipe.replace(" --min", f" {' '.join(SHORT[2:])} --min"), code=1))
     assert away.row("gates")["decision"] == "ROLLBACK_TO_BASELINE"
     assert away.row("gates")["output"] == "wrong"
 

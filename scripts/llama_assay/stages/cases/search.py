@@ -155,7 +155,11 @@ class Search:
         if outcome.finding in FAILED and _is_news(outcome, earlier):
             outcome = self._pair.repeated(outcome)
         is_news = _is_news(outcome, earlier)
-        alike = sum(found.finding == outcome.finding for found, _ in self.examples.values())
+        # Those of test-backend-ops cannot be shrunk, and must not take the places of ours.
+        alike = sum(
+            (found.finding, found.case.is_upstreams) == (outcome.finding, outcome.case.is_upstreams)
+            for found, _ in self.examples.values()
+        )
         if is_news and outcome.finding not in ("same", "undefined") and alike < _MOST_EXAMPLES:
             small = outcome
             if outcome.finding in ("wrong", "approximate") and alike < _MOST_SHRUNK:
