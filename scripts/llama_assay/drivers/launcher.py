@@ -55,7 +55,9 @@ class Launcher:
         folder = self.context.empty_folder()
         own = {name: self.fill([value], launch, run)[0] for name, value in launch.env}
         try:
-            env = environment.for_arm(folder) | own
+            shared = self.context.results.shared_work
+            caches = environment.shader_caches(shared) if launch.devices else {}
+            env = environment.for_arm(folder) | caches | own
             yield Command(tuple(argv), env, folder, launch.cpus, self.setup.timeout)
         finally:
             shutil.rmtree(folder, ignore_errors=True)

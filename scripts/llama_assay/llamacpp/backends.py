@@ -7,11 +7,16 @@ from collections.abc import Iterable, Sequence
 from llama_assay.llamacpp import bench
 from llama_assay.llamacpp.fastpaths_cpu import Options, is_on
 
-_GPUS = ("CUDA", "Vulkan", "Metal", "HIP", "SYCL", "MUSA", "OpenCL")
+_GPUS: tuple[str, ...] = ("CUDA", "Vulkan", "Metal", "HIP", "SYCL", "MUSA", "OpenCL")
+_GPUS += ("WebGPU", "CANN", "OpenVINO", "Hexagon")
 ON_THE_CPU = ("CPU", "BLAS")
+ANY_DEVICE = "any"
 ACCOUNT = {"GGML_SCHED_DEBUG": "2"}
 _EVENT = re.compile(r"## SPLIT #(\d+): (\S+) #|node # *\d+ \( *(\w+)\): (?!.*\] use=\d+,c=0)")
-_DEVICE_CODE = re.compile(r"/ggml-(\w+)/.*\.(cu|cuh|comp|glsl|metal|cl)$")
+_DEVICE_CODE = re.compile(
+    r"/ggml-\w+/((kernels|htp|\w+-shaders)/.*|.*\.(cu|cuh|comp|glsl|metal|cl|wgsl))$"
+)
+_FOLDER = re.compile(r"ggml/src/ggml-(\w+)/")
 
 
 def of_options(options: Options) -> list[str]:
@@ -24,10 +29,31 @@ def of_libraries(names: Iterable[str]) -> list[str]:
     return [name for name in _GPUS if f"libggml-{name.lower()}" in stems]
 
 
+def _folders(backends: Iterable[str]) -> set[str]:
+    """HIP and MUSA compile CUDA's files too."""
+    own = {name.lower() for name in backends}
+    return own | ({"cuda"} if own & {"hip", "musa"} else set())
+
+
+def bears_on(file: str, backends: Iterable[str]) -> bool:
+    """Whether it can change what ggml computes on one of these, of which CPU may be one."""
+    if found := _FOLDER.match(file):
+        return found[1] in _folders(backends) and not file.endswith(".md")
+    return file.startswith("ggml/") and not file.endswith(".md") and bool(_folders(backends))
+
+
 def is_device_code(file: str, backends: Iterable[str]) -> bool:
-    """HIP and MUSA compile CUDA's files."""
-    folders = {"cuda" if name in ("HIP", "MUSA") else name.lower() for name in backends}
-    return bool((found := _DEVICE_CODE.search(file)) and found[1] in folders)
+    return bool(_DEVICE_CODE.search(file)) and bears_on(file, backends)
+
+
+def is_shader_generator(file: str) -> bool:
+    return file.endswith((".cpp", ".h"))
+
+
+def named_device(args: Sequence[str]) -> str:
+    """The first that the flags name, or else any, as the harness of the cases takes it."""
+    named = ("".join(v) for flag, v in bench.flags(args) if bench.field_of(flag) == "devices")
+    return next((re.split("[,/]", name)[0] for name in named if name != "auto"), ANY_DEVICE)
 
 
 def stays_on_the_cpu(args: Sequence[str]) -> bool:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+from llama_assay.llamacpp.backends import bears_on
+
 
 @dataclass(frozen=True)
 class InstructionSet:
@@ -52,7 +54,6 @@ _OF_A_CPU = re.compile(
     r"|-m(arch|cpu|tune)="
 )
 _OF_ARM = re.compile(r"ggml/src/ggml-cpu/(arch/arm|kleidiai)/")
-_OF_ANOTHER_BACKEND = re.compile(r"ggml/src/ggml-(?!cpu/)\w+/")
 
 
 def beside(features: Collection[str]) -> list[str]:
@@ -67,9 +68,7 @@ def options_for(name: str, given: Mapping[str, str]) -> dict[str, str]:
 
 
 def bears_on_the_cpu(file: str) -> bool:
-    """Whether it can change what ggml computes there."""
-    is_ggmls = file.startswith("ggml/") and not file.endswith(".md")
-    return is_ggmls and not _OF_ANOTHER_BACKEND.match(file)
+    return bears_on(file, ["CPU"])
 
 
 def only_for(files: Collection[str]) -> list[str]:

@@ -34,6 +34,8 @@ _OF_DEVICES = re.compile(
     r"\w+_VISIBLE_DEVICES|CUDA_DEVICE_ORDER|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK"
     r"|ONEAPI_DEVICE_SELECTOR|VK_(ICD_FILENAMES|(ADD_)?DRIVER_FILES)|MESA_VK_DEVICE_SELECT|DRI_PRIME"
 )
+# Without these a card may not work at all. They also change its speed.
+_OF_DRIVERS = re.compile(r"HSA_OVERRIDE_GFX_VERSION\w*|AMD_VULKAN_ICD|CUDA_MPS_\w+")
 _LLAMA_CPP_LIBRARY = re.compile("lib(ggml|llama|mtmd)")
 
 
@@ -55,7 +57,18 @@ def toolchains() -> dict[str, str]:
 
 def visible_devices() -> dict[str, str]:
     """An empty value counts: it hides every card."""
-    return {name: value for name, value in os.environ.items() if _OF_DEVICES.fullmatch(name)}
+    return {n: v for n, v in os.environ.items() if _OF_DEVICES.fullmatch(n)} | of_drivers()
+
+
+def of_drivers() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if _OF_DRIVERS.fullmatch(name)}
+
+
+def shader_caches(shared: Path) -> dict[str, str]:
+    """A driver keeps what it has compiled in the home, and an arm's is always new."""
+    (folder := shared / f"shaders-{os.getuid()}").mkdir(parents=True, exist_ok=True)
+    names = ("MESA_SHADER_CACHE_DIR", "__GL_SHADER_DISK_CACHE_PATH", "AMD_VK_PIPELINE_CACHE_PATH")
+    return dict.fromkeys((*names, "CUDA_CACHE_PATH", "NEO_CACHE_DIR"), str(folder))
 
 
 def _kept(names: tuple[str, ...]) -> dict[str, str]:

@@ -19,6 +19,7 @@ from llama_assay.plan.context import Context
 from llama_assay.plan.launch import Launch
 from llama_assay.plan.planned import Job, Plan
 from llama_assay.secrets import marking
+from llama_assay.stages.cases import Side
 from llama_assay.store.keys import find, keyed
 from llama_assay.store.results import Failure, Results
 from llama_assay.system import devices, locks, progress, warden
@@ -99,7 +100,8 @@ def _make(job: Job, plan: Plan, results: Results, log: JobLog, threads: int) -> 
 
 def _planned_devices(job: Job) -> Iterator[str]:
     """The ids of the GPUs that its arms see here, which have to be of the kinds in its key."""
-    for launch in find(Launch, job.recipe):
+    arms: tuple[Launch | Side, ...] = (*find(Launch, job.recipe), *find(Side, job.recipe))
+    for launch in arms:
         # Two back ends know one card by the same id.
         backends = dict.fromkeys(device.backend for device in launch.devices)
         seen = [devices.visible(backend, dict(launch.env)) for backend in backends]

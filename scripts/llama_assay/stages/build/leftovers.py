@@ -15,7 +15,8 @@ from llama_assay.system.process import Command
 
 _COMPILED_ALONE = (".c", ".cc", ".cpp", ".md")
 # What the compiler reports as its input, and what no build reads.
-_WATCHED = re.compile(r"\.(c|cc|cpp|cxx|h|hh|hpp|inc|inl|m|mm|cu|cuh|md)$")
+_WATCHED = re.compile(r"\.(c|cc|cpp|cxx|h|hh|hpp|inc|inl|m|mm|cu|cuh|comp|glsl|md)$")
+_SHADERS = ("*.comp", "*.glsl")
 _OF_CMAKE = re.compile(r"(\.cmake|\.in|CMakeLists\.txt)$")
 # Ninja knows all the inputs of these.
 _KEPT = re.compile(r"(\.(o|gch|pch)|^\.ninja_\w+)$")
@@ -48,7 +49,24 @@ def forget(build: Path, git: Git, tree: str) -> bool:
             file.unlink()
     _await_later_time(build / ".ninja_log")
     edited = set(names.values())
+    _touch_including_shaders(edited, git, tree)
     return not (come_or_gone or unwatched or (edited and _cmake_may_read(edited, git, tree)))
+
+
+def _touch_including_shaders(names: Collection[str], git: Git, tree: str) -> None:
+    """A shader has many variants, and Ninja hears only what the last of them has included."""
+    if not (more := {name for name in names if any(map(Path(name).match, _SHADERS))}):
+        return
+    found = git.attempt("grep", "-E", r"^\s*#\s*include", tree, "--", *_SHADERS).stdout
+    includes, seen = re.findall(r'^\w+:([^:]+):.*"(?:.*/)?(.+)"', found, re.M), set[str]()
+    while more:
+        seen |= more
+        files = {file for file, included in includes if included in more}
+        more = {Path(file).name for file in files} - seen
+        for file in files:
+            assert git.files
+            with contextlib.suppress(FileNotFoundError):
+                os.utime(git.files / file)
 
 
 def _cmake_may_read(names: Collection[str], git: Git, tree: str) -> bool:

@@ -8,7 +8,7 @@ from llama_assay.plan.planned import StagePlan
 from llama_assay.records import Record
 from llama_assay.stages.tables import Row
 from llama_assay.store.keys import Recipe, Ref
-from llama_assay.system.facts import Cpu
+from llama_assay.system.facts import Cpu, Device
 from llama_assay.verdicts.evidence import OUTPUT
 
 
@@ -17,6 +17,7 @@ class Side(Record):
 
     build: BuildUse
     env: tuple[tuple[str, str], ...]
+    devices: tuple[Device, ...] = ()
 
 
 class CasesRecipe(Recipe):
@@ -37,12 +38,19 @@ class CasesRecipe(Recipe):
     budget: float | None
     seed: int | None
     label: str
+    device: str = ""
+    """The GPU to run on, by ggml's name for it. Empty for the CPU."""
+
+    @property
+    def backends(self) -> list[str]:
+        gpus = dict.fromkeys(each.backend for each in self.sides[1].devices)
+        return list(gpus) if self.device else ["CPU"]
 
 
 class CasesPlan(StagePlan):
     aspect = OUTPUT
     jobs: tuple[Ref, ...]
-    """This machine's comes first, and then one for each other instruction set."""
+    """First where the arm does most of its work. Other instruction sets come last."""
     alone: bool
     """Whether no model checks the arm."""
     granted: bool
@@ -69,3 +77,4 @@ class CaseRow(Row, table="cases"):
     upstream: int
     widths: str
     threads: str
+    device: str = ""

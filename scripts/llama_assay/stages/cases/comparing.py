@@ -46,11 +46,13 @@ class Outcome:
 
 
 class Pair:
-    def __init__(self, baseline: Harness, arm: Harness, slowness: float) -> None:
+    def __init__(
+        self, baseline: Harness, arm: Harness, slowness: float, to_compile: float = 0
+    ) -> None:
         self.baseline, self.arm = baseline, arm
-        self.patience = 10 * _TO_HANG * slowness
+        self.patience = 10 * _TO_HANG * slowness + to_compile
         """In seconds, for an answer that is not suspected of anything."""
-        self._to_hang = _TO_HANG * slowness
+        self._to_hang = _TO_HANG * slowness + to_compile
 
     def compare(self, case: Case, *, patience: float = 1) -> Outcome:
         """With the baseline's own error over several draws, if the arm's is larger."""

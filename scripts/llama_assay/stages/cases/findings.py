@@ -49,13 +49,14 @@ def _rows(experiment: str, arm: str, job: JobResult) -> Iterator[CaseRow]:
             reaching=tally.reaching,
             upstream=tally.upstream,
             widths=_span(tally.widths),
-            threads=_span(tally.threads),
+            threads="" if job.device else _span(tally.threads),
+            device=job.device,
         )
 
 
 def _add_coverage(found: ExperimentFindings, number: int, job: JobResult, plan: CasesPlan) -> None:
     evidence, name = job.evidence, found.planned.arms[number].name
-    where = f" on {job.isa}" if job.isa else ""
+    where = f" on {job.where}" if job.where else ""
     if evidence.problem and not (plan.alone or evidence.by_its_own_doing or job.isa):
         found.add_check(number, Check(OUTPUT, "no_cases", f"no case could run: {evidence.problem}"))
     if evidence.same_code and (job.isa or (plan.alone and not plan.jobs[1:])):
@@ -63,7 +64,7 @@ def _add_coverage(found: ExperimentFindings, number: int, job: JobResult, plan: 
         found.remark("cases", text)
     if not evidence.tallies:
         return
-    texts = [_covered(evidence.tallies)]
+    texts = [_covered(evidence.tallies, with_threads=not job.device)]
     if evidence.open_branches:
         texts.append(f"No case took every branch of {some_of(evidence.open_branches)}")
     if evidence.without_upstream:
@@ -73,7 +74,7 @@ def _add_coverage(found: ExperimentFindings, number: int, job: JobResult, plan: 
     found.remark("cases", f"Cases of {name}{where}: {'. '.join(texts)}.")
 
 
-def _covered(tallies: Sequence[Tally]) -> str:
+def _covered(tallies: Sequence[Tally], *, with_threads: bool) -> str:
     by_op: dict[str, list[Tally]] = {}
     for tally in (each for each in tallies if each.reaching):
         by_op.setdefault(tally.op, []).append(tally)
@@ -81,7 +82,7 @@ def _covered(tallies: Sequence[Tally]) -> str:
     if not by_op and len(every) <= _MOST_OPERATIONS:
         by_op = {op: [tally for tally in tallies if tally.op == op] for op in sorted(every)}
     groups = sorted(by_op.values(), key=lambda group: -_count(group))
-    told = [_of_operation(group[0].op, group) for group in groups[:_MOST_OPERATIONS]]
+    told = [_of_operation(group, with_threads=with_threads) for group in groups[:_MOST_OPERATIONS]]
     if more := groups[_MOST_OPERATIONS:]:
         count = sum(map(_count, more))
         told.append(f"{count:,} of {some_of(group[0].op for group in more)}")
@@ -95,12 +96,13 @@ def _count(tallies: Sequence[Tally]) -> int:
     return sum(tally.cases for tally in tallies)
 
 
-def _of_operation(op: str, tallies: Sequence[Tally]) -> str:
+def _of_operation(tallies: Sequence[Tally], *, with_threads: bool) -> str:
     types = [tally.type for tally in tallies]
     named = ", ".join(types) if len(types) <= _MOST_TYPES else f"{len(types)} types"
     widths = _span([each for tally in tallies for each in tally.widths])
     threads = _span([each for tally in tallies for each in tally.threads])
-    return f"{_count(tallies):,} of {op} ({named}; widths {widths}, threads {threads})"
+    sizes = f"widths {widths}" + (f", threads {threads}" if with_threads else "")
+    return f"{_count(tallies):,} of {tallies[0].op} ({named}; {sizes})"
 
 
 def _span(numbers: Sequence[int]) -> str:

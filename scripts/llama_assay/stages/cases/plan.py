@@ -1,6 +1,6 @@
 """Planning the cases of an arm whose ggml differs from the first arm's."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from llama_assay.errors import AssayError
 from llama_assay.llamacpp import arm_kit, backends, instruction_sets
@@ -33,17 +33,19 @@ def plan_arm(arm: ArmPlanning) -> CasesPlan | None:
     if not (sides[0] and sides[1] and all(own) and asked.enabled) or arm.emulated_cpu:
         return None
     files = builds.changed_files(sides[0].build, sides[1].build)
+    places = _places(arm, files)
     if experiment.cases or alone:
         wanted = bool(arm.number) and (alone or sides[0] != sides[1])
     else:
-        differs = files is None or any(map(instruction_sets.bears_on_the_cpu, files))
         checked = arm.driver.program and output.enabled and experiment.reach is not False
-        wanted = bool(differs and checked)
+        wanted = bool(any(places.values()) and checked)
     if not wanted:
         return None
     names, left_out = _instruction_sets(arm, asked, files or ())
+    devices = [device for device, differs in places.items() if differs] or [next(iter(places))]
+    targets = [*((device, "") for device in devices), *(("", name) for name in names)]
     return CasesPlan(
-        jobs=tuple(_plan_job(arm, asked, (sides[0], sides[1]), name) for name in ("", *names)),
+        jobs=tuple(_plan_job(arm, asked, (sides[0], sides[1]), *each) for each in targets),
         alone=alone,
         granted=output.tolerance is not None,
         waived=experiment.allow_unreached,
@@ -51,10 +53,23 @@ def plan_arm(arm: ArmPlanning) -> CasesPlan | None:
     )
 
 
+def _places(arm: ArmPlanning, files: Collection[str] | None) -> dict[str, bool]:
+    """The devices that both sides have, the busiest first, and whether the change bears on each."""
+    theirs, ours = ({each.backend for each in side.devices} for side in (arm.reference, arm.launch))
+    device, places = backends.named_device(arm.launch.args), {"": {"CPU"}}
+    if theirs and theirs == ours and device != "none":
+        gpu = {device: ours}
+        places = places | gpu if backends.stays_on_the_cpu(arm.launch.args) else gpu | places
+    return {
+        name: files is None or any(backends.bears_on(file, own) for file in files)
+        for name, own in places.items()
+    }
+
+
 def side_of(launch: Launch) -> Side | None:
     """A variable with a placeholder is about the arm's program, and not about ggml."""
     env = tuple((name, value) for name, value in launch.env if "{" not in value)
-    return Side(build=launch.build, env=env) if launch.build else None
+    return Side(build=launch.build, env=env, devices=launch.devices) if launch.build else None
 
 
 def _instruction_sets(
@@ -79,7 +94,9 @@ def _instruction_sets(
     return names, ""
 
 
-def _plan_job(arm: ArmPlanning, asked: Cases, sides: tuple[Side, Side], isa: str) -> Ref:
+def _plan_job(
+    arm: ArmPlanning, asked: Cases, sides: tuple[Side, Side], device: str, isa: str
+) -> Ref:
     planning = arm.study
     theirs, ours = (_build_for(arm, side.build, isa) for side in sides)
     target = arm.setup.program if ours == arm.launch.build and arm.setup.program else GGML
@@ -97,8 +114,10 @@ def _plan_job(arm: ArmPlanning, asked: Cases, sides: tuple[Side, Side], isa: str
         budget=asked.budget,
         seed=asked.seed,
         label=arm.label,
+        device=device,
     )
-    return planning.catalog.add(recipe, arm.titles[arm.number] + (f" on {isa}" if isa else ""))
+    where = "the GPU" if device else isa
+    return planning.catalog.add(recipe, arm.titles[arm.number] + (where and f" on {where}"))
 
 
 def _build_for(arm: ArmPlanning, use: BuildUse, isa: str) -> BuildUse:

@@ -39,6 +39,12 @@ class JobResult:
     isa: str
     evidence: CasesEvidence
     found: tuple[Found, ...]
+    device: str = ""
+    """The GPU's back end, if it ran on one."""
+
+    @property
+    def where(self) -> str:
+        return self.isa or self.device
 
 
 @dataclass(frozen=True)
@@ -94,13 +100,15 @@ def _job(manifest: Manifest, stored: Stored) -> JobResult:
     recipe: Any = manifest.recipe
     evidence = stored.read(CasesEvidence, stored.file(manifest.ref, CASES))
     program = (*evidence.program, str(stored.file(Ref(**recipe["harnesses"][1]), PROGRAM)))
+    gpus = recipe["sides"][1]["devices"] if recipe.get("device") else ()
+    device = gpus[0]["backend"] if gpus else ""
     found = (
         Found(
             each, recipe["isa"], shlex.join((*program, str(stored.file(manifest.ref, each.file))))
         )
         for each in evidence.examples
     )
-    return JobResult(recipe["isa"], evidence, tuple(found))
+    return JobResult(recipe["isa"], evidence, tuple(found), device)
 
 
 def _earlier(sides: object, own: tuple[Ref, ...], stored: Stored) -> Iterator[Found]:

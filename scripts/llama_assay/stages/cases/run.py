@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from llama_assay.llamacpp.instruction_sets import CROSS_COMPILER, bears_on_the_cpu
+from llama_assay.llamacpp.backends import bears_on
+from llama_assay.llamacpp.instruction_sets import CROSS_COMPILER
 from llama_assay.plan.context import PROGRAMS, Context
 from llama_assay.stages.cases import CasesRecipe, watching
 from llama_assay.stages.cases.case import Case
@@ -16,7 +17,7 @@ from llama_assay.stages.cases.choosing import Chooser
 from llama_assay.stages.cases.comparing import Pair
 from llama_assay.stages.cases.evidence import CASES, CasesEvidence
 from llama_assay.stages.cases.search import Limits, Search
-from llama_assay.stages.cases.sides import QUIET, Harness
+from llama_assay.stages.cases.sides import DEVICE, Harness, variables
 from llama_assay.stages.cases.upstream import UpstreamCases
 from llama_assay.stages.counted import NEVER_RAN, hunks
 from llama_assay.stages.counted.counters import Counters, before_any_run, open_branches
@@ -30,6 +31,8 @@ from llama_assay.verdicts.cases import finding, gravity
 
 _BLOCKS = "blocks"
 _SECONDS_A_FILE, _MOST_FILES, _EMULATED = 7.0, 4, 5
+# A driver compiles a shader for most new cases.
+_ON_A_GPU, _TO_COMPILE = 4, 60.0
 # Threads that outnumber the CPUs must sleep while they wait.
 _PASSIVE = {"OMP_WAIT_POLICY": "passive"}
 _OPENMP = re.compile(rb"lib(gomp|i?omp5?)\.")
@@ -51,7 +54,7 @@ def find(recipe: CasesRecipe, lines: ReachEvidence | None, context: Context) -> 
         list(map(context.folder, recipe.harnesses)),
     )
     if (
-        _have_same_libraries(*folders)
+        _have_same_libraries(folders, recipe.device)
         and recipe.sides[0].env == recipe.sides[1].env
         and not recipe.ops
     ):
@@ -64,9 +67,12 @@ def find(recipe: CasesRecipe, lines: ReachEvidence | None, context: Context) -> 
         return _Job(recipe, evidence, running, context).run(folders)
 
 
-def _have_same_libraries(one: Path, other: Path) -> bool:
-    names, others = ({file.name for file in each.glob("libggml*")} for each in (one, other))
-    return names == others and all(filecmp.cmp(one / n, other / n, shallow=False) for n in names)
+def _have_same_libraries(folders: Sequence[Path], device: str) -> bool:
+    """A GPU's cases do not use the CPU's library."""
+    one, other = folders
+    names, others = ({file.name for file in each.glob("libggml*")} for each in folders)
+    used = (name for name in names if not (device and name.startswith("libggml-cpu")))
+    return names == others and all(filecmp.cmp(one / n, other / n, shallow=False) for n in used)
 
 
 class _Job:
@@ -88,6 +94,8 @@ class _Job:
         self._counted: Command | None = None
         self._counters: Counters | None = None
         self._replayed = 0
+        lines = evidence.lines
+        self._changed = watching.changed_hunks(lines, recipe.backends) if lines else []
 
     def run(self, folders: Sequence[Path]) -> CasesEvidence:
         recipe, context = self._recipe, self._context
@@ -98,7 +106,12 @@ class _Job:
             )
         upstream = UpstreamCases(exported := context.folder(recipe.upstream))
         (self._work / GRAPHS).symlink_to(upstream.file)
-        pair = Pair(self._start(theirs), self._start(ours), self._slowness)
+        pair = Pair(
+            self._start(theirs),
+            self._start(ours),
+            self._slowness,
+            _TO_COMPILE if recipe.device else 0,
+        )
         listed = pair.baseline.ask("- @list", pair.patience).said.get("families", {})
         shares = {op: share for ops, share in listed.items() for op in ops.split()}
         if unknown := [op for op in recipe.ops if op not in (known := {*shares, *upstream.by_op})]:
@@ -115,6 +128,7 @@ class _Job:
         if search.examples:
             shutil.copy(self._work / _BLOCKS, context.draft.folder)
         env = _PASSIVE | dict(recipe.env) | dict(recipe.sides[1].env)
+        env |= {DEVICE: recipe.device, **environment.visible_devices()} if recipe.device else {}
         found = {
             "program": (
                 "env",
@@ -145,8 +159,9 @@ class _Job:
         )
 
     def _command(self, folder: Path, side: int, more: Mapping[str, str] | None = None) -> Command:
-        env = environment.for_arm(self._work) | _PASSIVE | QUIET | dict(self._recipe.env)
-        env |= dict(self._recipe.sides[side].env) | dict(more or {})
+        env = environment.for_arm(self._work) | _PASSIVE | dict(self._recipe.env)
+        env |= variables(self._recipe.sides[side], self._recipe.device, self._context)
+        env |= dict(more or {})
         return Command((*self._emulator, str(folder / PROGRAM)), env, self._work)
 
     def _start(self, command: Command) -> Harness:
@@ -154,25 +169,32 @@ class _Job:
 
     def _start_counted(self, harness: Path) -> Harness | None:
         lines, context = self._evidence.lines, self._context
-        if not (self._recipe.counted and lines and watching.changed_hunks(lines)):
+        if not (self._recipe.counted and lines and self._changed):
             return None
         artifact, folder = context.folder(self._recipe.counted), context.empty_folder()
         shutil.copy(harness / PROGRAM, folder)
         for library in (artifact / PROGRAMS).glob("libggml*"):
             (folder / library.name).symlink_to(library)
         self._counters = Counters(artifact, context)
-        self._counted = self._command(folder, 1, self._counters.variables)
+        self._counted = self._counting(folder, self._counters)
         listed, instruments = folder / "counters", self._counters.instruments
-        if not watching.write_counters(lines, instruments, artifact / PROGRAMS, listed, context):
+        if not watching.write_counters(
+            lines, self._changed, instruments, artifact / PROGRAMS, listed, context
+        ):
             return None
         # This one is killed, and so writes no counts. It also runs cases that are not compared.
-        unread = Counters(artifact, context, instruments).variables
-        return self._start(self._command(folder, 1, unread | {"LLAMA_ASSAY_COUNTERS": str(listed)}))
+        unread = Counters(artifact, context, instruments)
+        return self._start(self._counting(folder, unread, LLAMA_ASSAY_COUNTERS=str(listed)))
+
+    def _counting(self, folder: Path, counters: Counters, **more: str) -> Command:
+        command = self._command(folder, 1, counters.variables | more)
+        return counters.on_the_gpu_too(command, dry=True) if self._recipe.device else command
 
     def _limits(self, harness: Path) -> Limits:
-        recipe, lines = self._recipe, self._evidence.lines
-        files = len({hunk.file for hunk in watching.changed_hunks(lines)}) if lines else 0
+        recipe, files = self._recipe, len({hunk.file for hunk in self._changed})
         seconds = _SECONDS_A_FILE * min(files or 2, _MOST_FILES) * self._slowness
+        if recipe.device:
+            return Limits(recipe.budget or _ON_A_GPU * seconds, (), 0, 1, on_a_gpu=True)
         can_sleep = any(_OPENMP.search(file.read_bytes()) for file in harness.glob("libggml-cpu*"))
         cheap_threads = 0 if can_sleep else probe_record().usable_cpus
         return Limits(recipe.budget or seconds, recipe.threads, cheap_threads, self._slowness)
@@ -189,11 +211,12 @@ class _Job:
                 e for e in counters.exported(branches=True) if e.path in lines.counted.whole
             ]
             types = frozenset(tally.type for tally in search.tallies())
-            counted = Counted(whole=counters.line_counts(exported, lines.code), types=types)
+            whole = counters.line_counts(exported, lines.code) | counters.dispatches(lines.change)
+            counted = Counted(whole=whole, types=types)
             lines, untaken = lines.model_copy(update={"counted": counted}), open_branches(exported)
             places = tuple(
                 f"{hunk.file}:{line}"
-                for hunk in watching.changed_hunks(lines)
+                for hunk in self._changed
                 for line in hunks.changed_code(hunk, lines.code(hunk.file))
                 if line in untaken[hunk.file] and not hunks.is_aside(line, lines.code(hunk.file))
             )
@@ -201,7 +224,9 @@ class _Job:
                 update={"lines": lines, "open_branches": places}
             )
         reached = (
-            e for e in assess(lines.change, lines.counted, lines) if bears_on_the_cpu(e.hunk.file)
+            e
+            for e in assess(lines.change, lines.counted, lines)
+            if bears_on(e.hunk.file, self._recipe.backends)
         )
         return not (
             self._evidence.open_branches

@@ -33,6 +33,8 @@ class Limits:
     cheap_threads: int
     """More than these wait for each other by spinning, and so are seldom drawn."""
     slowness: float
+    on_a_gpu: bool = False
+    """There a case costs far more than asking the counters about it."""
 
 
 class Search:
@@ -65,7 +67,8 @@ class Search:
     def run(self, has_all_run: Callable[[], bool]) -> None:
         """However slow the machine is, every operation gets its first cases."""
         budget = self._limits.seconds
-        self._scout(self._chooser.first(1 / min(self._limits.slowness, 2)))
+        first = self._chooser.first(1 / min(self._limits.slowness, 2))
+        (self._scout_a_gpu if self._limits.on_a_gpu else self._scout)(first)
         self._log.note(f"looking for what reaches the change took {self.seconds:.1f} s")
         self._go_on(max(_LEAST_SHARE * budget, self.seconds + budget / 2), _SHARE_WITH_COUNTERS)
         if self._end == math.inf and not has_all_run():
@@ -89,7 +92,41 @@ class Search:
                     ops.add(op)
                     self._note(request, self._pair.compare(request.case), moved)
 
+    def _scout_a_gpu(self, requests: Sequence[Request]) -> None:
+        """Those that move a new counter come first. The time for comparing starts only now."""
+        found = self._entering(requests)
+        self._log.note(f"{len(found)} cases enter the change; that took {self.seconds:.1f} s")
+        self._began, ops = time.monotonic(), set[str]()
+        for request, moved in found:
+            is_new = self._chooser.is_new(moved) or request.case.op not in ops
+            if is_new and self.seconds < min(self._limits.seconds, self._end):
+                ops.add(request.case.op)
+                self._note(request, self._pair.compare(request.case), moved)
+
+    def _entering(self, requests: Sequence[Request]) -> list[tuple[Request, Collection[int]]]:
+        """As they were drawn, with the counters that each has moved. Without counters, all."""
+        found: list[tuple[Request, Collection[int]]] = []
+        for start in range(0, len(requests), _AT_ONCE):
+            drawn = self._drawn(requests[start : start + _AT_ONCE], few_threads=True)
+            if not self._counted:
+                found += ((request, ()) for request in drawn)
+                continue
+            answers = self._counted.ask_all([str(e.case) for e in drawn], self._pair.patience)
+            for request, answer in zip(drawn, answers, strict=True):
+                if (moved := answer.said.get("counters", ())) or answer.fault:
+                    found.append((request, moved))
+        return found
+
+    def _go_on_a_gpu(self, until: float) -> None:
+        while self.seconds < min(until, self._end) and (requests := self._chooser.next(_AT_ONCE)):
+            for request, moved in self._entering(requests):
+                if self._chooser.is_open(request.case.op) and self.seconds < min(until, self._end):
+                    self._note(request, self._pair.compare(request.case), moved)
+
     def _go_on(self, until: float, share_with_counters: float) -> None:
+        if self._limits.on_a_gpu:
+            self._go_on_a_gpu(until)
+            return
         began, with_counters = self.seconds, 0.0
         while self.seconds < min(until, self._end) and (requests := self._chooser.next(_AT_ONCE)):
             share = share_with_counters if self._chooser.has_reached else 1

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from llama_assay.plan.context import Context
-from llama_assay.system import machine_faults
+from llama_assay.stages.cases import Side
+from llama_assay.system import environment, machine_faults
 from llama_assay.system.process import Child, Command
 from llama_assay.verdicts.cases import Fault
 
@@ -21,6 +22,14 @@ _LENGTHS = struct.Struct("=QQ")
 _TO_END = 30.0
 # ggml would start a debugger at an assert.
 QUIET = {"GGML_NO_BACKTRACE": "1"}
+DEVICE = "LLAMA_ASSAY_DEVICE"
+
+
+def variables(side: Side, device: str, context: Context) -> dict[str, str]:
+    if not device:
+        return QUIET | dict(side.env)
+    caches = environment.shader_caches(context.results.shared_work)
+    return QUIET | caches | dict(side.env) | {DEVICE: device}
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
 """Which counters tell that a case has entered the changed code."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from llama_assay.llamacpp.instruction_sets import bears_on_the_cpu
+from llama_assay.llamacpp.backends import bears_on
 from llama_assay.plan.context import Context
 from llama_assay.stages.counted import hunks, tables
 from llama_assay.stages.counted.counters import Instruments
@@ -16,16 +16,17 @@ from llama_assay.system.process import Command
 _COUNTER_BYTES = 8
 
 
-def changed_hunks(evidence: ReachEvidence) -> list[Hunk]:
-    compiled = evidence.change.compiled
-    found = hunks.read_hunks(evidence.change.diff)
-    return [hunk for hunk in found if hunk.file in compiled and bears_on_the_cpu(hunk.file)]
+def changed_hunks(evidence: ReachEvidence, backends: Sequence[str]) -> list[Hunk]:
+    found = filter(evidence.change.is_counted, hunks.read_hunks(evidence.change.diff))
+    return [hunk for hunk in found if bears_on(hunk.file, backends)]
 
 
-def _changed_symbols(evidence: ReachEvidence, instruments: Instruments) -> set[str]:
+def _changed_symbols(
+    evidence: ReachEvidence, changed: Sequence[Hunk], instruments: Instruments
+) -> set[str]:
     """The functions that hold a changed line, or use a changed macro, constant or table's row."""
     places, names = set[tuple[str, int]](), set[str]()
-    for hunk in changed_hunks(evidence):
+    for hunk in (each for each in changed if each.place not in evidence.change.kernels_of):
         code = evidence.code(hunk.file)
         places |= {(hunk.file, line) for line in hunks.changed_code(hunk, code)}
         is_inside = any(each.holds(hunk.line) for each in evidence.change.functions_in(hunk.file))
@@ -67,14 +68,23 @@ def _uses(names: set[str], evidence: ReachEvidence) -> Iterator[tuple[str, int]]
 
 
 def write_counters(
-    evidence: ReachEvidence, instruments: Instruments, libraries: Path, file: Path, context: Context
+    evidence: ReachEvidence,
+    changed: Sequence[Hunk],
+    instruments: Instruments,
+    libraries: Path,
+    file: Path,
+    context: Context,
 ) -> bool:
     """For harness/program/counters.c. Clang's counters have no names, so all are watched."""
-    symbols = _changed_symbols(evidence, instruments)
+    symbols = _changed_symbols(evidence, changed, instruments)
     callers = _callers(symbols, evidence, instruments) if symbols else set()
     watched = {f"__gcov0.{name}": name in callers for name in symbols | callers}
-    lines = []
-    for library in (each for each in sorted(libraries.glob("libggml*")) if not each.is_symlink()):
+    numbers = {n for hunk in changed for n in evidence.change.kernels_of.get(hunk.place, ())}
+    lines = [
+        f"- {key} 0 1 0\n" for key in sorted({evidence.change.kernels[n].key for n in numbers})
+    ]
+    files = sorted(libraries.glob("libggml*")) if symbols else []
+    for library in (each for each in files if not each.is_symlink()):
         said = context.ask(Command(("nm", "-P", str(library)), environment.for_build())).stdout
         found = re.findall(r"^(\S+) (\w) ([0-9a-f]+) ?([0-9a-f]*)", said, re.M)
         places = {name: int(address, 16) for name, _, address, _ in found}
@@ -83,7 +93,7 @@ def write_counters(
             for name, _, address, size in found
             if name in watched and size
         ]
-        if (start := places.get("__start___llvm_prf_cnts")) and symbols:
+        if start := places.get("__start___llvm_prf_cnts"):
             spans.append((start, places["__stop___llvm_prf_cnts"] - start, False))
         anchor = next(
             (name for name, kind, *_ in found if kind == "T" and name.startswith("ggml_")), ""

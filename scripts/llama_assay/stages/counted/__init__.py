@@ -26,6 +26,8 @@ class CountedRecipe(Recipe):
     """Empty for all that the build has."""
     gpus: tuple[str, ...]
     """The back ends whose cards the arm sees."""
+    older_build: BuildUse | None = None
+    """The baseline's, where its shaders are to be held against the arm's."""
 
 
 class TinyRun(Record):

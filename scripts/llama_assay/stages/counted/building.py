@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from llama_assay.plan.context import PROGRAMS, Context
@@ -37,18 +37,25 @@ class CountingBuild:
         goals = [str(file.relative_to(tree.build)) for file in files]
         needed = self._ninja("commands", *goals).splitlines()
         edges = {e["command"]: e["output"] for e in json.loads(self._ninja("compdb"))}
-        self._commands = {edges[command]: command for command in needed if command in edges}
+        self.commands = {edges[command]: command for command in needed if command in edges}
         self._includers: defaultdict[str, list[str]] = defaultdict(list)
         for entry in self._ninja("deps").split("\n\n"):
             title, *included = entry.strip("\n").split("\n")
-            if (made := title.partition(": #deps")[0]) in self._commands and made.endswith(".o"):
+            if (made := title.partition(": #deps")[0]) in self.commands and made.endswith(".o"):
                 for line in included:
-                    self._includers[self._in_source(line.strip())].append(made)
+                    self._includers[self.in_source(line.strip())].append(made)
 
     def compiles(self, file: str) -> bool:
         return file in self._includers
 
-    def instrument(self, files: Iterable[str], functions: Collection[str]) -> Instruments:
+    def including(self, file: str) -> Sequence[str]:
+        return self._includers.get(file, ())
+
+    def without_counters(self) -> Instruments:
+        folders = {"source": str(self._tree.source), "build": str(self._tree.build)}
+        return Instruments(tools=(), notes=(), **folders)
+
+    def instrument(self, files: Collection[str], functions: Collection[str]) -> Instruments:
         """The objects that include one of these files, or define one of these functions."""
         name, tools = gcov_of(self._compiler, self._ask)
         if not tools:
@@ -58,13 +65,15 @@ class CountingBuild:
         counting = with_counters.options(of_clang=is_clang)
         wanted = [made for file in files for made in self._includers[file]]
         wanted += self._defining(functions) if functions else []
-        objects = dict.fromkeys(made for made in wanted if not made.endswith(".cu.o"))
+        # CUDA's objects take minutes each, and all of them include ggml's headers.
+        with_cuda = any(file.endswith((".cu", ".cuh")) for file in files)
+        objects = dict.fromkeys(made for made in wanted if with_cuda or not made.endswith(".cu.o"))
         moved, lines = (
             {made: self._folder / with_counters.object_name(made) for made in objects},
             [],
         )
         for made, path in moved.items():
-            command = self._commands[made]
+            command = self.commands[made]
             if (
                 ready := with_counters.made_ahead(self._tree, command, made, of_clang=is_clang)
             ).exists():
@@ -74,19 +83,19 @@ class CountingBuild:
         self._context.log.note(
             f"objects with counters: {len(objects)}, of which {len(lines)} are to be compiled"
         )
-        self._run_all(lines)
+        self.run_all(lines)
         notes = [path if is_clang else path.with_suffix(".gcno") for path in moved.values()]
-        for made, command in self._commands.items():
+        for made, command in self.commands.items():
             if made not in moved and redirected(command, moved) != command:
                 target = (self._folder if made.endswith(".a") else self.programs) / Path(made).name
                 linking = redirected(command, moved | {made: target})
-                self._run_all([linking.replace(" -o ", f" {counting} -o ", 1)])
+                self.run_all([linking.replace(" -o ", f" {counting} -o ", 1)])
                 # What uses a shared library need not be linked again.
                 moved |= {made: target} if made.endswith(".a") else {}
         for note in notes:
             note.rename(self._context.draft.folder / note.name)
-        folders = {"source": str(self._tree.source), "build": str(self._tree.build)}
-        return Instruments(tools=tuple(tools), notes=tuple(n.name for n in notes), **folders)
+        own = {"tools": tuple(tools), "notes": tuple(note.name for note in notes)}
+        return self.without_counters().model_copy(update=own)
 
     def text(self, file: str) -> str:
         path = self._tree.source / file
@@ -97,10 +106,10 @@ class CountingBuild:
         lines = set()
         for made in self._includers[file][:4]:
             output = self._folder / "preprocessed"
-            self._run_all([redirected(self._commands[made], {made: output}) + " -E -dD"])
+            self.run_all([redirected(self.commands[made], {made: output}) + " -E -dD"])
             pieces = re.split(r'^# (\d+) "(.*)".*\n', output.read_text("latin-1"), flags=re.M)
             for first, name, text in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
-                if name.endswith(Path(file).name) and self._in_source(name) == file:
+                if name.endswith(Path(file).name) and self.in_source(name) == file:
                     lines |= {
                         n for n, line in enumerate(text.split("\n"), int(first)) if line.strip()
                     }
@@ -108,7 +117,7 @@ class CountingBuild:
 
     def _defining(self, functions: Collection[str]) -> list[str]:
         """Any other function than a global one is in the object that names it."""
-        objects = (made for made in self._commands if made.endswith(".o"))
+        objects = (made for made in self.commands if made.endswith(".o"))
         found = re.findall(r"^(.*): (\S+) T ", self._ask("nm", "-APg", *objects), re.M)
         # macOS starts every symbol with an underscore.
         names = _names([symbol.replace("__Z", "_Z", 1) for _, symbol in found])
@@ -119,7 +128,7 @@ class CountingBuild:
             if name.rpartition("::")[2].lstrip("_") in wanted
         ]
 
-    def _in_source(self, path: str) -> str:
+    def in_source(self, path: str) -> str:
         return in_source(path, str(self._tree.build), str(self._tree.source))
 
     def _ninja(self, *tool: str) -> str:
@@ -130,7 +139,7 @@ class CountingBuild:
             raise NoCoverage(asked.describe(Path(argv[0]).name))
         return asked.stdout
 
-    def _run_all(self, lines: Sequence[str]) -> None:
+    def run_all(self, lines: Sequence[str]) -> None:
         """Shell commands, side by side."""
         rules = (
             f"build {n}: run\n  line = {line.replace('$', '$$')}\n" for n, line in enumerate(lines)

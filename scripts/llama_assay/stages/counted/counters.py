@@ -13,8 +13,9 @@ from llama_assay.plan.inputs import UserFile
 from llama_assay.plan.launch import Launch
 from llama_assay.records import Packed
 from llama_assay.stages.counted import COUNTS, INSTRUMENTS, exports
-from llama_assay.stages.counted.evidence import LineCounts, ReachEvidence
+from llama_assay.stages.counted.evidence import KERNELS, UNNAMED, Change, LineCounts, ReachEvidence
 from llama_assay.stages.counted.hunks import Function
+from llama_assay.stages.gpu.counting import LIBRARY, UNKNOWN, counting, read_stretches
 from llama_assay.store.keys import Ref
 from llama_assay.store.results import PROVISIONAL
 from llama_assay.system import environment
@@ -37,6 +38,8 @@ class Instruments(Packed):
     build: str
     """With `source`, the folders that it was compiled in."""
     symbols: tuple[tuple[str, Function], ...] = ()
+    shaders: frozenset[str] = frozenset()
+    """The keys of all that the build has. A driver's quirk can make ggml dispatch another."""
 
     @property
     def of_clang(self) -> bool:
@@ -69,6 +72,7 @@ class Counters:
         self._programs = artifact / PROGRAMS
         self._context, self._folder = context, context.empty_folder()
         self._notes = [self._folder / name for name in self.instruments.notes]
+        self._gpu_counter, self._dispatches = artifact / LIBRARY, self._folder / "dispatches.txt"
         for note in self._notes:
             note.symlink_to(artifact / note.name)
         self.variables = (
@@ -86,7 +90,20 @@ class Counters:
             update={"build": counting, "env": (*arm.env, *self.variables.items())}
         )
 
+    def on_the_gpu_too(self, command: Command, *, dry: bool = False) -> Command:
+        if not self._gpu_counter.exists():
+            return command
+        return counting(command, self._gpu_counter, self._dispatches, dry=dry)
+
+    def dispatches(self, change: Change) -> LineCounts:
+        found = sum((counts for _, counts in read_stretches(self._dispatches)), Counter[str]())
+        own = {number: found[kernel.key] for number, kernel in enumerate(change.kernels)}
+        shaders = self.instruments.shaders
+        strangers = (key for key in found if key == UNKNOWN or (shaders and key not in shaders))
+        return {KERNELS: own | {UNNAMED: sum(found[key] for key in strangers)}} if own else {}
+
     def reset(self) -> None:
+        self._dispatches.unlink(missing_ok=True)
         for file in (*self._folder.glob("*.profraw"), *self._folder.glob("*.gcda")):
             file.unlink()
 
@@ -114,7 +131,7 @@ class Counters:
     def counts(self, evidence: ReachEvidence) -> LineCounts:
         """Of the files that bear on its change."""
         wanted = [each for each in self.exported() if each.path in evidence.counted.whole]
-        return self.line_counts(wanted, evidence.code)
+        return self.line_counts(wanted, evidence.code) | self.dispatches(evidence.change)
 
     def _of_gcov(self, branches: bool) -> Iterator[exports.Exported]:
         options = ["--json-format", "--stdout", *(["--branch-probabilities"] if branches else [])]

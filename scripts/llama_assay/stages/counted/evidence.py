@@ -21,9 +21,12 @@ from llama_assay.stages.counted import (
     tables,
 )
 from llama_assay.stages.counted.hunks import Function, Hunk
+from llama_assay.stages.gpu import Kernel
+from llama_assay.text import some_of
 
 LineCounts = dict[str, dict[int, int]]
-"""By file and line."""
+"""By file and line. The file KERNELS has the dispatches of a change's kernels, by their numbers."""
+KERNELS, UNNAMED = "(kernels)", -1
 
 
 class Counted(Record):
@@ -54,12 +57,21 @@ class Change(Record):
     """Those of the changed files, and those that a changed table names."""
     own_check: tuple[str, ...] = ()
     """The folders of the measuring program. Its tokens are counted instead."""
+    kernels: tuple[Kernel, ...] = ()
+    """Those of a GPU that have changed."""
+    kernels_of: dict[str, tuple[int, ...]] = {}  # noqa: RUF012
+    """Their numbers, by the place of each hunk of a GPU's code for which they are known."""
+
+    def is_counted(self, hunk: Hunk) -> bool:
+        return bool(self.kernels_of.get(hunk.place, hunk.file in self.compiled))
 
     def functions_in(self, file: str) -> list[Function]:
         return [each for each in self.functions if each.file == file]
 
     def function_of(self, hunk: Hunk) -> str:
         """The outermost that holds its first changed line."""
+        if own := self.kernels_of.get(hunk.place):
+            return some_of(dict.fromkeys(self.kernels[n].name for n in own))
         holding = [each for each in self.functions_in(hunk.file) if each.holds(hunk.line)]
         return min(holding, key=lambda each: each.first).name if holding else hunk.function
 
@@ -118,8 +130,14 @@ def _reached(hunk: Hunk, counting: "_Counting", counted: Counted, timed: LineCou
     change = counting.change
     if not hunks.changed_code(hunk, counting.source.code(hunk.file)):
         return Reached(hunk, NO_CODE)
+    if hunk.place in change.kernels_of:
+        return _by_its_kernels(hunk, change.kernels_of[hunk.place], counted, timed)
+    if hunk.file in change.on_a_gpu and not any(
+        each.holds(hunk.line) for each in change.functions_in(hunk.file)
+    ):
+        return Reached(hunk, ON_A_GPU)
     if hunk.file not in change.compiled:
-        return Reached(hunk, ON_A_GPU if hunk.file in change.on_a_gpu else NOT_COMPILED)
+        return Reached(hunk, NOT_COMPILED)
     status, not_run = counting.status(hunk, counted.whole)
     checked, unchecked = status, not_run
     if counted.checked is not None and not hunk.file.startswith(change.own_check):
@@ -133,6 +151,23 @@ def _reached(hunk: Hunk, counting: "_Counting", counted: Counted, timed: LineCou
         return Reached(hunk, LOADING, tuple(unchecked))
     escaped = checked != RAN or set(unchecked) - set(not_timed)
     return Reached(hunk, RAN_UNCHECKED if escaped else RAN, tuple(unchecked))
+
+
+def _by_its_kernels(hunk: Hunk, own: Sequence[int], counted: Counted, timed: LineCounts) -> Reached:
+    def dispatched(counts: LineCounts) -> set[int]:
+        return {number for number in own if counts.get(KERNELS, {}).get(number)}
+
+    if not own:
+        return Reached(hunk, NOT_COMPILED)
+    checked = dispatched(counted.whole if counted.checked is None else counted.checked)
+    unchecked = () if checked else (hunk.line,)
+    if not dispatched(counted.whole):
+        if counted.whole.get(KERNELS, {}).get(UNNAMED):
+            return Reached(hunk, ON_A_GPU)
+        return Reached(hunk, NEVER_RAN, unchecked, only_in_the_check=bool(checked))
+    if not dispatched(timed):
+        return Reached(hunk, LOADING, unchecked)
+    return Reached(hunk, RAN_UNCHECKED if dispatched(timed) - checked else RAN, unchecked)
 
 
 @dataclass(frozen=True)

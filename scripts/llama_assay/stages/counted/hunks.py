@@ -72,6 +72,10 @@ class Hunk:
     def line(self) -> int:
         return min((*self.added, *self.removed), default=1)
 
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}"
+
 
 def read_hunks(diff: str) -> list[Hunk]:
     hunks = []
@@ -249,13 +253,23 @@ def _is_compiled(line: int, code: Sequence[str], survivors: Collection[int]) -> 
     """By any line between the same two conditionals, since macros fold their lines into one."""
     if _CONDITIONAL.match(code[line]):
         return True
-    for step in (1, -1):
-        other = line
-        while 0 < other < len(code) and not _CONDITIONAL.match(code[other]):
-            if other in survivors:
-                return True
-            other += step
-    return False
+    return any(other in survivors for other in between_conditionals(line, code))
+
+
+def between_conditionals(line: int, code: Sequence[str]) -> range:
+    """The lines that the preprocessor keeps or drops together with this one."""
+    return range(0) if _CONDITIONAL.match(code[line]) else _between(line, code, _CONDITIONAL)
+
+
+def top_level_block(line: int, code: Sequence[str]) -> range:
+    """By the layout: from after one brace in the first column up to the next."""
+    return _between(line, code, re.compile(r"\}")) if code[line][:1].isspace() else range(0)
+
+
+def _between(line: int, code: Sequence[str], border: re.Pattern[str]) -> range:
+    before = (n for n in range(line - 1, 0, -1) if border.match(code[n]))
+    after = (n for n in range(line + 1, len(code)) if border.match(code[n]))
+    return range(next(before, 0) + 1, next(after, len(code)))
 
 
 def aliases(name: str, code: Sequence[str]) -> set[str]:

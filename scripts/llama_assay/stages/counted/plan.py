@@ -14,12 +14,13 @@ def plan_counted(
     if not (use and ours and theirs) or ours.patched == theirs.patched:
         return None
     builds.expect_counters(use, builds.changed_files(baseline, use) or () if baseline else ())
-    devices = arm.launch.devices if use == arm.launch.build else ()
+    gpus = tuple(builds.gpu_backends(use)) if arm.launch.devices else ()
     recipe = CountedRecipe(
         older=(theirs.checkout, theirs.patched),
         use=use,
         build=ours,
         target=target,
-        gpus=tuple(dict.fromkeys(device.backend for device in devices)),
+        gpus=gpus,
+        older_build=baseline if "Vulkan" in gpus else None,
     )
     return arm.study.catalog.add(recipe, builds.name(use))

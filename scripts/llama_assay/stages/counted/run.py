@@ -6,10 +6,21 @@ from llama_assay.errors import InputError
 from llama_assay.llamacpp import backends, building
 from llama_assay.plan.context import Context
 from llama_assay.stages.build.run import configured
-from llama_assay.stages.counted import COUNTS, INSTRUMENTS, CountedRecipe, hunks, tables
+from llama_assay.stages.counted import (
+    COUNTS,
+    INSTRUMENTS,
+    CountedRecipe,
+    gpu_kernels,
+    hunks,
+    tables,
+)
 from llama_assay.stages.counted.building import CountingBuild, NoCoverage, functions_in
 from llama_assay.stages.counted.counters import Counters
 from llama_assay.stages.counted.evidence import Change, Counted, ReachEvidence, assess
+from llama_assay.stages.counted.hunks import Hunk
+from llama_assay.stages.gpu import Kernel
+from llama_assay.stages.gpu.counting import NotCounted, compile_counter
+from llama_assay.stages.gpu.shaders import key_of, shaders_in
 from llama_assay.stages.source.patch import with_trees
 from llama_assay.text import redact
 
@@ -62,11 +73,25 @@ def _instrumented(
     recipe: CountedRecipe, diff: str, build: CountingBuild, context: Context
 ) -> ReachEvidence:
     source, folder = _Source(build), context.draft.folder
-    change, counts = _change(recipe, diff, build, source), {}
+    of_code = _of_code(diff, source)
+    on_a_gpu = [hunk for hunk in of_code if backends.is_device_code(hunk.file, recipe.gpus)]
+    kernels, shaders = _gpu_kernels(recipe, on_a_gpu, build, source, context)
+    every = list(dict.fromkeys(kernel for own in kernels.values() for kernel in own))
+    numbers = {kernel: number for number, kernel in enumerate(every)}
+    of_the_host = (hunk.file for hunk in of_code if hunk not in kernels)
+    change = Change(
+        diff=diff,
+        compiled=frozenset(filter(build.compiles, of_the_host)),
+        on_a_gpu=frozenset(hunk.file for hunk in on_a_gpu),
+        own_check=building.MEASURING_FOLDERS.get(recipe.target, ()),
+        kernels=tuple(every),
+        kernels_of={h.place: tuple(numbers[each] for each in own) for h, own in kernels.items()},
+    )
+    instruments, counts = build.without_counters(), {}
     if change.compiled:
         names = {
             name
-            for hunk in hunks.read_hunks(diff)
+            for hunk in of_code
             if hunk.file in change.compiled
             and (table := hunks.declared_name(hunk, source.code(hunk.file)))
             for row in tables.changed_rows(hunk, source.code(hunk.file), table)
@@ -74,12 +99,13 @@ def _instrumented(
         }
         counters = Counters(folder, context, build.instrument(change.compiled, names))
         symbols = functions_in(exported := counters.exported())
-        counters.instruments.model_copy(update={"symbols": symbols}).write(folder / INSTRUMENTS)
+        instruments = counters.instruments.model_copy(update={"symbols": symbols})
         own = (
             each for _, each in symbols if each.file in change.compiled or each.bare_name in names
         )
         change = change.model_copy(update={"functions": tuple(dict.fromkeys(own))})
         counts = counters.line_counts(exported, _Source(build).code)
+    instruments.model_copy(update={"shaders": shaders}).write(folder / INSTRUMENTS)
     # Which files this asks for does not depend on what has run.
     assess(change, Counted(whole=counts), source)
     for function in change.functions:
@@ -92,15 +118,42 @@ def _instrumented(
     )
 
 
-def _change(recipe: CountedRecipe, diff: str, build: CountingBuild, source: _Source) -> Change:
+def _of_code(diff: str, source: _Source) -> list[Hunk]:
     try:
-        of_code = [h for h in hunks.read_hunks(diff) if hunks.changed_code(h, source.code(h.file))]
+        return [h for h in hunks.read_hunks(diff) if hunks.changed_code(h, source.code(h.file))]
     except InputError as error:
         raise NoCoverage(str(error)) from None
-    on_a_gpu = {hunk.file for hunk in of_code if backends.is_device_code(hunk.file, recipe.gpus)}
-    return Change(
-        diff=diff,
-        compiled=frozenset({hunk.file for hunk in of_code if build.compiles(hunk.file)} - on_a_gpu),
-        on_a_gpu=frozenset(on_a_gpu),
-        own_check=building.MEASURING_FOLDERS.get(recipe.target, ()),
-    )
+
+
+def _gpu_kernels(
+    recipe: CountedRecipe,
+    changes: Sequence[Hunk],
+    build: CountingBuild,
+    source: _Source,
+    context: Context,
+) -> tuple[dict[Hunk, list[Kernel]], frozenset[str]]:
+    """Those of each hunk for which they can be told and counted, and the keys of all shaders."""
+    found: dict[Hunk, list[Kernel]] = {}
+    ours: dict[str, bytes] = {}
+    own = {
+        name: some
+        for name in ("Vulkan", "CUDA")
+        if name in recipe.gpus
+        and (some := [hunk for hunk in changes if backends.is_device_code(hunk.file, [name])])
+    }
+    if not own:
+        return {}, frozenset()
+    try:
+        compile_counter(own, context.draft.folder, context)
+        for name, some in own.items():
+            code = {hunk.file: source.code(hunk.file) for hunk in some}
+            if name == "CUDA":
+                found |= gpu_kernels.of_cuda(some, code, build, context)
+            elif recipe.older_build:
+                theirs = shaders_in(context.programs(recipe.older_build).iterdir(), context)
+                ours = shaders_in(build.programs.iterdir(), context)
+                found |= gpu_kernels.of_shaders(some, code, (theirs, ours), build, context)
+    except (NotCounted, NoCoverage) as reason:
+        context.warn(f"the changed kernels are not counted, since {reason}")
+        context.only_for_now(str(reason))
+    return found, frozenset(map(key_of, ours.values()))

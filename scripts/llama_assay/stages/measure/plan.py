@@ -87,7 +87,7 @@ def plan_timing(
 
 
 def _conditions(recipe: MeasureRecipe, layout: Layout) -> Conditions:
-    passed = environment.libraries()
+    passed = environment.libraries() | environment.of_drivers()
     if not driver_of(recipe.setup).program:
         # Which cards these leave to llama.cpp is in the key already.
         passed |= environment.visible_devices()

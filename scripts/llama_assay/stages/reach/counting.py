@@ -48,7 +48,11 @@ class CountingRuns:
         assert self._hook
         with self._runner.command(self._runner.start(launch, run, "time")) as command:
             self._counters.reset()
-            alone = hooked(command, self._hook, {"script": folder, "side": "alone"})
+            alone = hooked(
+                self._counters.on_the_gpu_too(command),
+                self._hook,
+                {"script": folder, "side": "alone"},
+            )
             context.log.attempt(alone, lambda _: Status("counting the lines that the check runs"))
         return self._counters.counts(self._evidence)
 
@@ -76,5 +80,6 @@ class CountingRuns:
             # Only now, since making the command may have run the program for its --help.
             if afresh:
                 self._counters.reset()
-            watched = hooked(command, self._hook, orders) if self._hook else command
+            counting = self._counters.on_the_gpu_too(command)
+            watched = hooked(counting, self._hook, orders) if self._hook else counting
             return self._runner.driver.execute(watched, start)

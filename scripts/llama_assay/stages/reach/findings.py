@@ -1,7 +1,8 @@
 """What ran of each arm's change."""
 
+import functools
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -24,7 +25,14 @@ from llama_assay.stages.counted import (
     UNCOUNTED,
     TinyRun,
 )
-from llama_assay.stages.counted.evidence import Reached, ReachEvidence, added, assess
+from llama_assay.stages.counted.evidence import (
+    KERNELS,
+    UNNAMED,
+    Reached,
+    ReachEvidence,
+    added,
+    assess,
+)
 from llama_assay.stages.findings import ExperimentFindings
 from llama_assay.stages.output.outputs import Outputs
 from llama_assay.stages.output.replies import agreement
@@ -38,7 +46,7 @@ _TITLES = {
     NEVER_RAN: "Never ran",
     LOADING: "Ran only while loading",
     NOT_COMPILED: "Not compiled here",
-    ON_A_GPU: "Compiled for the GPU, where lines cannot be counted",
+    ON_A_GPU: "Compiled for the GPU, and not counted there",
     UNCOUNTED: "In a table, of which no counter tells the rows that were read",
 }
 
@@ -100,7 +108,7 @@ def _missed(
 ) -> Missed:
     hunk = reached.hunk
     return Missed(
-        place=f"{hunk.file}:{hunk.line}",
+        place=hunk.place,
         program=building.program_for(hunk.file),
         tiny_run=reach.tiny_runs.get(number),
         architecture=architectures.get(number, "") if reached.status == NEVER_RAN else "",
@@ -138,6 +146,26 @@ def add_experiment(found: ExperimentFindings) -> None:
             brief += ". Cases see ggml alone, and compare checks the rest"
         found.add_check(number, check)
         found.remark("reach", f"Reach of {arm.name}: {brief}.")
+        if reach.change.kernels:
+            found.remark("reach", f"Reach of {arm.name} on the GPU: {_of_kernels(reach, cases)}.")
+
+
+def _of_kernels(reach: ReachEvidence, cases: ArmCases) -> str:
+    """Most changes are in many variants, of which a device needs only some."""
+    jobs = (job.evidence.lines for job in cases.jobs if job.device and job.evidence.lines)
+    own = reach.counted.whole.get(KERNELS, {})
+    anywhere = functools.reduce(added, (job.counted.whole for job in jobs), {KERNELS: own})[KERNELS]
+    idle = "were not seen to run" if anywhere.get(UNNAMED) else "were never chosen on this device"
+    names = defaultdict(list)
+    for number, kernel in enumerate(reach.change.kernels):
+        what = "ran" if own.get(number) else "ran only in cases" if anywhere.get(number) else idle
+        names[what].append(kernel.name)
+    told = (
+        f"{what}: {some_of(dict.fromkeys(names[what]))}"
+        for what in ("ran", "ran only in cases", idle)
+        if names[what]
+    )
+    return f"of its changed kernels, these {'; these '.join(told)}"
 
 
 def _of_workloads(

@@ -26,7 +26,7 @@ _SLOWER = 20
 
 def make(recipe: ReachRecipe, context: Context) -> None:
     evidence = before_any_run(recipe.counted, context)
-    if evidence.change.compiled:
+    if evidence.change.compiled or evidence.change.kernels:
         evidence = _Search(recipe, evidence, context).run()
     evidence.write(context.draft.folder / COUNTS)
 
@@ -59,6 +59,17 @@ class _Search:
         }
         if (cases := self._cases()) and cases.is_wrong:
             missed = {}
+        if cases and cases.lines:
+            # No model will make this device choose a kernel that no case could.
+            of_cases, of_kernels = (
+                self._assess(cases.lines.counted),
+                self._evidence.change.kernels_of,
+            )
+            missed = {
+                number: text
+                for number, text in missed.items()
+                if reached[number].hunk.place not in of_kernels or of_cases[number].status == RAN
+            }
         of_graphs = {n for n in missed if reached[n].hunk.file.startswith(building.GRAPHS)}
         search = TinyRuns(self._recipe, self._runner, trial)
         tiny_runs = search.find(missed, self._types_of_cases(), of_graphs)

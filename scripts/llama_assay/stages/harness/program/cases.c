@@ -13,13 +13,13 @@ struct ggml_context *ctx;
 Case current;
 ggml_backend_dev_t device;
 
-static struct { const char *ops; int share; Tensor (*build)(const char *); } families[256];
+static struct { const char *ops; int share; bool of_gpus; Tensor (*build)(const char *); } families[256];
 static int family_count;
 static ggml_backend_buffer_type_t *packings;
 static char buffer_names[512] = "usual";
 
-void add_family(const char *ops, int share, Tensor (*build)(const char *op)) {
-    families[family_count].ops = ops, families[family_count].share = share, families[family_count++].build = build;
+void add_family(const char *ops, int share, bool of_gpus, Tensor (*build)(const char *op)) {
+    families[family_count++] = (__typeof__(*families)) {ops, share, of_gpus, build};
 }
 
 void open_device(void) {
@@ -30,7 +30,10 @@ void open_device(void) {
 #endif
     const char *name = getenv("LLAMA_ASSAY_DEVICE");
     device = name ? ggml_backend_dev_by_name(name) : ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU);
-    if (!device) fail("the build has no device", name ? name : "CPU");
+    // The CPU's helpers, such as BLAS, come after the GPUs.
+    if (name && is(name, "any") && ggml_backend_dev_count()) device = ggml_backend_dev_get(0);
+    if (name && device && (on_the_cpu() || ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_ACCEL)) device = NULL;
+    if (!device) fail(name ? "the build sees no such GPU" : "the build has no device", name ? name : "CPU");
     ggml_backend_buffer_type_t *(*extra)(ggml_backend_dev_t) =
         ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(device), "ggml_backend_dev_get_extra_bufts");
     packings = extra ? extra(device) : NULL;
@@ -51,7 +54,8 @@ void compute_graph(ggml_backend_t backend, struct ggml_cgraph *graph) {
 
 void list_families(FILE *out) {
     fputs("\"families\":{", out);
-    for (int n = 0; n < family_count; n++) fprintf(out, "%s\"%s\":%d", n ? "," : "", families[n].ops, families[n].share);
+    for (int n = 0, listed = 0; n < family_count; n++)
+        if (!families[n].of_gpus || !on_the_cpu()) fprintf(out, "%s\"%s\":%d", listed++ ? "," : "", families[n].ops, families[n].share);
     fputs("}", out);
 }
 
@@ -143,7 +147,7 @@ bool build_case(const char *op) {
         for (Tensor each = ggml_get_first_tensor(ctx); each; each = ggml_get_next_tensor(ctx, each))
             current.cost += each->view_src ? 0 : ggml_nelements(each) / (ggml_is_quantized(each->type) ? 4.0 : 1);
     }
-    current.threads = given("@plain") ? 1 : thread_count();
+    current.threads = given("@plain") || !on_the_cpu() ? 1 : thread_count();
     return ggml_graph_n_nodes(current.graph) && is_supported();
 }
 

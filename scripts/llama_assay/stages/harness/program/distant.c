@@ -11,7 +11,7 @@
 static char *mapped, *compact;
 
 Tensor maybe_distant(Tensor node, int dimension) {
-    bool is_possible = !node->view_src && node != current.packed && ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU;
+    bool is_possible = !node->view_src && node != current.packed && on_the_cpu();
     if (is_possible && flag("distant", 20) && !given("@plain")) current.distant = node, current.distant_dimension = dimension;
     return node;
 }

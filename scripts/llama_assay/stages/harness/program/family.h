@@ -18,11 +18,14 @@ extern struct ggml_context *ctx;
 
 // `ops` are the names that it serves. `share` is how many of 1,000 or so first cases each one gets.
 // It returns the graph's last node, or NULL where the parameters do not go together.
-void add_family(const char *ops, int share, Tensor (*build)(const char *op));
-#define FAMILY(name, ops, share)                                                                   \
-    static Tensor name(const char *op);                                                            \
-    __attribute__((constructor)) static void add_##name(void) { add_family(ops, share, name); }    \
+void add_family(const char *ops, int share, bool of_gpus, Tensor (*build)(const char *op));
+#define ANY_FAMILY(name, ops, share, of_gpus)                                                              \
+    static Tensor name(const char *op);                                                                    \
+    __attribute__((constructor)) static void add_##name(void) { add_family(ops, share, of_gpus, name); }   \
     static Tensor name(const char *op)
+#define FAMILY(name, ops, share) ANY_FAMILY(name, ops, share, false)
+// Only a GPU's cases are drawn from it.
+#define GPU_FAMILY(name, ops, share) ANY_FAMILY(name, ops, share, true)
 
 static inline bool is(const char *one, const char *other) { return *one == *other && !strcmp(one, other); }
 

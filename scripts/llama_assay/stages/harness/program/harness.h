@@ -66,6 +66,7 @@ typedef struct {
 
 extern Case current;
 extern ggml_backend_dev_t device;
+static inline bool on_the_cpu(void) { return ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU; }
 void open_device(void);
 void list_families(FILE *out);
 // False if the parameters do not go together, or the device does not support them.

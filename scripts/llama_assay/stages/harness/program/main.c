@@ -6,7 +6,7 @@
 //
 // A line is a case with orders: @list, @draw=SEED, @graph, those of timing.c, or else it is run, @times=N.
 // With @stop, the process stops itself after its answer, so that its threads do not spin.
-// An answer is two lengths, JSON, and floats. LLAMA_ASSAY_DEVICE names another device than the CPU.
+// An answer is two lengths, JSON, and floats. LLAMA_ASSAY_DEVICE names a GPU, or is `any`.
 #define _GNU_SOURCE
 #include <libgen.h>
 #include <signal.h>
@@ -30,7 +30,7 @@ _Noreturn void fail(const char *what, const char *which) {
 // A back end of its own has a work buffer of just the size that the graph asks for.
 static double compute(void) {
     static ggml_backend_t backend;
-    bool is_cpu = ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU;
+    bool is_cpu = on_the_cpu();
     backend = with_threads(backend);
     restore(), move_apart();
     double start = now();
@@ -43,6 +43,8 @@ static double compute(void) {
     return seconds;
 }
 
+static bool may_race(void) { return current.threads > 1 || !on_the_cpu(); }
+
 static const char *name_of(Tensor tensor) { return computes(tensor) ? "its result" : tensor->name; }
 
 // Of repeated runs, it keeps the first one's results, and the first that differ from those.
@@ -51,7 +53,7 @@ static void run(FILE *out, Floats *floats) {
     Tensor damaged = NULL;
     size_t count = 0;
     double seconds = 0;
-    for (int64_t n = 0; n == 0 || (n < given_number("@times") && current.threads > 1 && floats->count == count && !damaged); n++) {
+    for (int64_t n = 0; n == 0 || (n < given_number("@times") && may_race() && floats->count == count && !damaged); n++) {
         seconds = compute();
         append_results(floats);
         damaged = overwritten();
@@ -133,7 +135,7 @@ static int repeat(char *path) {
     allocate();
     // A race may need many runs.
     time_t end = time(NULL) + 1;
-    for (int runs = 1; runs == 1 || (current.threads > 1 && time(NULL) <= end && runs <= 1000); runs++) {
+    for (int runs = 1; runs == 1 || (may_race() && time(NULL) <= end && runs <= 1000); runs++) {
         Floats found = {0};
         compute(), append_results(&found);
         Tensor damaged = overwritten();

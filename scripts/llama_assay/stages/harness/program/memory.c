@@ -39,7 +39,7 @@ static void give_home(Tensor tensor) {
     *home = (Home) {.tensor = tensor, .buffer = ggml_backend_buft_alloc_buffer(kind, margin + bytes + 2 * page)};
     if (!home->buffer) fail("out of memory for", tensor->name);
     char *base = ggml_backend_buffer_get_base(home->buffer), *start = base + margin;
-    if (ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU) {
+    if (on_the_cpu()) {
         home->guard = (char *) round_up((uintptr_t) start + bytes, page), start = home->guard - bytes;
         if (packed) ggml_backend_buffer_clear(home->buffer, POISON);
         if (mprotect(home->guard, page, PROT_NONE)) fail("cannot guard", tensor->name);

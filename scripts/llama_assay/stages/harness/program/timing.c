@@ -106,7 +106,7 @@ static Stock stock_of(Tensor root, int count) {
     size_t page = sysconf(_SC_PAGESIZE), start = ggml_backend_buft_get_alignment(kind);
     Stock made = {malloc(count * sizeof *root), count, NULL, kind, NULL, GGML_PAD(start + count * bytes, page), bytes, is_cold(root)};
     // That saves packing them again.
-    made.lacks_copies = made.is_cold && ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU;
+    made.lacks_copies = made.is_cold && on_the_cpu();
     char *values = malloc(ggml_nbytes(root));
     if (!(made.buffer = ggml_backend_buft_alloc_buffer(kind, made.span + page)) || !values) fail("out of memory for", root->name);
     if (made.is_cold) ggml_backend_buffer_set_usage(made.buffer, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
