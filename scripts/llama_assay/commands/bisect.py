@@ -38,6 +38,7 @@ def bisect(
     depth: flags.Depth = None,
     ubatch: flags.Ubatch = None,
     args: flags.Args = None,
+    env: flags.Env = None,
     rounds: Annotated[
         int | None,
         typer.Option(min=1, help="How often to time a commit; more if unclear.", show_default="8"),

@@ -9,7 +9,7 @@ from llama_assay.commands import flags, options
 from llama_assay.errors import InputError
 
 # The stages that wait until it is known which rows run the change.
-_OF_THE_ROWS = ("output", "measure", "dispatch")
+_OF_THE_ROWS = ("output", "measure", "timing", "dispatch")
 
 
 def compare(
@@ -26,6 +26,7 @@ def compare(
     depth: flags.Depth = None,
     ubatch: flags.Ubatch = None,
     args: flags.Args = None,
+    env: flags.Env = None,
     rounds: Annotated[
         int | None,
         typer.Option(min=1, help="How often to time each side.", show_default="8 to 30, as needed"),
@@ -107,6 +108,7 @@ def profile(
     depth: flags.Depth = None,
     ubatch: flags.Ubatch = None,
     args: flags.Args = None,
+    env: flags.Env = None,
     save: flags.Save = Path("profile.yaml"),
     label: options.Label = None,
     store: options.Store = None,

@@ -53,6 +53,7 @@ Depth = Annotated[
 ]
 Ubatch = Annotated[Texts, listed("--ubatch-size", "-ub", help="Micro-batch sizes.")]
 Args = Annotated[Texts, listed(help="More for llama-bench, as in --args='-fa on'.", metavar="TEXT")]
+Env = Annotated[Texts, listed(help="A variable for every side.", metavar="NAME=VALUE")]
 Sides = Annotated[
     Texts,
     typer.Argument(
@@ -138,7 +139,11 @@ def request(given: Mapping[str, Any], settings: Mapping[str, object]) -> "Reques
             "depth": lists.numbers(given["depth"], "--depth", 0),
             "ubatch": lists.numbers(given["ubatch"], "--ubatch-size", 1),
         },
-        settings={"args": words(given["args"]), **settings},
+        settings={
+            "args": words(given["args"]),
+            "env": options.assignments(given.get("env"), "--env"),
+            **settings,
+        },
     )
 
 

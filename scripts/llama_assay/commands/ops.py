@@ -46,6 +46,7 @@ def ops(
     isa: flags.Isa = None,
     repo: flags.Repo = None,
     cmake: flags.Cmake = None,
+    env: flags.Env = None,
     budget: Annotated[
         str | None, typer.Option(help="Time for the timing, as in 2min.", show_default="8 rounds")
     ] = None,
@@ -91,6 +92,7 @@ def ops(
         "shapes": lists.among(shapes, "--shapes", list(MODELS)),
         "tokens": lists.numbers(tokens, "--tokens", 1),
         "types": lists.names(types, "--types"),
+        "env": options.assignments(env, "--env"),
         "budget": budget,
         "margin": margin,
         "timed": False if untimed else None,

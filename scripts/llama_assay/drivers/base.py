@@ -71,7 +71,7 @@ class Start:
     port: int = 0
     """Where a server is to listen, once its driver has chosen."""
     repeats: int = 1
-    """Of the workload, where the arms take turns by steps."""
+    """Of the workload, where the arms take turns by steps or a GPU has to warm up."""
 
     @property
     def program(self) -> str:

@@ -176,6 +176,8 @@ def read_result(stdout: str, prompt: int, generate: int) -> Result:
         done, seconds = (fields["n_prompt"], fields["n_gen"]), float(fields["avg_ns"]) / 1e9
     except (ValueError, KeyError, TypeError) as error:
         raise StageError(f"printed a result that cannot be read ({error!r})") from None
+    # Those before the last are a warm-up, unless the hook has timed them.
+    seconds = several[-1] if (several := repetition_seconds(lines[0]))[1:] else seconds
     if done != (prompt, generate) or not 0 < seconds < float("inf"):
         raise StageError(f"read {done[0]} and wrote {done[1]} tokens in {seconds} s, not as asked")
     return Result(seconds, {k: str(v) for k, v in fields.items() if not _NOT_SETTINGS.match(k)})

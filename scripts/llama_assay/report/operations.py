@@ -4,6 +4,7 @@ import itertools
 
 from llama_assay.report.charts import Bar, Bars
 from llama_assay.report.markup import Page, grouped, interval, judged, number
+from llama_assay.report.shapes import by_themselves
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.speed import OperationRow
 
@@ -14,7 +15,8 @@ def write(page: Page, findings: Findings, *, every: bool = False) -> None:
     if findings.tables[OperationRow]:
         page.heading(2, "Operations")
     for planned in findings.plan.timed:
-        rows = findings.tables.of(OperationRow, planned.name)
+        apart = by_themselves(planned, findings)
+        rows = [row for row in findings.tables.of(OperationRow, planned.name) if row not in apart]
         groups = grouped(((row.workload, row.arm, row.baseline), row) for row in rows)
         # A page has room for few charts, so those with a proven change come first.
         tops = sorted((each[:_MOST_ROWS] for each in groups.values()), key=_is_plain)

@@ -1,11 +1,13 @@
-"""The summary of an experiment that has cases and timed operations, and no model."""
+"""The summary of an experiment that has cases and no model, and the table of timed operations."""
 
 from collections.abc import Sequence
 
+from llama_assay.plan.planned import TimedExperiment
 from llama_assay.report.markup import Page, counted, grouped, interval, judged, number
 from llama_assay.stages.cases import CaseRow, CasesPlan
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.speed import OperationRow
+from llama_assay.stages.timing import TimingPlan
 
 _MOST_ROWS = 64
 _WORDS = {
@@ -48,28 +50,37 @@ def _of_speed(rows: Sequence[OperationRow]) -> str:
 
 def write(page: Page, findings: Findings) -> None:
     for name in _experiments(findings):
-        rows = findings.tables.of(OperationRow, name)
-        several = len({row.arm for row in rows}) > 1
-        # A table that is cut short must not hide a loss.
-        kept = sorted(rows, key=lambda row: row.verdict != "worse")[:_MOST_ROWS]
-        page.records(
-            {
-                "Arm": row.arm if several else "",
-                "Operation": f"{row.op} {row.type}",
-                "Shape": row.shape,
-                "Model": row.workload,
-                "Threads": str(row.threads),
-                "us before": number(1000 * (row.baseline_ms or 0)),
-                "us after": number(1000 * row.ms),
-                "Speedup": number(1 / (row.ratio or 1), ".3f"),
-                "95% interval": interval(row.high and 1 / row.high, row.low and 1 / row.low, ".3f"),
-                "Verdict": judged(row.verdict),
-                "After, of the limit": _rate(row),
-            }
-            for row in rows
-            if row in kept
-        )
+        table(page, findings.tables.of(OperationRow, name))
         page.bullets(sorted(findings.remarks[name])[:_MOST_ROWS])
+
+
+def table(page: Page, rows: Sequence[OperationRow]) -> None:
+    several = len({row.arm for row in rows}) > 1
+    # A table that is cut short must not hide a loss.
+    kept = sorted(rows, key=lambda row: row.verdict != "worse")[:_MOST_ROWS]
+    page.records(
+        {
+            "Arm": row.arm if several else "",
+            "Operation": f"{row.op} {row.type}",
+            "Shape": row.shape,
+            "Model": row.workload,
+            "Threads": number(row.threads, "d"),
+            "us before": number(1000 * (row.baseline_ms or 0)),
+            "us after": number(1000 * row.ms),
+            "Speedup": number(1 / (row.ratio or 1), ".3f"),
+            "95% interval": interval(row.high and 1 / row.high, row.low and 1 / row.low, ".3f"),
+            "Verdict": judged(row.verdict),
+            "After, of the limit" if rows[0].threads else "After": _rate(row),
+        }
+        for row in rows
+        if row in kept
+    )
+
+
+def by_themselves(planned: TimedExperiment, findings: Findings) -> list[OperationRow]:
+    """The operations that were timed beside a model, and not in it."""
+    sets = {own.job.key for arm in planned.arms for own in arm.plans_of(TimingPlan)}
+    return [row for row in findings.tables.of(OperationRow, planned.name) if row.set in sets]
 
 
 def _rate(row: OperationRow) -> str:

@@ -96,7 +96,7 @@ def conditions(findings: Findings) -> list[str]:
 
 
 def _circumstances(findings: Findings) -> list[str]:
-    tables, experiments = findings.tables, findings.plan.timed
+    tables = findings.tables
     # Of those that differ only in a figure, one will do.
     alike = grouped((re.sub(r"\d+\.\d+", "", r.warning), r.warning) for r in tables[WarningRow])
     warnings = map(max, alike.values())
@@ -105,7 +105,10 @@ def _circumstances(findings: Findings) -> list[str]:
     more = [f"The report has {counted(left, 'more warning')}."] if left else []
     hosts = dict.fromkeys(map(describe_host, findings.hosts.values()))
     gpus = dict.fromkeys(
-        gpu for planned in experiments for arm in planned.arms for gpu in arm.launch.devices
+        gpu
+        for planned in findings.plan.experiments
+        for arm in planned.arms
+        for gpu in arm.launch.devices
     )
     return [
         *notes[:_MOST_WARNINGS],
@@ -131,6 +134,7 @@ def _experiment(page: Page, planned: TimedExperiment, findings: Findings) -> Non
             }
             for c in cells
         )
+    shapes.table(page, shapes.by_themselves(planned, findings))
     remarks = findings.remarks[planned.name]
     lines = sorted(remarks)[:_MOST_ROWS]
     if rows and "output" not in remarks.values():
@@ -146,7 +150,7 @@ def _experiment(page: Page, planned: TimedExperiment, findings: Findings) -> Non
     if rows:
         least, most = min(row.rounds for row in rows), max(row.rounds for row in rows)
         rounds = (f"{least} to " if least < most else "") + counted(most, "round")
-        turns = ", which took turns on the CPU" if state.mode == "lockstep" else ""
+        turns = ", which took turns" if state.mode == "lockstep" else ""
         lines.append(
             f"Method: {rounds} of fresh processes{turns}. A tie means that "
             f"the whole interval is within ±{planned.margin * 100:g}%."

@@ -19,8 +19,8 @@ PROBED = {"CUDA": "nvidia-smi", "Vulkan": "vulkaninfo", "Metal": "system_profile
 _DRIVERS = {
     f"DRIVER_ID_{name}": rank
     for rank, names in (
-        (1, "MESA_RADV INTEL_OPEN_SOURCE_MESA NVIDIA_PROPRIETARY"),
-        (2, "AMD_OPEN_SOURCE INTEL_PROPRIETARY_WINDOWS MESA_NVK"),
+        (1, "MESA_RADV INTEL_OPEN_SOURCE_MESA NVIDIA_PROPRIETARY QUALCOMM_PROPRIETARY"),
+        (2, "AMD_OPEN_SOURCE INTEL_PROPRIETARY_WINDOWS MESA_NVK MESA_TURNIP"),
         (3, "AMD_PROPRIETARY"),
         (100, "MESA_DOZEN"),
     )

@@ -59,12 +59,14 @@ class Pairing(Record):
     """Why operations could not be compared one by one."""
     baseline_unwatched: bool = False
     fused: bool = False
-    """Whether the comparison had to cut the graphs, and a side's logits are others when cut."""
+    """Whether the comparison had to cut the graphs, and its fewest cuts change the logits."""
     other_batches: bool = False
     """Whether the two cut a batch into other pieces, which alone changes the last bits."""
     other_state: bool = False
     """Whether the two saved the same context as other bytes."""
     failure: Failure | None = None
+    one_way: bool = False
+    """Whether one side ran after the other."""
 
 
 class Batches(Record):

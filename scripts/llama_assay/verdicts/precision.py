@@ -18,6 +18,8 @@ _LAST_BIT = 2**-23
 # Some commits round attention and products of F16 matrices to 11 bits. And in a stretch of
 # operations, a rounding can tip the quantization of a later one's input.
 _ROUNDING_IN_HALVES = 2e-5
+# A GPU may keep a whole sum in 11 bits. Cases hold its products to an exact result.
+_OF_A_DEVICES_PRODUCTS = 5e-4
 _IN_HALVES = re.compile(r"(FLASH_ATTN|MUL_MAT)\S* b?f16$")
 # A few rows may be off by so many times the usual. Where values are quantized, another rounding may
 # also tip one of them now and then, which costs its row up to _ONE_LEVEL.
@@ -46,6 +48,7 @@ class Difference(Record):
     position: int
     after_unpaired: bool = False
     """Whether it stands for operations too that have no counterpart in the baseline."""
+    on_a_device: bool = False
     halves: bool
     """Whether the baseline multiplies F16 matrices with F16 activations."""
 
@@ -101,13 +104,14 @@ def loosest(found: Iterable[str]) -> str:
 
 
 def _limit(node: Difference) -> float:
-    if "ROPE" in node.op:
-        # The last bit of an angle is worth more, the larger it is.
-        return _ROUNDING + (_LAST_BIT * node.position) ** 2
+    if node.on_a_device and re.search("MUL_MAT|FLASH_ATTN", node.op):
+        return _OF_A_DEVICES_PRODUCTS
     in_halves = node.halves and _IN_HALVES.search(f"{node.op} {node.type}")
     # Or a loss could hide among operations that were not compared.
-    fused = "+MUL_MAT" in node.op and not node.after_unpaired
-    return _ROUNDING_IN_HALVES if in_halves or fused else _ROUNDING
+    fused = re.search(r"\+(MUL_MAT|SET_ROWS)", node.op) and not node.after_unpaired
+    # The last bit of an angle is worth more, the larger it is.
+    of_angles = (_LAST_BIT * node.position) ** 2 if "ROPE" in node.op else 0
+    return (_ROUNDING_IN_HALVES if in_halves or fused else _ROUNDING) + of_angles
 
 
 def _limit_of_a_row(node: Difference) -> float:

@@ -4,6 +4,8 @@ A function that takes `output` does so because Snakemake never reruns a job over
 """
 
 import atexit
+import contextlib
+import io
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -140,12 +142,23 @@ def _invoke(workflow: Any, config: Mapping[str, Any]) -> Invocation:
         if len(studies) > 1:
             raise InputError("a study is one file: give one --configfile")
         resources = workflow.resource_settings.default_resources
-        site = Site.of(options, resources, workflow.deployment_settings.deployment_method)
+        flags = _flags_of_snakemake() if options and workflow.is_main_process else {}
+        site = Site.of(options, resources, workflow.deployment_settings.deployment_method, flags)
         study = (*studies, workflow_files.DEFAULT_STUDY)[0] if workflow.is_main_process else None
         return Invocation(study, site, running=not workflow.output_settings.dryrun)
     except AssayError as error:
         tell(str(error))
         raise SystemExit(error.exit_code) from None
+
+
+def _flags_of_snakemake() -> dict[str, Any]:
+    """It gives a workflow the executor's settings only after it has read the Snakefile."""
+    from snakemake.cli import parse_args
+
+    if "snakemake" not in Path(sys.argv[0]).parts[-2:]:
+        return {}
+    with contextlib.redirect_stderr(io.StringIO()):
+        return dict(vars(parse_args(sys.argv[1:])[1]))
 
 
 def _of_module(workflow: Any, config: Mapping[str, Any]) -> list[Path]:

@@ -143,7 +143,10 @@ def _parsed(snakemake_args: Sequence[str], *, slurm: bool, talks: bool) -> tuple
     if args.configfile:
         raise InputError("name the study before the --, and give no --configfile")
     site = Site.of(
-        parse_config(args.config), args.default_resources, args.software_deployment_method
+        parse_config(args.config),
+        args.default_resources,
+        args.software_deployment_method,
+        vars(args),
     )
     return parser, args, site
 

@@ -17,6 +17,7 @@ _PLACING = {
     "qos": "--qos",
     "gres": "--gres",
     "gpu": "--gpus",
+    "reservation": "--reservation",
     "clusters": "--clusters",
 }
 
@@ -28,11 +29,20 @@ class Site:
     resources: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, config: Mapping[str, Any], resources: Any, deployment: Iterable[Any]) -> "Site":
-        """From Snakemake's --config, --default-resources and --sdm."""
+    def of(
+        cls,
+        config: Mapping[str, Any],
+        resources: Any,
+        deployment: Iterable[Any],
+        flags: Mapping[str, Any],
+    ) -> "Site":
+        """From Snakemake's --config, --default-resources, --sdm, and its flags by name."""
         if config and dict(config) != {"cluster": "slurm"}:
             raise InputError("a study is one file, and the only --config is cluster=slurm")
         given = {name: str(each.raw or "") for name, each in (resources or {}).items()}
+        given |= {
+            n: str(value) for n in ("qos", "reservation") if (value := flags.get(f"slurm_{n}"))
+        }
         return cls(
             slurm=bool(config),
             conda=any(method.name == "CONDA" for method in deployment),
@@ -50,9 +60,10 @@ class Site:
 
     @property
     def placing(self) -> list[str]:
-        named = [
-            f"{flag}={self.resources[n]}" for n, flag in _PLACING.items() if n in self.resources
-        ]
+        given = dict(self.resources)
+        if "gpu" in given and (model := given.get("gpu_model")):
+            given["gpu"] = f"{model}:{given['gpu']}"
+        named = [f"{flag}={given[name]}" for name, flag in _PLACING.items() if name in given]
         return [*named, *shlex.split(self.extra)]
 
 

@@ -43,6 +43,8 @@ class Counts(Record):
     """The function in which it died of an illegal instruction."""
     nodes: dict[str, dict[str, int]] = {}  # noqa: RUF012
     """For a build with a GPU back end: those of its last graph, by back end and operation."""
+    gpu_kernels: dict[str, dict[str, int]] = {}  # noqa: RUF012
+    """Their dispatches, by phase and name."""
 
     def hits(self, phase: str | None) -> dict[str, int | None]:
         """For every symbol; None for one that could not be watched."""

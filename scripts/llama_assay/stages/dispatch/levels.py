@@ -54,7 +54,9 @@ def on_a_gpu(traced: Traced, launch: Launch, args: Sequence[str]) -> LevelsRow |
     }
     left = sum(products.get(name, 0) for name in backends.ON_THE_CPU)
     built = ", ".join(dict.fromkeys(device.backend for device in launch.devices))
-    verdict, reason = DISPATCHED, "by the scheduler's account; a GPU's kernels are not counted"
+    verdict, reason = DISPATCHED, "by the scheduler's account"
+    if kernels := traced.gpu_kernels:
+        reason = f"{sum(kernels.values()):,} dispatches of {len(kernels)} kernels"
     if not elsewhere:
         verdict, reason = FALLBACK, "built, and every operation ran on the CPU"
     elif left:

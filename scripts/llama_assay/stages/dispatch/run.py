@@ -7,9 +7,9 @@ from dataclasses import replace
 from llama_assay.drivers.base import Start
 from llama_assay.drivers.runner import Runner
 from llama_assay.errors import StageError
-from llama_assay.llamacpp import backends, kernels
+from llama_assay.llamacpp import kernels
 from llama_assay.plan.context import Context
-from llama_assay.stages.dispatch import DispatchRecipe, qemu
+from llama_assay.stages.dispatch import DispatchRecipe, on_a_gpu, qemu
 from llama_assay.stages.dispatch.counts import TRACE, Counts, Request, Timeline, Trace, log_name
 from llama_assay.stages.dispatch.symbols import BY_FRIDA, NO_NAMES
 from llama_assay.system import environment
@@ -27,11 +27,8 @@ def make(recipe: DispatchRecipe, context: Context) -> None:
             timeline, finished = trace(command, symbols, runner, start)
         said = redact(finished.stderr)
         (context.draft.folder / log_name(number)).write_text(said, encoding="utf-8")
-        runs.append(
-            _counts(timeline, finished, runner, start).model_copy(
-                update={"nodes": _nodes(runner, start)}
-            )
-        )
+        counts = _counts(timeline, finished, runner, start)
+        runs.append(counts.model_copy(update=on_a_gpu.watch(runner, start)))
         if why := runs[-1].untraceable:
             context.log.say(f"could not trace: {why}")
             # A permission may be granted, and a busy machine makes Frida time out.
@@ -39,17 +36,6 @@ def make(recipe: DispatchRecipe, context: Context) -> None:
                 context.only_for_now(why)
     runner.check_files([recipe.launch])
     Trace(runs=tuple(runs)).write(context.draft.folder / TRACE)
-
-
-def _nodes(runner: Runner, start: Start) -> dict[str, dict[str, int]]:
-    """From a run of its own, since this needs no tracer and no permission."""
-    if not (start.launch.devices and runner.driver.program):
-        return {}
-    with runner.command(start) as command:
-        asking = replace(command, env={**command.env, **backends.ACCOUNT})
-        finished = runner.driver.execute(asking, start)
-    runner.read(finished, start, "the arm, asked for its back ends,")
-    return backends.last_graph(finished.stderr)
 
 
 def _with_frida(

@@ -19,6 +19,7 @@ from llama_assay.stages.dispatch.counts import TRACE, Trace, log_name
 from llama_assay.stages.stored import OK, Stored
 
 UNTRACEABLE, DIED = "untraceable", "died"
+GPU = "GPU"
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Traced:
     illegal_in: str | None = None
     has_sve: bool = False
     nodes: dict[str, dict[str, int]] = field(default_factory=dict)
+    gpu_kernels: dict[str, int] = field(default_factory=dict)
 
     @property
     def built(self) -> set[str]:
@@ -58,8 +60,12 @@ class Traced:
 
     def rows(self) -> list[DispatchRow]:
         """llama.cpp has hundreds of kernels, so zeros are listed only for a study's own symbols."""
+        of_the_gpu = [
+            replace(self.row, status=OK, reason="", symbol=name, family=GPU, hits=hits)
+            for name, hits in sorted(self.gpu_kernels.items())
+        ]
         if self.row.status != OK:
-            return [self.row]
+            return [self.row, *of_the_gpu]
         made = [
             replace(
                 self.row,
@@ -73,7 +79,7 @@ class Traced:
             if self.stage_plan.own_symbols or hits != 0
         ]
         none = f"none of {len(self.hits)} kernels was entered"
-        return made or [replace(self.row, hits=0, reason=none)]
+        return [*made, *of_the_gpu] or [replace(self.row, hits=0, reason=none)]
 
     def backend_rows(self) -> Iterator[BackendRow]:
         place = {
@@ -132,6 +138,7 @@ def read_traces(
             counts.illegal_in,
             "sve" in cpu.features,
             counts.nodes,
+            counts.gpu_kernels.get(metric.phase or "", {}),
         )
 
 

@@ -77,6 +77,13 @@ def _measuring_files(git: Git, tree: str) -> dict[str, str]:
     return {name: blob for blob, name in listed}
 
 
+def weak_imports() -> str:
+    """macOS binds every symbol at launch. A static build, or one with plug-ins, lacks some."""
+    text = "".join(file.read_text() for file in own_files())
+    names = set(re.findall(r"\b(?:llama|ggml)_(?!assay)\w+", text))
+    return "".join(f"#pragma weak {name}\n" for name in sorted(names))
+
+
 def _compile(
     recipe: HookRecipe, layers: Sequence[str], headers: Sequence[Path], context: Context
 ) -> Finished:
@@ -86,5 +93,8 @@ def _compile(
     argv += [f"-I{folder.absolute()}" for folder in dict.fromkeys(file.parent for file in headers)]
     argv += [str(f) for f in own_files() if f.suffix == ".c" and f.parent.name in layers]
     argv += ["-Werror=implicit-function-declaration", "-Werror=incompatible-pointer-types"]
+    if recipe.system == "Darwin":
+        (weak := context.draft.scratch / "weak.h").write_text(weak_imports())
+        argv += ["-include", str(weak)]
     argv += ["-pthread", "-lm", *os_side.hook_options, "-o", str(context.draft.folder / LIBRARY)]
     return context.log.attempt(Command(tuple(argv), environment.for_build(), context.draft.scratch))

@@ -1,5 +1,6 @@
 """How an experiment can be timed, judged from a pilot run of each arm."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from llama_assay.drivers import driver_of
@@ -65,6 +66,10 @@ def _obstacle(
     recipe: MeasureRecipe, pilots: Sequence[Sequence[Reading]], free_bytes: int, able: Abilities
 ) -> str | None:
     together = max(sum(reading.values.get(PEAK_MEMORY, 0) for reading in run) for run in pilots)
+    shares = defaultdict[int, float](float)
+    for (run, _), share in able.device_shares.items():
+        shares[run] += share
+    fullest = max(shares.values(), default=0)
     obstacles = {
         "a gate limits absolute speed, and taking turns costs a little": recipe.absolute,
         "the arms have different thread counts": any(
@@ -72,6 +77,6 @@ def _obstacle(
         ),
         "the arms are placed differently": len({(a.cpus, a.prefix) for a in recipe.launches}) > 1,
         "the arms do not fit in memory together": together * 2**20 > _MEMORY_SHARE * free_bytes,
-        "the arms work on a GPU, whose memory may not hold them together": able.on_a_device,
+        "the GPU is not known to hold the arms together": fullest > _MEMORY_SHARE,
     }
     return next((reason for reason, applies in obstacles.items() if applies), None)

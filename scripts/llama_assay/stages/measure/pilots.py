@@ -17,7 +17,8 @@ class Abilities:
     why_no_steps: str = ""
     without_nodes: set[int] = field(default_factory=set)
     """The runs whose steps are whole batches."""
-    on_a_device: bool = False
+    device_shares: dict[tuple[int, int], float] = field(default_factory=dict)
+    """Of a GPU's memory, by run and arm. Each has what others hold there too."""
     one_by_one: bool = False
     """Whether the arms report their steps, and cannot take turns."""
     step_counts: dict[tuple[int, int], int] = field(default_factory=dict)
@@ -34,9 +35,9 @@ def try_steps(starts: Starts, run: int, able: Abilities) -> dict[int, Reading]:
     readings, of_nodes = {}, run not in able.without_nodes
     for arm in range(starts.arm_count):
         with starts.in_steps(run, [arm], of_nodes=of_nodes) as (command,):
-            alone = steps.run_alone(command)
+            alone = steps.run_alone(command, starts.untimed)
         readings[arm] = starts.read_logged(alone.finished, run, arm)
-        able.on_a_device |= alone.on_a_device
+        able.device_shares[run, arm] = alone.device_share
         able.step_counts[run, arm] = len(alone.steps)
         if not alone.steps and of_nodes:
             able.without_nodes.add(run)

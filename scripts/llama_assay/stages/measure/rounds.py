@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from llama_assay.drivers.base import Reading
 from llama_assay.errors import ArmFailed, StageError
 from llama_assay.plan.context import Context
+from llama_assay.plan.launch import Launch
 from llama_assay.stages.hook.preload import has_graphs
 from llama_assay.stages.measure import MeasureRecipe, Method, modes, steps
 from llama_assay.stages.measure.neighbours import Neighbours
@@ -14,7 +15,8 @@ from llama_assay.stages.measure.pilots import Abilities, try_steps
 from llama_assay.stages.measure.samples import RunResult, holds_other_weights
 from llama_assay.stages.measure.starts import Starts
 from llama_assay.stages.measure.step_log import StepLog
-from llama_assay.system import pauses
+from llama_assay.system import devices, pauses
+from llama_assay.system.cards import Cards
 from llama_assay.system.load import LoadMeter
 from llama_assay.system.native import os_side
 
@@ -39,6 +41,13 @@ def _repeats(pilot: RunResult, latest: RunResult | None) -> int:
     return min(max(round(wanted / seconds), 1), _MOST_REPEATS)
 
 
+def _cards_of(launches: Sequence[Launch]) -> Cards:
+    seen = {(device.backend, launch.env) for launch in launches for device in launch.devices}
+    uuids = {uuid for backend, env in seen for uuid in devices.visible(backend, dict(env))}
+    of_vulkan = (devices.pci_ids(dict(env)) for backend, env in seen if backend == "Vulkan")
+    return Cards(uuids, set().union(*of_vulkan))
+
+
 class Rounds:
     def __init__(self, recipe: MeasureRecipe, context: Context) -> None:
         self._recipe = recipe
@@ -47,6 +56,7 @@ class Rounds:
         self._pilots: dict[int, RunResult] = {}
         self._latest: dict[int, RunResult] = {}
         self._neighbours = Neighbours()
+        self._cards = _cards_of(recipe.launches)
         self.able = Abilities()
         if not all(recipe.hooks):
             self.able.why_no_steps = "the hook needs a build with libllama, and a C compiler"
@@ -75,7 +85,7 @@ class Rounds:
 
     def _unbroken(self, run_arms: Callable[[], _Ran], order: Sequence[int]) -> RunResult:
         for _ in range(_MOST_TRIES):
-            with pauses.watching():
+            with self._cards.watching() as cards, pauses.watching():
                 meter = LoadMeter()
                 try:
                     by_arm, log = run_arms()
@@ -85,7 +95,13 @@ class Rounds:
                         raise
                 if not pauses.noticed():
                     readings, load = tuple(by_arm[arm] for arm in sorted(order)), meter.read()
-                    ran = RunResult(order=tuple(order), readings=readings, load=load, steps=log)
+                    ran = RunResult(
+                        order=tuple(order),
+                        readings=readings,
+                        load=load,
+                        steps=log,
+                        cards=tuple(cards),
+                    )
                     return ran.assessed()
             self._log.say("llama-assay was suspended, so this round is run again")
         raise StageError(f"llama-assay was suspended in {_MOST_TRIES} tries of one round")
@@ -116,10 +132,18 @@ class Rounds:
             run, order, number, repeats, of_nodes=of_nodes, nonstop=alone
         ) as commands:
             if alone:
-                timed = steps.run_one_by_one(commands, counts, cpus)
+                timed = steps.run_one_by_one(commands, counts, cpus, self.starts.untimed)
             else:
                 openers = cold if alike else range(1, min(counts))
-                timed = steps.run(commands, counts, openers, pilot.threads, cpus, self._neighbours)
+                timed = steps.run(
+                    commands,
+                    counts,
+                    openers,
+                    pilot.threads,
+                    cpus,
+                    self._neighbours,
+                    self.starts.untimed,
+                )
         by_arm, readings = dict(sorted(zip(order, timed, strict=True))), {}
         for arm, each in by_arm.items():
             reading = self.starts.read_logged(each.finished, run, arm)

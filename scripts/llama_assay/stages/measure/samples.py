@@ -20,6 +20,7 @@ from llama_assay.stages.layout import PADDINGS
 from llama_assay.stages.measure import Method, Mode
 from llama_assay.stages.measure.step_log import StepLog
 from llama_assay.store import older
+from llama_assay.system.cards import CardReading
 from llama_assay.system.facts import HostRecord
 from llama_assay.system.load import Load
 from llama_assay.verdicts.disturbance import is_spoilt
@@ -69,6 +70,7 @@ class RunResult(Record):
     readings: tuple[Reading, ...]
     load: Load
     steps: StepLog | None = None
+    cards: tuple[CardReading, ...] = ()
     replaces: tuple["RunResult", ...] = ()
     """The earlier tries of this round, which others spoilt."""
     spoilt: bool = False

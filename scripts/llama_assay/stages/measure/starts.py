@@ -32,6 +32,8 @@ class Starts:
         self._depths, self._work = context.empty_folder(), context.empty_folder()
         self._looked_at: set[tuple[int, int]] = set()
         self.arm_count = len(recipe.launches)
+        self.untimed = int(any(launch.devices for launch in recipe.launches))
+        """The repetitions that come first. In those a GPU compiles shaders and captures graphs."""
         self._hooks = {arm: library(hook, context) for arm, hook in enumerate(recipe.hooks) if hook}
         self._layouts = [context.folder(layout) for layout in recipe.layouts]
         self.varies_layout = bool(self._layouts) and all(
@@ -40,7 +42,7 @@ class Starts:
 
     def start(self, run: int, arm: int, repeats: int = 1) -> Start:
         start = self.runner.start(self._recipe.launches[arm], self._recipe.setup.runs[run], "time")
-        return replace(start, repeats=repeats)
+        return replace(start, repeats=self.untimed + repeats)
 
     @contextlib.contextmanager
     def command(

@@ -39,7 +39,8 @@ class Dropout(Exception):
 class Alone:
     finished: Finished
     steps: list[Step]
-    on_a_device: bool
+    device_share: float
+    """Of the memory of its fullest GPU. 1 where that is not known, and 0 without a GPU."""
 
 
 @dataclass(frozen=True)
@@ -59,9 +60,10 @@ class _Reported:
 
 
 class SteppingArm:
-    def __init__(self, position: int, child: Child, *, tells_progress: bool) -> None:
+    def __init__(self, position: int, child: Child, untimed: int, *, tells_progress: bool) -> None:
+        """The first `untimed` repetitions only warm it up."""
         self.position, self.child = position, child
-        self.at_end = self.on_a_device = False
+        self.at_end, self.device_share, self._untimed = False, 0.0, untimed
         self._tells_progress = tells_progress
         self._is_whole = False
         self._read = self._announced = self._repetition = 0
@@ -103,7 +105,7 @@ class SteppingArm:
             elif kind == b"kind":
                 self._kinds[words[0]] = " ".join(words[1:])
             elif kind == b"device":
-                self.on_a_device = True
+                self.device_share = (float(words[0]) if words else 0) or 1
             elif kind == b"step":
                 self._take_step(words)
 
@@ -115,14 +117,15 @@ class SteppingArm:
             by_kind = {self._kinds[kind]: int(time) / 1e9 for kind, _, time in times}
             step = Step(by_kind, lost / 1e9, all_lost / 1e9)
             self._timed.append(_Reported(self._repetition, paused / 1e9, tokens, step))
-        self._repetition = self._announced if self._tells_progress else bench.repetition(clearings)
+        number = self._announced if self._tells_progress else bench.repetition(clearings)
+        self._repetition = max(number - self._untimed, 0)
 
     def finish(self) -> tuple[Finished, list[Step]]:
         """No steps, unless they are the whole of what the program has timed."""
         while not self.at_end:
             self.step()
         finished = self.child.finish()
-        clocked = dict(enumerate(bench.repetition_seconds(finished.stdout), 1))
+        clocked = dict(enumerate(bench.repetition_seconds(finished.stdout)[self._untimed :], 1))
         if not self._is_whole or clocked.keys() != {each.repetition for each in self._timed}:
             return finished, []
         for number, seconds in clocked.items():
@@ -146,14 +149,14 @@ class SteppingArm:
 
 
 @contextlib.contextmanager
-def _started(position: int, command: Command) -> Iterator[SteppingArm]:
+def _started(position: int, command: Command, untimed: int) -> Iterator[SteppingArm]:
     with Child(command) as child:
-        yield SteppingArm(position, child, tells_progress=bench.PROGRESS in command.argv)
+        yield SteppingArm(position, child, untimed, tells_progress=bench.PROGRESS in command.argv)
 
 
-def run_alone(command: Command) -> Alone:
-    with _started(0, command) as arm:
-        return Alone(*arm.finish(), arm.on_a_device)
+def run_alone(command: Command, untimed: int = 0) -> Alone:
+    with _started(0, command, untimed) as arm:
+        return Alone(*arm.finish(), arm.device_share)
 
 
 def cold_segments(count: int, chance: random.Random) -> range:
@@ -167,12 +170,12 @@ def _cuts(counts: Sequence[int]) -> list[list[int]]:
 
 
 def run_one_by_one(
-    commands: Sequence[Command], counts: Sequence[int], cpus: tuple[int, ...]
+    commands: Sequence[Command], counts: Sequence[int], cpus: tuple[int, ...], untimed: int = 0
 ) -> list[Timed]:
     """Each arm from its start to its end with no stop, as a user would run it."""
     timed = []
     for position, (command, cuts) in enumerate(zip(commands, _cuts(counts), strict=True)):
-        with _started(position, replace(command, cpus=cpus or command.cpus)) as arm:
+        with _started(position, replace(command, cpus=cpus or command.cpus), untimed) as arm:
             arm.run_nonstop()
             timed.append(arm.timed(cuts))
     return timed
@@ -185,6 +188,7 @@ def run(
     threads: int,
     cpus: tuple[int, ...],
     neighbours: Neighbours,
+    untimed: int = 0,
 ) -> list[Timed]:
     """`counts` are the arms' numbers of steps. Each gets its steps back in as many segments.
 
@@ -193,7 +197,7 @@ def run(
     cuts, spoilt, chance = _cuts(counts), 0, random.Random()
     with contextlib.ExitStack() as children:
         # They load side by side, and stop at their first graphs.
-        arms = [children.enter_context(_started(n, c)) for n, c in enumerate(commands)]
+        arms = [children.enter_context(_started(n, c, untimed)) for n, c in enumerate(commands)]
         for arm in arms:
             arm.step()
         for arm in arms:

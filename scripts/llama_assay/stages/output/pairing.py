@@ -1,4 +1,4 @@
-"""Running the baseline and the arm side by side under the hook, and reading what it found."""
+"""Running the baseline and the arm together under the hook, and reading what it found."""
 
 import contextlib
 import json
@@ -6,7 +6,7 @@ import os
 import shlex
 import shutil
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -25,16 +25,16 @@ from llama_assay.verdicts.outputs import Failure, Pairing, Score, ScriptLine
 from llama_assay.verdicts.precision import Difference, EqualNodes
 
 _OTHER_SIDE_ENDED = 3
-_SIDES = ("baseline", "arm")
+_SIDES, _ONE_WAY = ("baseline", "arm"), "one_way"
 _AGAIN = """\
 #!/bin/sh
 # Runs the same comparison again. To debug the arm, put gdb --args before its program.
 PAIR="$(mktemp -d)"
 trap 'rm -r "$PAIR"' EXIT
-cp {folder}/*.txt "$PAIR" && cd "$PAIR" && mkfifo up down && mkdir baseline arm || exit
+cp {folder}/*.txt "$PAIR" && cd "$PAIR" && {pipes}mkdir baseline arm || exit
 cp {baselines_hook} baseline && cp {arms_hook} arm || exit
-for side in baseline arm; do printf 'script=.\\nside=%s\\n' $side > $side/{orders}; done
-{baseline} >/dev/null 2>&1 &
+for side in baseline arm; do printf 'script=.\\nside=%s\\n{one_way}' $side > $side/{orders}; done
+{baseline} >/dev/null 2>&1{beside}
 {arm} >/dev/null 2>arm.log || tail -n 5 arm.log
 wait
 echo "The arm's first operations that are off by 1e-9 or more, or else its logits that differ:"
@@ -68,10 +68,25 @@ def run_pair(
     *switches: str,
 ) -> Pairing:
     """`starts` are the baseline's and the arm's. `switches` are more orders for the hook."""
+    if not any(start.launch.devices for start in starts):
+        return _run(runner, starts, hooks, lines, switches)
+    with contextlib.suppress(NotStarted, MachineFault):
+        if not (pairing := _run(runner, starts, hooks, lines, switches)).failure:
+            return pairing
+    runner.context.log.note("again, one after the other, in case the card cannot hold both")
+    pairing = _run(runner, starts, hooks, lines, (*switches, _ONE_WAY))
+    return pairing.model_copy(update={"one_way": True})
+
+
+def _run(
+    runner: Runner,
+    starts: Sequence[Start],
+    hooks: Sequence[Path],
+    lines: Sequence[ScriptLine],
+    switches: Sequence[str],
+) -> Pairing:
     log = runner.context.log
     write_script(lines, pair := runner.context.empty_folder())
-    for pipe in ("up", "down"):
-        os.mkfifo(pair / pipe)
     with contextlib.ExitStack() as held:
         commands = []
         for start, hook, side in zip(starts, hooks, _SIDES, strict=True):
@@ -80,21 +95,46 @@ def run_pair(
             timeout = (5 if side == "baseline" else 4) * (command.timeout or 600)
             orders = {"script": pair, "side": side, **dict.fromkeys(switches, 1)}
             commands.append(replace(hooked(command, hook, orders), timeout=timeout))
-        children = [held.enter_context(Child(command)) for command in commands]
-        while all(child.alive for child in children):
-            for child in children:
-                child.watch(seconds=0.02)
-            log.progress.show(progress_of(pair, lines))
-        finished = _ended(children, pair)
+        in_its_way = _one_after_the_other if _ONE_WAY in switches else _side_by_side
+        finished = in_its_way(commands, pair, lambda: log.progress.show(progress_of(pair, lines)))
     for command, each in zip(commands, finished, strict=True):
         log.command(command)
         log.result(each)
     for side, each in zip(_SIDES, finished, strict=True):
         machine_faults.check(each, f"the {side}", pair)
-        if each.fault and machine_faults.lacked_memory(each):
+        if each.fault and _ONE_WAY not in switches and machine_faults.lacked_memory(each):
             ending = each.describe(f"the {side}")
             raise MachineFault(f"the output check runs both sides at once, and {ending}")
     return _read(pair, lines, *finished)
+
+
+def _side_by_side(
+    commands: Sequence[Command], pair: Path, show: Callable[[], None]
+) -> list[Finished]:
+    for pipe in ("up", "down"):
+        os.mkfifo(pair / pipe)
+    with contextlib.ExitStack() as held:
+        children = [held.enter_context(Child(command)) for command in commands]
+        while all(child.alive for child in children):
+            for child in children:
+                child.watch(seconds=0.02)
+            show()
+        return _ended(children, pair)
+
+
+def _one_after_the_other(
+    commands: Sequence[Command], pair: Path, show: Callable[[], None]
+) -> list[Finished]:
+    finished = []
+    (results := pair / "down").touch()
+    for command in commands:
+        with Child(command) as child:
+            while child.alive:
+                child.watch(seconds=0.5)
+                show()
+            finished.append(child.finish())
+    results.unlink()
+    return finished
 
 
 def _ended(children: Sequence[Child], pair: Path) -> list[Finished]:
@@ -125,7 +165,7 @@ def write_again(
     runner: Runner,
     starts: Sequence[Start],
     hooks: Sequence[Path],
-    lines: Sequence[ScriptLine],
+    pairing: Pairing,
     folder: Path,
 ) -> None:
     """`folder` gets what it takes to run this pair again."""
@@ -142,13 +182,16 @@ def write_again(
         env = [f"{k}={value}" for k, value in command.env.items() if k not in ("HOME", "TMPDIR")]
         return f"env -i {shlex.join(map(kept, (*env, *command.argv)))}"
 
-    write_script(lines, folder)
+    write_script(pairing.lines, folder)
     baseline, arm = map(line, starts, hooks, _SIDES)
     text = _AGAIN.format(
         folder=shlex.quote(kept(str(folder))),
         baselines_hook=shlex.quote(str(hooks[0])),
         arms_hook=shlex.quote(str(hooks[1])),
         orders=ORDERS,
+        pipes="" if pairing.one_way else "mkfifo up down && ",
+        one_way=rf"{_ONE_WAY}=1\n" if pairing.one_way else "",
+        beside="" if pairing.one_way else " &",
         baseline=baseline,
         arm=arm,
     )
@@ -210,6 +253,8 @@ def _require_attached(
                 raise NotStarted(side, each)
         kind = ArmNotAttached if said else NotAttached
         raise kind("single operations cannot be watched, as in a static build")
+    if "unalike" in own:
+        raise NotAttached("the card holds one side at a time, and their batches differ")
     if "line" not in said and "refused" in said:
         raise NotAttached(f"single operations cannot be watched, since {said['refused']}")
 

@@ -102,7 +102,7 @@ def _under_the_hook(
         context.log.note("again, with each side computing its own depth")
         attempts.append(run_pair(runner, starts, hooks, with_own_depths(lines)))
     pairings, control = outputs.standing(attempts), None
-    write_again(runner, starts, hooks, pairings[0].lines, folder)
+    write_again(runner, starts, hooks, pairings[0], folder)
     for pairing in pairings:
         other_build = recipe.baseline.build != recipe.launch.build
         if not (accused := outputs.accusation(pairing, other_build=other_build)):

@@ -11,7 +11,7 @@ from llama_assay.stages.measure.samples import SAMPLES, Measurement
 from llama_assay.stages.output.outputs import Outputs
 from llama_assay.stages.probe import LogExpectation
 from llama_assay.stages.probe.run import first_unmet
-from llama_assay.stages.speed import CellRow, ComparisonRow, SampleRow, warnings
+from llama_assay.stages.speed import CellRow, ComparisonRow, SampleRow, cards, warnings
 from llama_assay.stages.speed.gates import gate_rows, speed_of
 from llama_assay.stages.speed.history import add_earlier_sets
 from llama_assay.stages.speed.operations import add_operations
@@ -78,6 +78,9 @@ def _add_timings(found: ExperimentFindings, timings: Timings) -> None:
     add_operations(found, timings)
     add_stand_ins(found, timings)
     found.warn(*warnings.of_measurement(planned, measurement), *warnings.of_requests(timings))
+    found.warn(*cards.warnings(results := measurement.all_results()))
+    for text in cards.conditions(results):
+        found.remark("nodes", text)
     found.warn_in_the_report(*(drift := list(warnings.of_drift(planned, measurement))))
     found.study.drifted |= {planned.name} if drift else set()
     found.study.hosts[planned.name] = measurement.periods[0].host

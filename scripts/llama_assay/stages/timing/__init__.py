@@ -36,6 +36,8 @@ class TimingRecipe(Recipe):
     """How many the experiment times in this way, and so how many tables share its error rate."""
     label: str
     conditions: Conditions
+    device: str = ""
+    """As for the cases."""
 
     @property
     def is_timed(self) -> bool:

@@ -71,6 +71,7 @@ class TimingEvidence(Packed):
     layout: str = "same"
     """`varied`, `fixed`, or `same` where both sides have one build."""
     has_fixed_rounds: bool = False
+    on_a_gpu: bool = False
     without_shapes: tuple[str, ...] = ()
     """The changed operations for which we know no model's sizes."""
     other_types: tuple[str, ...] = ()

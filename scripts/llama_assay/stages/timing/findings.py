@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Iterator, Sequence
 
+from llama_assay.plan.planned import TimedExperiment
 from llama_assay.stages.findings import ExperimentFindings
 from llama_assay.stages.output import WRONG
 from llama_assay.stages.output.outputs import Outputs
@@ -33,7 +34,8 @@ def add_experiment(found: ExperimentFindings) -> None:
             found.study.checks.append((found.planned.name, Check(NOTE, "disturbed", text)))
         if evidence.host:
             found.study.hosts[found.planned.name] = evidence.host
-        for text in (*_left_out(evidence), *_trade_offs(rows), *_advice(rows)):
+        advice = () if isinstance(found.planned, TimedExperiment) else _advice(rows)
+        for text in (*_left_out(evidence), *_trade_offs(rows), *advice):
             found.remark("time", f"Time of {arm.name}: {text}.")
         if timed:
             found.remark("time", _method(evidence, timed, stage_plan.margin))
@@ -70,7 +72,7 @@ def _row(
         verdict="inconclusive" if is_wrong or timed.differs else word,
         share=1,
         change=after / before - 1,
-        threads=shape.threads,
+        threads=None if evidence.on_a_gpu else shape.threads,
         rounds=len(timed.rounds),
         rate=rate / 1e9 or None,
         limit=limit / 1e9 or None,

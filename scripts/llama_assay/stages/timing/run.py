@@ -31,7 +31,7 @@ def _find(recipe: TimingRecipe, context: Context) -> TimingEvidence:
     if any(each.is_wrong for each in jobs):
         return TimingEvidence(problem="a case has failed")
     if not (tallies := jobs[0].tallies):
-        return TimingEvidence(problem="no case has run on this CPU")
+        return TimingEvidence(problem="no case has run on this machine")
     ops = shapes.touched_ops(tallies, recipe.ops, counted=jobs[0].had_counters)
     others = tuple(op for op in ops if op not in shapes.OPS and (recipe.ops or "+" not in op))
     if not (chosen := shapes.choose(ops, tallies, recipe.wanted)):
@@ -47,6 +47,7 @@ def _find(recipe: TimingRecipe, context: Context) -> TimingEvidence:
         limits={threads: rounds.limits(threads) for threads in counts},
         host=probe_record(),
         layout=rounds.layout,
+        on_a_gpu=bool(recipe.device),
         has_fixed_rounds=bool(recipe.rounds),
         without_shapes=others,
         other_types=tuple(shapes.other_types(chosen, tallies)),
@@ -56,6 +57,8 @@ def _find(recipe: TimingRecipe, context: Context) -> TimingEvidence:
 
 def _thread_counts(recipe: TimingRecipe) -> Sequence[int]:
     """More threads than CPUs are worth checking, and not worth timing."""
+    if recipe.device:
+        return [1]
     usable = recipe.machine.usable_cpus
     cores = min(psutil.cpu_count(logical=False) or usable, usable)
     return [each for each in recipe.threads if each <= usable] or [cores]

@@ -1,6 +1,7 @@
 """One round: a fresh harness for each side, which take turns on every shape."""
 
 import contextlib
+import math
 import os
 import random
 import time
@@ -11,7 +12,7 @@ import numpy as np
 from llama_assay.errors import StageError
 from llama_assay.plan.context import Context
 from llama_assay.stages.cases.evidence import UNPACKED
-from llama_assay.stages.cases.sides import QUIET, Answer, Harness
+from llama_assay.stages.cases.sides import Answer, Harness, variables
 from llama_assay.stages.harness import PROGRAM
 from llama_assay.stages.hook.preload import preloading
 from llama_assay.stages.layout import PADDINGS, heap_padding, library_name
@@ -29,6 +30,8 @@ _FAR_ON_AVERAGE, _FAR_AT_WORST = 0.1, 0.5
 _TIMES_THE_CACHE, _LEAST_COLD, _MOST_COLD = 2.5, 64 << 20, 1 << 30
 # Without weights a round costs little to prepare, and most noise is between processes.
 _SHORTER = 4
+# More than a GPU's cache holds, and so long a graph that handing it over counts for little.
+_OF_A_GPU, _SECONDS_OF_A_GRAPH = 256 << 20, 0.005
 _SIDES = ("the baseline", "the arm")
 
 
@@ -41,6 +44,8 @@ class Rounds:
         self._cold = int(
             min(max(_TIMES_THE_CACHE * os_side.cache_bytes(), _LEAST_COLD), _MOST_COLD)
         )
+        self._cold = max(self._cold, _OF_A_GPU) if recipe.device else self._cold
+        self._calls: dict[str, int] = {}
         self.layout = "same"
         if self._layouts:
             linked = all((each / library_name(PADDINGS[0])).exists() for each in self._layouts)
@@ -48,6 +53,8 @@ class Rounds:
         context.log.run([self._folders[0] / PROGRAM, "blocks"], self._command(0, 0).env, self._work)
 
     def limits(self, threads: int) -> Limits:
+        if self._recipe.device:
+            return Limits(memory=0, floats=0, integers=0)
         with Harness(self._command(0, 0), self._context) as harness:
             answer = harness.ask(f"- @limits={threads} @cold_bytes={self._cold}", _PATIENCE)
         return Limits(**_sound(answer, 0, "this machine's limits").said)
@@ -62,6 +69,8 @@ class Rounds:
 
     def _of_shape(self, row: Timed, sides: dict[int, Harness], seconds: float) -> Timed:
         shape, line = row.shape, f"{row.shape.line} @timed @cold_bytes={self._cold}"
+        if self._recipe.device:
+            line += f" @in_a_graph={self._calls_in_a_graph(sides, line, shape)}"
         # Each prepares on one thread, so they do that side by side.
         for side in sides.values():
             side.send_and_stop(line)
@@ -72,7 +81,8 @@ class Rounds:
         if declining := [_SIDES[n] for n in sorted(ready) if ready[n].is_declined]:
             return row.model_copy(update={"problem": f"{declining[0]} does not take it"})
         self._copy(sides, [each.said["to_copy"] for each in ready.values()], shape)
-        asked, is_long = "- @first" + ("" if row.rounds else " @result"), _is_long(row)
+        asked = "- @first" + ("" if row.rounds else " @result")
+        is_long = _is_long(row) and not self._recipe.device
         first = {} if is_long else {n: self._ask(sides, n, asked, shape) for n in sides}
         update: dict[str, object] = {}
         if not row.rounds:
@@ -82,6 +92,21 @@ class Rounds:
             update["differs"] = difference(first[0], first[1])
         turns = tuple(self._turns(sides, shape, seconds if shape.cold else seconds / _SHORTER))
         return row.model_copy(update={"rounds": (*row.rounds, turns), **update})
+
+    def _calls_in_a_graph(self, sides: dict[int, Harness], line: str, shape: object) -> int:
+        """A first guess is too low, by the time that the host needs for any graph."""
+        if line not in self._calls:
+            calls = 1
+            for _ in range(2):
+                if self._ask(sides, 0, f"{line} @in_a_graph={calls}", shape).is_declined:
+                    break
+                self._ask(sides, 0, "- @first", shape)
+                said = self._ask(sides, 0, "- @turn=1", shape).said
+                if said["seconds"] > _SECONDS_OF_A_GRAPH:
+                    break
+                calls = math.ceil(_SECONDS_OF_A_GRAPH * said["calls"] / said["seconds"])
+            self._calls[line] = calls
+        return self._calls[line]
 
     def _copy(self, sides: dict[int, Harness], hashes: Sequence[int], shape: object) -> None:
         """Both read the same memory, if that is to hold the same bytes."""
@@ -112,7 +137,8 @@ class Rounds:
         return _sound(sides[side].receive_stopped(_PATIENCE), side, shape)
 
     def _command(self, side: int, number: int) -> Command:
-        env = environment.for_arm(self._work) | QUIET | dict(self._recipe.sides[side].env)
+        env = environment.for_arm(self._work)
+        env |= variables(self._recipe.sides[side], self._recipe.device, self._context)
         env["LLAMA_ASSAY_HEAP"] = str(heap_padding(number))
         command = Command((str(self._folders[side] / PROGRAM),), env, self._work)
         if self.layout != "varied":

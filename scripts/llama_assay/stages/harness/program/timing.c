@@ -12,6 +12,8 @@
 #include "harness.h"
 
 #define MOST_COPIES 1024
+#define MOST_ON_A_GPU 1024
+#define SECONDS_TO_WARM_UP 0.3
 #define MOST_IN_A_GRAPH 256
 // In the units of a case's cost. It makes a graph long beside the start of its threads.
 #define COST_OF_A_GRAPH (1 << 22)
@@ -194,7 +196,7 @@ static void add_repeat(struct ggml_cgraph *graph, int repeat) {
 void prepare_timing(FILE *out) {
     tensor_count = next_graph = 0;
     for (Tensor each = ggml_get_first_tensor(ctx); each; each = ggml_get_next_tensor(ctx, each)) tensors[tensor_count++] = each;
-    in_a_graph = clamped(COST_OF_A_GRAPH / current.cost, MOST_IN_A_GRAPH);
+    in_a_graph = given("@in_a_graph") ? clamped(given_number("@in_a_graph"), MOST_ON_A_GPU) : clamped(COST_OF_A_GRAPH / current.cost, MOST_IN_A_GRAPH);
     graph_count = (take_stock(out) + in_a_graph - 1) / in_a_graph;
     size_t nodes = (size_t) in_a_graph * tensor_count;
     if (of_graphs) ggml_free(of_graphs);
@@ -210,8 +212,14 @@ void prepare_timing(FILE *out) {
 
 static void compute_next(void) { compute_graph(backend, graphs[next_graph++ % graph_count]); }
 
-// The first call of a case also makes its work buffer.
+// The first call of a case also makes its work buffer. A GPU compiles its shaders then, and captures a
+// graph when that comes again.
 void first_call(Floats *floats) {
+    if (!on_the_cpu()) {
+        compute_next();
+        for (double end = now() + SECONDS_TO_WARM_UP; next_graph < 3 * graph_count && now() < end;) compute_next();
+        next_graph = 0;
+    }
     compute_next();
     if (!given("@result")) return;
     Tensor last = clones + number_of(ggml_graph_node(current.graph, -1)), root = last->view_src ? last->view_src : last;

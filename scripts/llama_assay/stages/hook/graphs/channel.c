@@ -19,6 +19,7 @@ enum { OTHER_SIDE_ENDED = 3, PIPE_BYTES = 1 << 20 };
 
 static FILE *events;
 static int turn = -1;
+static bool only_writes, only_reads;
 static struct {
     int pipe;
     size_t start, end;
@@ -37,7 +38,9 @@ void open_events(const char *folder, bool is_baseline) {
 void connect_pair(const char *folder, bool is_baseline) {
     signal(SIGPIPE, SIG_IGN);
     int down = fileno(open_in(folder, "down", is_baseline ? "w" : "r"));
-    int up = fileno(open_in(folder, "up", is_baseline ? "r" : "w"));
+    only_writes = order("one_way") && is_baseline;
+    only_reads = order("one_way") && !is_baseline;
+    int up = order("one_way") ? -1 : fileno(open_in(folder, "up", is_baseline ? "r" : "w"));
 #ifdef F_SETPIPE_SZ
     fcntl(down, F_SETPIPE_SZ, PIPE_BYTES);
 #endif
@@ -52,6 +55,7 @@ void send_all(void) {
     flock(turn, LOCK_UN);
     for (size_t sent = 0; sent < outgoing.end;) {
         ssize_t bytes = write(outgoing.pipe, outgoing.bytes + sent, outgoing.end - sent);
+        if (bytes < 0 && errno != EINTR && only_writes) cannot_write();
         if (bytes < 0 && errno != EINTR) _exit(OTHER_SIDE_ENDED);
         sent += bytes > 0 ? bytes : 0;
     }
@@ -60,7 +64,7 @@ void send_all(void) {
 }
 
 void put(const void *data, size_t bytes) {
-    for (size_t piece; bytes && turn >= 0; bytes -= piece, data = (const char *) data + piece) {
+    for (size_t piece; bytes && turn >= 0 && !only_reads; bytes -= piece, data = (const char *) data + piece) {
         if (outgoing.end == PIPE_BYTES) send_all();
         piece = bytes < PIPE_BYTES - outgoing.end ? bytes : PIPE_BYTES - outgoing.end;
         memcpy(outgoing.bytes + outgoing.end, data, piece);
@@ -87,16 +91,22 @@ void get(void *data, size_t bytes) {
     }
 }
 
-uint64_t smaller_of_both(uint64_t ours) {
-    uint64_t theirs;
-    if (turn < 0) return ours;
+static uint64_t theirs_for(uint64_t ours) {
+    uint64_t theirs = ours;
     put(&ours, sizeof ours);
     send_all();
-    get(&theirs, sizeof theirs);
+    if (turn >= 0 && !only_writes) get(&theirs, sizeof theirs);
+    return theirs;
+}
+
+uint64_t smaller_of_both(uint64_t ours) {
+    uint64_t theirs = theirs_for(ours);
+    /* The baseline has gone its own way already. */
+    if (only_reads && theirs != ours) event("\"unalike\": true"), _exit(0);
     return ours < theirs ? ours : theirs;
 }
 
-bool is_equal_in_both(uint64_t ours) { return smaller_of_both(smaller_of_both(ours) == ours); }
+bool is_equal_in_both(uint64_t ours) { return theirs_for(ours) == ours; }
 
 void cannot_write(void) {
     perror("llama-assay's hook cannot write");

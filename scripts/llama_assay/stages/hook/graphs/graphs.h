@@ -21,7 +21,8 @@ struct observer {
 
 extern const struct observer *observer; /* With none, the hook only passes calls on. */
 extern const struct observer sender, receiver, bystander, rounder;
-extern bool cutting; /* The observer is told by the eval callback, which cuts the graph at each node. */
+/* Where the eval callback cuts the graph, to tell the observer. No fusion crosses a cut. */
+extern enum cutting { UNCUT, AT_EACH_NODE, BEFORE_PRODUCTS } cutting;
 extern bool skipping; /* No graph is computed. */
 extern int graphs_computed;
 
@@ -45,7 +46,8 @@ int layer_of(const struct ggml_tensor *node, int before);
 void *fetch(const struct ggml_tensor *tensor);
 
 /* The baseline's process writes to the arm's. Each ends, with status 3, when the other has. In a
- * process that is not connected, what is put goes nowhere. */
+ * process that is not connected, what is put goes nowhere. With the order `one_way`, the baseline
+ * writes to a file, and has ended before the arm starts. */
 void connect_pair(const char *folder, bool is_baseline);
 void put(const void *data, size_t bytes);
 void send_all(void);

@@ -29,7 +29,7 @@ struct slot {
 
 static struct ggml_tensor **nodes;
 static struct slot *slots;
-static int count, last, *last_use, *partner;
+static int count, last, first_of_call, *last_use, *partner;
 static bool *taken_over, *lone;
 static uint64_t tokens;
 
@@ -218,7 +218,7 @@ static void list_stretch(int place, char *text, int *named, bool *has_lone, enum
     for (int n = 0; n < GGML_MAX_SRC && *named < MOST_NAMED; n++) {
         int input = place_of(nodes[place]->src[n]);
         /* A cast is its own second input. */
-        if (input != NONE && input < place && !taken_over[input]) {
+        if (input != NONE && input < place && (!taken_over[input] || input >= first_of_call)) {
             list_stretch(input, text, named, has_lone, type);
         }
     }
@@ -246,11 +246,11 @@ static void report(int place, struct difference found) {
     const int64_t *ne = shape_of(node)->ne;
     event("\"op\": \"%s\", \"name\": \"%s\", \"layer\": %d, \"type\": \"%s\", \"shape\": "
           "\"%lldx%lldx%lld\", \"error\": %.3e, \"typical\": %.3e, \"example\": \"row %lld, column "
-          "%lld is %g, and should be %g\", \"position\": %d, \"after_unpaired\": %d",
+          "%lld is %g, and should be %g\", \"position\": %d, \"after_unpaired\": %d, \"on_a_device\": %d",
           ops, name, layer, ggml_type_name(type),
           (long long) ne[0], (long long) ne[1], (long long) (ne[2] * ne[3]), found.error,
           found.typical, found.row, found.column, found.found, found.expected, last_position,
-          has_lone);
+          has_lone, node->buffer && !ggml_backend_buffer_is_host(node->buffer));
 }
 
 static int find(int start, bool by_name, uint64_t wanted, uint64_t bytes) {
@@ -290,6 +290,7 @@ static void pair(int place, bool readable) {
 }
 
 static void receive_results(int from, int to) {
+    first_of_call = from;
     for (int place = from; place < to; place++) {
         pair(place, can_be_read(place, to));
         lone[place] = partner[place] == NONE && is_computed(nodes[place]);

@@ -1,5 +1,5 @@
 /* The control for logits: each long sum is moved as another order of its terms would move it.
- * With the order `halves`, this build rounds products with F16 matrices to F16. */
+ * With the order `halves`, this build rounds products with F16 matrices to F16. A GPU may round any so. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -17,7 +17,8 @@ static void round_otherwise(int from, int to) {
     const char *op = ggml_op_desc(node);
     bool sums = strstr(op, "MUL_MAT") || strstr(op, "NORM") || strstr(op, "FLASH_ATTN");
     if (!sums || node->type != GGML_TYPE_F32) return;
-    float most = order("halves") && type_of(node) == GGML_TYPE_F16 ? OF_HALVES : OF_FLOATS;
+    bool on_a_device = !ggml_backend_buffer_is_host(node->buffer) && !strstr(op, "NORM");
+    float most = on_a_device || (order("halves") && type_of(node) == GGML_TYPE_F16) ? OF_HALVES : OF_FLOATS;
     float *values = allocate(value_bytes(node));
     copy_values(node, (char *) values, OUT_OF_NODE);
     for (int64_t n = 0; n < ggml_nelements(node); n++) {

@@ -6,7 +6,8 @@
 
 const struct observer *observer;
 struct ggml_cgraph *scheduled;
-bool cutting, skipping, seen_whole, all_seen_whole = true, multiplies_halves = true;
+enum cutting cutting;
+bool skipping, seen_whole, all_seen_whole = true, multiplies_halves = true;
 int graphs_computed;
 
 static int done;
@@ -59,12 +60,28 @@ static bool is_on_a_device(struct ggml_cgraph *graph) {
     return false;
 }
 
+static bool is_product(const struct ggml_tensor *node) {
+    return node->op == GGML_OP_MUL_MAT || node->op == GGML_OP_MUL_MAT_ID || node->op == GGML_OP_FLASH_ATTN_EXT;
+}
+
+/* Back ends fuse a product with what follows it, and with another of the same input. */
+static bool ends_stretch(ggml_backend_sched_t scheduler, int place) {
+    struct ggml_tensor **nodes = ggml_graph_nodes(scheduled);
+    int count = ggml_graph_n_nodes(scheduled), next = place + 1, before = place;
+    while (next < count && !is_computed(nodes[next])) next++;
+    if (next >= count) return true;
+    if (ggml_backend_sched_get_tensor_backend(scheduler, nodes[place]) != ggml_backend_sched_get_tensor_backend(scheduler, nodes[next])) return true;
+    while (before >= done && !is_product(nodes[before])) before--;
+    return is_product(nodes[next]) && (before < done || nodes[before]->src[1] != nodes[next]->src[1]);
+}
+
 /* It returns a bool in llama.cpp, and an int in ik_llama.cpp. */
 static __typeof__(((ggml_backend_sched_eval_callback) NULL)(NULL, false, NULL))
-at_node(struct ggml_tensor *node, bool asking, void *unused) {
-    if (asking) return is_computed(node);
+at_node(struct ggml_tensor *node, bool asking, void *scheduler) {
+    if (asking && !is_computed(node)) return false;
     int count = ggml_graph_n_nodes(scheduled), place = done;
     while (place < count && ggml_graph_node(scheduled, place) != node) place++;
+    if (asking) return cutting == AT_EACH_NODE || ends_stretch(scheduler, place);
     if (place < count) {
         observer->finished(done, place + 1);
         done = place + 1;
@@ -77,7 +94,7 @@ typedef __typeof__(&ggml_backend_sched_graph_compute_async) schedule_t;
 static enum ggml_status compute_cut(schedule_t real, ggml_backend_sched_t scheduler) {
     done = 0;
     observer->begin(scheduled);
-    ggml_backend_sched_set_eval_callback(scheduler, at_node, NULL);
+    ggml_backend_sched_set_eval_callback(scheduler, at_node, scheduler);
     enum ggml_status status = real(scheduler, scheduled);
     ggml_backend_sched_set_eval_callback(scheduler, NULL, NULL);
     for (int place = done; place < ggml_graph_n_nodes(scheduled); place++) {

@@ -11,8 +11,9 @@
  *   reload                             save the context, and load it again
  *
  * The script first runs with nothing between the operations, to compare logits. That is all for a side
- * that is alone. Then it runs paired. Where that has to cut the graphs, a cut run comes in between:
- * if its logits are those of the first, no fusion does anything that its single operations do not.
+ * that is alone. Then it runs paired. Where that has to cut the graphs, it runs paired twice: cut at
+ * each node, and cut only where no fusion is. If a run that is cut in that way gives the logits of the
+ * first, the kernels that have been compared are those that a user gets.
  *
  * With the order `rounding`, only the logits are compared, and the arm's results are rounded otherwise.
  *
@@ -282,7 +283,7 @@ static void run_line(char *line) {
 
 static void run_script(const char *folder, enum pass which) {
     char line[1024];
-    cutting |= order("rounding") && !is_baseline;
+    if (order("rounding") && !is_baseline) cutting = AT_EACH_NODE;
     const struct observer *observers[] = {cutting ? &rounder : NULL, &bystander,
                                           is_baseline ? &sender : &receiver};
     FILE *script = open_in(folder, "script.txt", "r");
@@ -318,12 +319,13 @@ static void leave(struct llama_context *last) {
 }
 
 static void run_paired(const char *folder) {
-    cutting = !smaller_of_both(all_seen_whole);
+    cutting = smaller_of_both(all_seen_whole) ? UNCUT : AT_EACH_NODE;
     event("\"halves\": %d, \"cut\": %d", multiplies_halves, cutting);
-    if (cutting) {
-        run_script(folder, CUT);
-        event("\"fused\": %d", memcmp(hashes[PLAIN], hashes[CUT], sizeof *hashes) != 0);
-    }
+    run_script(folder, PAIRED);
+    if (!cutting) return;
+    cutting = BEFORE_PRODUCTS;
+    run_script(folder, CUT);
+    event("\"fused\": %d", memcmp(hashes[PLAIN], hashes[CUT], sizeof *hashes) != 0);
     run_script(folder, PAIRED);
 }
 

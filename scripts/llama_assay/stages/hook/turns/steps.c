@@ -6,7 +6,7 @@
  *
  *   @step LAST PAUSED LOST ALL_LOST TOKENS CLEARINGS KIND:TIME...   in nanoseconds
  *   @kind NUMBER OP TYPE SHAPE [*COUNT]   before its first use; kind 0 is between graphs
- *   @device   some of its work is on a GPU
+ *   @device [SHARE]   some of its work is on a GPU; at its end, with the share of memory in use there
  *   @unable   its steps cannot end where they were ordered to, and no more follow
  *
  * PAUSED is what the program's own clock has counted and the step did not take. LOST is the most time
@@ -21,13 +21,13 @@
 
 #include "hook.h"
 
-enum { IN_BATCHES = 1 };
+enum { IN_BATCHES = 1, OF_THE_CPU = 0 };
 
 enum stops stops;
 struct step step;
 
 static int64_t paused, tokens_before;
-static bool idle = true, begun, nonstop;
+static bool idle = true, begun, nonstop, uses_a_device;
 
 void begin_steps(void) {
     if (!order("steps") || atoi(order("steps")) != getppid()) return;
@@ -43,9 +43,23 @@ void give_up_steps(void) {
 }
 
 void note_device(void) {
-    static bool said;
-    if (!said && order("steps")) dprintf(2, "@device\n");
-    said = true;
+    if (!uses_a_device && order("steps")) dprintf(2, "@device\n");
+    uses_a_device = true;
+}
+
+/* 0 if no driver tells. */
+static double fullest_device(void) {
+    size_t (*count)(void) = dlsym(RTLD_DEFAULT, "ggml_backend_dev_count");
+    void *(*get)(size_t) = dlsym(RTLD_DEFAULT, "ggml_backend_dev_get");
+    int (*type)(void *) = dlsym(RTLD_DEFAULT, "ggml_backend_dev_type");
+    void (*memory)(void *, size_t *, size_t *) = dlsym(RTLD_DEFAULT, "ggml_backend_dev_memory");
+    double most = 0;
+    for (size_t n = 0; count && get && type && memory && n < count(); n++) {
+        size_t unused = 0, all = 0;
+        if (type(get(n)) != OF_THE_CPU) memory(get(n), &unused, &all);
+        if (unused < all && 1 - (double) unused / all > most) most = 1 - (double) unused / all;
+    }
+    return most;
 }
 
 void count_as(int kind) {
@@ -64,6 +78,7 @@ void end_step(bool last) {
     static char line[32 * (MOST_KINDS + 6)];
     if (!stops || (last && !begun)) return;
     if (last) count_as(BETWEEN_GRAPHS);
+    if (last && uses_a_device) dprintf(2, "@device %g\n", fullest_device());
     int length = sprintf(line, "@step %d %lld %lld %lld %lld %d", last, (long long) paused,
                          (long long) step.lost.most, (long long) step.lost.all,
                          (long long) (tokens_computed - tokens_before), clearings);
