@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 
-.PHONY: setup run arm-kit test test-hard test-real test-arm test-commits test-slurm test-conda test-vulkan lint lock schema
+.PHONY: setup run arm-kit test test-hard test-real test-arm test-commits test-slurm test-conda test-vulkan test-cuda lint lock schema
 
 setup: .venv/installed
 
@@ -56,10 +56,19 @@ test-slurm: .venv/slurm
 test-conda: setup
 	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest -m conda --verbose
 
-# Needs Debian's libvulkan-dev, glslc, spirv-headers, vulkan-tools and mesa-vulkan-drivers, and
-# Vulkan's headers 1.3.272 or later, which Debian 12 lacks.
-test-vulkan: setup
-	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest -m vulkan -k '$(ONLY)' --verbose
+# Debian 12's headers are too old for llama.cpp, and its software driver crashes in flash attention.
+.vulkan/include:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.vulkan --channel conda-forge libvulkan-headers mesa-lavapipe
+
+# Needs micromamba, and Debian's libvulkan-dev, glslc, spirv-headers and vulkan-tools.
+test-vulkan: export VULKAN_SDK = $(CURDIR)/.vulkan
+test-vulkan: export VK_DRIVER_FILES = $(CURDIR)/.vulkan/share/vulkan/icd.d/lvp_icd.$(shell uname -m).json
+test-vulkan: setup .vulkan/include
+	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest -m vulkan -k '$(ONLY)' --verbose --durations 10
+
+# Needs an NVIDIA card, and the toolkit with cuBLAS and CUPTI.
+test-cuda: setup
+	LLAMA_ASSAY_MIRRORS_ONLY=1 $(BIN)/python -m pytest -m cuda -k '$(ONLY)' --verbose --durations 10
 
 lint: .venv/linters
 	$(BIN)/ruff check .

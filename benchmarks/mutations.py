@@ -3,7 +3,8 @@
 Usage: mutations.py ours | cases | experts | compiler | upstream, and then any pattern for names.
 
 All changes of mutations.yaml, or of the file that MUTATIONS names, are compiled into one build, and
-a variable switches one on. No change gets a flag, and reach is off, so only output can tell.
+a variable switches one on. vulkan.yaml has faults for a GPU.
+ No change gets a flag, and reach is off, so only output can tell.
 `cases` runs the cases that each change's own lines choose, for as long as if they had all run.
 `ours` then gives those that pass to the check on a model, with the exit code from the judge.
 `experts` gives the honest changes to a real mixture of experts, where rounding can choose another.
@@ -28,6 +29,7 @@ from llama_assay.plan.context import Context
 from llama_assay.plan.planned import Plan
 from llama_assay.stages.cases.run import find
 from llama_assay.stages.counted.counters import before_any_run
+from llama_assay.stages.counted.hunks import read_hunks
 from llama_assay.store.manifest import Draft
 from llama_assay.store.results import Results
 from llama_assay.system.log import JobLog
@@ -44,7 +46,8 @@ NUMBERS = {name: number for number, name in enumerate(CHANGES, 1)}
 # Those of `llama-assay compare`.
 BOTH = {"decode": {"generate": 32}, "prefill": {"prompt": 128}}
 RUNS = {"plain": {}, "no-flash": {"args": ["-fa", "off"]}, "q8_0": {"model": "smol-q8_0"}}
-CASE_SECONDS = 5
+CASE_SECONDS = _LISTED.get("seconds", 5)
+BUILT = {"cmake": _LISTED.get("cmake", {})}
 NO_MODELS = {"sources": bed.STUDY["sources"]}
 SWITCH = """
 #ifndef HALF
@@ -56,6 +59,12 @@ static int mutant_number;
 __attribute__((constructor)) static void read_mutant(void) {
     mutant_number = getenv("MUTANT") ? atoi(getenv("MUTANT")) : 0;
 }
+#endif
+"""
+SHADERS_SWITCH = """
+#ifndef HAS_MUTANT
+#define HAS_MUTANT
+layout(constant_id = 99) const int mutant_number = 0;
 #endif
 """
 # The small cases, in the types of our models. All cases would take minutes for each fault.
@@ -71,24 +80,29 @@ FILTERS = {
 
 def patch(repository):
     diff = []
-    for file in sorted({edit["file"] for edits in EDITS.values() for edit in edits}):
+    every = [("", edit) for edit in _LISTED.get("always", ())]
+    every += [(name, edit) for name, edits in EDITS.items() for edit in edits]
+    for file in sorted({edit["file"] for _, edit in every}):
         show = ["git", "-C", repository, "show", f"{bed.PIN}:{file}"]
         text = before = subprocess.check_output(show, text=True)
-        for name, change in ((each, edit) for each in EDITS for edit in EDITS[each]):
+        for name, change in every:
             if change["file"] == file:
                 start = text.index(change["at"], text.index(change["in"]))
-                new = re.sub(r"\bON\b", f"(mutant_number == {NUMBERS[name]})", change["put"])
+                new = re.sub(r"\bON\b", f"(mutant_number == {NUMBERS.get(name)})", change["put"])
                 text = text[:start] + text[start:].replace(
                     change["at"], new.replace("$0", change["at"]), 1
                 )
-        text = re.sub(r"^#include .*\n", lambda line: line[0] + SWITCH, text, count=1, flags=re.M)
+        if file.endswith((".comp", ".glsl")):
+            text = re.sub(r"(#version .*\n)?", lambda line: line[0] + SHADERS_SWITCH, text, count=1)
+        else:
+            text = re.sub(r"(?m)^#include .*\n", lambda line: line[0] + SWITCH, text, count=1)
         sides = (side.splitlines(keepends=True) for side in (before, text))
         diff += difflib.unified_diff(*sides, f"a/{file}", f"b/{file}")
     return "".join(diff)
 
 
 def run(folder, builds, experiments, sections=bed.STUDY):
-    study = sections | {"builds": {"stock": {}, **builds}, "experiments": experiments}
+    study = sections | {"builds": {"stock": BUILT, **builds}, "experiments": experiments}
     (folder / "study.yaml").write_text(yaml.safe_dump(study, sort_keys=False))
     env = os.environ | {"LLAMA_ASSAY_LABEL": "", "LLAMA_ASSAY_STORE": str(bed.ROOT / "results")}
     command = [sys.executable, "-m", "llama_assay", "run", "study.yaml"]
@@ -106,7 +120,7 @@ def experiment(settings, arms, **more):
 def mutated(folder):
     source = bed.artifact(run(folder, {}, {}, NO_MODELS), "source", "llama", folder)
     (folder / "mutants.patch").write_text(patch(source / "repository.git"))
-    return {"patches": ["mutants.patch"]}
+    return BUILT | {"patches": ["mutants.patch"]}
 
 
 def by_output(tables):
@@ -143,7 +157,15 @@ def own_lines(evidence, name):
         for number, line in enumerate(code)
         if f"(mutant_number == {NUMBERS[name]})" in line
     )
-    return evidence.model_copy(update={"change": evidence.change.model_copy(update={"diff": diff})})
+    change = evidence.change
+    kernels_of = {
+        own.place: change.kernels_of[whole.place]
+        for own in read_hunks(diff)
+        for whole in read_hunks(change.diff)
+        if whole.place in change.kernels_of and whole.file == own.file and own.line in whole.added
+    }
+    change = change.model_copy(update={"diff": diff, "kernels_of": kernels_of})
+    return evidence.model_copy(update={"change": change})
 
 
 def by_cases(folder, names):

@@ -165,7 +165,7 @@ def _of_kernels(reach: ReachEvidence, cases: ArmCases) -> str:
         for what in ("ran", "ran only in cases", idle)
         if names[what]
     )
-    return f"of its changed kernels, these {'; these '.join(told)}"
+    return f"of its changed kernels, these {'; these '.join(told)}. Lines in them are not counted"
 
 
 def _of_workloads(
