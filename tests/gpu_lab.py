@@ -14,7 +14,8 @@ class GpuLab:
         builds = {"stock": {"cmake": self.cmake}}
         if patch:
             builds["mine"] = builds["stock"] | {"patches": [str(self.patches / f"{patch}.patch")]}
-        usual = {"build": "stock", "model": "q4_0", "workloads": WORK, "rounds": 6}
+        usual = {"build": "stock", "model": "q4_0", "workloads": WORK}
+        usual |= {"rounds": 6} if more.get("timed", True) else {}
         experiments = {"e": usual | {"arms": arms} | more}
         return self.real.run_study(code, builds=builds, models=MODELS, experiments=experiments)
 

@@ -1,12 +1,15 @@
 """GPUs, with scripts that print what their makers' tools do. tests/vulkan has a real back end."""
 
 import json
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import stand_ins
 from llama_assay.llamacpp import backends, bench, spelling
 from llama_assay.system import devices
+from llama_assay.workflow.site import Site
 
 CARDS = "0, GPU-aaa, Card A, 580.1\n1, GPU-bbb, Card A, 580.1"
 SUMMARY = """Devices:
@@ -59,6 +62,15 @@ def test_the_visible_cards(lab, backend, env, ids):
     assert list(devices.visible(backend, path | env)) == ids
 
 
+def test_of_a_cards_two_drivers_the_one_that_ggml_takes_is_recorded(lab):
+    card = "GPU{}:\n\tdriverID = DRIVER_ID_{}\n\tdriverInfo = {}\n\tdeviceUUID = ccc\n"
+    listed = card.format(0, "MESA_RADV", "Mesa") + card.format(1, "AMD_OPEN_SOURCE", "AMDVLK")
+    path = tools(lab, vulkaninfo=listed)
+    assert devices.visible("Vulkan", path)["GPU-ccc"].driver == "Mesa"
+    told = devices.visible("Vulkan", path | {"GGML_VK_VISIBLE_DEVICES": "1"})
+    assert told["GPU-ccc"].driver == "AMDVLK"
+
+
 def on_cuda(lab, account=ACCOUNT, **more):
     sections = stand_ins.install(lab, m="100 0")
     lab.write("bin/libggml-cuda.so", "")
@@ -96,6 +108,26 @@ def test_another_driver_measures_again(lab):
     assert lab.jobs_during(lab.run) == ["measure e"]
 
 
+def test_a_drivers_variables_and_its_cache_reach_the_arms_which_first_warm_up(lab):
+    on_cuda(lab, dispatch=False)
+    script = (lab.folder / "bin" / "llama-bench").read_text()
+    told = f'echo "$HSA_OVERRIDE_GFX_VERSION $CUDA_CACHE_PATH $*" >> {lab.folder}/seen'
+    lab.write("bin/llama-bench", script.replace("\n", f"\n{told}\n", 1))
+    lab.env["HSA_OVERRIDE_GFX_VERSION"] = "11.0.0"
+    lab.run()
+    timed = [line for line in (lab.folder / "seen").read_text().splitlines() if " -r " in line]
+    ((version, cache),) = {tuple(line.split()[:2]) for line in timed}
+    assert (version, Path(cache).is_dir()) == ("11.0.0", True)
+    assert all(" -r 2 " in line for line in timed)
+    lab.env["HSA_OVERRIDE_GFX_VERSION"] = "10.3.0"
+    assert lab.jobs_during(lab.run) == ["measure e"]
+
+
+def test_a_warm_up_is_in_no_time():
+    said = '{"n_prompt": 0, "n_gen": 4, "avg_ns": 5000, "samples_ns": [9000, 1000]}'
+    assert bench.read_result(said, 0, 4).seconds == 1e-6
+
+
 def test_a_gpu_build_that_ran_on_the_cpu_is_not_kept(lab):
     gate = {"metric": "throughput", "min_ratio": 0.5}
     on_cuda(lab, ACCOUNT.replace("CUDA0", "CPU"), gate=gate, rounds=6)
@@ -122,6 +154,21 @@ def test_only_the_code_of_a_back_end_that_is_built_is_on_a_gpu():
     assert backends.is_device_code(shader, ["Vulkan"])
     assert not backends.is_device_code(shader, ["CUDA"])
     assert not backends.is_device_code("ggml/src/ggml-vulkan/ggml-vulkan.cpp", ["Vulkan"])
+    assert backends.is_device_code(shader.replace("add.comp", "vulkan-shaders-gen.cpp"), ["Vulkan"])
+    assert backends.is_device_code("ggml/src/ggml-metal/kernels/common.h", ["Metal"])
+
+
+@pytest.mark.parametrize("name", ["WebGPU", "CANN", "OpenVINO", "Hexagon"])
+def test_every_accelerator_is_a_device(name):
+    assert backends.of_options({f"GGML_{name.upper()}": "ON"}) == [name]
+
+
+def test_the_planning_job_is_placed_as_the_others_are():
+    resources = {"gpu": SimpleNamespace(raw=2), "gpu_model": SimpleNamespace(raw="'a100'")}
+    site = Site.of(
+        {"cluster": "slurm"}, resources, (), {"slurm_qos": "q", "slurm_reservation": "r"}
+    )
+    assert set(site.placing) == {"--gpus=a100:2", "--qos=q", "--reservation=r"}
 
 
 def test_flags_for_cards_get_each_tools_separators():

@@ -31,7 +31,8 @@ def test_identical_arms_take_turns_and_their_shaders_are_counted(gpu, real):
 
 
 def test_a_build_that_is_kept_off_its_gpu_has_the_cpus_methods(gpu, real):
-    gpu.run({"a": {}, "b": {}}, code=0, args="-ngl 0", dispatch=False)
+    long = {"prefill": {"prompt": 512}}
+    gpu.run({"a": {}, "b": {}}, code=0, args="-ngl 0 -nopo 1", workloads=long, dispatch=False)
     assert real.table("operations", op="MUL_MAT")
 
 
@@ -69,7 +70,7 @@ def test_an_honest_change_passes_a_gate_with_no_waiver(gpu, real, name):
 def test_a_shader_that_never_runs_is_said_not_to_have(gpu, real):
     said = gpu.compare("never-chosen", 3, timed=False, dispatch=False)
     assert real.row("reach")["status"] == "never ran"
-    assert "never chosen on this device: sleep" in said
+    assert "never chosen on this device, for any workload or case: sleep" in said
 
 
 def test_a_planted_cost_is_placed_in_its_operation(gpu, real):

@@ -51,6 +51,8 @@ class CasesEvidence(Packed):
     """With the counts of the cases that were compared."""
     open_branches: tuple[str, ...] = ()
     """Changed lines that ran, and have a branch that was never taken."""
+    chosen: frozenset[str] = frozenset()
+    """The keys of a GPU's changed kernels that it chose for any case, compared or not."""
     had_counters: bool = False
     same_code: bool = False
     """Whether both builds' libraries of ggml have the same bytes. Then nothing has run."""

@@ -129,7 +129,10 @@ class _Job:
             shutil.copy(self._work / _BLOCKS, context.draft.folder)
         env = _PASSIVE | dict(recipe.env) | dict(recipe.sides[1].env)
         env |= {DEVICE: recipe.device, **environment.visible_devices()} if recipe.device else {}
+        lines = self._evidence.lines
+        keys = watching.kernel_keys(lines, self._changed) if lines else []
         found = {
+            "chosen": frozenset(key for n, key in enumerate(keys, 1) if n in search.moved),
             "program": (
                 "env",
                 *(f"{name}={value}" for name, value in env.items()),

@@ -59,6 +59,8 @@ class Search:
         """Set once the arm is wrong. More cases can then only tell where else it is."""
         self.examples: dict[tuple[str, str], tuple[Outcome, Example]] = {}
         self.uncompared = 0
+        self.moved: set[int] = set()
+        """On a GPU, the counters that any case has moved, compared or not."""
 
     @property
     def seconds(self) -> float:
@@ -93,8 +95,9 @@ class Search:
                     self._note(request, self._pair.compare(request.case), moved)
 
     def _scout_a_gpu(self, requests: Sequence[Request]) -> None:
-        """Those that move a new counter come first. The time for comparing starts only now."""
+        """Those that move a new counter, the plainest first. The time starts only after this."""
         found = self._entering(requests)
+        found.sort(key=lambda each: (each[0].case.is_upstreams, each[0].case.op.count("+")))
         self._log.note(f"{len(found)} cases enter the change; that took {self.seconds:.1f} s")
         self._began, ops = time.monotonic(), set[str]()
         for request, moved in found:
@@ -115,6 +118,7 @@ class Search:
             for request, answer in zip(drawn, answers, strict=True):
                 if (moved := answer.said.get("counters", ())) or answer.fault:
                     found.append((request, moved))
+                    self.moved.update(moved)
         return found
 
     def _go_on_a_gpu(self, until: float) -> None:

@@ -67,6 +67,12 @@ def _uses(names: set[str], evidence: ReachEvidence) -> Iterator[tuple[str, int]]
         yield from ((file, number) for number, text in enumerate(code) if named.search(text))
 
 
+def kernel_keys(evidence: ReachEvidence, changed: Sequence[Hunk]) -> list[str]:
+    """Those of a GPU's changed kernels. They have the first counters."""
+    numbers = {n for hunk in changed for n in evidence.change.kernels_of.get(hunk.place, ())}
+    return sorted({evidence.change.kernels[n].key for n in numbers})
+
+
 def write_counters(
     evidence: ReachEvidence,
     changed: Sequence[Hunk],
@@ -79,10 +85,7 @@ def write_counters(
     symbols = _changed_symbols(evidence, changed, instruments)
     callers = _callers(symbols, evidence, instruments) if symbols else set()
     watched = {f"__gcov0.{name}": name in callers for name in symbols | callers}
-    numbers = {n for hunk in changed for n in evidence.change.kernels_of.get(hunk.place, ())}
-    lines = [
-        f"- {key} 0 1 0\n" for key in sorted({evidence.change.kernels[n].key for n in numbers})
-    ]
+    lines = [f"- {key} 0 1 0\n" for key in kernel_keys(evidence, changed)]
     files = sorted(libraries.glob("libggml*")) if symbols else []
     for library in (each for each in files if not each.is_symlink()):
         said = context.ask(Command(("nm", "-P", str(library)), environment.for_build())).stdout

@@ -52,6 +52,7 @@ _TITLES = {
 
 
 _BEST_FIRST = (RAN, UNCOUNTED, NEVER_RAN, NO_CODE, ON_A_GPU, NOT_COMPILED)
+_NEVER_CHOSEN = "were never chosen on this device, for any workload or case"
 _OF_OTHER_CPUS = "For code of other CPUs, --isa all runs the cases there too"
 
 
@@ -155,17 +156,15 @@ def _of_kernels(reach: ReachEvidence, cases: ArmCases) -> str:
     jobs = (job.evidence.lines for job in cases.jobs if job.device and job.evidence.lines)
     own = reach.counted.whole.get(KERNELS, {})
     anywhere = functools.reduce(added, (job.counted.whole for job in jobs), {KERNELS: own})[KERNELS]
-    idle = "were not seen to run" if anywhere.get(UNNAMED) else "were never chosen on this device"
+    chosen = {key for job in cases.jobs for key in job.evidence.chosen}
+    idle = "were not seen to run" if anywhere.get(UNNAMED) else _NEVER_CHOSEN
     names = defaultdict(list)
     for number, kernel in enumerate(reach.change.kernels):
-        what = "ran" if own.get(number) else "ran only in cases" if anywhere.get(number) else idle
-        names[what].append(kernel.name)
-    told = (
-        f"{what}: {some_of(dict.fromkeys(names[what]))}"
-        for what in ("ran", "ran only in cases", idle)
-        if names[what]
-    )
-    return f"of its changed kernels, these {'; these '.join(told)}. Lines in them are not counted"
+        kinds = (own.get(number), anywhere.get(number), kernel.key in chosen, True)
+        names[next(rank for rank, applies in enumerate(kinds) if applies)].append(kernel.name)
+    words = ("ran", "ran only in cases", "were left unchecked when the cases ended", idle)
+    told = (f"these {words[rank]}: {some_of(dict.fromkeys(names[rank]))}" for rank in sorted(names))
+    return f"of its changed kernels, {'; '.join(told)}. Lines in them are not counted"
 
 
 def _of_workloads(
