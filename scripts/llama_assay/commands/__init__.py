@@ -9,6 +9,7 @@ import typer
 
 from llama_assay import __version__
 from llama_assay.commands import (
+    bench_flags,
     bisect,
     compare,
     explain,
@@ -79,7 +80,7 @@ def main() -> None:
 
 def _exit_code() -> int | str | None:
     try:
-        app(prog_name="llama-assay")
+        app(bench_flags.gathered(sys.argv[1:]), prog_name="llama-assay")
     except SystemExit as ending:
         return ending.code
     except AssayError as error:

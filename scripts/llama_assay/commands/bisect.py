@@ -10,14 +10,16 @@ from llama_assay.errors import InputError
 
 _OF_A_STUDY = (
     *("model", "quantize", "cmake", "threads", "prompt", "generate", "depth", "ubatch", "args"),
-    *("rounds", "budget", "margin", "timing_only", "tolerance"),
+    *("rounds", "budget", "margin", "timing_only", "tolerance", "env", "command"),
 )
 
 
 def bisect(
     context: typer.Context,
-    good: Annotated[str, typer.Argument(help="The older commit, branch or tag.")],
-    bad: Annotated[str, typer.Argument(help="The newer one, which is slower or wrong.")],
+    good: Annotated[
+        str, typer.Argument(help="The older commit, tag or release number, or GOOD..BAD.")
+    ],
+    bad: Annotated[str, typer.Argument(help="The newer one, which is slower or wrong.")] = "",
     study: Annotated[
         Path | None,
         typer.Option(
@@ -39,12 +41,21 @@ def bisect(
     ubatch: flags.Ubatch = None,
     args: flags.Args = None,
     env: flags.Env = None,
+    command: flags.Line = None,
     rounds: Annotated[
         int | None,
         typer.Option(min=1, help="How often to time a commit; more if unclear.", show_default="8"),
     ] = None,
     budget: Annotated[
         str | None, typer.Option(help="Time limit for each measurement.", show_default="5min")
+    ] = None,
+    tries: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            max=60,
+            help="How often to look for a crash or a wrong output that only some runs show.",
+        ),
     ] = None,
     margin: flags.Margin = None,
     timing_only: flags.TimingOnly = False,
@@ -61,8 +72,8 @@ def bisect(
     ] = None,
     verbose: options.Verbose = False,
 ) -> None:
-    """Find the commits that made llama.cpp slower, or its output wrong."""
-    from llama_assay.commands import lists
+    """Find the commits that made llama.cpp slower, its output wrong, or made it crash."""
+    from llama_assay.commands import lists, requesting
     from llama_assay.commands.outcome import show_answer
     from llama_assay.search.bisect import bug_report, run
     from llama_assay.search.bisect.history import History, repository_of, the_experiment
@@ -75,12 +86,16 @@ def bisect(
     from llama_assay.study.load import load_study
     from llama_assay.system.progress import tell
 
+    if not bad:
+        good, _, bad = good.partition("..")
+    if not (good and bad) or bad.startswith("."):
+        raise InputError("name the two ends, as GOOD BAD or GOOD..BAD")
     if study and (given := [name for name in _OF_A_STUDY if context.params[name]]):
         raise InputError(
             f"--{given[0].replace('_', '-')} does not go with --study; set it in {study}"
         )
     settings = {"rounds": rounds, "budget": budget, "margin": margin}
-    request = flags.request(context.params, settings | flags.checks(context.params))
+    request = requesting.request(context.params, settings | flags.checks(context.params))
     results = flags.begin(label, store)
     loaded, document = load_study(
         study or save_bisect(read_commits([good], repo)[0], request, save)
@@ -95,10 +110,15 @@ def bisect(
     if dry_run:
         return
     how = RunOptions(verbose, slurm, flags.words(snakemake, "--snakemake"))
-    searched = run.bisect(history, lists.names(metric, "--metric"), how)
+    searched = run.bisect(history, lists.names(metric, "--metric"), how, tries or 1)
 
-    def command(name: str, *commits: str) -> tuple[str, str]:
-        own = ("good", "bad", "study", *(("metric", "rounds", "budget") * (name == "compare")))
+    def for_others(name: str, *commits: str) -> tuple[str, str]:
+        own = (
+            "good",
+            "bad",
+            "study",
+            *(("metric", "rounds", "budget", "tries") * (name == "compare")),
+        )
         words = [name, *commits, *(["--study", str(study)] if study else [])]
         words += ["--repo", repo] if study and repo and not pins.is_address(repo) else []
         return with_flags(words, repository, request.models, flags.for_others(context, *own))
@@ -107,8 +127,8 @@ def bisect(
     page = bug_report.summary(
         searched,
         findings,
-        lambda *commits: command("bisect" if study else "compare", *commits),
-        command("bisect", older.commit, newer.commit)[1],
+        lambda *commits: for_others("bisect" if study else "compare", *commits),
+        for_others("bisect", older.commit, newer.commit)[1],
     )
     show_answer(findings, page, append_summary)
     register.end_search(document.path.absolute(), results)

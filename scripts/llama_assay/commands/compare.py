@@ -10,6 +10,7 @@ from llama_assay.errors import InputError
 
 # The stages that wait until it is known which rows run the change.
 _OF_THE_ROWS = ("output", "measure", "timing", "dispatch")
+_NO_RATIO = 10
 
 
 def compare(
@@ -27,6 +28,7 @@ def compare(
     ubatch: flags.Ubatch = None,
     args: flags.Args = None,
     env: flags.Env = None,
+    command: flags.Line = None,
     rounds: Annotated[
         int | None,
         typer.Option(min=1, help="How often to time each side.", show_default="8 to 30, as needed"),
@@ -51,12 +53,15 @@ def compare(
     verbose: options.Verbose = False,
 ) -> None:
     """Time a change to llama.cpp, and check its output. Flags take lists, as in llama-bench."""
+    from llama_assay.commands import requesting
     from llama_assay.study.drafts.compare import draft_comparison
     from llama_assay.system.progress import tell
     from llama_assay.workflow import forecast
     from llama_assay.workflow.planner import plan_file
 
     limits = {k: v for k, v in {"uplift": uplift, "min_ratio": min_ratio}.items() if v is not None}
+    if min_ratio is not None and min_ratio >= _NO_RATIO:
+        raise InputError("--min-ratio is a share, as in 0.98; for a gain, give --uplift")
     if rounds and budget:
         raise InputError("give --rounds or --budget: either says when to stop")
     settings: dict[str, object] = {
@@ -67,7 +72,7 @@ def compare(
     if isa and timing_only:
         raise InputError("give --isa or --timing-only: the cases are a check of the output")
     settings["cases"] = {"isa": flags.instruction_sets(isa)} if isa else None
-    request = flags.request(context.params, settings | flags.checks(context.params))
+    request = requesting.request(context.params, settings | flags.checks(context.params))
     results = flags.begin(label, store)
     draft = draft_comparison(words or [], baseline or [], request, flags.for_others(context), save)
     study = draft.save()
@@ -80,7 +85,7 @@ def compare(
     from llama_assay.workflow.run import run
 
     given = (model, quantize, prompt, generate, depth, ubatch, args, request.axes["threads"][1:])
-    if not (timing_only or any(given)):
+    if not (timing_only or command or any(given)):
         if (found := run(study, verbose=verbose, without=_OF_THE_ROWS)).summary:
             show_and_exit(found, append_to=append_summary)
         if choice := choose(found):
@@ -109,16 +114,18 @@ def profile(
     ubatch: flags.Ubatch = None,
     args: flags.Args = None,
     env: flags.Env = None,
+    command: flags.Line = None,
     save: flags.Save = Path("profile.yaml"),
     label: options.Label = None,
     store: options.Store = None,
     verbose: options.Verbose = False,
 ) -> None:
     """Show which operations one build spends its time in."""
+    from llama_assay.commands import requesting
     from llama_assay.commands.outcome import show_and_exit
     from llama_assay.study.drafts.compare import save_profile
     from llama_assay.workflow.run import run
 
-    request = flags.request(context.params, {"turns": "steps", "rounds": 6, "dispatch": False})
+    request = requesting.request(context.params, {"turns": "steps", "rounds": 6, "dispatch": False})
     flags.begin(label, store)
     show_and_exit(run(save_profile(words or [], request, save), verbose=verbose))

@@ -15,7 +15,6 @@ from llama_assay.llamacpp.shapes import TO_TRY
 
 if TYPE_CHECKING:
     from llama_assay.store.results import Results
-    from llama_assay.study.drafts.compare import Request
 
 
 def listed(*flags: str, help: str, default: str | bool = False, metavar: str = "N,...") -> Any:
@@ -52,7 +51,21 @@ Depth = Annotated[
     Texts, listed("--depth", "--n-depth", "-d", help="Tokens that are in the context first.")
 ]
 Ubatch = Annotated[Texts, listed("--ubatch-size", "-ub", help="Micro-batch sizes.")]
-Args = Annotated[Texts, listed(help="More for llama-bench, as in --args='-fa on'.", metavar="TEXT")]
+Args = Annotated[
+    Texts,
+    listed(
+        help="More for the program. llama-bench's own flags, as in -fa 0,1, need no --args.",
+        metavar="TEXT",
+    ),
+]
+Line = Annotated[
+    str | None,
+    typer.Option(
+        help="A line as you would paste it, that starts llama-server, llama-cli, llama-completion, "
+        "llama-batched-bench or llama-bench.",
+        metavar="TEXT",
+    ),
+]
 Env = Annotated[Texts, listed(help="A variable for every side.", metavar="NAME=VALUE")]
 Sides = Annotated[
     Texts,
@@ -116,35 +129,6 @@ _LOCAL = (
     "snakemake",
     "append_summary",
 )
-
-
-def request(given: Mapping[str, Any], settings: Mapping[str, object]) -> "Request":
-    from llama_assay.commands import lists
-    from llama_assay.study import values
-    from llama_assay.study.drafts.compare import Request
-
-    readers = {"margin": values.margin, "uplift": values.percentage, "budget": values.seconds}
-    for name in (name for name in readers if given.get(name) is not None):
-        read(readers[name], given[name], f"--{name}")
-    return Request(
-        repo=given["repo"],
-        models=lists.names(given["model"], "--model"),
-        # A script may pass a variable that is not set.
-        types=lists.names(given["quantize"], "--quantize"),
-        cmake=options.assignments(given["cmake"], "--cmake"),
-        axes={
-            "threads": lists.numbers(given["threads"], "--threads", 1),
-            "prompt": lists.numbers(given["prompt"] or ["128"], "--prompt", 0),
-            "generate": lists.numbers(given["generate"], "--generate", 0),
-            "depth": lists.numbers(given["depth"], "--depth", 0),
-            "ubatch": lists.numbers(given["ubatch"], "--ubatch-size", 1),
-        },
-        settings={
-            "args": words(given["args"]),
-            "env": options.assignments(given.get("env"), "--env"),
-            **settings,
-        },
-    )
 
 
 def instruction_sets(texts: Sequence[str] | None) -> list[str]:

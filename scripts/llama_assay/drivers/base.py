@@ -8,6 +8,7 @@ from typing import Literal
 
 from llama_assay.drivers.launcher import Launcher
 from llama_assay.drivers.serving.replies import Reply
+from llama_assay.drivers.turns import Stopping, Turns
 from llama_assay.llamacpp import bench, completion
 from llama_assay.plan.launch import Launch, Run, Shape
 from llama_assay.plan.metrics import DECODE, PREFILL, PlannedMetric
@@ -24,6 +25,10 @@ Purpose = Literal["time", "probe", "trace", "text", "count", "load"]
 
 _FLAGS = {"probe": ["-v"], "trace": ["--no-warmup", "-v"]}
 _FLAGS |= {"count": ["--no-warmup"], "load": ["--no-warmup"]}
+_AGAINST_TURNS = {
+    "--rpc": "leaves work to another process, which would not stop",
+    "--sleep-idle-seconds": "goes by a clock that would run on during a stop",
+}
 
 
 class Work(Record):
@@ -72,6 +77,8 @@ class Start:
     """Where a server is to listen, once its driver has chosen."""
     repeats: int = 1
     """Of the workload, where the arms take turns by steps or a GPU has to warm up."""
+    rivals: int = 0
+    """The other arms that it takes turns with."""
 
     @property
     def program(self) -> str:
@@ -118,6 +125,11 @@ class Driver(ABC):
     aspect = MICROBENCHMARK
     """Where its timings stand in the decisions table."""
     why_not_lockstep = "its time would include the other arms' turns"
+    """Empty if it is timed by ggml's clock, by a client or by the hook's steps."""
+    in_steps = False
+    """Whether the hook times it. Otherwise a turn ends between two batches."""
+    has_sequences = False
+    """Whether a workload's `concurrency` is the number of sequences in a batch."""
     other_paths: tuple[tuple[str, ...], ...] = (("-fa", "off"), ("--no-repack",), ("-ctk", "q8_0"))
     """Flags that send the work through other code, for finding a run that reaches a change."""
     other_caches: tuple[tuple[str, ...], ...] = (
@@ -168,6 +180,21 @@ class Driver(ABC):
         log.command(command)
         log.result(finished := process.run(command))
         return finished
+
+    def in_turns(self, command: Command, start: Start) -> Turns[Finished]:
+        """The same for a timed command in which the hook has been told to stop."""
+        log = start.launcher.context.log
+        log.command(command)
+        with process.Child(command) as child:
+            yield from Stopping(child).watch()
+            log.result(finished := child.finish())
+        return finished
+
+    def why_not_in_turns(self, args: Sequence[str]) -> str:
+        """What stops would change about a program with these flags."""
+        return next(
+            (f"{flag} {_AGAINST_TURNS[flag]}" for flag in args if flag in _AGAINST_TURNS), ""
+        )
 
     def last_tokens(self, run: Run) -> int:
         """Those at the end of a run for which the program reports a time of their own."""

@@ -3,11 +3,12 @@
 import contextlib
 import re
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 from llama_assay.drivers.base import Driver, Reading, Start
 from llama_assay.llamacpp import bench, building, graphs
 from llama_assay.plan.launch import Run, Shape
-from llama_assay.plan.metrics import DECODE, PREFILL, THROUGHPUT, PlannedMetric, throughput
+from llama_assay.plan.metrics import THROUGHPUT, PlannedMetric, throughput
 from llama_assay.study.experiment import Arm, Workload
 from llama_assay.system.process import Finished
 
@@ -18,12 +19,13 @@ class BenchDriver(Driver):
     reserved_flags = bench.RESERVED
     settings = bench.SETTING_FLAGS
     why_not_lockstep = ""
+    in_steps = True
     other_paths = (("-fa", "off"), ("--repack", "0"), ("-ctk", "q8_0"), ("-d", "1100"))
     other_caches = (("-fa", "1"), ("-fa", "0"), ("-fa", "1", "-ctk", "q8_0", "-ctv", "q8_0"))
     marks = graphs.MARKS
 
     def metrics(self, name: str, workload: Workload, run: int) -> list[PlannedMetric]:
-        return [throughput(name, run, THROUGHPUT, DECODE if workload.generate else PREFILL)]
+        return [throughput(name, run, THROUGHPUT, _phase(workload.prompt, workload.generate))]
 
     def arguments(self, start: Start) -> list[str]:
         test = bench.arguments(start.model, start.run.prompt, start.run.generate, start.repeats)
@@ -33,12 +35,6 @@ class BenchDriver(Driver):
         result = bench.read_result(finished.stdout, run.prompt, run.generate)
         speed = (run.prompt + run.generate) / result.seconds
         return Reading(values={THROUGHPUT: speed}, settings=result.settings, seconds=result.seconds)
-
-    def workload_problem(self, workload: Workload) -> str | None:
-        if workload.prompt and workload.generate:
-            advice = "llama-bench times these apart; make two workloads, or use driver: completion"
-            return f"has both prompt and generate, and {advice}"
-        return super().workload_problem(workload)
 
     def flag_problem(self, flag: str, values: Sequence[str], earlier: Sequence[str]) -> str | None:
         if flag in bench.BATCH_THREADS:
@@ -67,11 +63,11 @@ class BenchDriver(Driver):
 
     def phases(self, marks: Sequence[str], run: Run, reading: Reading) -> dict[str, Sequence[int]]:
         """The last graphs alone, since a depth is filled in the same context before them."""
-        wanted = run.generate or graphs.for_prompt(run.prompt, reading.settings)
+        wanted = run.generate + (run.prompt and graphs.for_prompt(run.prompt, reading.settings))
         seen = graphs.of_the_workload(marks)
         deep = reading.settings.get("n_depth", "0") != "0"
         ours = [] if len(seen) < wanted else seen[-wanted:] if deep else seen
-        return {DECODE if run.generate else PREFILL: ours}
+        return {_phase(run.prompt, run.generate) or "": ours}
 
     def shapes(self, start: Start) -> list[Shape]:
         depth = bench.depth(start.launcher.user_arguments(start.launch, start.run))
@@ -84,6 +80,11 @@ class BenchDriver(Driver):
         with contextlib.suppress(LookupError):
             args = bench.for_other_tools(args) or args
         return super().flags_to_paste(threads, args)
+
+
+def _phase(prompt: object, generate: object) -> Literal["prefill", "decode"] | None:
+    """Both together are llama-bench's -pg, which has one time."""
+    return None if prompt and generate else "decode" if generate else "prefill"
 
 
 DRIVER = BenchDriver()

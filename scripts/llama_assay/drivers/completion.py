@@ -22,6 +22,7 @@ class CompletionDriver(Driver):
     settings = completion.SETTING_FLAGS
     marks = graphs.MARKS
     generates_text = True
+    why_not_lockstep = ""
 
     def metrics(self, name: str, workload: Workload, run: int) -> list[PlannedMetric]:
         sizes = {PREFILL: workload.prompt, DECODE: workload.generate}

@@ -9,6 +9,7 @@ from pathlib import Path
 from llama_assay.drivers.base import Driver, Reading, Start
 from llama_assay.drivers.serving import client, lifetime, replies
 from llama_assay.drivers.serving.lifetime import Served
+from llama_assay.drivers.turns import Turns, without_stopping
 from llama_assay.errors import ArmFailed, StageError
 from llama_assay.llamacpp import bench, building, graphs, prose, server
 from llama_assay.plan.context import Context
@@ -34,7 +35,7 @@ class ServerDriver(Driver):
     default_workloads = {"chat": _CHAT}  # noqa: RUF012
     sends_requests = generates_text = True
     aspect = SERVING
-    why_not_lockstep = "each arm's server is started afresh, and has the machine to itself"
+    why_not_lockstep = ""
     marks = graphs.MARKS
 
     def metrics(self, name: str, workload: Workload, run: int) -> list[PlannedMetric]:
@@ -52,9 +53,13 @@ class ServerDriver(Driver):
         return [start.program, *own, *start.usual_flags]
 
     def execute(self, command: Command, start: Start) -> Finished:
+        return without_stopping(self.in_turns(command, start))
+
+    def in_turns(self, command: Command, start: Start) -> Turns[Finished]:
         context, hashes = start.launcher.context, _hashes(start)
         context.log.command(command)
-        served = lifetime.serve(command, replace(_schedule(start), api_key=_api_key(start)))
+        schedule = replace(_schedule(start), api_key=_api_key(start), rivals=start.rivals)
+        served = yield from lifetime.serve(command, schedule)
         context.log.result(served)
         try:
             if _hashes(start) != hashes:

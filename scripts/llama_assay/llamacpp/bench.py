@@ -70,12 +70,27 @@ _SEPARATORS = {"tensor_buft_overrides": ";", "tensor_split": "/", "devices": "/"
 DEPTH = ("-d", "--n-depth")
 _USUAL_MICRO_BATCH = 512
 _ABOUT_TIMING = ("-v", "--verbose", "--progress", "--no-warmup", "--delay", "--prio", *DEPTH)
+KNOWN = frozenset(
+    (
+        *_FIELDS,
+        *_ABOUT_TIMING,
+        *BATCH_THREADS,
+        "--no-mmap",
+        "--no-repack",
+        "--offline",
+        "-rpc",
+        "--rpc",
+    )
+) | {flag for own in RESERVED.values() for flag in own}
+"""It has these at our pin, or we know what to do with them."""
 _FORMER_BACKENDS = ("cuda", "vulkan", "kompute", "metal", "sycl", "rpc", "opencl", "gpu_blas")
 _NOT_SETTINGS = re.compile(r"build_|model_|avg_|stddev_|samples_|test_time|cpu_info|gpu_info")
 
 
 def arguments(model: str, prompt: int, generate: int, repeats: int = 1) -> list[str]:
     test = ["-m", model, "-p", str(prompt), "-n", str(generate)]
+    if prompt and generate:
+        test = ["-m", model, "-p", "0", "-n", "0", "-pg", f"{prompt},{generate}"]
     return [*test, "-r", str(repeats), PROGRESS, "-o", "jsonl"]
 
 

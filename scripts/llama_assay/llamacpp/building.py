@@ -8,6 +8,7 @@ BENCH = "llama-bench"
 COMPLETION = "llama-completion"
 CLI = "llama-cli"
 SERVER = "llama-server"
+BATCHED = "llama-batched-bench"
 QUANTIZE = "llama-quantize"
 IMATRIX = "llama-imatrix"
 PERPLEXITY = "llama-perplexity"
@@ -15,7 +16,7 @@ ARCHITECTURES = "test-llama-archs"
 
 # Before December 2025.
 FORMER_NAMES = {COMPLETION: CLI}
-PROGRAMS = (BENCH, COMPLETION, CLI, SERVER, QUANTIZE, IMATRIX, PERPLEXITY)
+PROGRAMS = (BENCH, COMPLETION, CLI, SERVER, QUANTIZE, IMATRIX, PERPLEXITY, BATCHED)
 # Where an installed llama.cpp keeps its code, from the folder of its programs.
 LIBRARIES = tuple(
     f"{folder}lib{name}*"
@@ -27,6 +28,7 @@ OWN_LIBRARY = re.compile("lib(ggml|llama(?!-assay)|mtmd)")
 MEASURING_FOLDERS = {
     BENCH: ("tools/llama-bench/", "examples/llama-bench/"),
     COMPLETION: ("tools/completion/", "tools/main/", "examples/main/"),
+    BATCHED: ("tools/batched-bench/", "examples/batched-bench/"),
     CLI: ("tools/cli/", "tools/main/", "examples/main/"),
 }
 

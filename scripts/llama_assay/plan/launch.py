@@ -25,6 +25,8 @@ class Run(Record):
 
     prompt: int = 0
     generate: int = 0
+    sequences: int = 1
+    """Each has those tokens, and all share their batches."""
     text: str = ""
     args: tuple[str, ...] = ()
     files: tuple[UserFile, ...] = ()

@@ -124,7 +124,7 @@ def _precision(planned: TimedExperiment, state: ExperimentRow, findings: Finding
         yield "Steps in which something else took a CPU were left out, for all arms alike."
     if state.mode == "lockstep":
         yield (
-            "The arms took turns on the CPU (lockstep), which lowers absolute speeds a little: "
+            "The arms took turns (lockstep), which lowers absolute speeds a little: "
             "quote the ratios."
         )
     elif leading:

@@ -25,6 +25,7 @@ from llama_assay.verdicts.verdict import Verdict
 
 _TELLING: tuple[Verdict, ...] = ("worse", "better", "inconclusive", "tie")
 _OF_LIMITS = {"fail": "Limits missed", "undetermined": "Limits in doubt", "pass": "Limits met"}
+_LATENCIES = {"ttft_p50", "itl_p50"}
 _MOST_NAMED, _MOST_ROWS, _MOST_WARNINGS, _MOST_LIMITS, _MOST_CLAIMS = 2, 64, 12, 4, 3
 
 
@@ -122,13 +123,16 @@ def _experiment(page: Page, planned: TimedExperiment, findings: Findings) -> Non
     tables, rows = findings.tables, primary_comparisons(planned, findings.tables)
     (state,) = tables.of(ExperimentRow, planned.name)
     pairs = grouped(((row.arm, row.baseline), row) for row in rows)
-    page.records(_row(planned, row, alone=len(pairs) == 1) for row in _most_telling(rows))
+    beside = (r for r in tables.of(ComparisonRow, planned.name) if r.metric in _LATENCIES)
+    shown = _most_telling([*rows, *(row for row in beside if row not in rows)])
+    page.records(_row(planned, row, alone=len(pairs) == 1) for row in shown)
     if not rows:
-        primary = {metric.name for metric in planned.metrics if metric.primary}
+        primary = {metric.name for metric in planned.metrics if metric.primary} | _LATENCIES
         cells = (cell for cell in tables.of(CellRow, planned.name) if cell.metric in primary)
         page.records(
             {
                 "Test": c.workload,
+                "Metric": c.metric if c.metric in _LATENCIES else "",
                 "Median": f"{number(c.median)} {c.unit}",
                 "95% interval": interval(c.low, c.high),
             }
@@ -204,7 +208,7 @@ def _row(planned: TimedExperiment, row: ComparisonRow, *, alone: bool) -> dict[s
     metric = next(m for m in planned.metrics if (m.workload, m.name) == (row.workload, row.metric))
     run, units = (
         planned.setup.runs[metric.run],
-        {(m.name, m.unit) for m in planned.metrics if m.primary},
+        {(m.name, m.unit) for m in planned.metrics if m.primary or m.name in _LATENCIES},
     )
     unit = (
         {"tokens/s": "t/s"}.get(metric.unit, metric.unit or metric.name) if len(units) == 1 else ""
@@ -219,14 +223,15 @@ def _row(planned: TimedExperiment, row: ComparisonRow, *, alone: bool) -> dict[s
         else (f"{unit} before", f"{unit} after")
     )
     flawed = f" ({row.output} output)" if row.output in (WRONG, APPROXIMATE) else ""
+    form = ".2f" if metric.unit == "tokens/s" else ""
     return {
         "Arm": "" if alone else f"{row.arm} against {row.baseline}",
         "Model": row.model + (" (stand-in)" if row.stand_in else ""),
         "Threads": number(row.threads, "d"),
         "Test": test if planned.setup.program else row.workload,
         "Metric": f"{metric.name} {metric.unit}".strip() * (len(units) > 1),
-        sides[0].strip(): number(row.baseline_value, ".2f" if unit == "t/s" else ""),
-        f"{sides[1].strip()} ": number(row.value, ".2f" if unit == "t/s" else ""),
+        sides[0].strip(): number(row.baseline_value, form),
+        f"{sides[1].strip()} ": number(row.value, form),
         "Speedup" if units == {("throughput", "tokens/s")} else "Ratio": number(row.ratio, ".3f"),
         "95% interval": interval(row.low, row.high, ".3f"),
         "Verdict": judged(row.verdict, f"{row.verdict}{flawed}"),

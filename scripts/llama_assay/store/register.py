@@ -1,6 +1,7 @@
 """What a store remembers of each study that has used it."""
 
 import os
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -71,6 +72,12 @@ def remember(
 def end_search(study: Path, results: Results) -> None:
     if (entry := entry_of(study, results)).searching:
         entry.model_copy(update={"searching": False}).write(_path(entry, results))
+    shutil.rmtree(failures_of_search(study, results), ignore_errors=True)
+
+
+def failures_of_search(study: Path, results: Results) -> Path:
+    """Until it ends, a search does not try again what has failed, also when it is resumed."""
+    return results.work / "failed-in-search" / digest(_name(study, results))
 
 
 def _base(results: Results) -> Path:

@@ -9,7 +9,7 @@ import signal
 import sys
 import threading
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import llama_assay
@@ -19,7 +19,7 @@ from llama_assay.report import published
 from llama_assay.stages.findings import Findings, Summary
 from llama_assay.store import older, register, sharing
 from llama_assay.store.keys import Ref
-from llama_assay.store.results import PROVISIONAL, Results
+from llama_assay.store.results import PROVISIONAL, Failure, Results
 from llama_assay.study.document import Document
 from llama_assay.system import environment, locks, progress, variables, warden
 from llama_assay.workflow import forecast
@@ -27,6 +27,8 @@ from llama_assay.workflow.planner import plan_file
 from llama_assay.workflow.site import Site
 
 _PACKAGE = Path(llama_assay.__file__).parent
+
+_OF_A_COMMIT_OR_A_CHOICE = ("build", "measure")
 
 
 @dataclass
@@ -78,6 +80,7 @@ class Invocation:
             self.stamp = published.stamp(self.results, self.plan)
             if running and study:
                 self._take_results()
+                self._recall_failures()
 
     @contextlib.contextmanager
     def withdrawing_on_failure(self) -> Iterator[None]:
@@ -141,6 +144,26 @@ class Invocation:
             raise unwritable(error.filename or results.root, error, advice) from error
         warden.own_jobs()
 
+    def _remembered(self, ref: Ref) -> Path:
+        folder = register.failures_of_search(Path(self.plan.study.file), self.results)
+        return folder / self.results.failure_file(ref).name
+
+    def _recall_failures(self) -> None:
+        jobs = self.plan.jobs if self.search else ()
+        if failed := [job.ref for job in jobs if self._remembered(job.ref).exists()]:
+            self._scope = replace(self._scope, failed=failed)
+            shutil.rmtree(self.results.failures, ignore_errors=True)
+            for ref in failed:
+                Failure.read(self._remembered(ref)).write(self.results.failure_file(ref))
+
+    def _remember_failures(self) -> None:
+        for job in (job for job in self.plan.jobs if job.ref.stage in _OF_A_COMMIT_OR_A_CHOICE):
+            failure = self.results.failure(job.ref)
+            if failure and not (
+                failure.by_machine or self.interrupted or self.results.has(job.ref)
+            ):
+                failure.write(self._remembered(job.ref))
+
     def drop_finished_journals(self) -> None:
         """Not in the job: Snakemake deletes the manifest of a job that is cut off at its end."""
         for job in self.plan.jobs:
@@ -181,6 +204,7 @@ class Invocation:
         with self.withdrawing_on_failure():
             findings = analyse(self.plan, self.results)
             if self.search:
+                self._remember_failures()
                 return findings
             try:
                 current = self.stamp.exists()

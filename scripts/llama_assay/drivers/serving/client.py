@@ -3,7 +3,6 @@
 import hashlib
 import json
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -12,12 +11,15 @@ from typing import Any, Self
 import requests
 
 from llama_assay.drivers.serving.replies import Reply
+from llama_assay.drivers.turns import OwnClock
 from llama_assay.llamacpp import server
 from llama_assay.study.traces import Request
 from llama_assay.study.values import MAX_IN_FLIGHT
 from llama_assay.text import one_line
 
 _REPLY_LIMIT = 64 * 2**20
+# A socket's timeout goes by the real clock, and a rival may be so many times slower.
+_SLOWEST_RIVAL = 10
 
 
 def _session() -> requests.Session:
@@ -47,6 +49,8 @@ class Schedule:
     api_key: str | None = None
     sampled: range = range(0)
     """The requests that the server's own samplers answer, at a fixed seed. The rest are greedy."""
+    rivals: int = 0
+    """The servers during whose turns this one is silent."""
 
 
 class _Failed(Exception):
@@ -60,15 +64,15 @@ class _TooLong(Exception):
 class Load:
     """Runs in threads from the moment it is entered. Before leaving it early, end the server."""
 
-    def __init__(self, schedule: Schedule) -> None:
-        self._schedule = schedule
+    def __init__(self, schedule: Schedule, clock: OwnClock | None = None) -> None:
+        self._schedule, self._clock = schedule, clock or OwnClock()
         self._pool = ThreadPoolExecutor(schedule.concurrency or MAX_IN_FLIGHT)
         self._sender = threading.Thread(target=self._send_all)
         self._stopped = threading.Event()
         self._replies: dict[int, Reply] = {}
 
     def __enter__(self) -> Self:
-        self._began = time.perf_counter()
+        self._began = self._clock.now()
         self._sender.start()
         return self
 
@@ -85,7 +89,7 @@ class Load:
         return tuple(reply for _, reply in sorted(self._replies.items()))
 
     def _now(self) -> float:
-        return round(time.perf_counter() - self._began, 6)
+        return round(self._clock.now() - self._began, 6)
 
     def _send_all(self) -> None:
         trace, concurrency = self._schedule.trace, self._schedule.concurrency
@@ -94,7 +98,8 @@ class Load:
         with self._pool:
             for number, request in enumerate(trace):
                 planned = None if concurrency else (request.at or 0) - first
-                if self._stopped.wait(max((planned or 0) - self._now(), 0)):
+                self._clock.wait_until(self._began + (planned or 0), self._stopped)
+                if self._stopped.is_set():
                     return
                 self._pool.submit(self._send, number, request, planned)
 
@@ -144,9 +149,10 @@ class Load:
         options: dict[str, Any] = {"stream": True, "allow_redirects": False}
         if key := self._schedule.api_key:
             options["headers"] = {"Authorization": f"Bearer {key}"}
+        patience = self._schedule.deadline * (1 + _SLOWEST_RIVAL * self._schedule.rivals)
         with (
             _session() as session,
-            session.post(url, json=body, timeout=self._schedule.deadline, **options) as response,
+            session.post(url, json=body, timeout=patience, **options) as response,
         ):
             if response.status_code != 200:
                 said = next(response.iter_content(2000), b"").decode(errors="replace")

@@ -10,6 +10,7 @@ import psutil
 
 from llama_assay.drivers.serving import client
 from llama_assay.drivers.serving.replies import Reply, faults
+from llama_assay.drivers.turns import Stop, Stopping, Turns, without_stopping
 from llama_assay.errors import StageError
 from llama_assay.llamacpp import server
 from llama_assay.study.traces import Request
@@ -35,37 +36,41 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def serve(command: Command, schedule: client.Schedule) -> Served:
+def serve(command: Command, schedule: client.Schedule) -> Turns[Served]:
+    """It first gives way when it has warmed up."""
     with Child(command) as child:
-        served = _start_load_stop(child, schedule)
+        served = yield from _start_load_stop(Stopping(child), schedule)
     with socket.socket() as probe:
         if probe.connect_ex((server.HOST, schedule.port)) == 0:
             return replace(served, fault=served.fault or "is gone, and its port is still taken")
     return served
 
 
-def _start_load_stop(child: Child, schedule: client.Schedule) -> Served:
+def _start_load_stop(stopping: Stopping, schedule: client.Schedule) -> Turns[Served]:
+    child = stopping.child
     # Nothing is sent to the port until it is known to be this server's.
     while not ((listener := _listener(child, schedule.port)) and client.is_healthy(schedule.port)):
-        child.watch(seconds=_POLL_SECONDS)
+        without_stopping(stopping.watch(seconds=_POLL_SECONDS))
         if not child.alive:
             return _ended(child, "never became healthy: it ")
     startup = child.seconds
     if schedule.warm:
         trace = [_WARM_UP] * min(schedule.concurrency or 1, 4)
-        _load(child, replace(schedule, trace=trace, concurrency=len(trace), cache=False))
+        warm_up = replace(schedule, trace=trace, concurrency=len(trace), cache=False)
+        without_stopping(_load(stopping, warm_up))
+    yield Stop()
     began, worked = time.perf_counter(), time.process_time()
-    replies = _load(child, schedule) if child.alive and schedule.trace else ()
+    replies = (yield from _load(stopping, schedule)) if child.alive and schedule.trace else ()
     cpu = (time.process_time() - worked) / (time.perf_counter() - began)
     # A dying server drops its connections a moment before we can hear of its death.
-    child.watch(seconds=0.3 if faults(replies) else 0)
+    without_stopping(stopping.watch(seconds=0.3 if faults(replies) else 0))
     if not child.alive:
         lost = f" ({found})" if (found := faults(replies)) else ""
         told = f"did not outlive its load, with {len(replies)} requests sent{lost}: it "
         return replace(_ended(child, told), replies=replies)
     with contextlib.suppress(psutil.Error):
         listener.send_signal(signal.SIGINT)
-    child.watch(seconds=_STOP_SECONDS)
+    without_stopping(stopping.watch(seconds=_STOP_SECONDS))
     child.end()
     # How it takes our signal says nothing about how it served.
     finished = replace(child.finish(), fault=None, status=None)
@@ -77,10 +82,11 @@ def _ended(child: Child, when: str) -> Served:
     return Served(**vars(replace(finished, fault=when + (finished.fault or "exited 0"))))
 
 
-def _load(child: Child, schedule: client.Schedule) -> tuple[Reply, ...]:
-    with client.Load(schedule) as load:
+def _load(stopping: Stopping, schedule: client.Schedule) -> Turns[tuple[Reply, ...]]:
+    child = stopping.child
+    with client.Load(schedule, stopping.clock) as load:
         try:
-            child.watch(load.done)
+            yield from stopping.watch(load.done)
         except BaseException:
             child.end()
             raise

@@ -14,7 +14,7 @@ from llama_assay.stages.speed import OperationRow
 from llama_assay.stages.tables import CommitRow, CulpritRow
 from llama_assay.text import some_of
 
-OUTPUT = "output"
+OUTPUT, CRASH = "output", "crash"
 _MOST_NAMED, _MOST_LISTED = 3, 12
 _NAMED_BY_ONE = ("confirmed", "range")
 # Entries count chunks of work, so a small difference in them means little.
@@ -36,7 +36,9 @@ def gather(searched: Searched) -> Findings:
                 name = _set_name(cell, each, history)
                 experiments.setdefault(name, cell.trials.content(each.trial, dispatch=traced))
     if searched.output and (found := searched.output.finding) and found.status != "no change":
-        experiments[OUTPUT] = searched.commits.output_check(found.older, found.newer, fresh=True)
+        experiments[OUTPUT] = searched.commits.output_check(
+            found.older, found.newer, searched.output.shown_in or 0
+        )
     findings = searched.commits.run(experiments)
     findings.tables.add(*_culprits(searched, findings), *_commits(searched))
     return findings
@@ -83,9 +85,13 @@ def _culprits(searched: Searched, findings: Findings) -> Iterator[CulpritRow]:
             if found.status in _NAMED_BY_ONE:
                 name, arm = _set_name(cell, found, history), history.short(found.newer)
                 reason = " ".join(_details(findings, name, metric.workload, arm))
+            elif found.undone_by:
+                by = found.undone_by
+                reason = f"{history.short(by)} ({history.subjects[history.commits[by]]}) undid it."
             yield row(found, metric.workload, metric.name, reason, *cell.trials.ratios(found.loss))
-    if (output := searched.output) and output.finding and output.finding.status != "no change":
-        yield row(output.finding, "", OUTPUT, f"{output.reason}.")
+    for name, search in ((OUTPUT, searched.output), (CRASH, searched.crash)):
+        if search and search.finding and search.finding.status != "no change":
+            yield row(search.finding, "", name, f"{search.reason}.")
 
 
 def _details(findings: Findings, experiment: str, workload: str, arm: str) -> Iterator[str]:
@@ -139,7 +145,7 @@ def summary(searched: Searched, findings: Findings, commands: Commands, again: s
     history, page, culprits = searched.commits.history, Page(), findings.tables[CulpritRow]
     last = len(history.commits) - 1
     ends = f"{history.short(0)} and {history.short(last)}"
-    for row in culprits[:_MOST_LISTED]:
+    for row in sorted(culprits, key=lambda row: row.status == "undone")[:_MOST_LISTED]:
         reason = f"The check found: {row.reason}" if row.metric == OUTPUT else row.reason
         page.line(_sentence(row, history), reason)
     if not culprits:
@@ -154,12 +160,19 @@ def summary(searched: Searched, findings: Findings, commands: Commands, again: s
         if each.trial and (each is not cell.ends or each.trial not in _trials(cell))
     )
     skipped = {p: why for cell in searched.cells for p, why in cell.bisection.skipped.items()}
-    skipped |= searched.output.skipped if searched.output else {}
+    for search in filter(None, (searched.output, searched.crash)):
+        skipped |= search.skipped
+    crash = searched.crash
     margin = history.experiment.margin
     page.bullets(
         [
             *dict.fromkeys(text for cell in searched.cells for text in _of_the_ends(cell, margin)),
             *_of_the_output(searched),
+            *(
+                [f"Crashes: not searched, since {crash.reason}"]
+                if crash and not crash.finding
+                else []
+            ),
             *(f"Skipped {history.short(p)}: {skipped[p]}" for p in sorted(skipped)[:_MOST_NAMED]),
             *(
                 [f"{len(skipped)} commits were skipped in all."]
@@ -188,8 +201,8 @@ def _trials(cell: Cell) -> list[object]:
 
 def _sentence(row: CulpritRow, history: History) -> str:
     commit, span = f"{row.commit[:9]} ({row.subject})", f"{row.parent[:9]}..{row.commit[:9]}"
-    what = "the output wrong"
-    if row.metric != OUTPUT:
+    what = "it crash" if row.metric == CRASH else "the output wrong"
+    if row.metric not in (OUTPUT, CRASH):
         size = f"{abs(row.ratio - 1):.1%} " if row.ratio and row.status != "unconfirmed" else ""
         what = f"{row.workload} {size}slower"
         what = (
@@ -200,6 +213,7 @@ def _sentence(row: CulpritRow, history: History) -> str:
     count = history.commits.index(row.commit) - history.commits.index(row.parent)
     return {
         "confirmed": f"Commit {commit} made {what}.",
+        "undone": f"{commit if count == 1 else span} made {what} for a while, and is not to blame.",
         "unconfirmed": f"{commit if count == 1 else span} may have made {what}: it is not proven.",
         "range": f"Among the {count} commits {span}, one or more made {what}. All but the last "
         "were skipped.",

@@ -1,6 +1,7 @@
 """A user's one experiment, as studies whose arms are commits."""
 
 import itertools
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -71,6 +72,11 @@ class History:
     def short(self, place: int) -> str:
         return self.commits[place][:9]
 
+    def reverts(self, later: int, earlier: int) -> bool:
+        ours, theirs = (self.subjects[self.commits[place]] for place in (later, earlier))
+        names = (theirs, self.short(earlier)[:7], *re.findall(r"#\d+", theirs))
+        return "revert" in ours.lower() and any(name in ours for name in names)
+
     def workloads(self) -> list[Content]:
         """Each as an experiment of its own, so that a search times nothing else."""
         whole, matrix = self._content["experiments"][self.name], self.experiment.matrix
@@ -95,7 +101,11 @@ class History:
 
     def on(self, places: Sequence[int], experiment: Content, **settings: object) -> Content:
         """No check runs but those in `settings`. A setting of None is the study's default."""
-        arms = {self.short(place): {"build": self.short(place)} for place in places}
+        arms: Content = {self.short(place): {"build": self.short(place)} for place in places}
+        if len(arms) < len(places):
+            # Without a difference, both would be one job.
+            again = {"build": self.short(places[0]), "env": {"LLAMA_ASSAY_AGAIN": "1"}}
+            arms[f"{self.short(places[0])} again"] = again
         unchecked = {"dispatch": False, "output": False, "cases": False, "reach": False}
         return experiment | unchecked | {"build": None, "budget": None, "arms": arms} | settings
 

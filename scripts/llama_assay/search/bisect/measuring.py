@@ -2,8 +2,9 @@
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from llama_assay.errors import StageError
 from llama_assay.plan.metrics import PlannedMetric
@@ -14,6 +15,7 @@ from llama_assay.stages.build import BuildRecipe, build_recipe, programs
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
 from llama_assay.stages.output import APPROXIMATE, UNCHECKED, WRONG, OutputRow
+from llama_assay.stages.output.outputs import EARLIER
 from llama_assay.stages.speed import ComparisonRow, RequestRow
 from llama_assay.stages.tables import FailureRow
 from llama_assay.store.results import Results
@@ -25,6 +27,7 @@ from llama_assay.workflow.run import plan, run
 
 _FIRST_ROUNDS, _GROWTH, _EFFORTS, _MOST_ROUNDS = 8, 3, 4, 1000
 _SET_SECONDS = 300.0
+_TRIES_AFTER_A_CRASH, _RUNS_OF_A_TRY = 2, 4
 # The stages whose failure counts against a commit: if it names one, and in any case.
 _OF_ONE, _OF_CHECKING = (
     ("patch", "check", "build", "measure"),
@@ -51,6 +54,8 @@ class Commits:
         self.history, self._how = history, how
         self._search = Search()
         self._builds: dict[int, BuildRecipe | Broken] = {}
+        self.crashes: dict[int, str] = {}
+        """How each commit has crashed in any timed run."""
 
     def run(self, experiments: dict[str, Content]) -> Findings:
         study, how = self.history.with_experiments(experiments), self._how
@@ -66,10 +71,12 @@ class Commits:
             named = [p for p in places if re.search(rf"\b{self.history.short(p)}", who)]
             if row.mishap or not (row.stage in _OF_CHECKING or (row.stage in _OF_ONE and named)):
                 raise StageError(str(row))
-            raise Broken((*named, suspect)[0], f"{row.stage}: {row.reason}")
+            raise Broken(
+                (*named, suspect)[0], f"{row.stage}: {row.reason}", crashed=row.stage == "measure"
+            )
         for request in (row for row in findings.tables[RequestRow] if row.fault):
             place = next(p for p in places if self.history.short(p) == request.arm)
-            raise Broken(place, f"a request {request.fault}")
+            raise Broken(place, f"a request {request.fault}", crashed=True)
         return findings
 
     def identical(self, older: int, newer: int) -> bool:
@@ -97,17 +104,32 @@ class Commits:
             raise built
         return built
 
-    def output_check(self, older: int, newer: int, *, fresh: bool = False) -> Content:
+    def crash(self, place: int, experiment: Content, number: int) -> str:
+        """How the commit crashes in this try; empty if it does not."""
+        self._build(place)
+        tell(f"running {self.history.short(place)}, to see whether it crashes")
+        label = f"{self.history.experiment.label} crashing {number + 1}".strip()
+        runs = self.history.on([place], experiment, rounds=_RUNS_OF_A_TRY, warmup=0, label=label)
+        try:
+            self.attempt([place], runs, place)
+        except Broken as broken:
+            if not broken.crashed:
+                raise
+            return str(broken).removeprefix("measure: ")
+        return ""
+
+    def output_check(self, older: int, newer: int, number: int = 0) -> Content:
         history = self.history
         own = history.experiment.output
         output = own and own.model_dump(mode="json", exclude_unset=True)
-        label = f"{history.experiment.label} confirming".strip() if fresh else None
-        return history.untimed([older, newer], output=output, **({"label": label} if label else {}))
+        label = {"label": f"{history.experiment.label} try {number + 1}".strip()} if number else {}
+        return history.untimed([older, newer], output=output, **label)
 
-    def wrong_output(self, older: int, newer: int, *, fresh: bool = False) -> str:
-        """How the newer commit's output is wrong; empty if it is right."""
-        tell(f"checking the output of {self.history.short(newer)}")
-        rows = self._outputs(older, newer, fresh=fresh)
+    def wrong_output(self, older: int, newer: int, number: int) -> str:
+        """How the newer commit's output is wrong in this try; empty if it is right."""
+        whose = " against itself" if older == newer else ""
+        tell(f"checking the output of {self.history.short(newer)}{whose}")
+        rows = self._outputs(older, newer, number)
         if wrong := [row for row in rows if row.output == WRONG]:
             return min(wrong, key=lambda row: not row.operation).reason
         if unchecked := [row for row in rows if row.output == UNCHECKED]:
@@ -116,12 +138,12 @@ class Commits:
 
     def other_precision(self, older: int, newer: int) -> str:
         """Where two commits differ by more than rounding. Either may be the less precise."""
-        rows = self._outputs(older, newer, fresh=False)
+        rows = self._outputs(older, newer, 0)
         return next((row.reason for row in rows if row.output == APPROXIMATE), "")
 
-    def _outputs(self, older: int, newer: int, *, fresh: bool) -> Sequence[OutputRow]:
-        check = self.output_check(older, newer, fresh=fresh)
-        return self.attempt([older, newer], check, newer).tables[OutputRow]
+    def _outputs(self, older: int, newer: int, number: int) -> Sequence[OutputRow]:
+        found = self.attempt([older, newer], self.output_check(older, newer, number), newer)
+        return [row for row in found.tables[OutputRow] if row.phase != EARLIER]
 
 
 @dataclass
@@ -132,16 +154,32 @@ class WorkloadTrials:
     experiment: Content
     metric: PlannedMetric
     _process_seconds: float = 0
+    _crashed: Counter[Trial] = field(default_factory=Counter)
 
     def identical(self, older: int, newer: int) -> bool:
         return self.commits.identical(older, newer)
+
+    def reverts(self, later: int, earlier: int) -> bool:
+        return self.commits.history.reverts(later, earlier)
+
+    def _measured(self, trial: Trial) -> Findings:
+        """A crash may be chance."""
+        while True:
+            try:
+                return self.commits.attempt(trial.places, self.content(trial), trial.places[1])
+            except Broken as broken:
+                if broken.crashed:
+                    self.commits.crashes[broken.place] = str(broken)
+                if not broken.crashed or self._crashed[trial] == _TRIES_AFTER_A_CRASH:
+                    raise
+                self._crashed[trial] += 1
 
     def losses(self, trial: Trial) -> list[Loss] | None:
         history = self.commits.history
         longer = trial.effort < 2 or self._rounds(trial.effort) > self._rounds(trial.effort - 1)
         if trial.effort >= _EFFORTS or not longer:
             return None
-        findings = self.commits.attempt(trial.places, self.content(trial), trial.places[1])
+        findings = self._measured(trial)
         if not self._process_seconds:
             file = findings.stored.file(findings.plan.timed[0].measurement, SAMPLES)
             self._process_seconds = Measurement.read(file).seconds_per_arm_and_round
@@ -157,6 +195,7 @@ class WorkloadTrials:
         history = self.commits.history
         names = [history.short(place) for place in trial.places]
         label = f"{'confirming' if trial.fresh else 'searching'} {trial.effort + 1}"
+        label += " again" * self._crashed[trial]
         return history.on(
             trial.places,
             self.experiment,

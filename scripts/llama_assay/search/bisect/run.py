@@ -1,15 +1,19 @@
-"""A whole bisection: of the output, and of each workload and metric."""
+"""A whole bisection: of crashes, of the output, and of each workload and metric."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 from llama_assay.drivers import driver_of
 from llama_assay.errors import PASSED, UNDETERMINED, InputError
 from llama_assay.plan.metrics import PlannedMetric
+from llama_assay.search.bisect.faults import FailsAnyway, FaultSearch
 from llama_assay.search.bisect.history import Content, History
 from llama_assay.search.bisect.measuring import Commits, RunOptions, WorkloadTrials
-from llama_assay.search.bisect.strategy import Bisection, Broken, Finding, Status, first_wrong
+from llama_assay.search.bisect.strategy import Bisection, Broken, Finding, Status
 from llama_assay.text import suggestion
+
+_TRIES_FOR_A_KNOWN_CRASH = 12
 
 
 @dataclass
@@ -24,30 +28,36 @@ class Cell:
 
 
 @dataclass
-class OutputSearch:
+class Faulty:
+    """The search for a crash, or for a wrong output."""
+
     finding: Finding | None = None
     reason: str = ""
-    """How the output is wrong or has another precision, or why that is not known."""
+    """How it fails or has another precision, or why that is not known."""
     skipped: dict[int, str] = field(default_factory=dict)
+    shown_in: int | None = None
+    """The try that has proven it."""
 
 
 @dataclass(frozen=True)
 class Searched:
     commits: Commits
     cells: Sequence[Cell]
-    output: OutputSearch | None
+    output: Faulty | None
+    crash: Faulty | None
 
     @property
     def exit_code(self) -> int:
         found: list[Finding | None] = [f for cell in self.cells for f in cell.findings]
         found += [cell.ends for cell in self.cells if not cell.findings]
-        found += [self.output.finding] if self.output else []
+        found += [each.finding for each in (self.output, self.crash) if each]
         statuses = {each and each.status for each in found}
         answered = "confirmed" in statuses or statuses <= {"no change", "drift"}
         return PASSED if answered else UNDETERMINED
 
 
-def bisect(history: History, metrics: Sequence[str], how: RunOptions) -> Searched:
+def bisect(history: History, metrics: Sequence[str], how: RunOptions, tries: int) -> Searched:
+    """The bad commit gets so many `tries` to show a fault."""
     commits, last, built = Commits(history, how), len(history.commits) - 1, set[int]()
     # Planned first, so that a mistake in the study is told before any build.
     whole = history.with_experiments({history.name: commits.output_check(0, last)})
@@ -64,7 +74,8 @@ def bisect(history: History, metrics: Sequence[str], how: RunOptions) -> Searche
             cell.ends, cell.problem = None, f"{history.short(broken.place)} fails in {broken}"
     asked = history.experiment.output
     checked = asked.enabled if asked else bool(driver_of(setup).program)
-    return Searched(commits, cells, _search_output(commits, last) if checked else None)
+    output = _search_output(commits, last, tries) if checked else None
+    return Searched(commits, cells, output, _search_crash(commits, cells, last, tries))
 
 
 def _cells(
@@ -79,20 +90,59 @@ def _cells(
         yield from ((experiment, m) for m in metrics if (m.name in wanted if wanted else m.primary))
 
 
-def _search_output(commits: Commits, last: int) -> OutputSearch:
-    search = OutputSearch()
-    try:
+def _search_output(commits: Commits, last: int, tries: int) -> Faulty:
+    with contextlib.suppress(Broken):
         if commits.identical(0, last):
-            return OutputSearch(Finding(0, last, "no change"))
-        if not commits.wrong_output(0, last):
-            return OutputSearch(Finding(0, last, "no change"), commits.other_precision(0, last))
-        older, newer = first_wrong(last, lambda n: bool(commits.wrong_output(0, n)), search.skipped)
-        reason = commits.wrong_output(older, newer, fresh=True)
+            return Faulty(Finding(0, last, "no change"))
+    found = _search(commits, commits.wrong_output, tries, "the good commit differs from itself")
+    if found.finding and found.finding.status == "no change":
+        found.reason = commits.other_precision(0, last)
+    return found
+
+
+def _search_crash(commits: Commits, cells: Sequence[Cell], last: int, tries: int) -> Faulty | None:
+    """Where the bad commit has crashed while it was timed, or where that is asked for."""
+    if last not in commits.crashes and tries == 1:
+        return None
+    anyway = "the good commit crashes too"
+    if 0 in commits.crashes:
+        return Faulty(reason=anyway)
+    workloads = list({str(c.trials.experiment): c.trials.experiment for c in cells}.values())
+
+    def crash(_: int, place: int, number: int) -> str:
+        return next(filter(None, (commits.crash(place, each, number) for each in workloads)), "")
+
+    found = _search(
+        commits, crash, max(tries, _TRIES_FOR_A_KNOWN_CRASH * (last in commits.crashes)), anyway
+    )
+    if last in commits.crashes and found.finding and found.finding.status == "no change":
+        return Faulty(
+            reason=f"the bad commit failed too seldom to search, in {commits.crashes[last]}"
+        )
+    return found
+
+
+def _search(
+    commits: Commits, how: Callable[[int, int, int], str], tries: int, anyway: str
+) -> Faulty:
+    """`how` tells how a commit fails against another in one try."""
+    search, last, reasons = Faulty(), len(commits.history.commits) - 1, {}
+
+    def fails(older: int, newer: int, number: int) -> bool:
+        if reason := how(older, newer, number):
+            reasons[newer] = reason
+        return bool(reason)
+
+    try:
+        if not (fault := FaultSearch(fails, search.skipped).search(last, tries)):
+            return Faulty(Finding(0, last, "no change"))
+        is_proven = fault.shown_in is not None and not commits.identical(fault.older, fault.newer)
+    except FailsAnyway:
+        return replace(search, reason=f"{anyway}: {reasons[0]}")
     except Broken as broken:
-        search.reason = f"at {commits.history.short(broken.place)}, {broken}"
-        return search
-    hidden = newer - older > 1
-    status: Status = "unconfirmed" if not reason else "range" if hidden else "confirmed"
-    search.finding = Finding(older, newer, status)
-    search.reason = reason or "it is wrong against the good commit, and not against its parent"
-    return search
+        return replace(search, reason=f"at {commits.history.short(broken.place)}, {broken}")
+    hidden = fault.newer - fault.older > 1
+    status: Status = "unconfirmed" if not is_proven else "range" if hidden else "confirmed"
+    seldom = f", in {fault.failed} of {fault.runs} tries" if fault.failed < fault.runs else ""
+    finding = Finding(fault.older, fault.newer, status)
+    return Faulty(finding, reasons[fault.newer] + seldom, search.skipped, fault.shown_in)

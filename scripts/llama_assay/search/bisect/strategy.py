@@ -2,11 +2,11 @@
 
 import itertools
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
-Status = Literal["confirmed", "unconfirmed", "range", "drift", "unresolved", "no change"]
+Status = Literal["confirmed", "unconfirmed", "range", "drift", "unresolved", "undone", "no change"]
 
 
 @dataclass(frozen=True, order=True)
@@ -16,6 +16,9 @@ class Loss:
     value: float = 1
     low: float = 0
     high: float = math.inf
+
+    def inverted(self) -> "Loss":
+        return Loss(1 / self.value, 1 / self.high, 1 / self.low if self.low else math.inf)
 
 
 @dataclass(frozen=True)
@@ -34,12 +37,13 @@ class Finding:
     loss: Loss = Loss(1, 1, 1)
     trial: Trial | None = None
     """None where the programs are identical, or one of them broke."""
+    undone_by: int | None = None
 
 
 class Broken(Exception):
-    def __init__(self, place: int, reason: str) -> None:
+    def __init__(self, place: int, reason: str, *, crashed: bool = False) -> None:
         super().__init__(reason)
-        self.place = place
+        self.place, self.crashed = place, crashed
 
 
 class Trials(Protocol):
@@ -49,6 +53,9 @@ class Trials(Protocol):
 
     def losses(self, trial: Trial) -> Sequence[Loss] | None:
         """Of each commit against the one before it. None once the effort is too much."""
+
+    def reverts(self, later: int, earlier: int) -> bool:
+        """Whether the later commit says that it does."""
 
 
 def middle(older: int, newer: int, skipped: Collection[int], built: Collection[int]) -> int | None:
@@ -61,19 +68,6 @@ def middle(older: int, newer: int, skipped: Collection[int], built: Collection[i
     return min(near or [(start + end) // 2], key=lambda p: (abs(2 * p - start - end), p))
 
 
-def first_wrong(
-    last: int, is_wrong: Callable[[int], bool], skipped: dict[int, str]
-) -> tuple[int, int]:
-    """A commit that is right, and the next one that can be checked, which is wrong."""
-    older, newer = 0, last
-    while (place := middle(older, newer, skipped, ())) is not None:
-        try:
-            older, newer = (older, place) if is_wrong(place) else (place, newer)
-        except Broken as broken:
-            skipped[place] = str(broken)
-    return older, newer
-
-
 class Bisection:
     """Of one workload and metric. `built` is shared, so that the next search builds less."""
 
@@ -83,6 +77,10 @@ class Bisection:
         self.levels = {0: Loss(1, 1, 1)}
         """Against the first commit, through a chain of comparisons."""
         self._largest_left = 0.0
+        self._mirrored = False
+        """While a gain is searched, as if it were a loss."""
+        self._gains: list[Finding] = []
+        self._beside_gains: list[Finding] = []
 
     def search(self, last: int) -> tuple[Finding, list[Finding]]:
         """How the ends differ, and what explains that."""
@@ -90,7 +88,29 @@ class Bisection:
         found = self._explain(ends) if ends.status == "confirmed" else []
         if ends.status == "confirmed" and not found:
             ends = self._compare(0, last, sure=True)
+        found = self._with_undone(
+            sorted((*found, *self._beside_gains), key=lambda each: each.older)
+        )
+        if found and all(each.status == "undone" for each in found):
+            found.append(replace(ends, status="unresolved"))
         return ends, found
+
+    def _with_undone(self, found: list[Finding]) -> list[Finding]:
+        """A gain undoes the loss that it names, or else the only earlier one of its size."""
+        for gain in sorted(self._gains, key=lambda each: each.older):
+            alike = [
+                each
+                for each in found
+                if each.newer <= gain.older
+                and each.status != "undone"
+                and each.loss.low <= gain.loss.high * self._limit
+                and gain.loss.low <= each.loss.high * self._limit
+            ]
+            alike = [e for e in alike if self._trials.reverts(gain.newer, e.newer)] or alike
+            if len(alike) == 1:
+                undone = replace(alike[0], status="undone", undone_by=gain.newer)
+                found = [undone if each is alike[0] else each for each in found]
+        return found
 
     def _compare(self, older: int, newer: int, *, sure: bool, fresh: bool = False) -> Finding:
         """Each set is one more chance of a fluke. To be `sure`, a loss is clear or shows twice."""
@@ -106,16 +126,25 @@ class Bisection:
             shown = self._shows(loss) or not sure
         return found
 
-    def _further_loss(self, older: int, newer: int) -> Finding | None:
-        """Nothing is claimed where there is none, so that need not be proven."""
+    def _further_change(self, older: int, newer: int) -> Finding | None:
+        """A gain has a loss below 1. Nothing is claimed without either, so that needs no proof."""
         if older == newer or self._identical(older, newer):
             return None
         for trial, (loss,) in self._sets((older, newer)):
-            if self._shows(loss):
+            if self._shows(loss) or self._shows(loss.inverted()):
                 return Finding(older, newer, "confirmed", loss, trial)
             if (loss.value if trial.effort else loss.high) <= self._limit:
                 break
         return None
+
+    def _explain_the_opposite(self, ends: Finding) -> None:
+        """A gain after a loss may have undone it, and may hide another."""
+        self._mirrored = not self._mirrored
+        try:
+            found = self._explain(replace(ends, loss=ends.loss.inverted()))
+            (self._gains if self._mirrored else self._beside_gains).extend(found)
+        finally:
+            self._mirrored = not self._mirrored
 
     def _explain(self, ends: Finding) -> list[Finding]:
         """What makes the newer end worse. What is left beside a suspect is searched in turn."""
@@ -127,8 +156,10 @@ class Bisection:
         cuts = [ends.older, *itertools.chain(*suspects), ends.newer] if suspects else []
         for older, newer in zip(cuts[::2], cuts[1::2], strict=True):
             try:
-                if rest := self._further_loss(older, newer):
+                if (rest := self._further_change(older, newer)) and rest.loss.value > 1:
                     found += self._explain(rest)
+                elif rest and (self._mirrored or older > ends.older):
+                    self._explain_the_opposite(rest)
             except Broken as broken:
                 self.skipped[broken.place] = f"{broken}; a further loss may be hidden beside it"
         if (
@@ -210,7 +241,7 @@ class Bisection:
                 return
             for pair, loss in zip(itertools.pairwise(places), losses, strict=True):
                 self._chain(*pair, loss)
-            yield trial, losses
+            yield trial, [loss.inverted() for loss in losses] if self._mirrored else losses
 
     def _chain(self, older: int, newer: int, loss: Loss) -> None:
         for known, other, power in ((older, newer, 1), (newer, older, -1)):

@@ -10,7 +10,7 @@ from llama_assay.errors import StageError
 from llama_assay.plan.metrics import PEAK_MEMORY
 from llama_assay.search.tune.measuring import Failed, Trials, require_sound
 from llama_assay.search.tune.request import PLAIN_BUILD, Content
-from llama_assay.search.tune.space import AXES, Choice, Space
+from llama_assay.search.tune.space import AXES, Choice, Space, check_size
 from llama_assay.search.tune.strategy import Search
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.output import APPROXIMATE, SAME, UNCHECKED, OutputRow
@@ -69,6 +69,7 @@ class Tuner:
         self._paces: dict[str, float] = {}
         self._no_answer = "No choice runs within the limits."
         self._sets = itertools.count(1)
+        check_size(values)
         unmade = trials.make_models()
         self._ruled_out |= {Choice(model=name): reason for name, reason in unmade.items()}
         values = {**values, "model": [name for name in values["model"] if name not in unmade]}

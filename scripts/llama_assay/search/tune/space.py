@@ -116,6 +116,11 @@ def thread_counts(host: HostRecord, physical: int | None) -> list[int]:
     return sorted(count for count in counts if 1 <= count <= most)
 
 
+def check_size(values: Mapping[str, Sequence[Any]]) -> None:
+    if math.prod(len(set(each)) or 1 for each in values.values()) > _MOST_POINTS:
+        raise InputError(f"there are over {_MOST_POINTS:,} combinations; narrow a list")
+
+
 class Space:
     def __init__(
         self,
@@ -131,8 +136,6 @@ class Space:
             for axis in AXES
         }
         self.shape = tuple(map(len, self.values.values()))
-        if math.prod(self.shape) > _MOST_POINTS:
-            raise InputError(f"there are over {_MOST_POINTS:,} combinations; narrow a list")
         points = itertools.product(*self.values.values())
         self._choices = [Choice(*values).simplest for values in points]
 

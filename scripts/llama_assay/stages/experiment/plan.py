@@ -145,11 +145,12 @@ class ExperimentPlanner:
         for key in (key for key in self._driver.required_keys if not getattr(experiment, key)):
             raise error(place, f"driver: {experiment.driver} needs '{key}'")
         if experiment.mode == "lockstep" and (why := self._driver.why_not_lockstep):
-            raise error((*place, "mode"), f"lockstep is for driver: bench alone; {why}")
+            raise error((*place, "mode"), f"lockstep is not for driver: {experiment.driver}; {why}")
+        can_be_profiled = self._driver.program and not self._arms[1:]
         if experiment.turns != "auto" and (
-            experiment.mode == "process" or self._driver.why_not_lockstep
+            experiment.mode == "process" or not (self._driver.in_steps or can_be_profiled)
         ):
-            raise error((*place, "turns"), "is for driver: bench, in lockstep")
+            raise error((*place, "turns"), "is for driver: bench in lockstep, or for one arm")
         if experiment.budget is not None and experiment.rounds != "auto":
             raise error((*place, "budget"), "goes with rounds: auto")
 

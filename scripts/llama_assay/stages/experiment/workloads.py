@@ -91,7 +91,10 @@ class Work:
             place = self._place_of(name)
             sizes = {"prompt": workload.prompt, "generate": workload.generate}
             spread = [key for key, size in sizes.items() if not isinstance(size, int)]
-            if stray := spread or sorted(workload.model_fields_set.intersection(traffic.KEYS)):
+            given = workload.model_fields_set - (
+                {"concurrency"} if self._driver.has_sequences else set()
+            )
+            if stray := spread or sorted(given.intersection(traffic.KEYS)):
                 raise self._catalog.error(
                     (*place, stray[0]), "written so, it belongs to driver: server"
                 )
@@ -110,7 +113,10 @@ class Work:
                 run = run.model_copy(update=own)
             if cell:
                 run = run.model_copy(update={"threads": cell.threads})
-            self._add(group, run, place)
+            levels = dict.fromkeys(group[names[0]].concurrency or [1])
+            for level in levels:
+                named = {f"{names[0]} x{level}": group[names[0]]} if len(levels) > 1 else group
+                self._add(named, run.model_copy(update={"sequences": level}), place)
 
     def _place_of(self, name: str) -> Place:
         return (*self._place, "workloads", self._cells[name].family if self._cells else name)

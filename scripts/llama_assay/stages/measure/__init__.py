@@ -11,7 +11,7 @@ from llama_assay.store.keys import Conditions, Recipe, Ref, Unkeyed
 from llama_assay.verdicts.stopping import Quantity
 
 Mode = Literal["lockstep", "process"]
-Method = Literal["steps", "process", "time"]
+Method = Literal["steps", "batches", "process", "time"]
 """Only a stored set has turns by time."""
 
 

@@ -12,6 +12,8 @@ from llama_assay.stages.measure.pilots import Abilities
 from llama_assay.stages.model import is_stand_in
 
 _MEMORY_SHARE = 0.8
+NO_HOOK = "the hook needs a build with libllama, and a C compiler"
+_ALIKE = "the arms have equal thread counts and fit in memory together"
 
 
 def may_take_turns(recipe: MeasureRecipe) -> bool:
@@ -19,8 +21,21 @@ def may_take_turns(recipe: MeasureRecipe) -> bool:
 
 
 def _why_processes(recipe: MeasureRecipe) -> str:
-    asked = "the study asks for it" if recipe.mode == "process" else ""
-    return driver_of(recipe.setup).why_not_lockstep or asked
+    driver, setup = driver_of(recipe.setup), recipe.setup
+    if why := driver.why_not_lockstep or (
+        "the study asks for it" if recipe.mode == "process" else ""
+    ):
+        return why
+    if driver.in_steps:
+        return ""
+    args = [word for each in recipe.launches for word in each.args]
+    args += [word for each in setup.runs for word in each.args]
+    reasons = {
+        "there is only one arm": len(recipe.launches) == 1,
+        NO_HOOK: not all(recipe.hooks),
+        "the study's own metrics may go by a clock that would run on": setup.metrics,
+    }
+    return next((why for why, applies in reasons.items() if applies), driver.why_not_in_turns(args))
 
 
 def choose(
@@ -29,6 +44,11 @@ def choose(
     """The method, and the reason for it. `pilots` has a reading for each run and arm."""
     if reason := _why_processes(recipe):
         return "process", reason
+    if not driver_of(recipe.setup).in_steps:
+        obstacle = _obstacle(recipe, pilots, free_bytes, able)
+        if why := able.why_no_steps or (recipe.mode != "lockstep" and obstacle):
+            return "process", why
+        return "batches", f"the study asks for it, although {obstacle}" if obstacle else _ALIKE
     if len(recipe.launches) == 1 and (why := able.why_no_steps or able.why_no_nodes):
         if recipe.turns:
             raise StageError(f"single operations cannot be timed, since {why}")
@@ -49,7 +69,7 @@ def choose(
         return "steps", f"a stand-in is timed layer by layer, with no turns, since {obstacle}"
     if obstacle:
         return "process", obstacle
-    return "steps", f"the arms have equal thread counts and fit in memory together{how}"
+    return "steps", _ALIKE + how
 
 
 def _needs_its_layers(recipe: MeasureRecipe, able: Abilities) -> bool:

@@ -22,7 +22,7 @@ class Abilities:
     one_by_one: bool = False
     """Whether the arms report their steps, and cannot take turns."""
     step_counts: dict[tuple[int, int], int] = field(default_factory=dict)
-    """By run and arm."""
+    """By run and arm. For turns between batches, all its work."""
 
     @property
     def why_no_nodes(self) -> str:

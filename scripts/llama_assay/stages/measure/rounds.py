@@ -1,6 +1,7 @@
 """Running every arm once on one run, each in a fresh process: one after another, or in turns."""
 
 import functools
+import os
 import random
 from collections.abc import Callable, Sequence
 
@@ -9,7 +10,7 @@ from llama_assay.errors import ArmFailed, StageError
 from llama_assay.plan.context import Context
 from llama_assay.plan.launch import Launch
 from llama_assay.stages.hook.preload import has_graphs
-from llama_assay.stages.measure import MeasureRecipe, Method, modes, steps
+from llama_assay.stages.measure import MeasureRecipe, Method, between_batches, modes, steps
 from llama_assay.stages.measure.neighbours import Neighbours
 from llama_assay.stages.measure.pilots import Abilities, try_steps
 from llama_assay.stages.measure.samples import RunResult, holds_other_weights
@@ -59,7 +60,7 @@ class Rounds:
         self._cards = _cards_of(recipe.launches)
         self.able = Abilities()
         if not all(recipe.hooks):
-            self.able.why_no_steps = "the hook needs a build with libllama, and a C compiler"
+            self.able.why_no_steps = modes.NO_HOOK
         elif not all(has_graphs(hook, context) for hook in recipe.hooks if hook):
             self.able.without_nodes = set(range(len(recipe.setup.runs)))
 
@@ -67,7 +68,8 @@ class Rounds:
         """A round that does not count. Turns need one first."""
         arms = range(len(self._recipe.launches))
         if modes.may_take_turns(self._recipe) and not self.able.why_no_steps:
-            result = self._unbroken(lambda: (try_steps(self.starts, run, self.able), None), arms)
+            trying = try_steps if self.starts.runner.driver.in_steps else between_batches.try_turns
+            result = self._unbroken(lambda: (trying(self.starts, run, self.able), None), arms)
         else:
             result = self._unbroken(lambda: self._one_by_one(run, arms, 0), arms)
         self._pilots[run] = result
@@ -75,7 +77,8 @@ class Rounds:
 
     def run(self, method: Method, run: int, order: Sequence[int], number: int) -> RunResult:
         """The round of that number, again while others spoil it."""
-        in_its_way = self._by_steps if method == "steps" else self._one_by_one
+        ways = {"steps": self._by_steps, "batches": self._between_batches}
+        in_its_way = ways.get(method, self._one_by_one)
         run_arms, spoilt = functools.partial(in_its_way, run, order, number), []
         while self._neighbours.allow_another_try(result := self._unbroken(run_arms, order)):
             self._log.note("other processes have spoilt this round, so it is run again")
@@ -107,13 +110,25 @@ class Rounds:
         raise StageError(f"llama-assay was suspended in {_MOST_TRIES} tries of one round")
 
     def _one_by_one(self, run: int, order: Sequence[int], number: int) -> _Ran:
-        readings = {}
+        readings, driver = {}, self.starts.runner.driver
+        profiling = self._recipe.turns and not driver.in_steps
+        orders = {"steps": os.getpid(), "nodes": 1, "nonstop": 1} if profiling else {}
         for arm in order:
             start = self.starts.start(run, arm)
-            with self.starts.command(start, run, arm, number, {}) as command:
-                finished = self.starts.runner.driver.execute(command, start)
-            readings[arm] = self.starts.read(finished, run, arm)
+            with self.starts.command(start, run, arm, number, orders) as command:
+                finished = driver.execute(command, start)
+            own = {"operations": steps.operations_in(finished.stderr)} if profiling else {}
+            readings[arm] = self.starts.read(finished, run, arm).model_copy(update=own)
         return readings, None
+
+    def _between_batches(self, run: int, order: Sequence[int], number: int) -> _Ran:
+        launches = [each.on(self._recipe.setup.runs[run]) for each in self._recipe.launches]
+        unlike = holds_other_weights(launches, self._pilots[run].readings)
+        orders = {"turn": between_batches.BESIDE_OTHER_WEIGHTS if unlike else between_batches.TURN}
+        orders |= {"cpu": cpus[0]} if (cpus := self._shared_cpu(run, number)) else {}
+        return between_batches.run_in_turns(
+            self.starts, run, order, number, self.able, orders
+        ), None
 
     def _by_steps(self, run: int, order: Sequence[int], number: int) -> _Ran:
         pilot, of_nodes = self._pilots[run], run not in self.able.without_nodes
@@ -125,7 +140,7 @@ class Rounds:
             [each.on(work) for each in self._recipe.launches], pilot.readings
         )
         # Such steps are whole graphs and all alike, so some can stand for the others.
-        alike = bool(work.generate) or max(counts) == repeats
+        alike = not work.prompt or max(counts) == repeats
         cold = steps.cold_segments(min(counts), random.Random()) if alike and not alone else ()
         cpus = self._shared_cpu(run, number)
         with self.starts.in_steps(
@@ -158,7 +173,9 @@ class Rounds:
         placed = any(launch.cpus or launch.prefix for launch in self._recipe.launches)
         settings = [reading.settings for reading in self._pilots[run].readings]
         single = all(
-            s.get("n_threads") == "1" and s.get("cpu_mask", "0x0") == "0x0" for s in settings
+            s.get("n_threads") == s.get("n_threads_batch", "1") == "1"
+            and s.get("cpu_mask", "0x0") == "0x0"
+            for s in settings
         )
         if placed or not single or not os_side.can_pin:
             return ()

@@ -208,7 +208,7 @@ class Measurement(Versioned):
             if self.layout_varied:
                 ours, theirs = zip(*rounds.values(), strict=True)
                 layout = error_of_layouts(ours, theirs, [n % len(PADDINGS) for n in rounds])
-            elif self.method == "steps":
+            elif self.method in ("steps", "batches"):
                 layout = OF_A_FIXED_LAYOUT[of_whole]
         if self.method == "steps" and work.generate and bench.depth((*work.args, *pair[0].args)):
             depth = _AT_DEPTH[of_whole]

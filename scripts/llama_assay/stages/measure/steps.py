@@ -8,6 +8,7 @@ import itertools
 import math
 import random
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -105,7 +106,7 @@ class SteppingArm:
             elif kind == b"kind":
                 self._kinds[words[0]] = " ".join(words[1:])
             elif kind == b"device":
-                self.device_share = (float(words[0]) if words else 0) or 1
+                self.device_share = float(words[0]) if words else 1
             elif kind == b"step":
                 self._take_step(words)
 
@@ -157,6 +158,21 @@ def _started(position: int, command: Command, untimed: int) -> Iterator[Stepping
 def run_alone(command: Command, untimed: int = 0) -> Alone:
     with _started(0, command, untimed) as arm:
         return Alone(*arm.finish(), arm.device_share)
+
+
+def operations_in(stderr: str) -> dict[str, float]:
+    """The seconds of all the graphs that a program has reported, by kind."""
+    kinds, found = dict[str, str](), defaultdict[str, float](float)
+    for kind, text in _LINE.findall(stderr.encode()):
+        words = text.decode().split()
+        if kind == b"unable":
+            return {}
+        if kind == b"kind":
+            kinds[words[0]] = " ".join(words[1:])
+        for number, _, time in (word.partition(":") for word in words[6:] if kind == b"step"):
+            if number in kinds:
+                found[kinds[number]] += int(time) / 1e9
+    return found
 
 
 def cold_segments(count: int, chance: random.Random) -> range:

@@ -77,6 +77,13 @@ def _add_timings(found: ExperimentFindings, timings: Timings) -> None:
     found.tables.add(*timings.comparisons(), *timings.requests())
     add_operations(found, timings)
     add_stand_ins(found, timings)
+    for number, arm in enumerate(planned.arms):
+        replies = list(timings.replies(number))
+        if drafted := sum(reply.drafted or 0 for reply in replies):
+            share = sum(reply.accepted or 0 for reply in replies) / drafted
+            found.remark(
+                "time", f"Drafts of {arm.name}: {share:.0%} of {drafted:,} tokens were accepted."
+            )
     found.warn(*warnings.of_measurement(planned, measurement), *warnings.of_requests(timings))
     found.warn(*cards.warnings(results := measurement.all_results()))
     for text in cards.conditions(results):

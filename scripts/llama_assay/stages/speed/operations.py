@@ -38,9 +38,15 @@ def add_operations(found: ExperimentFindings, timings: Timings) -> None:
     planned = timings.planned
     cells = [each for each in planned.comparisons if each.metric.value_name == THROUGHPUT]
     pairs = [(each.metric, each.quantity.arm, each.quantity.baseline) for each in cells]
-    for metric, arm, baseline in pairs or [
-        (metric, 0, None) for metric in planned.workloads.values()
-    ]:
+    by_run = defaultdict(list)
+    for metric in planned.workloads.values():
+        by_run[metric.run].append(metric)
+    # The operations of one process cannot be told apart by its phases.
+    whole = (
+        own[0].model_copy(update={"workload": " and ".join(m.workload for m in own)})
+        for own in by_run.values()
+    )
+    for metric, arm, baseline in pairs or [(metric, 0, None) for metric in whole]:
         results = timings.measurement.counted(metric.run)
         if not all(result.readings[arm].operations for result in results.values()):
             continue

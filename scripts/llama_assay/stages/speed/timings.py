@@ -9,8 +9,10 @@ from functools import cached_property
 
 import pandas as pd
 
+from llama_assay.drivers import driver_of
 from llama_assay.drivers.serving.replies import Reply, with_equal_work
 from llama_assay.llamacpp import bench
+from llama_assay.plan.launch import Run, Setup
 from llama_assay.plan.metrics import DECODE, PREFILL
 from llama_assay.plan.planned import MetricQuantity, TimedExperiment
 from llama_assay.stages.measure.samples import Measurement, RunResult
@@ -204,12 +206,16 @@ class Timings:
             model=run.model_name or self.planned.arms[arm].model or "",
             threads=int(threads) if threads.isdecimal() else launch.threads,
             depth=bench.depth((*run.args, *launch.args)) if self.planned.setup.program else None,
-            test=bench.test_name(
-                run.prompt * (metric.phase != DECODE), run.generate * (metric.phase != PREFILL)
-            )
-            or metric.workload,
+            test=_test_name(run, metric.phase, self.planned.setup) or metric.workload,
             stand_in=recipe.name if isinstance(recipe, StandInRecipe) else "",
         )
+
+
+def _test_name(run: Run, phase: str | None, setup: Setup) -> str:
+    name = bench.test_name(run.prompt * (phase != DECODE), run.generate * (phase != PREFILL))
+    if not driver_of(setup).has_sequences:
+        return name
+    return name + (f" after {run.prompt}" if phase == DECODE else "") + f" x{run.sequences}"
 
 
 def _replies(result: RunResult, arm: int) -> list[Reply]:

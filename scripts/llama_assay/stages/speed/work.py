@@ -81,8 +81,10 @@ class WorkDone:
                 if count != others:
                     text = f"it processed {count:g} tokens where {other} processed {others:g}"
                     return Check(WORK, "unequal_work", text)
-            # In turns, the clock is ours.
-            for own in (arm, baseline) if self._measurement.method == "process" else ():
+            # In steps, the clock is ours.
+            for own in (
+                (arm, baseline) if self._measurement.method in ("process", "batches") else ()
+            ):
                 counted = (reading := result.readings[own]).work
                 for reported, took in (
                     self._driver.clocks(reading, counted, work) if counted else ()

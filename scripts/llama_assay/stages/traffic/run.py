@@ -14,7 +14,6 @@ from llama_assay.study.traces.excerpt import read_excerpt
 _NORMAL = statistics.NormalDist()
 # Pieces of words in every vocabulary: above the bytes, and within the smallest model's.
 _PLAIN_IDS = range(260, 500)
-_BLOCK_TOKENS = 512
 
 
 def make(recipe: TrafficRecipe, context: Context) -> None:
@@ -58,9 +57,12 @@ def outline(recipe: TrafficRecipe, given: int) -> tuple[list[tuple[int, float, i
 def _token_ids(request: TracedRequest, number: int) -> tuple[int, ...]:
     """Unlike text, they have the trace's length for every tokenizer."""
     ids: list[int] = []
-    for block, start in enumerate(range(0, request.tokens, _BLOCK_TOKENS)):
+    for block, start in enumerate(range(0, request.tokens, request.block_tokens)):
         name = request.blocks[block : block + 1] or (number, block)
-        chance, count = random.Random(str(name)).random, min(_BLOCK_TOKENS, request.tokens - start)
+        chance, count = (
+            random.Random(str(name)).random,
+            min(request.block_tokens, request.tokens - start),
+        )
         ids += (_PLAIN_IDS[int(chance() * len(_PLAIN_IDS))] for _ in range(count))
     return tuple(ids)
 

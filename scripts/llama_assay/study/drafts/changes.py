@@ -1,6 +1,7 @@
 """From the words after `compare` to two pinned sides."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from llama_assay.errors import InputError
 from llama_assay.llamacpp import commits
 from llama_assay.store.results import Results
+from llama_assay.study.drafts import git
 from llama_assay.study.drafts.edits import read_edits
 from llama_assay.study.drafts.pulls import Pull, read_pull
 from llama_assay.study.drafts.repository import Folder, Remote
@@ -112,7 +114,9 @@ def _both_sides(words: Sequence[str], repo: str | None, ours: Sequence[Path]) ->
     if base is None or base == sides[0].commit:
         why = "is already in" if base else "has no known ancestor in common with"
         advice = f"name a baseline too: llama-assay compare BASELINE {names[0]}"
-        raise InputError(f"{names[0]} {why} the default branch; {advice}")
+        raise InputError(
+            f"{names[0]} {why} the default branch; {advice}{_if_shallow(sides[0].repository)}"
+        )
     return Change(replace(sides[0], name=f"base {base[:9]}", commit=base), sides[0])
 
 
@@ -120,10 +124,19 @@ def _side(name: str, repository: Folder | Remote) -> Side:
     if pull := read_pull(name):
         title, (commit, repository) = pull.title, _of_pull(pull, repository)
     else:
-        title, commit = name, repository.commit(name)
+        # llama-server prints `version: 6100` for the release b6100, which a hash may start like.
+        release = repository.commit(f"b{name}") if re.fullmatch(r"\d{1,5}", name) else None
+        title, commit = f"b{name}" if release else name, release or repository.commit(name)
     if not commit:
-        raise InputError(f"'{name}' is no file, and no commit, branch or tag of {repository}")
+        problem = f"'{name}' is no file, and no commit, branch or tag of {repository}"
+        raise InputError(problem + _if_shallow(repository))
     return Side(commit[:9] if commit.startswith(name.lower()) else title, commit, repository)
+
+
+def _if_shallow(repository: Folder | Remote) -> str:
+    asked = ("rev-parse", "--is-shallow-repository")
+    is_shallow = isinstance(repository, Folder) and git.ask(repository.path, *asked) == "true"
+    return ". This clone is shallow: run git fetch --unshallow --tags" if is_shallow else ""
 
 
 def _of_pull(pull: Pull, repository: Folder | Remote) -> tuple[str | None, Folder | Remote]:

@@ -1,6 +1,5 @@
 """The study behind `llama-assay compare`, `ops`, `profile` or `bisect`."""
 
-import math
 import platform
 import re
 from collections.abc import Mapping, Sequence
@@ -9,15 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from llama_assay.errors import InputError
-from llama_assay.llamacpp import arm_kit, commits, instruction_sets
+from llama_assay.llamacpp import arm_kit, bench, commits, instruction_sets
 from llama_assay.llamacpp.shapes import STAND_IN
 from llama_assay.records import write_whole
 from llama_assay.secrets import finding, naming
+from llama_assay.store.keys import digest
+from llama_assay.store.results import Results
 from llama_assay.study.document import Document
 from llama_assay.study.drafts import git, models, rows, saving
 from llama_assay.study.drafts.changes import Change, Side, read_change, read_side
 from llama_assay.study.drafts.repository import Folder
 from llama_assay.study.drafts.sharing import for_others
+from llama_assay.study.drafts.work import Request, work
 from llama_assay.system.progress import tell
 from llama_assay.text import suggestion
 
@@ -25,18 +27,6 @@ from llama_assay.text import suggestion
 _MOST_TRACED = 8
 _MOST_LEFT_OUT = 1000
 _TOKENS = 32
-
-
-@dataclass(frozen=True)
-class Request:
-    repo: str | None
-    models: Sequence[str]
-    types: Sequence[str]
-    cmake: Mapping[str, str]
-    axes: Mapping[str, Sequence[int]]
-    """Those of a matrix, but for its models."""
-    settings: Mapping[str, object]
-    """More keys of the experiment; None leaves one out."""
 
 
 @dataclass(frozen=True)
@@ -129,26 +119,36 @@ def save_bisect(good: Side, request: Request, path: Path) -> Document:
 
 
 def _study(name: str, sides: Sequence[Side], request: Request, path: Path) -> dict[str, object]:
-    if request.axes["generate"] and not any((*request.axes["generate"], *request.axes["prompt"])):
+    sizes = (*request.axes["generate"], *request.axes["prompt"], *request.together)
+    if request.axes["generate"] and not any(sizes):
         raise InputError("--generate and --prompt are both 0, so there is nothing to time")
+    if not request.of_its_program:
+        _check_flags([*request.args, *request.variants[0]], sides)
     check_types(request.types, sides[0])
     sources, builds = _builds(sides, request.cmake, path)
     # A bisection measures dozens of commits, and old ones too.
-    usual = [] if name == "bisect" else models.usual_stand_in(sides, request.cmake)
+    usual = (
+        []
+        if name == "bisect" or request.of_its_program
+        else models.usual_stand_in(sides, request.cmake)
+    )
     first = next(iter(builds))
     if texts := request.models or usual:
         section, timed = models.named(texts, request.types, first, path)
     else:
         section, timed = models.small_and_real(sources, first, request.types)
-    axes = {"model": timed} | {key: list(values) for key, values in request.axes.items()}
     # Most of a stand-in's decode is its output layer, which counts for little.
     is_stand_in = bool(texts) and all(text.startswith(STAND_IN) for text in texts)
-    axes["generate"] = axes["generate"] or [_TOKENS // 2 if is_stand_in else _TOKENS]
-    arms = {"build": first} if name == "bisect" else {"arms": {b: {"build": b} for b in builds}}
-    experiment = _work(axes) | arms | dict(request.settings)
-    tests = sum(map(bool, (*axes["prompt"], *axes["generate"])))
-    lists = (axes[key] for key in ("model", "threads", "depth", "ubatch"))
-    if tests * math.prod(len(each) or 1 for each in lists) > _MOST_TRACED:
+    experiment, count = work(request, timed, _TOKENS // 2 if is_stand_in else _TOKENS)
+    experiment |= (
+        {"build": first} if name == "bisect" else {"arms": {b: {"build": b} for b in builds}}
+    )
+    experiment |= {"args": list(request.args), **request.settings}
+    if request.text:
+        file = Results().root / "prompts" / f"{digest(request.text)}.txt"
+        write_whole(file, request.text)
+        experiment["text"] = saving.path_entry(file, path)
+    if count > _MOST_TRACED:
         experiment["dispatch"] = False
     experiments = {name: _given(experiment)}
     return {"sources": sources, "builds": builds, "models": section, "experiments": experiments}
@@ -171,16 +171,22 @@ def _builds(
     return sources, builds
 
 
-def _work(axes: Mapping[str, Sequence[object]]) -> dict[str, object]:
-    """A matrix, unless there is only one workload of each phase."""
-    if axes["depth"] or axes["ubatch"] or any(values[1:] for values in axes.values()):
-        return {"matrix": _given(axes)}
-    work = {"decode": {"generate": axes["generate"][0]}, "prefill": {"prompt": axes["prompt"][0]}}
-    return {
-        "model": axes["model"][0],
-        "threads": next(iter(axes["threads"]), None),
-        "workloads": {name: size for name, size in work.items() if any(size.values())},
-    }
+def _check_flags(args: Sequence[str], sides: Sequence[Side]) -> None:
+    """A fork or a patch may have flags of its own."""
+    for flag, _ in bench.flags(args):
+        for side in () if flag in bench.KNOWN or not flag.startswith("-") else sides:
+            patches = (patch.read_bytes() for patch in side.patches if patch.is_file())
+            if any(f'"{flag}"'.encode() in each for each in (side.uncommitted or b"", *patches)):
+                continue
+            if isinstance(side.repository, Folder):
+                files = "*llama-bench*.cpp"
+                has_source = side.repository.mentions(side.commit, "--n-gen", files)
+                lacks = has_source and not side.repository.mentions(side.commit, f'"{flag}"', files)
+            else:
+                lacks = side.commit == commits.PIN
+            if lacks:
+                advice = "for another program's flags, give its line to --command"
+                raise InputError(f"the llama-bench of {side.name} has no flag {flag}; {advice}")
 
 
 def _keep_edits(side: Side) -> None:

@@ -9,15 +9,17 @@ import yaml
 
 from llama_assay import workflow_files
 from llama_assay.errors import InputError, unwritable
-from llama_assay.llamacpp.scan.references import HubPath, LocalFile, parse_reference
+from llama_assay.llamacpp.scan.references import HubPath, LocalFile, models_among, parse_reference
 from llama_assay.records import map_texts, write_whole
 from llama_assay.secrets import finding, naming
 from llama_assay.study import pins
 from llama_assay.study.document import MAX_BYTES, Document, Value, parse_document, read_document
 from llama_assay.study.schema import STUDY_VERSION
 from llama_assay.system.progress import tell
+from llama_assay.text import some_of
 
 _FOR_OTHERS = "# For others"
+_OF_A_TYPE, _USUAL_TYPE = re.compile(r"(?:hf:)?(\w[\w.-]*/\w[\w.-]*):([\w.-]*)"), "Q4_K_M"
 
 
 def save_study(
@@ -100,6 +102,8 @@ def path_entry(path: Path, study: Path) -> str:
 
 
 def model_entry(text: str, study: Path) -> dict[str, str]:
+    if of_a_type := _OF_A_TYPE.fullmatch(text):
+        return _file_of_a_type(of_a_type[1], of_a_type[2])
     reference = parse_reference(text)
     if isinstance(reference, LocalFile):
         if not Path(reference.path).is_file():
@@ -116,3 +120,21 @@ def model_entry(text: str, study: Path) -> dict[str, str]:
         revision = pins.hub_revision(reference.repo, reference.revision)
     file = {"file": reference.path} if reference.is_file else {}
     return {"hf": reference.repo, "revision": revision, **file}
+
+
+def _file_of_a_type(repository: str, kind: str) -> dict[str, str]:
+    """As llama.cpp's -hf chooses. Without a type, that is Q4_K_M, or the only model there is."""
+    from llama_assay.llamacpp.scan import hub
+
+    try:
+        listing = hub.listing(repository, "main")
+    except InputError as error:
+        raise InputError(f"cannot look {repository} up on Hugging Face: {error}") from None
+    models = [name for name in models_among(list(listing.files)) if "mmproj" not in name.lower()]
+    named = re.compile(rf"(^|[-./]){re.escape(kind or _USUAL_TYPE)}[-./]", re.I)
+    found = [name for name in models if named.search(name)] or ([] if kind else models)
+    plainest = [name for name in found if len(name) == min(map(len, found))]
+    if not found or plainest[1:] or (found[1:] and not named.search(found[0])):
+        has = f"it has {some_of(found or models, 8)}" if models else "it has no GGUF"
+        raise InputError(f"{repository} has no one file of {kind or _USUAL_TYPE}; {has}")
+    return {"hf": repository, "revision": listing.commit, "file": plainest[0]}

@@ -74,6 +74,9 @@ class _Command:
         files = []
         for model in models:
             name = model.removeprefix(STAND_IN)
+            if re.fullmatch(r"[\w.-]+/[\w.-]+:[\w.-]*", model):
+                self.add("-m", model)
+                continue
             is_named = model.startswith(TINY) or (name != model and name.lower() in MODELS)
             files += [] if is_named or is_remote(name) else [Path(name).name]
             shown = label(name) if is_remote(name) else Path(name).name

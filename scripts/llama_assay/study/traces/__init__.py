@@ -9,6 +9,7 @@ from llama_assay.records import Record
 from llama_assay.study.values import Count
 
 REQUESTS = "requests.jsonl"
+BLOCK_TOKENS = 512
 _Time = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -28,6 +29,7 @@ class TracedRequest(Record):
     tokens: int = 0
     blocks: tuple[int, ...] = ()
     """Prompts that have a block's id in common have the same tokens there."""
+    block_tokens: int = BLOCK_TOKENS
 
 
 def read_requests(path: Path) -> list[Request]:

@@ -117,7 +117,12 @@ def _request(row: Row, earliest: float, choice: Choice, path: Path) -> TracedReq
         at = round((at - earliest) / choice.speedup, 6) if choice.on_time else None
     try:
         return TracedRequest(
-            prompt=row.prompt, generate=row.generate, at=at, tokens=row.tokens, blocks=row.blocks
+            prompt=row.prompt,
+            generate=row.generate,
+            at=at,
+            tokens=row.tokens,
+            blocks=row.blocks,
+            block_tokens=row.block_tokens,
         )
     except ValidationError as error:
         problem = error.errors()[0]

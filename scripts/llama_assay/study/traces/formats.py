@@ -1,5 +1,6 @@
 """The formats of traces, read row by row: the public ones have millions."""
 
+import contextlib
 import csv
 import itertools
 import json
@@ -14,6 +15,7 @@ import ijson
 
 from llama_assay.errors import InputError
 from llama_assay.llamacpp import prose
+from llama_assay.study.traces import BLOCK_TOKENS
 from llama_assay.text import open_text
 
 OURS, _AZURE = "our own format", "Azure's format"
@@ -24,6 +26,7 @@ _TABLES = {
 }
 _GENERATE = ("generate", "n_predict", "max_tokens", "max_completion_tokens", "output_length")
 _UNIX_SECONDS = (1e9, 1e10)
+_ROWS_AHEAD = 100
 
 
 class Row(NamedTuple):
@@ -34,6 +37,7 @@ class Row(NamedTuple):
     prompt: str | tuple[int, ...] = ""
     tokens: int = 0
     blocks: tuple[int, ...] = ()
+    block_tokens: int = BLOCK_TOKENS
     time: float | None = None
     """In seconds."""
     clock: str = ""
@@ -81,7 +85,7 @@ def _of_table(file: TextIO, timed: bool) -> Iterator[Row]:
                 raise ValueError(f"it has {len(cells)} columns, and the header {len(names)}")
             time, prompt, reply = (cells[column].strip() for column in columns)
             when = _time_in_table(time, name, delimiter) if timed else (None, "")
-            yield Row(number, name, _count(reply), "", _count(prompt), (), *when)
+            yield Row(number, name, _count(reply), "", _count(prompt), (), BLOCK_TOKENS, *when)
         except ValueError as error:
             raise _BadRow(number, error) from None
 
@@ -96,10 +100,13 @@ class _AsBytes(NamedTuple):
 def _of_json(file: TextIO, opening: str, timed: bool) -> Iterator[Row]:
     is_list = opening.startswith("[")
     items: Iterable[Any] = ijson.items(_AsBytes(file), "item", use_float=True) if is_list else file
+    items, ahead = itertools.tee(items)
+    block = min(map(_block_tokens, itertools.islice(ahead, _ROWS_AHEAD)), default=BLOCK_TOKENS)
+    del ahead
     for number, item in enumerate(items, 1):
         try:
             if is_list or item.strip():
-                yield _of_object(number, item if is_list else json.loads(item), timed)
+                yield _of_object(number, item if is_list else json.loads(item), timed, block)
         except (json.JSONDecodeError, RecursionError) as error:
             cause = getattr(error, "msg", "too deep")
             raise _BadRow(number, f"not one JSON object a line: {cause}") from None
@@ -109,13 +116,29 @@ def _of_json(file: TextIO, opening: str, timed: bool) -> Iterator[Row]:
             raise _BadRow(number, "it is no request in a format that we know") from None
 
 
-def _of_object(number: int, item: Mapping[str, Any], timed: bool) -> Row:
+def _block_tokens(item: Any) -> int:
+    """Traces with Mooncake's fields differ in this. A row of one block says little."""
+    with contextlib.suppress(ValueError, LookupError, TypeError, OverflowError, RecursionError):
+        row = json.loads(item) if isinstance(item, str) else item
+        tokens, count, size = _count(row["input_length"]), len(row["hash_ids"]), BLOCK_TOKENS
+        while size > 1 and tokens <= size * (count - 1):
+            size //= 2
+        return size if tokens else BLOCK_TOKENS
+    return BLOCK_TOKENS
+
+
+def _of_object(number: int, item: Mapping[str, Any], timed: bool, block: int) -> Row:
+    if "body" in item and "custom_id" in item:
+        item = item["body"]
     asked = next((item[key] for key in _GENERATE if item.get(key) is not None), None)
     if "prompt" in item:
         row = Row(number, OURS, 0, _prompt(item["prompt"]))
     elif "input_length" in item:
         blocks = tuple(map(_count, item.get("hash_ids") or ()))
-        row = Row(number, "Mooncake's format", 0, "", _count(item["input_length"]), blocks)
+        name = "Mooncake's format" + (f" with blocks of {block}" if block < BLOCK_TOKENS else "")
+        row = Row(number, name, 0, "", _count(item["input_length"]), blocks, block)
+        if row.tokens and row.tokens <= block * (len(blocks) - 1):
+            raise ValueError(f"it has more hash_ids than blocks of {block} tokens")
     elif "conversations" in item:
         turns = ((_role(turn["from"]), turn["value"]) for turn in item["conversations"] or ())
         # An export may start in the middle, with a reply.
@@ -138,7 +161,9 @@ def _of_object(number: int, item: Mapping[str, Any], timed: bool) -> Row:
     if item.get("at") is not None:
         row = row._replace(time=_number(item["at"]))
     elif timed and item.get("timestamp") is not None:
-        time, clock = _time(str(item["timestamp"]), "milliseconds")
+        time, clock = _time(
+            str(item["timestamp"]), "seconds" if block < BLOCK_TOKENS else "milliseconds"
+        )
         row = row._replace(time=time, clock=clock)
     return row._replace(generate=_count(asked))
 

@@ -38,11 +38,23 @@ FILE *work(void) {
     return file;
 }
 
+/* The context that may still be at work on a device. */
+static struct llama_context *busy;
+
+static void between_batches(struct llama_context *next) {
+    if (turn_is_over()) {
+        if (busy) llama_synchronize(busy);
+        end_turn();
+    }
+    busy = next;
+    start_batch();
+}
+
 int32_t OURS(llama_decode)(struct llama_context *context, struct any_batch batch) {
     static __typeof__(&llama_decode) real;
     if (!real) real = ORIGINAL(llama_decode);
     if (before_batch) before_batch(context, false);
-    start_batch();
+    between_batches(context);
     return real(context, batch);
 }
 STAND_IN(llama_decode);
@@ -51,7 +63,7 @@ int32_t OURS(llama_process)(struct llama_context *context, int type, void *batch
     static __typeof__(&llama_process) real;
     if (!real) real = ORIGINAL(llama_process);
     if (before_batch) before_batch(context, true);
-    start_batch();
+    between_batches(context);
     return real(context, type, batch);
 }
 STAND_IN(llama_process);
@@ -62,12 +74,14 @@ void OURS(llama_synchronize)(struct llama_context *context) {
     long long began = now(CLOCK_MONOTONIC);
     real(context);
     if (work()) fprintf(work(), "wait %lld\n", now(CLOCK_MONOTONIC) - began);
+    if (busy == context) busy = NULL;
     finish_batches();
 }
 STAND_IN(llama_synchronize);
 
 /* The last step ends where the program has its result. */
 void OURS(llama_free)(struct llama_context *context) {
+    if (busy == context) busy = NULL;
     end_step(true);
     ORIGINAL(llama_free)(context);
 }

@@ -6,7 +6,7 @@
  *   cpu/      needs private functions of the CPU's. It sees each operation without cutting a fusion.
  *
  * In this layer, orders.c reads what the hook is to do, and calls.c has the stand-ins. steps.c times
- * the program, with the help of clocks.c and depth.c.
+ * the program, with the help of clocks.c and depth.c. batches.c stops one that times itself.
  */
 #pragma once
 
@@ -80,7 +80,14 @@ void count_as(int kind);
 void resume_clock(void);
 void end_step(bool last);
 void start_batch(void);
+/* Of the memory of the fullest GPU. 1 where that is not known, and 0 without a GPU. */
+double share_of_a_device(void);
 void finish_batches(void);
+
+void begin_turns(void);
+/* To be asked before each batch. Any device has to be idle when the turn ends. */
+bool turn_is_over(void);
+void end_turn(void);
 
 int64_t now(clockid_t clock);
 /* For threads that are known to work all the time. */

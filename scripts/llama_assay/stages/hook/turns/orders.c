@@ -62,4 +62,5 @@ __attribute__((constructor)) static void read_orders(void) {
     static void *volatile padding __attribute__((unused));
     if (order("heap")) padding = malloc(atoi(order("heap")));
     begin_steps();
+    begin_turns();
 }

@@ -78,7 +78,7 @@ void end_step(bool last) {
     static char line[32 * (MOST_KINDS + 6)];
     if (!stops || (last && !begun)) return;
     if (last) count_as(BETWEEN_GRAPHS);
-    if (last && uses_a_device) dprintf(2, "@device %g\n", fullest_device());
+    if (last && uses_a_device) dprintf(2, "@device %g\n", share_of_a_device());
     int length = sprintf(line, "@step %d %lld %lld %lld %lld %d", last, (long long) paused,
                          (long long) step.lost.most, (long long) step.lost.all,
                          (long long) (tokens_computed - tokens_before), clearings);
@@ -98,6 +98,12 @@ void end_step(bool last) {
 static bool may_use_a_device(void) {
     bool (*offloads)(void) = dlsym(RTLD_DEFAULT, "llama_supports_gpu_offload");
     return !before_batch && offloads && offloads();
+}
+
+double share_of_a_device(void) {
+    if (!uses_a_device && !may_use_a_device()) return 0;
+    double share = fullest_device();
+    return share ? share : 1;
 }
 
 void start_batch(void) {
