@@ -119,11 +119,9 @@ def _located(value: str) -> str:
     """An arm starts in an empty folder."""
     if value.startswith("~/"):
         return str(Path(value).expanduser())
-    return (
-        str(Path(value).absolute())
-        if re.search(r"[./]", value) and os.path.isfile(value)
-        else value
-    )
+    # Path.is_file would raise for a long prompt.
+    is_a_file = re.search(r"[./]", value) and os.path.isfile(value)  # noqa: PTH113
+    return str(Path(value).absolute()) if is_a_file else value
 
 
 def of_bench(pasted: Pasted) -> tuple[dict[str, list[str]], list[str]]:

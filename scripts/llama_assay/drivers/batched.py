@@ -15,7 +15,7 @@ class BatchedDriver(Driver):
     keys = ()
     reserved_flags = batched.RESERVED
     settings = batched.SETTING_FLAGS
-    default_workloads = {"batch": Workload(prompt=128, generate=32, concurrency=(1, 4))}  # noqa: RUF012
+    default_workloads = {"batch": Workload(prompt=128, generate=32, concurrency=[1, 4])}  # noqa: RUF012
     why_not_lockstep = ""
     has_sequences = True
     marks = graphs.MARKS

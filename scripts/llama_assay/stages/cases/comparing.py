@@ -19,6 +19,8 @@ _COARSE_LEVELS, _SMALLEST_HALF = 63, 2**-24
 # The source that a kernel may quantize for itself.
 _QUANTIZED = {"FLASH_ATTN_EXT": 0, "MUL_MAT": 1, "MUL_MAT_ID": 1}
 _TO_HANG, _TIMES_THE_BASELINE = 2.0, 100
+# A case for which a driver compiles longer is not worth the time of many others.
+_OF_A_DRIVER = 6.0
 # What a rounding to these types can do to a result.
 _OF_HALVES, _OF_QUANTIZING = {"f16": 2e-3, "bf16": 1.6e-2}, 0.05
 
@@ -52,12 +54,17 @@ class Pair:
         self.baseline, self.arm = baseline, arm
         self.patience = 10 * _TO_HANG * slowness + to_compile
         """In seconds, for an answer that is not suspected of anything."""
-        self._to_hang = _TO_HANG * slowness + to_compile
+        self._to_hang, self._to_compile = _TO_HANG * slowness + to_compile, to_compile
 
     def compare(self, case: Case, *, patience: float = 1) -> Outcome:
         """With the baseline's own error over several draws, if the arm's is larger."""
+        if self._to_compile:
+            # The arm then finds in the driver's cache what it has not changed.
+            theirs = self.baseline.ask(str(case), _OF_A_DRIVER)
+            if theirs.fault == "hang":
+                return Outcome(case, theirs, theirs, is_compared=False)
         self.arm.send(f"{case} @times=2")
-        theirs = self._of_baseline(case)
+        theirs = theirs if self._to_compile else self._of_baseline(case)
         seconds = self._to_hang + _TIMES_THE_BASELINE * theirs.said.get("seconds", 0)
         ours = self.arm.receive(patience * seconds)
         if built := next((a.said for a in (ours, theirs) if "parameters" in a.said), None):

@@ -59,6 +59,8 @@ class Search:
         """Set once the arm is wrong. More cases can then only tell where else it is."""
         self.examples: dict[tuple[str, str], tuple[Outcome, Example]] = {}
         self.uncompared = 0
+        self._spent: dict[str, float] = {}
+        """On a GPU, by operation. A driver compiles some far longer than others."""
         self.moved: set[int] = set()
         """On a GPU, the counters that any case has moved, compared or not."""
 
@@ -99,12 +101,11 @@ class Search:
         found = self._entering(requests)
         found.sort(key=lambda each: (each[0].case.is_upstreams, each[0].case.op.count("+")))
         self._log.note(f"{len(found)} cases enter the change; that took {self.seconds:.1f} s")
-        self._began, ops = time.monotonic(), set[str]()
+        self._began, budget = time.monotonic(), self._limits.seconds
         for request, moved in found:
-            is_new = self._chooser.is_new(moved) or request.case.op not in ops
-            if is_new and self.seconds < min(self._limits.seconds, self._end):
-                ops.add(request.case.op)
-                self._note(request, self._pair.compare(request.case), moved)
+            until = 0 if request.case.op in self._spent else budget / (4 if self._counted else 1)
+            if self.seconds < min(budget if self._chooser.is_new(moved) else until, self._end):
+                self._compare_on_a_gpu(request, moved)
 
     def _entering(self, requests: Sequence[Request]) -> list[tuple[Request, Collection[int]]]:
         """As they were drawn, with the counters that each has moved. Without counters, all."""
@@ -124,8 +125,19 @@ class Search:
     def _go_on_a_gpu(self, until: float) -> None:
         while self.seconds < min(until, self._end) and (requests := self._chooser.next(_AT_ONCE)):
             for request, moved in self._entering(requests):
-                if self._chooser.is_open(request.case.op) and self.seconds < min(until, self._end):
-                    self._note(request, self._pair.compare(request.case), moved)
+                op, spent = request.case.op, self._spent
+                # No operation goes on while it has had the most time, and more than its share.
+                has_time = spent.get(op, 0) < max(
+                    [self._limits.seconds / (len(spent) or 1), *spent.values()]
+                )
+                is_wanted = has_time or (reaches(moved) and self._chooser.is_new(moved))
+                if is_wanted and self._chooser.is_open(op) and self.seconds < min(until, self._end):
+                    self._compare_on_a_gpu(request, moved)
+
+    def _compare_on_a_gpu(self, request: Request, moved: Collection[int]) -> None:
+        before, op = self.seconds, request.case.op
+        self._note(request, self._pair.compare(request.case), moved)
+        self._spent[op] = self._spent.get(op, 0) + self.seconds - before
 
     def _go_on(self, until: float, share_with_counters: float) -> None:
         if self._limits.on_a_gpu:

@@ -73,11 +73,14 @@ def _preprocessed(
     if not (names and generators and (glslc := _GLSLC.search(generators[0]))):
         return
     # It finds no SPIR-V afterwards, and may fail for that.
-    build.run_all([f"({_listing(c, folder, n)}) || true" for n, c in enumerate(generators)])
-    commands = {}
+    build.run_all(
+        [f"({_listing(c, folder, n)}) >/dev/null 2>&1 || true" for n, c in enumerate(generators)]
+    )
+    commands, sources = {}, {}
     for listed in folder.glob("glslc.*"):
         words = listed.read_text().split("\0")[:-1]
         name = Path(words[words.index("-o") + 1]).stem
+        sources[name] = next((word for word in words if word.endswith(".comp")), "")
         kept = (
             word
             for before, word in zip(("", *words), words, strict=False)
@@ -87,7 +90,9 @@ def _preprocessed(
     build.run_all([commands[name] for name in names if name in commands])
     for name in (name for name in names if name in commands):
         found, file = defaultdict[str, set[int]](set), ""
-        pieces = _LINE.split((folder / f"{name}.i").read_text("latin-1"))
+        text = (folder / f"{name}.i").read_text("latin-1")
+        # Without an #include, it has no such line.
+        pieces = _LINE.split(text if _LINE.search(text) else f'#line 1 "{sources[name]}"\n{text}')
         for first, named, text in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
             if (file := build.in_source(named) if named else file) in files:
                 numbered = enumerate(text.split("\n"), int(first))

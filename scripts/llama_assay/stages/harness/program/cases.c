@@ -67,13 +67,18 @@ Input *input_of(Tensor node) {
     fail("this is no input", node->name);
 }
 
+// A GPU's back end takes a view that is out of alignment for few operations, and aborts for the others.
+static size_t first_offset(size_t unit) {
+    return on_the_cpu() || flag("misaligned", 8) ? unit : unit * ggml_backend_buft_get_alignment(ggml_backend_dev_buffer_type(device));
+}
+
 static Tensor laid_out(const char *layout, enum ggml_type type, const int64_t *ne) {
     if (is(layout, "plain")) return ggml_new_tensor(ctx, type, 4, ne);
     int64_t block = ggml_blck_size(type), counts[4] = {ne[0] / block, ne[1], ne[2], ne[3]};
     const int *order = is(layout, "permuted") ? (int[]) {0, 2, 1, 3} : is(layout, "shuffled") ? (int[]) {0, 2, 3, 1}
         : is(layout, "transposed") && block == 1 ? (int[]) {1, 0, 2, 3} : (int[]) {0, 1, 2, 3};
     const int *gaps = is(layout, "padded") ? (int[]) {3, 0, 0, 0} : is(layout, "spaced") ? (int[]) {0, 1, 2, 0} : (int[]) {0, 0, 0, 0};
-    size_t nb[4], unit = ggml_type_size(type), stride = unit, start = is(layout, "offset") || is(layout, "padded") ? unit : 0, end = start + unit;
+    size_t nb[4], unit = ggml_type_size(type), stride = unit, start = is(layout, "offset") || is(layout, "padded") ? first_offset(unit) : 0, end = start + unit;
     for (int n = 0; n < 4; n++) {
         nb[order[n]] = stride, end += (counts[order[n]] - 1) * stride;
         stride *= counts[order[n]] + gaps[n];
