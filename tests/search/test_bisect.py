@@ -1,5 +1,6 @@
 """`llama-assay bisect`, on a history of the miniature engine."""
 
+import itertools
 import os
 import signal
 
@@ -93,6 +94,50 @@ def test_it_resumes_after_a_kill(lab, repository):
     lab.call(*ASSAY, *words)
     assert first.stat().st_mtime_ns == made
     assert lab.row("culprits")["subject"] == "The first loss"
+
+
+def of_speeds(lab, engine, *speeds):
+    git(lab.folder.parent, "clone", engine["git"], folder := lab.folder.parent / "speeds")
+    for number, (old, new) in enumerate(itertools.pairwise((100, *speeds)), 1):
+        text = (folder / "speed.c").read_text().replace(f"base = {old}", f"base = {new}")
+        (folder / "speed.c").write_text(f"{text}// {number}\n")
+        git(folder, "commit", "-am", f"Commit {number}")
+        git(folder, "tag", f"b{number}")
+    return folder
+
+
+def test_a_reverted_loss_is_not_blamed(lab, engine):
+    write_study(lab, of_speeds(lab, engine, 100, 70, 70, 100, 90))
+    said = lab.assay("bisect", "1..5", "--study", "study.yaml")
+    found = {row["subject"]: row["status"] for row in lab.table("culprits")}
+    assert found == {"Commit 2": "undone", "Commit 5": "confirmed"}
+    assert "(Commit 4) undid it" in said
+
+
+def test_an_output_that_varies_by_itself_blames_no_commit(lab, engine):
+    script = "echo speed=100; echo answer=$$"
+    more = {"command": ["sh", "-c", f"{READ}; {script}"], "output": {"pattern": r"answer=(\d+)"}}
+    write_study(lab, of_speeds(lab, engine, 100, 99), **more)
+    said = lab.assay("bisect", "1", "2", "--study", "study.yaml", code=3)
+    assert "the good commit differs from itself" in said
+    assert not lab.table("culprits")
+
+
+def test_a_crash_of_some_runs_is_searched_and_a_chance_one_is_not_the_end(lab, engine):
+    runs = lab.write("runs", "")
+    every_fifth = (
+        f"echo >> '{runs}'; [ $speed -gt 95 ] || [ $(($(wc -l < '{runs}') % 5)) != 0 ] || exit 9"
+    )
+    script = f"{READ}; {every_fifth}; echo speed=100"
+    write_study(lab, of_speeds(lab, engine, 99, 90, 89), command=["sh", "-c", script])
+    said = lab.assay("bisect", "1", "3", "--study", "study.yaml")
+    assert (lab.row("culprits")["metric"], lab.row("culprits")["subject"]) == ("crash", "Commit 2")
+    assert "(Commit 2) made it crash" in said
+
+    once = f"mkdir '{lab.folder}/once' 2>/dev/null && exit 9; {READ}; echo speed=$speed"
+    write_study(lab, lab.folder.parent / "speeds", command=["sh", "-c", once])
+    lab.assay("bisect", "1", "2", "--study", "study.yaml")
+    assert lab.row("culprits", metric="speed")["status"] == "confirmed"
 
 
 def test_the_flags_of_compare_need_no_study(lab, engine):

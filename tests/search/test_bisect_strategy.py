@@ -1,19 +1,21 @@
 """The strategy of a bisection, on simulated histories with the real interval."""
 
-import functools
 import itertools
 import random
 
 import pytest
 
-from llama_assay.search.bisect.strategy import Bisection, Broken, Loss, first_wrong
+from llama_assay.search.bisect.strategy import Bisection, Broken, Loss
 from llama_assay.verdicts.totals import ratio_of_totals
 
 LAST = 100
 
 
 class Simulated:
-    def __init__(self, steps, seed, noise=0.03, broken=(), changes_code=range(LAST + 1)):
+    def __init__(
+        self, steps, seed, noise=0.03, broken=(), changes_code=range(LAST + 1), reverted=()
+    ):
+        self.reverted = dict(reverted)
         self.steps, self.noise, self.broken, self.changes_code = steps, noise, broken, changes_code
         self.chance, self.built, self.timed = random.Random(seed), set(), []
 
@@ -22,6 +24,9 @@ class Simulated:
         for place in (place for place in (older, newer) if place in self.broken):
             raise Broken(place, "it does not build")
         return not any(older < place <= newer for place in self.changes_code)
+
+    def reverts(self, later, earlier):
+        return self.reverted.get(earlier) == later
 
     def losses(self, trial):
         if trial.effort > 3:
@@ -116,11 +121,25 @@ def test_noise_that_hides_the_ends_is_no_answer():
     assert found.count([(0, LAST, "unconfirmed")]) >= 32
 
 
-def test_the_first_wrong_commit():
-    def is_wrong(first, place):
-        if place in (50, 63):
-            raise Broken(place, "unchecked")
-        return place >= first
+def test_an_undone_loss_is_called_undone_and_the_lasting_one_is_named():
+    named = 0
+    for seed in range(200):
+        chance = random.Random(seed)
+        lasting, *pairs = chance.sample(range(1, LAST + 1), 5)
+        steps, reverted = {lasting: chance.uniform(0.05, 0.12)}, {}
+        # A revert that does not say so shows only by its size.
+        says_so = seed % 4 < 2
+        for loss, gain in (sorted(pairs[:2]), sorted(pairs[2:]))[: 1 + seed % 2]:
+            steps[loss] = chance.uniform(0.05 if says_so else 0.17, 0.4)
+            steps[gain], reverted[loss] = 1 / (1 + steps[loss]) - 1, gain
+        found = Simulated(steps, seed, reverted=reverted if says_so else {}).search()
+        confirmed = {newer for _, newer, status in found if status == "confirmed"}
+        assert not (confirmed and confirmed <= reverted.keys()), (seed, steps, found)
+        named += lasting in confirmed
+    print(named)
+    assert named >= 190
 
-    for first, expected in ((1, (0, 1)), (77, (76, 77)), (64, (62, 64)), (LAST, (LAST - 1, LAST))):
-        assert first_wrong(LAST, functools.partial(is_wrong, first), {}) == expected
+
+def test_a_revert_that_says_so_settles_which_of_two_equal_losses_is_undone():
+    history = Simulated({20: 0.2, 40: 0.2, 70: 1 / 1.2 - 1}, 0, reverted={20: 70})
+    assert history.search() == [(19, 20, "undone"), (39, 40, "confirmed")]

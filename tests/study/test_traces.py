@@ -95,6 +95,22 @@ def test_prompts_share_the_blocks_that_the_trace_says(lab):
     assert one[512:] != other[512:]
 
 
+def test_small_blocks_are_told_by_their_number_and_come_with_seconds(lab):
+    row = {"input_length": 64, "output_length": 8}
+    items = (
+        row | {"timestamp": at, "hash_ids": [7, n, n + 1, n + 2]} for at, n in ((0, 10), (0.42, 20))
+    )
+    one, other = drawn(lab, lines(*items))
+    assert (one.prompt[:16], other.at) == (other.prompt[:16], 0.42)
+    assert one.prompt[16:32] != other.prompt[16:32]
+
+
+def test_a_batch_file_of_openai_gives_its_requests(lab):
+    body = {"messages": [{"role": "user", "content": "Name three rivers."}], "max_tokens": 16}
+    (request,) = drawn(lab, lines({"custom_id": "r0", "method": "POST", "body": body}))
+    assert (request.generate, "three rivers" in request.prompt) == (16, True)
+
+
 def test_a_window_of_a_long_trace_is_sped_up_and_the_rest_is_not_read(lab):
     text = BURST.partition("\n")[0] + "".join(f"\n{n},,m,{n + 1},2,9,log" for n in range(5000))
     choice = Choice(start=60, window=10, speedup=4, context=70)

@@ -111,12 +111,12 @@ def test_another_driver_measures_again(lab):
 def test_a_drivers_variables_and_its_cache_reach_the_arms_which_first_warm_up(lab):
     on_cuda(lab, dispatch=False)
     script = (lab.folder / "bin" / "llama-bench").read_text()
-    told = f'echo "$HSA_OVERRIDE_GFX_VERSION $CUDA_CACHE_PATH $*" >> {lab.folder}/seen'
+    told = f'echo "$HSA_OVERRIDE_GFX_VERSION|$CUDA_CACHE_PATH|$*" >> "{lab.folder}/seen"'
     lab.write("bin/llama-bench", script.replace("\n", f"\n{told}\n", 1))
     lab.env["HSA_OVERRIDE_GFX_VERSION"] = "11.0.0"
     lab.run()
     timed = [line for line in (lab.folder / "seen").read_text().splitlines() if " -r " in line]
-    ((version, cache),) = {tuple(line.split()[:2]) for line in timed}
+    ((version, cache),) = {tuple(line.split("|")[:2]) for line in timed}
     assert (version, Path(cache).is_dir()) == ("11.0.0", True)
     assert all(" -r 2 " in line for line in timed)
     lab.env["HSA_OVERRIDE_GFX_VERSION"] = "10.3.0"

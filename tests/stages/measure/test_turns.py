@@ -130,8 +130,8 @@ def test_an_arm_that_skips_tokens_has_no_ratio(ran):
         ("absolute", "process", "absolute speed"),
         ("brief", "process", "less than a millisecond"),
         ("asked", "process", "the study asks"),
-        ("gpu", "process", "on a GPU"),
-        ("gpu in turns", "lockstep", "the study asks for it, although the arms work on a GPU"),
+        ("gpu", "process", "the GPU is not known to hold"),
+        ("gpu in turns", "lockstep", "the study asks for it, although the GPU is not known"),
     ],
 )
 def test_auto_takes_turns_only_where_they_are_valid_and_says_why(ran, name, mode, why):

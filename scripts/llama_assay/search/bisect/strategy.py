@@ -133,7 +133,8 @@ class Bisection:
         for trial, (loss,) in self._sets((older, newer)):
             if self._shows(loss) or self._shows(loss.inverted()):
                 return Finding(older, newer, "confirmed", loss, trial)
-            if (loss.value if trial.effort else loss.high) <= self._limit:
+            ways = (loss, loss.inverted())
+            if max(each.value if trial.effort else each.high for each in ways) <= self._limit:
                 break
         return None
 
@@ -154,7 +155,9 @@ class Bisection:
         found = [self._confirm(*suspect) for suspect in suspects]
         found = [each for each in found if each.status != "no change"]
         cuts = [ends.older, *itertools.chain(*suspects), ends.newer] if suspects else []
-        for older, newer in zip(cuts[::2], cuts[1::2], strict=True):
+        for older, newer in self._parted_at_reverts(
+            list(zip(cuts[::2], cuts[1::2], strict=True)), found
+        ):
             try:
                 if (rest := self._further_change(older, newer)) and rest.loss.value > 1:
                     found += self._explain(rest)
@@ -168,6 +171,20 @@ class Bisection:
         ):
             return sorted(found, key=lambda each: each.older)
         return [replace(ends, status="drift" if gradual else "unresolved")]
+
+    def _parted_at_reverts(
+        self, stretches: Sequence[tuple[int, int]], found: Sequence[Finding]
+    ) -> Iterator[tuple[int, int]]:
+        """A revert and a later loss of its size would look like no change at all."""
+        for older, newer in stretches:
+            reverts = (
+                place
+                for place in range(older + 1, newer + 1)
+                if not self._mirrored
+                and any(e.newer < place and self._trials.reverts(place, e.newer) for e in found)
+            )
+            ends = sorted({older, newer, *(end for place in reverts for end in (place - 1, place))})
+            yield from itertools.pairwise(ends)
 
     def _exceeds(self, ends: Finding, part: float) -> bool:
         """Whether the whole loss is proven to be more than one of its parts."""
