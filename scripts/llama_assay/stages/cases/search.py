@@ -102,8 +102,10 @@ class Search:
         found.sort(key=lambda each: (each[0].case.is_upstreams, each[0].case.op.count("+")))
         self._log.note(f"{len(found)} cases enter the change; that took {self.seconds:.1f} s")
         self._began, budget = time.monotonic(), self._limits.seconds
+        tried = set[str]()
         for request, moved in found:
-            until = 0 if request.case.op in self._spent else budget / (4 if self._counted else 1)
+            until = 0 if request.case.op in tried else budget / (4 if self._counted else 1)
+            tried.add(request.case.op)
             if self.seconds < min(budget if self._chooser.is_new(moved) else until, self._end):
                 self._compare_on_a_gpu(request, moved)
 
@@ -127,7 +129,7 @@ class Search:
             for request, moved in self._entering(requests):
                 op, spent = request.case.op, self._spent
                 # No operation goes on while it has had the most time, and more than its share.
-                has_time = spent.get(op, 0) < max(
+                has_time = spent.get(_account(request.case), 0) < max(
                     [self._limits.seconds / (len(spent) or 1), *spent.values()]
                 )
                 is_wanted = has_time or (reaches(moved) and self._chooser.is_new(moved))
@@ -135,9 +137,9 @@ class Search:
                     self._compare_on_a_gpu(request, moved)
 
     def _compare_on_a_gpu(self, request: Request, moved: Collection[int]) -> None:
-        before, op = self.seconds, request.case.op
+        before, account = self.seconds, _account(request.case)
         self._note(request, self._pair.compare(request.case), moved)
-        self._spent[op] = self._spent.get(op, 0) + self.seconds - before
+        self._spent[account] = self._spent.get(account, 0) + self.seconds - before
 
     def _go_on(self, until: float, share_with_counters: float) -> None:
         if self._limits.on_a_gpu:
@@ -266,6 +268,11 @@ class Search:
             )
             for (op, kind), (widths, threads) in sorted(self._sizes.items())
         ]
+
+
+def _account(case: Case) -> str:
+    """test-backend-ops has dozens of long graphs around one kernel. They share their time."""
+    return "" if case.is_upstreams and "+" in case.op else case.op
 
 
 def _is_news(outcome: Outcome, earlier: tuple[Outcome, Example] | None) -> bool:

@@ -73,3 +73,19 @@ GPU_FAMILY(gated, "SILU+MUL GELU+MUL SIGMOID+MUL", 6) {
     Tensor x = any_input("x", DENSE, GGML_TYPE_F32, 8200), other = input("other", DENSE, GGML_TYPE_F32, x->ne[0], x->ne[1], x->ne[2], x->ne[3]);
     return ggml_mul(ctx, (is(op, "SILU+MUL") ? ggml_silu : is(op, "GELU+MUL") ? ggml_gelu : ggml_sigmoid)(ctx, x), other);
 }
+
+// The shares of the chosen experts, in order. Unlike their numbers, these hardly move when rounding breaks a tie.
+GPU_FAMILY(router, "SOFT_MAX+ARGSORT+GET_ROWS SOFT_MAX+ARGSORT+GET_ROWS+SUM_ROWS+DIV ARGSORT+GET_ROWS+SOFT_MAX", 6) {
+#ifdef HAS_ggml_argsort_top_k
+    int64_t experts = size("experts", 2, 520), used = size("used", 1, experts < 10 ? experts : 10), tokens = token_count();
+    bool is_late = *op == 'A';
+    Tensor scores = between(dense("scores", experts, tokens, 1), -4, 4);
+    if (!is_late) scores = ggml_soft_max(ctx, scores);
+    Tensor shares = ggml_get_rows(ctx, ggml_reshape_3d(ctx, scores, 1, experts, tokens), ggml_argsort_top_k(ctx, scores, used));
+    if (!is_late && !strstr(op, "DIV")) return shares;
+    shares = ggml_reshape_2d(ctx, shares, used, tokens);
+    shares = is_late ? ggml_soft_max(ctx, shares) : ggml_div(ctx, shares, ggml_clamp(ctx, ggml_sum_rows(ctx, shares), 1.0f / 16384, INFINITY));
+    return ggml_reshape_3d(ctx, shares, 1, used, tokens);
+#endif
+    return NULL;
+}
