@@ -35,6 +35,8 @@ enum ggml_status ggml_backend_sched_graph_compute_async(ggml_backend_sched_t unu
     return GGML_STATUS_SUCCESS;
 }
 
+ggml_backend_t ggml_backend_sched_get_tensor_backend(ggml_backend_sched_t unused, struct ggml_tensor *node) { return NULL; }
+
 void ggml_backend_sched_set_eval_callback(ggml_backend_sched_t unused, ggml_backend_sched_eval_callback given, void *data) {
     callback = given;
 }

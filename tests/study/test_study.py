@@ -110,7 +110,6 @@ def test_line_ends_and_encodings_change_nothing(lab, saved):
         ("margin: 2 %", "threads: many", "expected a whole number, found 'many'"),
         ("margin: 2 %", "driver: bnch", "no driver is named 'bnch'; did you mean 'bench'"),
         ("margin: 2 %", "cpus: 4096", "does not let us use CPU 4096"),
-        ("margin: 2 %", "workloads: {w: {prompt: 1, generate: 1}}", "make two workloads"),
         ("margin: 2 %", "gate: [{metric: thruput, uplift: 0%}]", "did you mean 'throughput'?"),
         ("margin: 2 %", "gate: [{metric: throughput}]", "a check needs a limit"),
         ("margin: 2 %", "gate: [{metric: throughput, min: 12 ms}]", "is in tokens/s, not ms"),

@@ -17,6 +17,7 @@ enum ggml_op {
 
 typedef struct buffer *ggml_backend_buffer_t;
 typedef struct scheduler *ggml_backend_sched_t;
+typedef struct backend *ggml_backend_t;
 struct ggml_cgraph;
 
 /* It has no pointer to its data, so the hook has to ask the back end, as it must for a GPU. */
@@ -49,3 +50,4 @@ void ggml_backend_tensor_get(const struct ggml_tensor *, void *, size_t, size_t)
 void ggml_backend_tensor_set(struct ggml_tensor *, const void *, size_t, size_t);
 void ggml_backend_sched_set_eval_callback(ggml_backend_sched_t, ggml_backend_sched_eval_callback, void *);
 enum ggml_status ggml_backend_sched_graph_compute_async(ggml_backend_sched_t, struct ggml_cgraph *);
+ggml_backend_t ggml_backend_sched_get_tensor_backend(ggml_backend_sched_t, struct ggml_tensor *);

@@ -31,8 +31,8 @@ def plan_arm(arm: ArmPlanning) -> ArchitecturesPlan | None:
     by_bench = {"driver": "bench", "program": DRIVER.program, "runs": (Run(generate=1),)}
     recipe = ArchitecturesRecipe(
         setup=arm.setup.model_copy(update={**by_bench, "metrics": (), "counters": ()}),
-        baseline=Launch(**dict(theirs), threads=_THREADS, devices=arm.reference.devices),
-        launch=Launch(**dict(ours), threads=_THREADS, devices=arm.launch.devices),
+        baseline=Launch(**dict(theirs), threads=_THREADS),
+        launch=Launch(**dict(ours), threads=_THREADS),
         hooks=(first, second),
         counted=None if of_all else plan_counted(arm, theirs.build, ours.build, DRIVER.program),
         of_all=of_all,
