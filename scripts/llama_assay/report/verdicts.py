@@ -22,7 +22,8 @@ from llama_assay.stages.timing import TimingPlan
 
 _TAILS = ("ttft_p99", "e2e_p99")
 _MODES = {
-    "steps": "Timed in short turns on the CPU (lockstep, by steps)",
+    "steps": "Timed in short turns (lockstep, by steps)",
+    "batches": "Timed in short turns (lockstep, between batches)",
     "time": "Timed in short turns on the CPU (lockstep, by time)",
     "": "Timed one process after another",
 }
