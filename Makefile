@@ -85,3 +85,4 @@ lock:
 
 schema: setup
 	$(BIN)/python -c 'import json; from llama_assay.workflow.planner import study_schema; print(json.dumps(study_schema(), indent=1))' > config/study.schema.json
+	$(BIN)/python -c 'import json; from llama_assay.report.for_scripts import Answer; print(json.dumps(Answer.model_json_schema(mode="serialization"), indent=1))' > config/summary.schema.json

@@ -82,6 +82,15 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f"known are: {', '.join(names[:20])}" if names else "none is defined"
 
 
+def plus_minus(share: float) -> str:
+    """A ratio's spread to either side. As a percentage, a wide one would read as nonsense."""
+    return f"±{share:.1%}" if share < 1 else f"a factor of {1 + share:,.0f}"
+
+
+def cell_name(workload: str, metric: str) -> str:
+    return workload if workload == metric else f"{workload} {metric}"
+
+
 def some_of(names: Iterable[str], most: int = 3) -> str:
     listed = list(names)
     return ", ".join(listed[:most]) + (

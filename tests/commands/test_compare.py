@@ -45,6 +45,7 @@ def test_uncommitted_changes_go_to_a_verdict_and_the_checkout_is_left_as_it_was(
     ]
     assert clone.row("superseded")["set"] == first
     assert first not in {row["set"] for row in clone.table("samples")}
+    assert f"samples: results/store/measure/{first}" in clone.assay("explain", first[:8])
 
 
 def test_the_recipe_for_ci_fails_a_slower_branch(clone):

@@ -7,6 +7,7 @@ import pytest
 import history
 import landscape
 import stand_ins
+from checkouts import QUICK, slow_down
 from lab import SPEED, git
 from stand_ins import TIMED
 
@@ -30,6 +31,16 @@ def test_a_table_of_160_rows(lab):
     assert summary.startswith("mine is faster than stock in 40 of 160 tests")
     assert summary.count("**better**") + summary.count("| better") == 40
     assert len(lab.report()) < GITHUB_COMMENT
+
+
+def test_thirty_patches_are_ranked(clone):
+    for number in range(30):
+        slow_down(clone, 2000 if number % 2 else f"500 + 0 * {number}")
+        clone.write(f"p{number}.patch", git(clone.folder, "diff"))
+    clone.assay("compare", "--each", *(f"p{n}.patch" for n in range(30)), *QUICK[:-1], "12")
+    order = [row["arm"] for row in clone.table("ranking")]
+    assert (set(order[:15]), order[15]) == ({f"p{n}" for n in range(0, 30, 2)}, "stock")
+    assert len((clone.results / "summary.md").read_text()) < GITHUB_COMMENT
 
 
 def test_a_history_of_3000_commits(lab, engine):

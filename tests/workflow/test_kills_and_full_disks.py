@@ -1,6 +1,7 @@
 """compare, bisect, tune and reach: killed or out of room at every write, and several at once."""
 
 import errno
+import json
 import os
 import signal
 import sys
@@ -23,6 +24,19 @@ def comparing(lab, repository):
     slow_down(lab, 20000)
     words = ("compare", *QUICK, "--append-summary", "results/page.md")
     return words, lambda: lab.row("comparisons", metric="throughput")["verdict"] == "worse"
+
+
+def ranking(lab, repository):
+    comparing(lab, repository)
+    for name, microseconds in (("slow", 20000), ("slower", 60000)):
+        slow_down(lab, microseconds)
+        lab.write(f"{name}.patch", git(lab.folder, "diff"))
+
+    def is_right():
+        (*_, last) = json.loads((lab.results / "summary.json").read_text())["ranking"]
+        return (last["arm"], last["rank"]) == ("slower", 3) and "left out" not in lab.assay("log")
+
+    return ("compare", "--each", "slow.patch", "slower.patch", *QUICK), is_right
 
 
 def reaching(lab, repository):
@@ -63,7 +77,7 @@ def tuning(lab, _):
     return (*words, "--max-kl", "0.05"), is_right
 
 
-COMMANDS = pytest.mark.parametrize("prepare", [comparing, reaching, bisecting, tuning])
+COMMANDS = pytest.mark.parametrize("prepare", [comparing, ranking, reaching, bisecting, tuning])
 
 
 def kill():

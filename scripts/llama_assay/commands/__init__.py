@@ -9,12 +9,14 @@ import typer
 
 from llama_assay import __version__
 from llama_assay.commands import (
+    answers,
     bench_flags,
     bisect,
     compare,
     explain,
     fix,
     ops,
+    quant,
     run,
     scan,
     start,
@@ -26,7 +28,7 @@ from llama_assay.errors import BAD_INPUT, BROKEN, AssayError
 from llama_assay.system import progress
 from llama_assay.text import hide_tokens_of
 
-_WITH_A_SUMMARY = ("compare", "ops", "profile", "bisect", "tune", "run")
+_WITH_A_SUMMARY = ("compare", "ops", "profile", "bisect", "tune", "run", "quant", "fix")
 
 app = typer.Typer(
     add_completion=False,
@@ -42,10 +44,13 @@ app.command()(tune.tune)
 app.command()(start.init)
 app.command(context_settings={"ignore_unknown_options": True})(run.run)
 for command in (
+    answers.log,
+    answers.merge,
     explain.explain,
     scan.scan,
     scan.audit,
     fix.fix,
+    quant.quant,
     verify.verify,
     start.doctor,
     store.check,
@@ -104,4 +109,5 @@ def _withdraw_summary() -> None:
     with contextlib.suppress(OSError, AssayError):
         if published.table(results, "artifacts").exists() and not locks.is_held(results.lock):
             published.expire(results)
+            results.for_scripts.unlink(missing_ok=True)
             results.summary.unlink()

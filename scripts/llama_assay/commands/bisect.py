@@ -70,6 +70,7 @@ def bisect(
         flags.Texts,
         flags.listed(help="Arguments for Snakemake, such as a partition.", metavar="TEXT"),
     ] = None,
+    as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
     """Find the commits that made llama.cpp slower, its output wrong, or made it crash."""
@@ -130,6 +131,6 @@ def bisect(
         lambda *commits: for_others("bisect" if study else "compare", *commits),
         for_others("bisect", older.commit, newer.commit)[1],
     )
-    show_answer(findings, page, append_summary)
+    show_answer(findings, context.params, page, searched.exit_code)
     register.end_search(document.path.absolute(), results)
     raise typer.Exit(searched.exit_code)

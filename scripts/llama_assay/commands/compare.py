@@ -8,8 +8,6 @@ import typer
 from llama_assay.commands import flags, options
 from llama_assay.errors import InputError
 
-# The stages that wait until it is known which rows run the change.
-_OF_THE_ROWS = ("output", "measure", "timing", "dispatch")
 _NO_RATIO = 10
 
 
@@ -17,6 +15,8 @@ def compare(
     context: typer.Context,
     words: flags.Sides = None,
     baseline: flags.Baseline = None,
+    each: flags.Each = False,
+    names: flags.Names = None,
     model: flags.Models = None,
     quantize: flags.Types = None,
     repo: flags.Repo = None,
@@ -41,6 +41,13 @@ def compare(
     min_ratio: Annotated[
         float | None, typer.Option(help="Pass only if it keeps this share of the speed, e.g. 0.98.")
     ] = None,
+    contributing: Annotated[
+        bool,
+        typer.Option(
+            "--contributing",
+            help="Add what llama.cpp's CONTRIBUTING.md asks for: perplexity and test-backend-ops.",
+        ),
+    ] = False,
     timing_only: flags.TimingOnly = False,
     isa: flags.Isa = None,
     allow_unreached: flags.AllowUnreached = False,
@@ -50,6 +57,7 @@ def compare(
     dry_run: flags.DryRun = False,
     label: options.Label = None,
     store: options.Store = None,
+    as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
     """Time a change to llama.cpp, and check its output. Flags take lists, as in llama-bench."""
@@ -69,29 +77,23 @@ def compare(
         "rounds": rounds,
     }
     settings |= {"budget": budget, "margin": margin, "allow_unreached": allow_unreached or None}
-    if isa and timing_only:
-        raise InputError("give --isa or --timing-only: the cases are a check of the output")
+    if timing_only and (isa or contributing):
+        flag = "--isa" if isa else "--contributing"
+        raise InputError(f"give {flag} or --timing-only: {flag} adds checks of the output")
     settings["cases"] = {"isa": flags.instruction_sets(isa)} if isa else None
     request = requesting.request(context.params, settings | flags.checks(context.params))
     results = flags.begin(label, store)
-    draft = draft_comparison(words or [], baseline or [], request, flags.for_others(context), save)
-    study = draft.save()
+    draft = draft_comparison(flags.sides(context.params), request, flags.for_others(context), save)
     if dry_run:
-        for line in forecast.lines(plan_file(study, results), results):
+        for line in forecast.lines(plan_file(draft.save(), results), results):
             tell(line)
         return
     from llama_assay.commands.outcome import show_and_exit
-    from llama_assay.commands.rows import choose
-    from llama_assay.workflow.run import run
+    from llama_assay.commands.rows import run_comparison
 
     given = (model, quantize, prompt, generate, depth, ubatch, args, request.axes["threads"][1:])
-    if not (timing_only or command or any(given)):
-        if (found := run(study, verbose=verbose, without=_OF_THE_ROWS)).summary:
-            show_and_exit(found, append_to=append_summary)
-        if choice := choose(found):
-            tell(f"{choice.why}, so others are timed")
-            study = draft.save(choice)
-    show_and_exit(run(study, verbose=verbose), append_to=append_summary)
+    choosing = not (timing_only or command or any(given))
+    show_and_exit(run_comparison(draft, choosing=choosing, verbose=verbose), context.params)
 
 
 def profile(
@@ -118,6 +120,7 @@ def profile(
     save: flags.Save = Path("profile.yaml"),
     label: options.Label = None,
     store: options.Store = None,
+    as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
     """Show which operations one build spends its time in."""
@@ -128,4 +131,4 @@ def profile(
 
     request = requesting.request(context.params, {"turns": "steps", "rounds": 6, "dispatch": False})
     flags.begin(label, store)
-    show_and_exit(run(save_profile(words or [], request, save), verbose=verbose))
+    show_and_exit(run(save_profile(words or [], request, save), verbose=verbose), context.params)

@@ -5,10 +5,11 @@ from typing import Annotated
 
 import typer
 
-from llama_assay.commands import options
+from llama_assay.commands import flags, options
 
 
 def fix(
+    context: typer.Context,
     model: Annotated[
         str,
         typer.Argument(
@@ -26,20 +27,21 @@ def fix(
         bool,
         typer.Option("--requantize", help="Start from quantized weights, and lose more quality."),
     ] = False,
-    calibration: Annotated[
-        Path | None,
-        typer.Option(help="Text for the imatrix.", show_default="half of llama.cpp's docs"),
+    tensor_type: Annotated[
+        flags.Texts,
+        flags.listed(
+            help="Another type for the tensors that match, as in attn_v=Q8_0 or token_embd=Q4_0.",
+            metavar="PATTERN=TYPE",
+        ),
     ] = None,
-    evaluation: Annotated[
-        Path | None, typer.Option(help="Text to judge quality on.", show_default="the other half")
-    ] = None,
-    chunks: Annotated[
-        int, typer.Option(min=1, help="Chunks of 512 tokens to use of each text.")
-    ] = 16,
+    calibration: flags.Calibration = None,
+    evaluation: flags.Evaluation = None,
+    chunks: flags.Chunks = 16,
     save: Annotated[Path, typer.Option(help="Where to write the study that does all this.")] = Path(
         "fix.yaml"
     ),
     store: options.Store = None,
+    as_json: options.Json = False,
 ) -> None:
     """Quantize again with an imatrix, and show path, size, speed and quality before and after."""
     from llama_assay.commands.outcome import show_and_exit
@@ -49,7 +51,11 @@ def fix(
     from llama_assay.workflow.run import run
 
     options.use_store(store)
-    request = draft.Request(model, original, to, requantize, calibration, evaluation, chunks)
+    types = options.assignments(tensor_type, "--tensor-type")
+    texts = {"calibration": calibration, "evaluation": evaluation}
+    request = draft.Request(model, original, to, requantize, types, texts, chunks)
     findings = run(draft.save_study(request, save))
     made = (row.path for row in findings.tables[ArtifactRow] if row.stage == "quantize")
-    show_and_exit(findings, *(f"The new model is {Path(folder, MODEL)}." for folder in made))
+    show_and_exit(
+        findings, context.params, *(f"The new model is {Path(folder, MODEL)}." for folder in made)
+    )

@@ -15,6 +15,7 @@ from llama_assay.llamacpp.shapes import TO_TRY
 
 if TYPE_CHECKING:
     from llama_assay.store.results import Results
+    from llama_assay.study.drafts import compare
 
 
 def listed(*flags: str, help: str, default: str | bool = False, metavar: str = "N,...") -> Any:
@@ -112,6 +113,19 @@ Tolerance = Annotated[
 AppendSummary = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Add the summary to this file too.")
 ]
+Names = Annotated[
+    Texts, listed(help="What to call the sides, the baseline first.", metavar="NAME,...")
+]
+Each = Annotated[
+    bool, typer.Option("--each", help="Make each patch or commit a side of its own, and rank them.")
+]
+Calibration = Annotated[
+    Path | None, typer.Option(help="Text for the imatrix.", show_default="half of llama.cpp's docs")
+]
+Evaluation = Annotated[
+    Path | None, typer.Option(help="Text to judge quality on.", show_default="the other half")
+]
+Chunks = Annotated[int, typer.Option(min=1, help="Chunks of 512 tokens to use of each text.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Write the --save file, and stop.")]
 
 # What makes no difference to another machine, or is spelled anew for it.
@@ -125,6 +139,8 @@ _LOCAL = (
     "label",
     "store",
     "verbose",
+    "as_json",
+    "each",
     "slurm",
     "snakemake",
     "append_summary",
@@ -178,6 +194,16 @@ def for_others(context: typer.Context, *left_out: str) -> Sequence[str]:
             elif each is not None and each is not False:
                 found += [f"{flag}={each}"] if str(each).startswith("-") else [flag, str(each)]
     return found
+
+
+def sides(given: Mapping[str, Any]) -> "compare.Sides":
+    from llama_assay.commands import lists
+    from llama_assay.study.drafts import compare
+
+    words, names = list(given["words"] or ()), lists.names(given["names"], "--names")
+    return compare.Sides(
+        words, list(given["baseline"] or ()), given["repo"], names, bool(given.get("each"))
+    )
 
 
 def checks(given: Mapping[str, Any]) -> dict[str, object]:

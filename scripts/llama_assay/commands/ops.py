@@ -14,6 +14,7 @@ def ops(
     context: typer.Context,
     words: flags.Sides = None,
     baseline: flags.Baseline = None,
+    names: flags.Names = None,
     op: Annotated[
         flags.Texts,
         flags.listed(
@@ -67,6 +68,7 @@ def ops(
     append_summary: flags.AppendSummary = None,
     label: options.Label = None,
     store: options.Store = None,
+    as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
     """Check and time the operations that a change to ggml touches, with no model."""
@@ -99,9 +101,9 @@ def ops(
         "allow_unreached": allow_unreached or None,
         "output": None if tolerance is None else {"tolerance": tolerance},
     }
-    builds = repo, options.assignments(cmake, "--cmake")
+    builds = options.assignments(cmake, "--cmake")
     flags.begin(label, store)
     study = save_ops(
-        words or [], baseline or [], builds, cases, settings, flags.for_others(context), save
+        flags.sides(context.params), builds, cases, settings, flags.for_others(context), save
     )
-    show_and_exit(run(study, verbose=verbose), append_to=append_summary)
+    show_and_exit(run(study, verbose=verbose), context.params)

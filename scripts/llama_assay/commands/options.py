@@ -18,6 +18,7 @@ Label = Annotated[
     str | None, typer.Option(help="Measure again under this name. Earlier results are kept.")
 ]
 Slurm = Annotated[bool, typer.Option("--slurm", help="Send the jobs to SLURM.")]
+Json = Annotated[bool, typer.Option("--json", help="Print summary.json, and nothing else.")]
 Verbose = Annotated[bool, typer.Option("--verbose", help="Show Snakemake's output too.")]
 
 

@@ -42,6 +42,7 @@ def request(given: dict[str, Any], settings: Mapping[str, object]) -> Request:
         cmake=options.assignments(given["cmake"], "--cmake"),
         axes=axes | {"prompt": axes["prompt"] or [128]},
         settings={"env": env, "prefix": list(line.prefix) if line else None, **settings},
+        contributing=given.get("contributing", False),
     )
     if line and line.program != building.BENCH:
         return _of_another(found, line, axes, words)

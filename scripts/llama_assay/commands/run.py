@@ -12,6 +12,7 @@ from llama_assay.system import variables
 
 
 def run(
+    context: typer.Context,
     words: Annotated[
         list[str] | None,
         typer.Argument(
@@ -24,6 +25,7 @@ def run(
     lock: Annotated[
         Path | None, typer.Option(help="Also hold this lock file, the one that flock would take.")
     ] = None,
+    as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
     """Run a study into ./results, and print its verdicts."""
@@ -38,4 +40,5 @@ def run(
     options.use_store(store)
     study = Path(words[0]) if has_study else workflow_files.DEFAULT_STUDY
     args = words[has_study:]
-    show_and_exit(run_study(study, args, slurm=slurm, verbose=verbose, summary_only=True))
+    found = run_study(study, args, slurm=slurm, verbose=verbose, summary_only=True)
+    show_and_exit(found, context.params)

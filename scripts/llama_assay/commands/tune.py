@@ -27,6 +27,7 @@ def _axis(*names: str, help: str, default: str, metavar: str = "N,...") -> Any:
 
 
 def tune(
+    context: typer.Context,
     models: Annotated[
         list[str],
         typer.Argument(
@@ -97,6 +98,7 @@ def tune(
     save: flags.Save = Path("tune.yaml"),
     label: options.Label = None,
     store: options.Store = None,
+    as_json: options.Json = False,
     verbose: options.Verbose = False,
 ) -> None:
     """Find the fastest settings for a model on this machine that keep its quality."""
@@ -150,7 +152,7 @@ def tune(
     if advice.choice:
         saving.save_study(advice.study(), save)
     tuned.findings.tables.add(*advice.rows)
-    show_answer(tuned.findings, advice.summary())
+    show_answer(tuned.findings, context.params, advice.summary(), advice.exit_code)
     register.end_search(save.absolute(), results)
     raise typer.Exit(advice.exit_code)
 

@@ -70,4 +70,4 @@ def verify(
         "models": {"model": saving.model_entry(model, save)},
         "experiments": {"verify": {k: v for k, v in experiment.items() if v is not None}},
     }
-    show_and_exit(run(saving.save_study(study, save)))
+    show_and_exit(run(saving.save_study(study, save)), {})

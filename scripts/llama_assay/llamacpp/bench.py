@@ -181,6 +181,12 @@ def result_fields(output: str) -> dict[str, Any]:
     return dict(json.loads(re.sub(r'"model_filename": ".*?",\s+(?="model_type")', "", line)))
 
 
+def model_of(output: str) -> str:
+    """Raises ValueError or KeyError if it does not say."""
+    fields = result_fields(output)
+    return f"{fields['model_type']}, {int(fields['model_size']) / 2**20:,.0f} MiB"
+
+
 def read_result(stdout: str, prompt: int, generate: int) -> Result:
     if not (lines := _results(stdout)):
         raise StageError("exited 0 without a result")

@@ -13,6 +13,7 @@ QUANTIZE = "llama-quantize"
 IMATRIX = "llama-imatrix"
 PERPLEXITY = "llama-perplexity"
 ARCHITECTURES = "test-llama-archs"
+BACKEND_OPS = "test-backend-ops"
 
 # Before December 2025.
 FORMER_NAMES = {COMPLETION: CLI}

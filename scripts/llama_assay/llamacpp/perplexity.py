@@ -22,6 +22,7 @@ _WITH_ERROR = rf" +{_NUMBER} ± +{_NUMBER}"
 _RUNNING = re.compile(rf"\[\d+\]{_NUMBER},")
 _FINAL = re.compile(rf"Final estimate: PPL (?:over .* )?= {_NUMBER} \+/- {_NUMBER}")
 _ROW = re.compile(rf"^ *\d+{_WITH_ERROR * 4} %{_WITH_ERROR} %", re.M)
+_CHUNKS = re.compile(r"calculating perplexity over (\d+) chunks")
 _TOO_SHORT = re.compile(r"tokenizes to only (\d+) tokens")
 
 
@@ -31,7 +32,7 @@ class Score(Record):
     model_config = ConfigDict(ser_json_inf_nan="constants")
 
     perplexity: float
-    perplexity_error: float
+    perplexity_error: float | None
     chunk_losses: tuple[float, ...]
     """The mean negative log-likelihood of each chunk."""
     kl_divergence: float | None = None
@@ -79,18 +80,19 @@ class _CutShort(StageError):
 
 again_if_cut_short = tenacity.retry(
     retry=tenacity.retry_if_exception_type(_CutShort),
-    stop=tenacity.stop_after_attempt(5),
+    stop=tenacity.stop_after_attempt(10),
     reraise=True,
 )
 
 
 def read_recorded(stdout: str, log: str) -> Score:
+    """Its last line is often lost, and has only the error to add."""
     running = [float(value) for value in _RUNNING.findall(stdout)]
-    if not running or not (final := _FINAL.search(log)):
+    final, chunks = _FINAL.search(log), _CHUNKS.search(log)
+    if not running or not (final or (chunks and int(chunks[1]) == len(running))):
         raise _no_result(log)
-    return Score(
-        perplexity=float(final[1]), perplexity_error=float(final[2]), chunk_losses=_losses(running)
-    )
+    error = float(final[2]) if final else None
+    return Score(perplexity=running[-1], perplexity_error=error, chunk_losses=_losses(running))
 
 
 def read_compared(stdout: str, log: str, chunks: int) -> Score:

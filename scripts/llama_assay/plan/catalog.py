@@ -62,7 +62,7 @@ class Catalog:
     def add(self, recipe: Recipe, name: str) -> Ref:
         ref = recipe.ref()
         self._recipes.setdefault(ref, recipe)
-        self._names[ref].append(name)
+        self._names[ref] += [] if name in self._names[ref] else [name]
         return ref
 
     def replace(self, recipe: Recipe) -> None:

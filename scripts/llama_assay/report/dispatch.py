@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from llama_assay.plan.planned import PlannedExperiment
 from llama_assay.report.markup import Entry, Page, grouped, judged, number
 from llama_assay.stages.dispatch import CompatibilityRow, DispatchRow, LevelsRow, TracePlan
+from llama_assay.stages.dispatch.levels import DISPATCHED
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.output import WRONG
 from llama_assay.stages.speed import CellRow, ComparisonRow
@@ -19,9 +20,21 @@ def write_levels(page: Page, findings: Findings) -> None:
         if levels := tables.of(LevelsRow, name):
             page.heading(2, f"Kernels: {name}")
             _levels(page, planned, levels, tables)
-        if cells := tables.of(CompatibilityRow, name):
-            page.heading(2, f"Compatibility: {name}")
-            _matrix(page, cells)
+
+
+def write_answer(page: Page, name: str, findings: Findings) -> None:
+    """Of an experiment that times nothing."""
+    if cells := findings.tables.of(CompatibilityRow, name):
+        _matrix(page, cells)
+    page.records(
+        {"Arm": row.arm, "CPU": row.cpu, "Workload": row.workload, "Kernels": _verdict(row)}
+        for row in findings.tables.of(LevelsRow, name)[:_MOST_SYMBOLS]
+    )
+
+
+def _verdict(row: LevelsRow) -> str:
+    word = "its kernels ran" if row.verdict == DISPATCHED else row.verdict
+    return ": ".join(filter(None, (row.subject, word))) + (f" ({row.reason})" if row.reason else "")
 
 
 def _levels(
@@ -44,8 +57,7 @@ def _levels(
             "selected": row.selected,
             "kernels that ran": row.entered,
             "speed": speeds[row.workload, row.arm],
-            "verdict": ": ".join(filter(None, (row.subject, row.verdict)))
-            + (f" ({row.reason})" if row.reason else ""),
+            "verdict": _verdict(row),
         }
         for row in levels
     )

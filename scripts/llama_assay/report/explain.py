@@ -9,12 +9,12 @@ from llama_assay.report import terminal
 from llama_assay.report.markup import Page, interval, number
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.measure.starts import heading
-from llama_assay.stages.speed import ComparisonRow, SampleRow
+from llama_assay.stages.speed import ComparisonRow, SampleRow, SupersededRow
 from llama_assay.stages.tables import ExperimentRow
 from llama_assay.store.keys import Ref, find
-from llama_assay.store.results import Results
+from llama_assay.store.results import MEASURE, Results
 from llama_assay.system.log import command_after
-from llama_assay.text import redact, suggestion
+from llama_assay.text import cell_name, redact, suggestion
 
 _SHORTEST_KEY = 6
 
@@ -30,6 +30,9 @@ def explain(words: Sequence[str], findings: Findings) -> str:
         if set(words) <= {planned.name, metric.workload, metric.name, arm.name}
         and (metric.primary or metric.name in words)
     ]
+    for row in findings.tables[SupersededRow]:
+        if len(words) == 1 and len(words[0]) >= _SHORTEST_KEY and row.set.startswith(words[0]):
+            return _superseded(row, results)
     if not cells:
         return _ancestry(_artifacts(words, plan), plan, results)
     if len(cells) > 1 and not any(arm.name in words for *_, arm in cells):
@@ -39,15 +42,29 @@ def explain(words: Sequence[str], findings: Findings) -> str:
         return terminal.render(page)
     refs: list[Ref] = []
     for planned, metric, arm in cells:
-        page.heading(
-            2, f"{planned.name}: {metric.workload} {metric.name} of {arm.name} on {planned.cpu}"
-        )
+        cell = cell_name(metric.workload, metric.name)
+        page.heading(2, f"{planned.name}: {cell} of {arm.name} on {planned.cpu}")
         if isinstance(planned, TimedExperiment):
             _figures(page, planned, metric, arm, findings)
             refs.append(planned.measurement)
         refs += find(Ref, arm.stage_plans)
     page.heading(2, "Made from")
     return f"{terminal.render(page)}\n{_ancestry(refs, plan, results)}"
+
+
+def _superseded(row: SupersededRow, results: Results) -> str:
+    page, label = Page(), f", under the label {row.label}" if row.label else ""
+    page.line(f"An earlier set of {row.experiment}, measured at {row.measured}{label}.")
+    inputs = results.manifest(Ref(stage=MEASURE, key=row.set)).inputs
+    page.bullets(
+        [
+            f"verdicts: {row.verdicts or 'none, since its arms or workloads were others'}",
+            f"samples: {row.path}",
+            f"log: {row.log}",
+            *(f"made from {results.artifact(each)}" for each in inputs),
+        ]
+    )
+    return terminal.render(page)
 
 
 def _artifacts(words: Sequence[str], plan: Plan) -> list[Ref]:

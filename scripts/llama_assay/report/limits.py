@@ -18,7 +18,7 @@ from llama_assay.stages.speed import ComparisonRow, SampleRow
 from llama_assay.stages.speed.warnings import BUSY_CPUS, STOLEN_CPUS
 from llama_assay.stages.stored import OK
 from llama_assay.stages.tables import ExperimentRow, Tables
-from llama_assay.text import some_of
+from llama_assay.text import plus_minus, some_of
 
 _MOST_NAMES = 8
 
@@ -110,12 +110,12 @@ def _precision(planned: TimedExperiment, state: ExperimentRow, findings: Finding
     if noisy := sum(floor > planned.margin for floor in floors):
         yield (
             f"After {rounds}, the noise floor exceeds the margin of {planned.margin * 100:g}% in "
-            f"{noisy} of {counted(len(leading), 'comparison')}, and reaches ±{max(floors):.1%}. "
-            "A smaller change can go unseen there."
+            f"{noisy} of {counted(len(leading), 'comparison')}, and reaches "
+            f"{plus_minus(max(floors))}. A smaller change can go unseen there."
         )
     elif floors:
         yield (
-            f"After {rounds}, the noise floor is at most ±{max(floors):.1%}. A tie allows a "
+            f"After {rounds}, the noise floor is at most {plus_minus(max(floors))}. A tie allows a "
             f"change of up to {planned.margin * 100:g}%."
         )
     if bare := len(leading) - len(floors):

@@ -1,9 +1,10 @@
 """What a section says, as typed blocks. Each form of the report renders them in its own way."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from llama_assay.report.charts import Chart
 from llama_assay.text import one_line, redact
@@ -84,6 +85,8 @@ class Fold:
     title: str
     """Our own words, never a user's: GitHub would find mentions in them."""
     page: "Page"
+    in_a_terminal: str = ""
+    """What stands for it there, if not all of it."""
 
 
 Block = Heading | Line | Bullets | Table | Code | Figure | Fold
@@ -96,6 +99,26 @@ class Page:
     @property
     def blocks(self) -> list[Block]:
         return [b for b in self._blocks if not isinstance(b, Fold) or b.page.blocks]
+
+    @property
+    def first_line(self) -> str:
+        lines = (block for block in self._blocks if isinstance(block, Line))
+        return " ".join(part.text for part in next(lines, Line(())).parts)
+
+    def renamed(self, names: Mapping[str, str]) -> "Page":
+        """With other names for these words, wherever one stands alone and not in code."""
+        words = re.compile(rf"(?<![\w/.+-])({'|'.join(map(re.escape, names))})(?![\w/~^+-]|\.\w)")
+
+        def changed(part: Any) -> Any:
+            if isinstance(part, tuple | list):
+                return type(part)(map(changed, part))
+            if isinstance(part, Entry | Heading):
+                return replace(part, text=words.sub(lambda found: names[found[0]], part.text))
+            if isinstance(part, Line | Bullets | Table | Fold | Page):
+                return type(part)(*map(changed, vars(part).values()))
+            return part
+
+        return changed(self) if names else self
 
     def extend(self, other: "Page") -> None:
         self._blocks += other.blocks
@@ -130,9 +153,9 @@ class Page:
         if made := tuple(charts):
             self._blocks.append(Figure(made, plain(caption), tuple(map(plain, legend))))
 
-    def fold(self, title: str) -> "Page":
+    def fold(self, title: str, in_a_terminal: str = "") -> "Page":
         """Long detail, which stays closed until it is asked for."""
-        self._blocks.append(fold := Fold(title, Page()))
+        self._blocks.append(fold := Fold(title, Page(), in_a_terminal))
         return fold.page
 
 

@@ -14,23 +14,43 @@ from llama_assay.stages.speed import CellRow, ComparisonRow
 _PATHS = {"kleidiai": "KleidiAI", "amx": "AMX", "repack": "repack", "neither": "neither"}
 
 
-def write(page: Page, findings: Findings) -> None:
+def write_paths(page: Page, findings: Findings) -> None:
     tables = findings.tables
     for title, table in (("Fast paths", tables[FastPathsRow]), ("Audit", tables[AuditedRow])):
         if table:
             page.heading(2, title)
             _fast_paths(page, table)
+
+
+def write_quality(page: Page, findings: Findings) -> None:
+    for experiment in findings.plan.timed:
+        _side_by_side(page, experiment, findings)
     for planned in findings.plan.plans_of(QualityPlan):
-        page.heading(2, f"Quality: {planned.name}")
-        scores = [row for row in tables[QualityRow] if row.quality == planned.name]
-        _quality(page, scores)
+        page.heading(3, f"Quality: {planned.name}")
+        scores = [row for row in findings.tables[QualityRow] if row.quality == planned.name]
+        _quality(page, scores, "build" if planned.of_builds else "model")
         page.line(
             f"On {scores[0].chunks or 'no'} chunks of {planned.context} tokens of "
             f"{planned.corpus}. A perplexity on few chunks, or on this corpus, does not compare "
             "with published ones."
+            + (
+                " It says nothing of code that this model does not run."
+                if planned.of_builds
+                else ""
+            )
         )
-    for experiment in findings.plan.timed:
-        _side_by_side(page, experiment, findings)
+
+
+def write_tradeoff(page: Page, planned: TimedExperiment, findings: Findings) -> None:
+    if _has_several(planned, findings):
+        figures.write_tradeoff(page, planned, findings)
+
+
+def _has_several(planned: TimedExperiment, findings: Findings) -> bool:
+    """Of the models that were scanned or scored."""
+    known = {row.model for row in findings.tables[FastPathsRow]}
+    known |= {row.model for row in findings.tables[QualityRow]}
+    return len({arm.model for arm in planned.arms} & known) > 1
 
 
 def _share(row: FastPathsRow) -> str:
@@ -39,11 +59,13 @@ def _share(row: FastPathsRow) -> str:
 
 
 def _size(row: FastPathsRow) -> str:
-    return "" if row.bytes is None else f"{row.bytes / 2**20:,.1f} MiB"
+    return (
+        "" if row.bytes is None else f"{row.bytes / 2**20:,.1f} MiB, {row.bits_per_weight:.2f} bpw"
+    )
 
 
 def _with_error(value: float | None, error: float | None) -> str:
-    return "" if value is None else f"{number(value)} ± {number(error, '.2g')}"
+    return "" if value is None else number(value) + ("" if error is None else f" ± {error:.2g}")
 
 
 def _fast_paths(page: Page, table: Sequence[FastPathsRow]) -> None:
@@ -71,10 +93,10 @@ def _fast_paths(page: Page, table: Sequence[FastPathsRow]) -> None:
     )
 
 
-def _quality(page: Page, scores: list[QualityRow]) -> None:
+def _quality(page: Page, scores: list[QualityRow], title: str) -> None:
     page.records(
         {
-            "model": row.model,
+            title: row.model,
             "perplexity": _with_error(row.perplexity, row.perplexity_error),
             "against": "" if row.against == row.model else row.against,
             "difference": number(row.difference, "+.3g"),
@@ -97,7 +119,7 @@ def _side_by_side(page: Page, planned: TimedExperiment, findings: Findings) -> N
     }
     paths = {row.model: row for row in reversed(tables[FastPathsRow])}
     scores = {row.model: row for row in reversed(tables[QualityRow])}
-    if len({arm.model for arm in planned.arms} & (paths.keys() | scores.keys())) < 2:
+    if not _has_several(planned, findings):
         return
     metrics = [metric for metric in planned.metrics if metric.primary]
     cells = {(c.arm, c.workload, c.metric): c for c in tables.of(CellRow, planned.name)}
@@ -118,9 +140,10 @@ def _side_by_side(page: Page, planned: TimedExperiment, findings: Findings) -> N
             line.append(f"{number(ratio.value if ratio else cell.median)}{against}" if cell else "")
         line.append(_with_error(score.perplexity, score.perplexity_error) if score else "")
         line.append(number(score.kl_divergence) if score else "")
+        line.append(number(score.top_token_agreement, ".1%") if score else "")
         wrong = any(cell.arm == arm.name and cell.output == WRONG for cell in cells.values())
         body.append([*line, WRONG * wrong])
-    page.heading(2, f"Side by side: {planned.name}")
-    figures.write_tradeoff(page, planned, findings)
+    page.heading(3, f"Side by side: {planned.name}")
     speeds = [f"{metric.workload} {metric.unit or metric.name}" for metric in metrics]
-    page.table(("arm", "path", "size", *speeds, "perplexity", "KL divergence", "output"), body)
+    quality = ("perplexity", "KL divergence", "same top token")
+    page.table(("arm", "path", "size", *speeds, *quality, "output"), body)

@@ -9,7 +9,13 @@ from llama_assay.stages.model import ModelRecipe
 from llama_assay.stages.speed import SupersededRow
 from llama_assay.stages.tables import ArtifactRow, ExperimentRow
 from llama_assay.store.manifest import MANIFEST
+from llama_assay.system.devices import describe
 from llama_assay.system.facts import HostRecord
+
+# Those that choose among ggml's kernels.
+_FEATURES = {"avx2": "AVX2", "avx_vnni": "AVX-VNNI", "avx512f": "AVX-512", "avx512_vnni": "VNNI"}
+_FEATURES |= {"avx512_bf16": "BF16", "amx_int8": "AMX", "asimd": "NEON", "asimddp": "DOTPROD"}
+_FEATURES |= {"i8mm": "I8MM", "sve": "SVE", "sve2": "SVE2", "sme": "SME", "sme2": "SME2"}
 
 
 def write_command(page: Page, findings: Findings) -> None:
@@ -99,10 +105,25 @@ def write_pins(page: Page, findings: Findings) -> None:
     page.bullets(f"{', '.join(names)}: measured on {host}" for host, names in hosts.items())
 
 
+def hosts(findings: Findings) -> list[str]:
+    """Those that have measured."""
+    return list(dict.fromkeys(map(describe_host, findings.hosts.values())))
+
+
+def gpus(findings: Findings) -> list[str]:
+    arms = (arm for planned in findings.plan.experiments for arm in planned.arms)
+    return list(dict.fromkeys(describe(gpu) for arm in arms for gpu in arm.launch.devices))
+
+
+def compilers(findings: Findings) -> list[str]:
+    return list(dict.fromkeys(each.compiler for each in findings.plan.builds if each.commit))
+
+
 def describe_host(host: HostRecord) -> str:
     layout = host.layout
     facts = [
         f"{host.cpu.model} ({host.cpu.machine})",
+        " ".join(name for feature, name in _FEATURES.items() if feature in host.cpu.features),
         f"{host.usable_cpus} of {host.logical_cpus} CPUs",
         " and ".join(f"{n} of {kind}" for kind, n in layout.core_kinds.items())
         if len(layout.core_kinds) > 1

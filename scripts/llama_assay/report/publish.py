@@ -2,12 +2,11 @@
 
 import html
 import re
-from pathlib import Path
 
 import pandas as pd
 
 from llama_assay.records import write_whole
-from llama_assay.report import exports, layout, markdown, published, terminal
+from llama_assay.report import exports, for_scripts, layout, markdown, published, terminal
 from llama_assay.report.markup import Page, plain
 from llama_assay.stages.findings import Findings, Summary
 from llama_assay.stages.tables import kinds
@@ -19,8 +18,8 @@ _FREE_TEXT = frozenset(("reason", "warning", "found", "expected", "fault", "flag
 _FORMULA = re.compile(r"['\s]*[-+=@]")
 
 
-def publish(findings: Findings, of_a_search: Page | None = None) -> Summary:
-    """A search's answer stands in for the summary of its last study."""
+def publish(findings: Findings, of_a_search: tuple[Page, int] | None = None) -> Summary:
+    """A search's answer and exit code stand in for those of its last study."""
     plan, results = findings.plan, findings.stored.results
     shows = published.state(results, plan)
     published.withdraw(results)
@@ -30,8 +29,10 @@ def publish(findings: Findings, of_a_search: Page | None = None) -> Summary:
         writers = (exports.llama_bench, exports.bencher, exports.github_action_benchmark)
         for name, export in zip(published.EXPORTS, writers, strict=True):
             write_whole(results.exports / name, export(findings))
-        answer = of_a_search or layout.for_summary(findings)
+        answer, code = of_a_search or (layout.for_summary(findings), findings.answer.exit_code)
         write_whole(results.summary, to_paste := markdown.render(answer))
+        data = for_scripts.render(findings, answer.first_line, code)
+        write_whole(results.for_scripts, data)
         write_whole(results.report, markdown.render(*layout.for_pull_request(findings, answer)))
         said = Page() if of_a_search else layout.for_terminal(findings)
         _write_page(findings, answer, said)
@@ -40,8 +41,10 @@ def publish(findings: Findings, of_a_search: Page | None = None) -> Summary:
             f"What follows is in {results.summary}, ready to paste."
         )
         text = f"{terminal.render(said)}\n{terminal.render(answer)}"
-        code = findings.answer.exit_code
-        summary = Summary(text=text, markdown=to_paste, shows=shows, exit_code=code)
+        summary = Summary(
+            text=text, markdown=to_paste, for_scripts=data, shows=shows, exit_code=code
+        )
+        for_scripts.remember(data, results)
         if not of_a_search:
             summary.write(published.stamp(results, plan))
     except OSError:
@@ -51,9 +54,7 @@ def publish(findings: Findings, of_a_search: Page | None = None) -> Summary:
 
 
 def _write_page(findings: Findings, answer: Page, said: Page) -> None:
-    study, results = findings.plan.study, findings.stored.results
-    title = Path(study.path).name or "The default study"
-    title += f" ({study.label})" if study.label else ""
+    results, title = findings.stored.results, layout.title(findings)
     try:
         from llama_assay.report import webpage
 

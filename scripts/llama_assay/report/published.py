@@ -48,7 +48,7 @@ def are_current(results: Results, plan: Plan) -> bool:
 
 def files(results: Results) -> list[Path]:
     tables, exports = (table(results, n) for n in kinds()), (results.exports / n for n in EXPORTS)
-    return [*tables, *exports, results.summary, results.report, results.page]
+    return [*tables, *exports, results.summary, results.for_scripts, results.report, results.page]
 
 
 def expire(results: Results) -> None:

@@ -116,16 +116,21 @@ def particulars(answer: Answer, *aspects: str) -> list[str]:
 
 
 def explanation(judgement: Judgement) -> str:
+    met = ["every limit is met"] if judgement.outcome == "pass" else []
+    return "; ".join([*met, *each_reason(judgement)])
+
+
+def each_reason(judgement: Judgement) -> list[str]:
     """Failures first, then doubts, then notes."""
     several = len({reason.experiment for reason in judgement.reasons}) > 1
     told = (reason for reason in judgement.reasons if reason.check.text)
-    texts = ["every limit is met"] if judgement.outcome == "pass" else []
+    texts = []
     for reason in sorted(told, key=lambda reason: list(_TITLES).index(reason.outcome)):
         check = reason.check
         purpose = "To time that" if check.aspect == REACH else "To see it again"
         again = f". {purpose}: {check.command}" if check.command else ""
         texts.append(_placed(reason, several=several) + _ending(reason, advise=True) + again)
-    return "; ".join(texts)
+    return texts
 
 
 def _findings(answer: Answer) -> list[_Finding]:

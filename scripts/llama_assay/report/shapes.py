@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from llama_assay.plan.planned import TimedExperiment
-from llama_assay.report.markup import Page, counted, grouped, interval, judged, number
+from llama_assay.report.markup import Entry, Page, counted, grouped, interval, judged, number
 from llama_assay.stages.cases import CaseRow, CasesPlan
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.speed import OperationRow
@@ -48,33 +48,33 @@ def _of_speed(rows: Sequence[OperationRow]) -> str:
     return f" Of {counted(len(rows), 'timed shape')}, it {listed}." if rows else ""
 
 
-def write(page: Page, findings: Findings) -> None:
-    for name in _experiments(findings):
-        table(page, findings.tables.of(OperationRow, name))
-        page.bullets(sorted(findings.remarks[name])[:_MOST_ROWS])
-
-
 def table(page: Page, rows: Sequence[OperationRow]) -> None:
     several = len({row.arm for row in rows}) > 1
     # A table that is cut short must not hide a loss.
     kept = sorted(rows, key=lambda row: row.verdict != "worse")[:_MOST_ROWS]
-    page.records(
-        {
-            "Arm": row.arm if several else "",
-            "Operation": f"{row.op} {row.type}",
-            "Shape": row.shape,
-            "Model": row.workload,
-            "Threads": number(row.threads, "d"),
-            "us before": number(1000 * (row.baseline_ms or 0)),
-            "us after": number(1000 * row.ms),
-            "Speedup": number(1 / (row.ratio or 1), ".3f"),
-            "95% interval": interval(row.high and 1 / row.high, row.low and 1 / row.low, ".3f"),
-            "Verdict": judged(row.verdict),
-            "After, of the limit" if rows[0].threads else "After": _rate(row),
-        }
-        for row in rows
-        if row in kept
-    )
+    page.records(record(row, row.arm if several else "") for row in rows if row in kept)
+
+
+def record(row: OperationRow, arm: str) -> dict[str, str | Entry]:
+    return {
+        "Arm": arm,
+        "Operation": f"{row.op} {row.type}",
+        "Shape": row.shape,
+        "Model": row.workload,
+        "Threads": number(row.threads, "d"),
+        "us before": number(1000 * (row.baseline_ms or 0)),
+        "us after": number(1000 * row.ms),
+        **speedup(row),
+        "After, of the limit": _rate(row),
+    }
+
+
+def speedup(row: OperationRow) -> dict[str, str | Entry]:
+    return {
+        "Speedup": number(row.ratio and 1 / row.ratio, ".3f"),
+        "95% interval": interval(row.high and 1 / row.high, row.low and 1 / row.low, ".3f"),
+        "Verdict": judged(row.verdict),
+    }
 
 
 def by_themselves(planned: TimedExperiment, findings: Findings) -> list[OperationRow]:

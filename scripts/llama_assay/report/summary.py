@@ -9,24 +9,23 @@ from pathlib import Path
 from llama_assay.errors import PASSED
 from llama_assay.llamacpp import bench
 from llama_assay.plan.planned import StudyFile, TimedExperiment
-from llama_assay.report import reasons, shapes
+from llama_assay.report import beside_speed, dispatch, models, provenance, reasons, shapes
 from llama_assay.report.markup import Entry, Page, counted, grouped, interval, judged, number
-from llama_assay.report.provenance import describe_host
 from llama_assay.report.verdicts import primary_comparisons
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.output import APPROXIMATE, WRONG
-from llama_assay.stages.speed import CellRow, ComparisonRow, GateRow
-from llama_assay.stages.tables import DecisionRow, ExperimentRow, WarningRow
+from llama_assay.stages.speed import CellRow, ComparisonRow, GateRow, OperationRow
+from llama_assay.stages.tables import DecisionRow, ExpectationRow, ExperimentRow, WarningRow
 from llama_assay.study.drafts.saving import command_for_others
-from llama_assay.system.devices import describe
-from llama_assay.text import some_of
+from llama_assay.text import cell_name, some_of
 from llama_assay.verdicts.evidence import NOTE, STABILITY, WORK
 from llama_assay.verdicts.verdict import Verdict
 
 _TELLING: tuple[Verdict, ...] = ("worse", "better", "inconclusive", "tie")
 _OF_LIMITS = {"fail": "Limits missed", "undetermined": "Limits in doubt", "pass": "Limits met"}
-_LATENCIES = {"ttft_p50", "itl_p50"}
+LATENCIES = {"ttft_p50", "itl_p50"}
 _MOST_NAMED, _MOST_ROWS, _MOST_WARNINGS, _MOST_LIMITS, _MOST_CLAIMS = 2, 64, 12, 4, 3
+_LONGEST_COMMAND, _DETAILS = 300, "What was checked, and how"
 
 
 def write(page: Page, findings: Findings) -> None:
@@ -45,7 +44,9 @@ def write(page: Page, findings: Findings) -> None:
             alone = "" if answer.exit_code == PASSED else "By speed alone: "
             page.bullets(alone + claim for claim in _claims(planned, findings)[:_MOST_ROWS])
         _experiment(page, planned, findings)
-    shapes.write(page, findings)
+    for name in dict.fromkeys(planned.name for planned in findings.plan.untimed):
+        _untimed(page, name, findings, with_heading=len(findings.plan.experiments) > 1)
+    models.write_quality(page, findings)
     decisions = tables[DecisionRow][:_MOST_ROWS]
     page.bullets(
         [
@@ -72,7 +73,9 @@ def _tally(findings: Findings) -> str:
         row.verdict for planned in experiments for row in primary_comparisons(planned, tables)
     )
     if not verdicts:
-        return "No speeds were compared." if findings.hosts else "Nothing was timed."
+        met = sum(row.outcome == "pass" for row in tables[ExpectationRow])
+        expected = f" Expectations met: {met} of {len(tables[ExpectationRow])}." * bool(met)
+        return ("No speeds were compared." if findings.hosts else "Nothing was timed.") + expected
     counts = ", ".join(f"{verdicts[each]} {each}" for each in _TELLING if verdicts[each])
     return f"Of {counted(verdicts.total(), 'comparison')}: {counts}."
 
@@ -104,18 +107,13 @@ def _circumstances(findings: Findings) -> list[str]:
     notes = [f"Warning: {text}" for text in warnings if text not in findings.details]
     left = len(notes[_MOST_WARNINGS:])
     more = [f"The report has {counted(left, 'more warning')}."] if left else []
-    hosts = dict.fromkeys(map(describe_host, findings.hosts.values()))
-    gpus = dict.fromkeys(
-        gpu
-        for planned in findings.plan.experiments
-        for arm in planned.arms
-        for gpu in arm.launch.devices
-    )
+    compilers = provenance.compilers(findings)
     return [
         *notes[:_MOST_WARNINGS],
         *more,
-        *(f"Host: {host}." for host in hosts),
-        *(f"GPU: {describe(gpu)}." for gpu in gpus),
+        *(f"Host: {host}." for host in provenance.hosts(findings)),
+        *(f"GPU: {gpu}." for gpu in provenance.gpus(findings)),
+        *([f"Compiler: {some_of(compilers)}."] if compilers else []),
     ]
 
 
@@ -123,25 +121,27 @@ def _experiment(page: Page, planned: TimedExperiment, findings: Findings) -> Non
     tables, rows = findings.tables, primary_comparisons(planned, findings.tables)
     (state,) = tables.of(ExperimentRow, planned.name)
     pairs = grouped(((row.arm, row.baseline), row) for row in rows)
-    beside = (r for r in tables.of(ComparisonRow, planned.name) if r.metric in _LATENCIES)
+    beside = (r for r in tables.of(ComparisonRow, planned.name) if r.metric in LATENCIES)
     shown = _most_telling([*rows, *(row for row in beside if row not in rows)])
     page.records(_row(planned, row, alone=len(pairs) == 1) for row in shown)
     if not rows:
-        primary = {metric.name for metric in planned.metrics if metric.primary} | _LATENCIES
+        primary = {metric.name for metric in planned.metrics if metric.primary} | LATENCIES
         cells = (cell for cell in tables.of(CellRow, planned.name) if cell.metric in primary)
         page.records(
             {
                 "Test": c.workload,
-                "Metric": c.metric if c.metric in _LATENCIES else "",
+                "Metric": c.metric if c.metric in LATENCIES else "",
                 "Median": f"{number(c.median)} {c.unit}",
                 "95% interval": interval(c.low, c.high),
             }
             for c in cells
         )
     shapes.table(page, shapes.by_themselves(planned, findings))
-    remarks = findings.remarks[planned.name]
-    lines = sorted(remarks)[:_MOST_ROWS]
-    if rows and "output" not in remarks.values():
+    beside_speed.write_ranking(page, planned.name, findings)
+    beside_speed.write_operations(page, planned, findings)
+    beside_speed.write_correctness(page, planned.name, findings)
+    lines, details = beside_speed.remarks(planned.name, findings)
+    if rows and "output" not in findings.remarks[planned.name].values():
         lines.insert(0, "Output: not checked.")
     unclear = (r for r in rows if r.verdict == "inconclusive" and r.note and r.output != WRONG)
     if first := next(unclear, None):
@@ -155,11 +155,24 @@ def _experiment(page: Page, planned: TimedExperiment, findings: Findings) -> Non
         least, most = min(row.rounds for row in rows), max(row.rounds for row in rows)
         rounds = (f"{least} to " if least < most else "") + counted(most, "round")
         turns = ", which took turns" if state.mode == "lockstep" else ""
-        lines.append(
+        details.append(
             f"Method: {rounds} of fresh processes{turns}. A tie means that "
             f"the whole interval is within ±{planned.margin * 100:g}%."
         )
     page.bullets(lines)
+    page.fold(_DETAILS).bullets(details)
+
+
+def _untimed(page: Page, name: str, findings: Findings, *, with_heading: bool) -> None:
+    shapes.table(own := Page(), findings.tables.of(OperationRow, name))
+    beside_speed.write_correctness(own, name, findings)
+    dispatch.write_answer(own, name, findings)
+    lines, details = beside_speed.remarks(name, findings)
+    own.bullets(lines)
+    own.fold(_DETAILS).bullets(details)
+    if with_heading and own.blocks:
+        page.heading(3, name)
+    page.extend(own)
 
 
 def _most_telling(rows: Sequence[ComparisonRow]) -> list[ComparisonRow]:
@@ -195,8 +208,7 @@ def _where(planned: TimedExperiment, rows: Sequence[ComparisonRow], total: int) 
     if len(rows) <= _MOST_NAMED:
         several = len({m.name for m in planned.metrics if m.primary}) > 1
         return "in " + " and ".join(
-            row.workload
-            + (f" {row.metric}" if several else "")
+            (cell_name(row.workload, row.metric) if several else row.workload)
             + (f" ({(row.ratio or 1) - 1:+.1%})" if sized else "")
             for row in rows
         )
@@ -208,7 +220,7 @@ def _row(planned: TimedExperiment, row: ComparisonRow, *, alone: bool) -> dict[s
     metric = next(m for m in planned.metrics if (m.workload, m.name) == (row.workload, row.metric))
     run, units = (
         planned.setup.runs[metric.run],
-        {(m.name, m.unit) for m in planned.metrics if m.primary or m.name in _LATENCIES},
+        {(m.name, m.unit) for m in planned.metrics if m.primary or m.name in LATENCIES},
     )
     unit = (
         {"tokens/s": "t/s"}.get(metric.unit, metric.unit or metric.name) if len(units) == 1 else ""
@@ -222,7 +234,6 @@ def _row(planned: TimedExperiment, row: ComparisonRow, *, alone: bool) -> dict[s
         if alone
         else (f"{unit} before", f"{unit} after")
     )
-    flawed = f" ({row.output} output)" if row.output in (WRONG, APPROXIMATE) else ""
     form = ".2f" if metric.unit == "tokens/s" else ""
     return {
         "Arm": "" if alone else f"{row.arm} against {row.baseline}",
@@ -234,12 +245,20 @@ def _row(planned: TimedExperiment, row: ComparisonRow, *, alone: bool) -> dict[s
         f"{sides[1].strip()} ": number(row.value, form),
         "Speedup" if units == {("throughput", "tokens/s")} else "Ratio": number(row.ratio, ".3f"),
         "95% interval": interval(row.low, row.high, ".3f"),
-        "Verdict": judged(row.verdict, f"{row.verdict}{flawed}"),
+        "Verdict": verdict_with_output(row),
     }
+
+
+def verdict_with_output(row: ComparisonRow) -> Entry:
+    flawed = f" ({row.output} output)" if row.output in (WRONG, APPROXIMATE) else ""
+    return judged(row.verdict, f"{row.verdict}{flawed}")
 
 
 def _command(page: Page, study: StudyFile) -> None:
     needs, command = command_for_others(study.text) or _of_study(study)
+    if len(command) > _LONGEST_COMMAND:
+        short = "The command that runs this again elsewhere is at the end of summary.md."
+        page = page.fold("To run this again", short)
     page.line(f"To run this again with llama-assay{needs}:")
     page.code("sh", command)
 

@@ -26,6 +26,6 @@ def _block(block: Block) -> str:
         case Table(header, body):
             lines = aligned([[cell.text for cell in row] for row in (header, *body)])
             return "\n".join(f"  {'  '.join(line)}".rstrip() for line in lines)
-        case Fold(page=page):
-            return render(page).rstrip()
+        case Fold(page=page, in_a_terminal=short):
+            return short or render(page).rstrip()
     return ""

@@ -19,6 +19,7 @@ from llama_assay.stages.tables import (
     kinds,
 )
 from llama_assay.stages.timing import TimingPlan
+from llama_assay.text import cell_name
 
 _TAILS = ("ttft_p99", "e2e_p99")
 _MODES = {
@@ -98,6 +99,8 @@ def _comparisons(page: Page, planned: PlannedExperiment, tables: Tables, *, brie
         for row in tables.of(ComparisonRow, planned.name)
         if row.metric in primary or row.verdict in ("better", "worse")
     ]
+    if isinstance(planned, TimedExperiment):
+        figures.write_forest(page, planned, shown)
     if brief:
         leading = {m.name for m in planned.metrics if m.primary}
         shown = [
@@ -105,8 +108,6 @@ def _comparisons(page: Page, planned: PlannedExperiment, tables: Tables, *, brie
             for row in shown
             if row.metric not in leading or (row.note and row.verdict not in ("better", "worse"))
         ]
-    if isinstance(planned, TimedExperiment):
-        figures.write_forest(page, planned, shown)
     page.records(
         {
             "workload": row.workload,
@@ -135,13 +136,13 @@ def _gates(page: Page, planned: PlannedExperiment, tables: Tables) -> None:
     page.records(
         {
             "arm": row.arm,
-            "check": f"{row.workload} {row.metric}: {row.limit}"
+            "check": f"{cell_name(row.workload, row.metric)}: {row.limit}"
             + (f" against {row.baseline}" if row.baseline else ""),
             "value": number(row.value),
             "95% interval": interval(row.low, row.high),
-            "headroom": ""
+            "distance from the limit": ""
             if row.headroom is None or row.outcome == "undetermined"
-            else f"{row.headroom:+.1f} noise floors",
+            else f"{abs(row.headroom):.1f} times the noise",
             "outcome": judged(row.outcome),
             "reason": row.limit_reason,
         }

@@ -14,7 +14,7 @@ from llama_assay.verdicts.evidence import EXPECTATIONS, Check, Evidence, Flaw, S
 from llama_assay.verdicts.gate import Outcome
 from llama_assay.verdicts.judge import Answer, Judgement, answer
 
-Topic = Literal["output", "cases", "reach", "time", "nodes", "model", "rows"]
+Topic = Literal["output", "cases", "example", "reach", "time", "drafts", "nodes", "model", "rows"]
 _T = TypeVar("_T")
 _OF_EXPECTATIONS: dict[Outcome, Flaw] = {
     "pass": "",
@@ -30,6 +30,7 @@ class Summary(Record):
     text: str
     """For the terminal."""
     markdown: str
+    for_scripts: str
     shows: str
     """The state of the store that it was written from."""
 
@@ -49,6 +50,12 @@ class Findings:
     """By the name of an arm."""
     remarks: defaultdict[str, dict[str, Topic]] = field(default_factory=lambda: defaultdict(dict))
     """The lines of each experiment's summary on output, reach and where the time went."""
+    briefs: defaultdict[tuple[str, str], dict[str, str]] = field(
+        default_factory=lambda: defaultdict(dict)
+    )
+    """By experiment and arm, the cells of the summary's table on correctness."""
+    outputs: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """By the name of an arm, what each experiment says of its output."""
     drifted: set[str] = field(default_factory=set)
     """The experiments whose baseline has drifted."""
     details: set[str] = field(default_factory=set)
@@ -107,6 +114,9 @@ class ExperimentFindings:
 
     def remark(self, topic: Topic, text: str) -> None:
         self.study.remarks[self.planned.name][text] = topic
+
+    def brief(self, arm: int, column: str, text: str) -> None:
+        self.study.briefs[self.planned.name, self.planned.arms[arm].name][column] = text
 
     def expect(self, arm: int, expected: str, outcome: Outcome, found: str) -> None:
         """An expectation is a row, and a check."""

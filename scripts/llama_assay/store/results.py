@@ -45,6 +45,8 @@ class Results:
         self.tables_log: Final = self.logs / "tables.log"
         self.report: Final = root / "report.md"
         self.summary: Final = root / "summary.md"
+        self.for_scripts: Final = root / "summary.json"
+        self.history: Final = root / "history"
         self.exports: Final = root / "exports"
         self.page: Final = root / "report.html"
 

@@ -294,6 +294,7 @@ class Experiment(Arm):
     dispatch: Dispatch | None = None
     output: Output | None = None
     cases: Cases | None = None
+    test_backend_ops: bool = False
     reach: bool | None = None
     allow_unreached: bool = False
     gate: Annotated[tuple[Check, ...], one_or_more(Check)] = ()

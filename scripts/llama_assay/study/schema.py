@@ -12,6 +12,7 @@ from llama_assay.study.values import (
     Label,
     Name,
     Ratio,
+    Regex,
     Sha256,
     Text,
     Texts,
@@ -164,6 +165,7 @@ class Model(Section):
     source: Name | None = None
     parent: Name | None = Field(default=None, alias="from")
     quantize: Text | None = None
+    tensor_types: dict[Regex, Text] = Field(default_factory=dict)
     imatrix: Imatrix | None = None
     requantize: bool = False
     build: Name | None = None
@@ -177,7 +179,7 @@ class Model(Section):
             "path": ("sha256",),
             "url": ("sha256",),
             "hf": ("revision", "file", "source"),
-            "from": ("quantize", "imatrix", "requantize", "build"),
+            "from": ("quantize", "tensor_types", "imatrix", "requantize", "build"),
         }
         _one_kind(self, kinds)
         _pinned_url(self.url, self.sha256)
@@ -189,6 +191,9 @@ class Model(Section):
             raise ValueError("from needs quantize, with a type such as Q4_0")
         if self.quantize is not None and not re.fullmatch(r"[A-Za-z]\w*", self.quantize):
             raise ValueError("quantize takes a type such as Q4_0")
+        for pattern, kind in self.tensor_types.items():
+            if not re.fullmatch(r"[^=]+=[A-Za-z]\w*", f"{pattern}={kind}"):
+                raise ValueError("tensor_types has a type for each pattern, as in {attn_v: Q8_0}")
         return self
 
 
@@ -214,13 +219,20 @@ class Quality(Section):
     """Perplexity and KL divergence of models against a reference, on the same chunks."""
 
     reference: Name
-    models: Annotated[Texts, Field(min_length=1)]
+    models: Texts = ()
+    builds: Texts = ()
     corpus: Name | None = None
     chunks: Count = 16
     context: Annotated[int, Field(ge=32, le=2**17)] = 512
     max_kl: Ratio | None = None
     args: Words = ()
     build: Name | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if bool(self.models) == bool(self.builds):
+            raise ValueError("needs either models or builds, to compare with the reference")
+        return self
 
 
 class Study(Section):

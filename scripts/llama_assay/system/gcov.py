@@ -1,5 +1,6 @@
 """The programs that read a compiler's line counters."""
 
+import re
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -15,7 +16,15 @@ def gcov_of(compiler: Path, ask: Callable[..., str]) -> tuple[str, list[str]]:
     beside, paths = compiler.resolve().with_name, []
     for name in ("llvm-profdata", "llvm-cov") if is_clang else ("gcov",):
         places = (beside(f"{name}-{major}"), f"{name}-{major}", beside(name), name)
-        if not (found := next(filter(None, (shutil.which(str(place)) for place in places)), None)):
+        present = filter(None, (shutil.which(str(place)) for place in places))
+        # Another version cannot read the counters. An old llvm-profdata does not tell its own.
+        fitting = (p for p in present if name == "llvm-profdata" or _major(p, ask) == major)
+        if not (found := next(fitting, None)):
             return f"{name} {major}", []
         paths.append(found)
     return f"{name} {major}", paths
+
+
+def _major(program: str, ask: Callable[..., str]) -> str:
+    found = re.search(r"(?:\) |version )(\d+)\.\d", ask(program, "--version"))
+    return found[1] if found else ""

@@ -48,7 +48,13 @@ def hold_devices(ids: Iterable[str], say: Callable[[str], None]) -> Iterator[Non
 
 def _folder() -> Path:
     # Not TMPDIR: it differs between users and between cluster jobs.
-    return Path(os.environ.get("LLAMA_ASSAY_LOCK_DIR") or "/tmp")
+    folder = Path(os.environ.get("LLAMA_ASSAY_LOCK_DIR") or "/tmp")
+    for each in reversed((folder, *folder.parents)):
+        with contextlib.suppress(OSError):
+            each.mkdir()
+            # Every user needs it, whatever the umask of the first.
+            each.chmod(0o1777 if each == folder else 0o755)
+    return folder
 
 
 def is_held(path: Path) -> bool:
@@ -95,8 +101,8 @@ def _acquire(descriptor: int, path: Path, mode: int, say: Callable[[str], None])
 
 
 def _holders(path: Path) -> str:
-    pids = os_side.listed_lock_holders(path)
-    pids |= {pid for pid in psutil.pids() if os_side.holds_lock(pid, path)}
+    pids = set(filter(psutil.pid_exists, os_side.listed_lock_holders(path))) - {os.getpid(), 0}
+    pids = pids or {pid for pid in psutil.pids() if os_side.holds_lock(pid, path)}
     names = []
     for pid in sorted(pids - {os.getpid(), 0}):
         with contextlib.suppress(*warden.UNREADABLE):

@@ -28,6 +28,7 @@ _QUANTIZING = re.compile(r"MUL_MAT.* (?!f32)|\+.*MUL_MAT|SET_ROWS|CPY|FLASH_ATTN
 # A sum may all but cancel, and then has no neighbours to show the size of its terms.
 _OF_ONE_VALUE = 1e-2
 _WRONG = 0.25
+_ENORMOUS = 1e20
 _FEWEST = 4
 
 
@@ -51,6 +52,11 @@ class Difference(Record):
     on_a_device: bool = False
     halves: bool
     """Whether the baseline multiplies F16 matrices with F16 activations."""
+
+    @property
+    def is_measurable(self) -> bool:
+        """The hook counts a value that is not finite as an enormous error."""
+        return self.error < _ENORMOUS
 
     def __str__(self) -> str:
         layer = f" in layer {self.layer}" if self.layer >= 0 else ""

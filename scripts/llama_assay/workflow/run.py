@@ -124,6 +124,8 @@ def plan(study: Document, snakemake_args: Sequence[str] = (), *, slurm: bool = F
 def _parsed(snakemake_args: Sequence[str], *, slurm: bool, talks: bool) -> tuple[Any, Any, Site]:
     if slurm and not find_spec("snakemake_executor_plugin_slurm"):
         raise InputError("--slurm needs: pip install snakemake-executor-plugin-slurm")
+    # It is for the user's other workflows. One who wants it here gives --profile.
+    os.environ.pop("SNAKEMAKE_PROFILE", None)
     # Or a profiles/default of another workflow, in the current folder, would be taken for ours.
     ours = ["--snakefile", str(workflow_files.SNAKEFILE)]
     if not any(word.startswith("--workflow-profile") for word in snakemake_args):

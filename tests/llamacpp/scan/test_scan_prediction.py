@@ -96,3 +96,17 @@ def test_a_cpu_from_its_flags_and_a_round_trip():
     assert cpu.features == TargetCpu.named("Neoverse N1").features
     prediction = one("Q5_0", "n1")
     assert Prediction.model_validate_json(prediction.model_dump_json()) == prediction
+
+
+def test_layers_that_the_loader_skips_are_not_counted():
+    used = ("blk.0.ffn_up.weight", "Q4_0", (256, 256))
+    skipped = [(f"blk.1.{name}.weight", "Q8_0", (256, 256)) for name in ("ffn_up", "nextn.eh_proj")]
+    found = predict(record(used, *skipped), TargetCpu.named("avx2"))
+    assert (found.share("repack"), found.plain_bytes) == (1, 0)
+
+
+def test_a_forks_own_type_has_no_known_path():
+    scanned = record(("blk.0.ffn_up.weight", "Q4_0", (256, 256)))
+    own = scanned.tensors[0].model_copy(update={"type": "TYPE_139"})
+    found = predict(scanned.model_copy(update={"tensors": (own,)}), TargetCpu.named("avx2"))
+    assert found.share("unknown") == 1

@@ -50,6 +50,14 @@ class ScannedModel(Record):
         return sum(tensor.bytes for tensor in self.tensors)
 
     @property
+    def loaded_tensors(self) -> tuple[Tensor, ...]:
+        """Without the layers for multi-token prediction, unless the file has no others."""
+        layers = [".".join(tensor.name.split(".")[:2]) for tensor in self.tensors]
+        skipped = {n for n, t in zip(layers, self.tensors, strict=True) if ".nextn." in t.name}
+        pairs = zip(layers, self.tensors, strict=True)
+        return tuple(t for layer, t in pairs if layer not in skipped or "blk.0" in skipped)
+
+    @property
     def quantized_types(self) -> tuple[str, ...]:
         """An unknown type counts, so that it is not quantized again by mistake."""
         return tuple(kind for kind in self.bytes_by_type if kind not in _UNQUANTIZED)

@@ -27,11 +27,11 @@ def is_language_model(scanned: ScannedModel) -> bool:
 def place_weights(scanned: ScannedModel, backend: Backend) -> Iterator[tuple[Tensor, Placement]]:
     """Pick out the matmul weights, and offer each to the back end as the loader does."""
     tied = has_tied_output(scanned.architecture, {tensor.name for tensor in scanned.tensors})
-    for tensor in scanned.tensors:
+    for tensor in scanned.loaded_tensors:
         output = tied and tensor.name == EMBEDDING and rank(tensor.shape) > 1
         if not (output or is_multiplied(tensor.name, tensor.shape)):
             continue
-        if not is_language_model(scanned):
+        if not (is_language_model(scanned) and tensor.known_type):
             yield tensor, Placement("unknown")
         elif output and scanned.architecture in OUTPUT_STAYS_PLAIN:
             yield tensor, Placement("neither", "used in place as the output")
@@ -89,10 +89,10 @@ def model_advice(
             )
     for weight, path in output:
         if (share := weight.bytes / total) >= _WORTH_ADVICE and scanned.is_quantized:
-            flag = "--token-embedding-type" if weight.name == EMBEDDING else "--output-tensor-type"
+            name = weight.name.removesuffix(".weight")
             yield (
-                f"The output matrix ({weight.type}, {share:.0%}) would reach {names[path]} with "
-                f"llama-quantize {flag} q4_0; measure what that costs in quality."
+                f"The output matrix ({weight.type}, {share:.0%}) would reach {names[path]} as "
+                f"Q4_0. llama-assay fix --tensor-type {name}=Q4_0 shows what that costs in quality."
             )
 
 
@@ -112,8 +112,8 @@ def caveats(scanned: ScannedModel, cpu: TargetCpu, backend: Backend) -> Iterator
             f"The gguf package does not know {', '.join(unknown)}; "
             "sizes are estimated from the gaps between tensors."
         )
-    if any(".nextn." in tensor.name for tensor in scanned.tensors):
-        yield "Layers for multi-token prediction are counted, though llama.cpp may skip them."
+    if len(scanned.loaded_tensors) < len(scanned.tensors):
+        yield "Layers for multi-token prediction are left out: llama.cpp skips them by default."
     if "F16" in types and "sme2" in features:
         yield "F16 has no buffer of its own, but KleidiAI may multiply batches of it with SME2."
     if backend.rules.mistakes_sme_for_sme2 and "sme" in features and "sme2" not in cpu.features:

@@ -85,7 +85,7 @@ def predict(
         tensors=len(scanned.tensors),
         tensor_bytes=scanned.tensor_bytes,
         routes=routes,
-        plain_bytes=scanned.tensor_bytes - moved,
+        plain_bytes=sum(tensor.bytes for tensor in scanned.loaded_tensors) - moved,
         advice=(
             *build_advice(scanned, cpu, backend, options),
             *model_advice(scanned, backend, placed),

@@ -22,9 +22,10 @@ def draw(chart: Bars) -> Figure:
         if bar.ends:
             axes.hlines(y, *bar.ends, color=INK, linewidth=1.2)
         line: Any = {"y": place + 0.45, "transform": axes.get_yaxis_transform(), "size": 10.5}
-        said = f" {bar.verdict}" if bar.verdict in ("better", "worse") else ""
+        word = {"better": "saves", "worse": "costs"}.get(bar.verdict)
+        said = f"{word} {abs(bar.share):.2%}" if word else f"{bar.share:.2%}"
         axes.text(x=-0.05, s=bar.name, **line)
-        axes.text(x=1.05, s=f"{bar.share:.2%}{said}", ha="right", color=colour, **line)
+        axes.text(x=1.05, s=said, ha="right", color=colour, **line)
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     return figure

@@ -12,7 +12,7 @@ from llama_assay.stages.dispatch import DispatchRow
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.speed import OperationRow
 from llama_assay.stages.tables import CommitRow, CulpritRow
-from llama_assay.text import some_of
+from llama_assay.text import cell_name, some_of
 
 OUTPUT, CRASH = "output", "crash"
 _MOST_NAMED, _MOST_LISTED = 3, 12
@@ -244,7 +244,7 @@ def _row(
 
 
 def _of_the_ends(cell: Cell, margin: float) -> Iterator[str]:
-    name = f"{cell.trials.metric.workload} {cell.trials.metric.name}"
+    name = cell_name(cell.trials.metric.workload, cell.trials.metric.name)
     if not cell.ends:
         yield f"Not searched: {cell.problem}"
     elif not cell.ends.trial:

@@ -21,6 +21,7 @@ from llama_assay.stages.tables import FailureRow
 from llama_assay.store.results import Results
 from llama_assay.study.document import Document
 from llama_assay.system.progress import tell
+from llama_assay.text import cell_name
 from llama_assay.verdicts.totals import FEWEST_ROUNDS
 from llama_assay.workflow.invocation import Search
 from llama_assay.workflow.run import plan, run
@@ -187,7 +188,7 @@ class WorkloadTrials:
         pairs = itertools.pairwise(map(history.short, trial.places))
         found = [rows.get((newer, older)) for older, newer in pairs]
         said = "; ".join(_in_brief(row) for row in found if row)
-        name = f"{self.metric.workload} {self.metric.name}"
+        name = cell_name(self.metric.workload, self.metric.name)
         tell(f"{name}, {self._rounds(trial.effort)} rounds: {said}")
         return [self._loss(row) for row in found]
 

@@ -11,7 +11,7 @@ from llama_assay.plan.metrics import DECODE, PREFILL
 from llama_assay.secrets import finding
 from llama_assay.study.drafts import saving
 from llama_assay.study.drafts.changes import read_side
-from llama_assay.study.drafts.compare import check_types, source_entry
+from llama_assay.study.drafts.sides import check_types, source_entry
 
 Content = dict[str, Any]
 PLAIN_BUILD, TEXT = "stock", "yours"

@@ -25,8 +25,11 @@ def add_experiment(found: ExperimentFindings) -> None:
         for job in cases.jobs:
             found.tables.add(*_rows(found.planned.name, arm.name, job))
             _add_coverage(found, number, job, stage_plan)
+        if tallies := [tally for job in cases.jobs for tally in job.evidence.tallies]:
+            failed = sum(tally.failed for tally in tallies)
+            found.brief(number, "Cases", f"{failed:,} of {_count(tallies):,} failed")
         for text in _examples(arm.name, cases):
-            found.remark("cases", text)
+            found.remark("example", text)
 
 
 def _rows(experiment: str, arm: str, job: JobResult) -> Iterator[CaseRow]:

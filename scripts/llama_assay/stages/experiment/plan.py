@@ -32,6 +32,7 @@ _OF_CASES = {
     "build",
     "env",
     "cases",
+    "test_backend_ops",
     "output",
     "allow_unreached",
     "label",

@@ -142,6 +142,10 @@ class QuantizeRecipe(ModelRecipe):
     type: str
     imatrix: Ref | None = None
     requantize: bool = False
+    tensor_types: tuple[tuple[str, str], ...] = ()
 
     def origin(self) -> list[str]:
-        return [f"{self.parent} as {self.type}" + (", with an imatrix" if self.imatrix else "")]
+        own = "".join(f", {pattern} as {kind}" for pattern, kind in self.tensor_types)
+        return [
+            f"{self.parent} as {self.type}{own}" + (", with an imatrix" if self.imatrix else "")
+        ]

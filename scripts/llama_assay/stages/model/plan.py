@@ -152,6 +152,7 @@ class Models:
             build=build,
             type=str(model.quantize).upper(),
             imatrix=imatrix,
+            tensor_types=tuple((name, kind.upper()) for name, kind in model.tensor_types.items()),
             requantize=model.requantize,
         )
         return self._catalog.add(recipe, name)

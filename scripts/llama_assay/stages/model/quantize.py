@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from llama_assay.errors import StageError
-from llama_assay.llamacpp import building, perplexity
+from llama_assay.llamacpp import building, perplexity, quantizations
 from llama_assay.llamacpp.scan.model import ScanError, scan_model
 from llama_assay.plan.context import Context
 from llama_assay.stages.model import CORPUS, MODEL, ImatrixRecipe, QuantizeRecipe
@@ -38,10 +38,21 @@ def make(recipe: QuantizeRecipe, context: Context) -> None:
         # Its path is written into the model too, so it gets a relative one.
         (folder / _IMATRIX).symlink_to(context.folder(recipe.imatrix) / _IMATRIX)
         args += ["--imatrix", _IMATRIX]
+    tensors = scan_model(model).tensors if recipe.tensor_types else ()
+    for pattern, kind in recipe.tensor_types:
+        if not quantizations.named_by(pattern, tensors):
+            raise StageError(f"tensor_types has '{pattern}', and the model has no such tensor")
+        args += quantizations.flags_for(pattern, kind)
     target = context.draft.folder / MODEL
     args += [str(model), str(target), recipe.type, str(context.threads)]
     finished = context.run_tool(recipe.build, building.QUANTIZE, *args, cwd=folder)
     require_gguf(target, building.QUANTIZE, finished.last_words())
+    if found := quantizations.FALLBACK.search(finished.output):
+        context.warn(f"{found[1]} tensors got another type, since their rows do not fit the blocks")
+    tensors = scan_model(target).tensors if recipe.tensor_types else ()
+    for pattern, kind in recipe.tensor_types:
+        if kind not in (types := {each.type for each in quantizations.named_by(pattern, tensors)}):
+            context.warn(f"'{pattern}' was to be {kind}, and is {', '.join(sorted(types))}")
 
 
 def require_gguf(path: Path, tool: str, last_words: str = "") -> None:

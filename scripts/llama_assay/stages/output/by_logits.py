@@ -97,7 +97,9 @@ class LogitRows:
         stage_plan, node, divergence = self._stage_plan, batches.node, batches.kl_divergence
         off, lossy = "", batches.precision in ("approximate", "wrong")
         if node:
-            off = f"{node} has a relative squared error of {node.error:.1e} with {batches.batch}"
+            size = f"has a relative squared error of {node.error:.1e}"
+            size = size if node.is_measurable else "gives NaN, infinity or huge values"
+            off = f"{node} {size} with {batches.batch}"
         tolerance = (
             stage_plan.tolerance_for(batches.tokens) if batches.precision else stage_plan.tolerance
         )
@@ -127,7 +129,7 @@ class LogitRows:
             top_token_agreement=batches.top_token_agreement,
             precision="approximate" if lossy else batches.precision or "",
             operation=str(node or ""),
-            error=node.error if node else None,
+            error=node.error if node and node.is_measurable else None,
         )
 
     def _by_logits_alone(self, row: OutputRow, batches: Batches, why: str) -> OutputRow:

@@ -21,11 +21,14 @@ from llama_assay.text import some_of
 from llama_assay.verdicts.evidence import NOTE, OUTPUT, Check, Flaw
 from llama_assay.verdicts.precision import loosest
 
+_HOW = {"identical": "bit for bit", "rounding": "but for rounding"}
+
 
 def add_experiment(found: ExperimentFindings) -> None:
     outputs, arms = found.once(Outputs), found.planned.arms
     for number, arm in enumerate(arms):
         found.tables.add(*(rows := outputs.rows[number]))
+        found.study.outputs[arm.name].add(outputs.of_arm(number))
         stage_plan = arm.plan_of(ByLogits)
         if stage_plan and stage_plan.granted:
             found.waivers[number].add("tolerance")
@@ -37,6 +40,8 @@ def add_experiment(found: ExperimentFindings) -> None:
             found.add_check(number, _check(rows, output, other_build=other_build))
             brief = _how_alike(outputs, number, stage_plan) if output == SAME else output
             found.remark("output", f"Output of {arm.name}: {brief}.")
+            for column, text in _cells(rows, output).items():
+                found.brief(number, column, text)
         if why := outputs.fallbacks.get(number):
             found.add_check(
                 number, Check(OUTPUT, "logits_alone", f"only its logits were checked: {why}")
@@ -44,6 +49,19 @@ def add_experiment(found: ExperimentFindings) -> None:
         if arm.baselines and not any(each.plan_of(OutputPlan) for each in arms):
             text = "the study checks no output"
             found.checks[number].append(Check(NOTE, "output_not_asked", text))
+
+
+def _cells(rows: Sequence[OutputRow], output: str) -> dict[str, str]:
+    """The worst of each figure, over all sizes that were checked."""
+    precision = loosest(row.precision for row in rows if row.precision)
+    how = _HOW.get(precision, "") if output == SAME else ""
+    divergences = [row.kl_divergence for row in rows if row.kl_divergence is not None]
+    agreements = [row.top_token_agreement for row in rows if row.top_token_agreement is not None]
+    return {
+        "Output": f"{output}, {how}" if how else output,
+        "KL divergence": f"{max(0, *divergences):.2g}" if divergences else "",
+        "Same top token": f"{min(agreements):.1%}" if agreements else "",
+    }
 
 
 def _check(rows: Sequence[OutputRow], output: str, *, other_build: bool) -> Check:
@@ -76,7 +94,7 @@ def _how_alike(outputs: Outputs, arm: int, stage_plan: ByLogits | None) -> str:
     if stage_plan and (arm in outputs.fallbacks or not precision):
         said += ", by its logits"
     elif precision:
-        how = "bit for bit" if precision == "identical" else "but for rounding"
+        how = _HOW.get(precision, _HOW["rounding"])
         if unpaired := outputs.unpaired.get(arm):
             said += (
                 f", {how}. Its {some_of(sorted(unpaired))} had no counterpart in "

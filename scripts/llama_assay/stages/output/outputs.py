@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from llama_assay.drivers import driver_of
@@ -45,6 +45,12 @@ _WORST_FIRST = (WRONG, UNCHECKED, APPROXIMATE, CORRECTED, SAME)
 _ANY_TOLERANCE = 1e9
 
 
+def worst_of(outputs: Collection[str]) -> str:
+    """A baseline is one only where it is nothing else."""
+    checked = set(outputs) - {BASELINE}
+    return min(checked, key=_WORST_FIRST.index, default=BASELINE if outputs else UNCHECKED)
+
+
 class Outputs:
     def __init__(self, planned: PlannedExperiment, stored: Stored) -> None:
         self._planned = planned
@@ -75,7 +81,7 @@ class Outputs:
             stage_plan and stage_plan.baseline == arm for stage_plan in self._stage_plans
         ):
             return BASELINE
-        return min(found, key=_WORST_FIRST.index, default=UNCHECKED)
+        return worst_of(found)
 
     def of_pair(self, arm: int, baseline: int) -> str:
         found = {self.of_arm(arm), self.of_arm(baseline)} - {BASELINE}

@@ -38,6 +38,8 @@ class QualityPlan(StagePlan):
     models: tuple[tuple[str, Ref], ...]
     max_kl: float | None = None
     of_flags: bool = False
+    of_builds: bool = False
+    """Then its names are those of builds, which all score one model."""
 
 
 class QualityRow(Row, table="quality"):

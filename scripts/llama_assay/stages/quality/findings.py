@@ -21,10 +21,9 @@ def add_study(findings: Findings) -> None:
     for stage_plan in findings.plan.plans_of(QualityPlan):
         for row in _rows(stage_plan, findings.stored):
             findings.tables.add(row)
-            # An arm's model is held to the limit by its gate. No arm stands for these flags.
-            over = stage_plan.of_flags and (row.kl_divergence or 0) > (
-                stage_plan.max_kl or math.inf
-            )
+            # An arm's model is held to the limit by its gate. Flags and builds have none.
+            is_limited = stage_plan.of_flags or stage_plan.of_builds
+            over = is_limited and (row.kl_divergence or 0) > (stage_plan.max_kl or math.inf)
             if over or row.verdict == "broken":
                 state = "over max_kl" if over else "broken"
                 text = f"quality {stage_plan.name}: {row.model} is {state}"
@@ -46,7 +45,7 @@ def add_experiment(found: ExperimentFindings) -> None:
 
 def _against(model: str, baseline: str, stored: Stored) -> Iterator[Check]:
     """Without a limit, a model may lose no more than the baseline's, give or take a tolerance."""
-    for stage_plan in stored.plan.plans_of(QualityPlan):
+    for stage_plan in (each for each in stored.plan.plans_of(QualityPlan) if not each.of_builds):
         scores = _scores(stage_plan, stored)
         losses = {name: score.kl_divergence or 0.0 for name, score in scores.items()}
         if model not in losses or (stage_plan.max_kl is None and baseline not in losses):
@@ -103,6 +102,9 @@ def _with_difference(row: QualityRow, ours: Score, theirs: Score) -> QualityRow:
     mean, reach = mean_difference(ours.chunk_losses, theirs.chunk_losses)
     if not math.isfinite(mean):
         return replace(row, verdict=NOT_RESOLVED if math.isfinite(ours.perplexity) else "broken")
+
+    if ours.chunk_losses == theirs.chunk_losses:
+        return replace(row, difference=0.0, verdict="same")
 
     def in_perplexity(loss: float) -> float:
         return theirs.perplexity * math.expm1(min(loss, 700))

@@ -26,31 +26,31 @@ def plan_study(planning: Planning, experiments: Sequence[PlannedExperiment]) -> 
             chunks=quality.chunks,
             context=quality.context,
         )
-        reference = catalog.add(recipe, quality.reference)
-        scores = []
+        title = builds.name(build) if quality.builds else quality.reference
+        reference, scored = catalog.add(recipe, title), {}
         for model in dict.fromkeys(m for m in quality.models if m != quality.reference):
-            file = models.use(model, (*place, "models"))
+            scored[model] = models.use(model, (*place, "models")), build
             if models.calibrated_on.get(model) == corpus:
                 problem = f"'{model}' was calibrated on this text, which flatters it; use another"
                 raise catalog.error((*place, "corpus"), problem)
-            scoring = QualityRecipe(
-                model=file,
-                build=build,
-                reference=reference,
-                context=quality.context,
-                args=quality.args,
-            )
-            scores.append((model, catalog.add(scoring, model)))
+        for other in (each for each in quality.builds if each != title):
+            scored[other] = recipe.model, builds.use(other, (*place, "builds"), building.PERPLEXITY)
+        shared = {"reference": reference, "context": quality.context, "args": quality.args}
+        scores = [
+            (own, catalog.add(QualityRecipe(model=file, build=by, **shared), own))
+            for own, (file, by) in scored.items()
+        ]
         stage_plans.append(
             QualityPlan(
                 name=name,
                 corpus=quality.corpus or DEFAULT_CORPORA[EVALUATION],
                 context=quality.context,
-                reference_name=quality.reference,
+                reference_name=title,
                 reference=reference,
                 models=tuple(scores),
                 max_kl=quality.max_kl,
                 of_flags=bool(quality.args),
+                of_builds=bool(quality.builds),
             )
         )
     return stage_plans

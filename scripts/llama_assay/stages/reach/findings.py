@@ -147,6 +147,10 @@ def add_experiment(found: ExperimentFindings) -> None:
             brief += ". Cases see ggml alone, and compare checks the rest"
         found.add_check(number, check)
         found.remark("reach", f"Reach of {arm.name}: {brief}.")
+        if with_code := [row for row in rows if row.status != NO_CODE]:
+            ran = sum(row.status == RAN for row in with_code)
+            is_known = not (reach.unknown or reach.too_many_files)
+            found.brief(number, "Hunks that ran", f"{ran} of {len(with_code)}" if is_known else "?")
         if reach.change.kernels:
             found.remark("reach", f"Reach of {arm.name} on the GPU: {_of_kernels(reach, cases)}.")
 

@@ -65,6 +65,7 @@ class FastPathsRow(Row, table="models"):
     reason: str = ""
     advice: str = ""
     transferred: int | None = None
+    bits_per_weight: float | None = None
 
 
 class AuditedRow(FastPathsRow, table="audit"):

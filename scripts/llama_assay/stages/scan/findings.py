@@ -6,6 +6,7 @@ from dataclasses import replace
 from llama_assay.llamacpp.building import fastest_options
 from llama_assay.llamacpp.fastpaths import NEWEST
 from llama_assay.llamacpp.fastpaths_cpu import TargetCpu
+from llama_assay.llamacpp.quantizations import bits_per_weight
 from llama_assay.llamacpp.scan.model import ScannedModel
 from llama_assay.llamacpp.scan.prediction import Prediction, predict
 from llama_assay.llamacpp.scan.verification import verify
@@ -55,6 +56,7 @@ def _paths(name: str, scanned: ScannedModel, prediction: Prediction) -> FastPath
         evidence=prediction.evidence,
         advice=" ".join((*prediction.advice, *prediction.notes)),
         transferred=scanned.transferred,
+        bits_per_weight=bits_per_weight(scanned.tensors),
     )
 
 

@@ -140,6 +140,17 @@ class SweepRow(Row, table="sweeps"):
     flags: str
 
 
+class RankRow(Row, table="ranking"):
+    experiment: str
+    workload: str
+    metric: str
+    rank: int | None = None
+    arm: str
+    ratio: float | None = None
+    level_with: str = ""
+    reason: str = ""
+
+
 class SupersededRow(Row, table="superseded"):
     experiment: str
     set: str

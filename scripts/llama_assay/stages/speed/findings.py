@@ -1,13 +1,17 @@
 """All that an experiment's timings show."""
 
+import contextlib
 import itertools
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 
 from llama_assay.drivers.serving.replies import faults
+from llama_assay.llamacpp import bench, building
 from llama_assay.plan.planned import TimedExperiment
 from llama_assay.stages.findings import ExperimentFindings
 from llama_assay.stages.measure.samples import SAMPLES, Measurement
+from llama_assay.stages.model import is_stand_in
 from llama_assay.stages.output.outputs import Outputs
 from llama_assay.stages.probe import LogExpectation
 from llama_assay.stages.probe.run import first_unmet
@@ -15,11 +19,13 @@ from llama_assay.stages.speed import CellRow, ComparisonRow, SampleRow, cards, w
 from llama_assay.stages.speed.gates import gate_rows, speed_of
 from llama_assay.stages.speed.history import add_earlier_sets
 from llama_assay.stages.speed.operations import add_operations
+from llama_assay.stages.speed.ranking import add_ranking
 from llama_assay.stages.speed.stand_ins import add_stand_ins
 from llama_assay.stages.speed.sweeps import SweptArm
 from llama_assay.stages.speed.timings import Timings
 from llama_assay.stages.stored import UNMET, State, Stored
 from llama_assay.stages.tables import ExperimentRow
+from llama_assay.text import cell_name
 from llama_assay.verdicts.evidence import NOTE, Check
 from llama_assay.verdicts.gate import Outcome
 
@@ -77,12 +83,14 @@ def _add_timings(found: ExperimentFindings, timings: Timings) -> None:
     found.tables.add(*timings.comparisons(), *timings.requests())
     add_operations(found, timings)
     add_stand_ins(found, timings)
+    for text in _models(planned, measurement):
+        found.remark("model", text)
     for number, arm in enumerate(planned.arms):
         replies = list(timings.replies(number))
         if drafted := sum(reply.drafted or 0 for reply in replies):
             share = sum(reply.accepted or 0 for reply in replies) / drafted
             found.remark(
-                "time", f"Drafts of {arm.name}: {share:.0%} of {drafted:,} tokens were accepted."
+                "drafts", f"Drafts of {arm.name}: {share:.0%} of {drafted:,} tokens were accepted."
             )
     found.warn(*warnings.of_measurement(planned, measurement), *warnings.of_requests(timings))
     found.warn(*cards.warnings(results := measurement.all_results()))
@@ -109,7 +117,18 @@ def _add_timings(found: ExperimentFindings, timings: Timings) -> None:
             found.expect(
                 number, "every request is answered in full", "fail", f"of {len(sent)}, {lost}"
             )
-    found.once_judged.append(lambda: _add_sweeps(found, timings))
+    found.once_judged += [lambda: _add_sweeps(found, timings), lambda: add_ranking(found, timings)]
+
+
+def _models(planned: TimedExperiment, measurement: Measurement) -> Iterator[str]:
+    """As llama-bench names them. A stand-in has a line of its own."""
+    for number, run in enumerate(planned.setup.runs):
+        for arm, reading in zip(planned.arms, measurement.of_run(number)[0].readings, strict=True):
+            if planned.setup.program == building.BENCH and not is_stand_in(
+                arm.launch.on(run).model
+            ):
+                with contextlib.suppress(ValueError, KeyError):
+                    yield f"Model {run.model_name or arm.model}: {bench.model_of(reading.said)}."
 
 
 def _add_sweeps(found: ExperimentFindings, timings: Timings) -> None:
@@ -132,7 +151,7 @@ def _add_ties(found: ExperimentFindings, absence: str) -> None:
         if arm.tie is None or not metric.primary:
             continue
         other = planned.arms[arm.tie].name
-        expected = f"tie with {other} in {metric.workload} {metric.name}"
+        expected = f"tie with {other} in {cell_name(metric.workload, metric.name)}"
         if row := by_place.get((arm.name, other, metric.workload, metric.name)):
             said = "; ".join(filter(None, (row.verdict, row.note)))
             found.expect(number, expected, _TIES.get(row.verdict, "fail"), said)

@@ -9,6 +9,7 @@ from llama_assay.plan.planned import MetricQuantity, TimedExperiment
 from llama_assay.stages.output.outputs import Outputs
 from llama_assay.stages.speed import GateRow
 from llama_assay.stages.speed.timings import Timings
+from llama_assay.text import cell_name
 from llama_assay.verdicts import gate
 from llama_assay.verdicts.evidence import LimitResult, Speed, UngatedRatio
 from llama_assay.verdicts.judge import Judgement, judge_limit
@@ -54,7 +55,7 @@ def _ratios(arm: int, timings: Timings, gated: Collection[PlannedMetric]) -> Ite
 
 
 def _name(metric: PlannedMetric) -> str:
-    return f"{metric.workload} {metric.name}"
+    return cell_name(metric.workload, metric.name)
 
 
 def _limit(check: MetricQuantity, timings: Timings | None, absence: str) -> LimitResult:

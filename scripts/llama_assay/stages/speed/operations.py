@@ -99,13 +99,18 @@ def in_brief(rows: Sequence[OperationRow], differ: Container[tuple[str, str, str
     if not rows[0].baseline:
         leading = sorted(rows, key=lambda row: -row.share)[:_MOST_NAMED]
         return "; ".join(f"{named(row)} takes {row.share:.0%}" for row in leading)
-    proven = [r for r in rows if r.verdict in ("better", "worse") and abs(r.change or 0) > _TRIFLE]
-    leading = sorted(proven, key=_weight, reverse=True)[:_MOST_NAMED]
-    texts = [f"{named(row)} {_its_change(row)}" for row in leading]
+    proven = clearly_moved(rows)
+    texts = [f"{named(row)} {_its_change(row)}" for row in proven[:_MOST_NAMED]]
     more = [f"{len(proven) - _MOST_NAMED} more differ"] if proven[_MOST_NAMED:] else []
     return "; ".join(texts + more) or "no operation is clearly faster or slower" + _spread(
         row for row in rows if (row.workload, row.arm, row.baseline) in differ
     )
+
+
+def clearly_moved(rows: Iterable[OperationRow]) -> list[OperationRow]:
+    """Those that have changed the whole time most come first."""
+    proven = (r for r in rows if r.verdict in ("better", "worse") and abs(r.change or 0) > _TRIFLE)
+    return sorted(proven, key=_weight, reverse=True)
 
 
 def _its_change(row: OperationRow) -> str:

@@ -10,6 +10,7 @@ from llama_assay.plan.metrics import DECODE, PREFILL, PlannedMetric
 from llama_assay.plan.planned import Setting
 from llama_assay.stages.speed import SweepRow
 from llama_assay.stages.speed.timings import Timings
+from llama_assay.text import cell_name
 from llama_assay.verdicts.interval import Estimate
 from llama_assay.verdicts.stopping import Quantity
 from llama_assay.verdicts.verdict import Verdict, verdict
@@ -51,8 +52,9 @@ class SweptArm:
             if ratio and self._verdict(other, best, its_best) == "worse":
                 ours, theirs = self._planned.arms[best].name, self._planned.arms[its_best].name
                 yield (
-                    f"sweep: {ours} is best for {metric.workload} {metric.name}, and makes "
-                    f"{other.workload} {other.name} {ratio.value:.2f}x of its best ({theirs})"
+                    f"sweep: {ours} is best for {cell_name(metric.workload, metric.name)}, and "
+                    f"makes {cell_name(other.workload, other.name)} {ratio.value:.2f}x of its best "
+                    f"({theirs})"
                 )
 
     def _ratio(self, metric: PlannedMetric, arm: int, baseline: int) -> Estimate | None:

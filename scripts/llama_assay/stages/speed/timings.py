@@ -22,6 +22,7 @@ from llama_assay.stages.output.outputs import Outputs
 from llama_assay.stages.speed import ComparisonRow, RequestRow
 from llama_assay.stages.speed.work import WorkDone
 from llama_assay.stages.stored import Stored
+from llama_assay.text import plus_minus
 from llama_assay.verdicts.interval import Estimate, fixed_rank, median
 from llama_assay.verdicts.stopping import Quantity, Samples
 from llama_assay.verdicts.totals import FEWEST_ROUNDS, mean
@@ -231,9 +232,10 @@ def _notes(ratio: Estimate | None, margin: float, needed: int | None, pace: floa
     elif ratio.noise_floor is None:
         yield f"too few rounds for an interval; give at least {FEWEST_ROUNDS}, or a larger budget"
     elif ratio.noise_floor > margin:
-        yield f"the noise, ±{ratio.noise_floor:.1%}, is more than the margin of {margin * 100:g}%"
+        noise = plus_minus(ratio.noise_floor)
+        yield f"the noise, {noise}, is more than the margin of {margin * 100:g}%"
         if ratio.allowance > margin:
-            yield f"±{ratio.allowance:.1%} of it would stay with any number of rounds"
+            yield f"{plus_minus(ratio.allowance)} of it would stay with any number of rounds"
     if needed and needed <= 1000:
         minutes = math.ceil(needed * pace / 60)
         yield f"about {needed} rounds may settle it, or a budget of {minutes}min"

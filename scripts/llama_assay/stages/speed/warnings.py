@@ -15,6 +15,7 @@ from llama_assay.stages.probe import LogExpectation
 from llama_assay.stages.speed.timings import Timings
 from llama_assay.stages.stored import Stored
 from llama_assay.store.keys import keyed
+from llama_assay.text import cell_name
 
 BUSY_CPUS = 0.15
 STOLEN_CPUS = 0.05
@@ -133,9 +134,9 @@ def _drift(planned: TimedExperiment, measurement: Measurement) -> Iterator[str]:
         change = statistics.median(values[-third:]) / early - 1
         if abs(change) > DRIFT and _has_trend(values):
             yield (
-                f"drift: {planned.arms[0].name}'s {metric.workload} {metric.name} moved by "
-                f"{change:+.0%} from the first rounds to the last. Each ratio compares within "
-                "one round, so quote the ratios and not the absolute values"
+                f"drift: {planned.arms[0].name}'s {cell_name(metric.workload, metric.name)} "
+                f"moved by {change:+.0%} from the first rounds to the last. Each ratio compares "
+                "within one round, so quote the ratios and not the absolute values"
             )
 
 

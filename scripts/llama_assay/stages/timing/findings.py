@@ -10,7 +10,7 @@ from llama_assay.stages.output.outputs import Outputs
 from llama_assay.stages.speed import OperationRow
 from llama_assay.stages.timing import TimingPlan
 from llama_assay.stages.timing.evidence import TIMES, Timed, TimingEvidence
-from llama_assay.text import some_of
+from llama_assay.text import plus_minus, some_of
 from llama_assay.verdicts.evidence import NOTE, OUTPUT, Check
 from llama_assay.verdicts.verdict import corrected, verdict
 
@@ -119,8 +119,8 @@ def _advice(rows: Sequence[OperationRow]) -> Iterator[str]:
     unclear = [row for row in rows if row.verdict == "inconclusive" and row.low and row.high]
     if widths := [((row.high or 0) - (row.low or 0)) / 2 for row in unclear]:
         yield (
-            f"its inconclusive rows are known to about ±{statistics.median(widths):.1%}. To narrow "
-            "that, give a larger --budget, or fewer rows with -o and --tokens"
+            f"its inconclusive rows are known to about {plus_minus(statistics.median(widths))}. "
+            "To narrow that, give a larger --budget, or fewer rows with -o and --tokens"
         )
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from llama_assay.errors import InputError
 from llama_assay.llamacpp import commits
+from llama_assay.secrets import finding
 from llama_assay.store.results import Results
 from llama_assay.study.drafts import git
 from llama_assay.study.drafts.edits import read_edits
@@ -25,6 +26,8 @@ class Side:
     patches: tuple[Path, ...] = ()
     uncommitted: bytes = b""
     left_out: tuple[str, ...] = ()
+    title: str = ""
+    """For a summary, where its name means nothing outside this checkout."""
 
     @property
     def patch_files(self) -> list[Path]:
@@ -37,26 +40,88 @@ class Side:
 class Change:
     baseline: Side
     candidate: Side
+    others: tuple[Side, ...] = ()
+    """More candidates."""
+
+    @property
+    def sides(self) -> list[Side]:
+        return [self.baseline, self.candidate, *self.others]
+
+
+def named(change: Change, names: Sequence[str]) -> Change:
+    if not names:
+        return change
+    if len(names) != len(change.sides):
+        raise InputError(f"--names needs {len(change.sides)} different names, the baseline's first")
+    first, second, *others = (
+        replace(side, name=name, title="") for side, name in zip(change.sides, names, strict=True)
+    )
+    return Change(first, second, tuple(others))
+
+
+def titles(change: Change) -> dict[str, str]:
+    """By name. None at all, if they would make two sides look alike."""
+    shown = {side.title or side.name for side in change.sides}
+    found = {side.name: side.title for side in change.sides if side.title}
+    return found if len(shown) == len(change.sides) else {}
+
+
+def read_each(
+    words: Sequence[str], baseline: Sequence[str], repo: str | None, ours: Sequence[Path]
+) -> Change:
+    """Each word is a change of its own."""
+    _require_words(words, baseline)
+    if not baseline and words[1:] and not Path(words[0]).is_file():
+        baseline, words = (words[:1], words[1:]) if Path(words[1]).is_file() else ((), words)
+    if not words or not (baseline or all(Path(word).is_file() for word in words)):
+        raise InputError("--each takes patch files, or else commits and a --baseline")
+    if len(set(words)) < len(words):
+        raise InputError(f"--each has {max(words, key=list(words).count)} twice")
+    first, stems = read_side(baseline, repo, ours), [Path(word).stem for word in words]
+    sides = [_beside(first, [word], repo, ours) for word in words]
+    second, *others = (
+        replace(side, name=word) if side.patches and stems.count(side.name) > 1 else side
+        for side, word in zip(sides, words, strict=True)
+    )
+    return Change(first, second, tuple(others))
 
 
 def read_change(
     words: Sequence[str], baseline: Sequence[str], repo: str | None, ours: Sequence[Path]
 ) -> Change:
     """`ours` are the files that this command writes, which are no part of anyone's change."""
-    if not all(word.strip() for word in (*words, *baseline)):
-        raise InputError("one argument is empty; did the command that should have given it fail?")
+    _require_words(words, baseline)
     if not baseline:
         return _both_sides(words, repo, ours)
     first = read_side(baseline, repo, ours)
-    on_the_same = words and all(Path(word).is_file() for word in words)
-    if on_the_same:
+    return Change(first, _beside(first, words or ["."], repo, ours))
+
+
+def _require_words(words: Sequence[str], baseline: Sequence[str]) -> None:
+    if not all(word.strip() for word in (*words, *baseline)):
+        raise InputError("one argument is empty; did the command that should have given it fail?")
+    for word in (*words, *baseline):
+        if word.endswith((".patch", ".diff", ".mbox")) and not Path(word).exists():
+            raise InputError(f"there is no patch file {word}")
+
+
+def _beside(baseline: Side, words: Sequence[str], repo: str | None, ours: Sequence[Path]) -> Side:
+    if all(Path(word).is_file() for word in words):
         patches = tuple(map(Path, words))
-        return Change(first, Side(_title(patches), first.commit, first.repository, patches))
-    return Change(first, read_side(words or ["."], repo, ours))
+        return Side(_title(patches), baseline.commit, baseline.repository, patches)
+    return read_side(words, repo, ours)
+
+
+def read_working_side(words: Sequence[str], repo: str | None, ours: Sequence[Path]) -> Side:
+    """As `read_side`, but with no words a checkout's edits count."""
+    if not words and isinstance(repository := repository_for(repo, ()), Folder):
+        return read_side([str(repository.path)], None, ours)
+    return read_side(words, repo, ours)
 
 
 def read_side(words: Sequence[str], repo: str | None, ours: Sequence[Path]) -> Side:
     """A commit, patches, a commit and its patches, or a checkout."""
+    _require_words(words, ())
     names = [word for word in words if not (Path(word).is_file() or Path(word, ".git").exists())]
     checkouts = [word for word in words if Path(word, ".git").exists()]
     if names[1:] or (checkouts and words[1:]):
@@ -78,7 +143,7 @@ def _default_side(repository: Folder | Remote) -> Side:
     here = "HEAD" if isinstance(repository, Folder) else commits.PIN
     if isinstance(repository, Remote):
         tell(f"with no checkout of llama.cpp to start from, the commit is our pin, {here[:9]}")
-    return replace(_side(here, repository), name="stock")
+    return replace(_side(here, repository), name="stock", title="")
 
 
 def _title(patches: Sequence[Path]) -> str:
@@ -89,8 +154,6 @@ def _both_sides(words: Sequence[str], repo: str | None, ours: Sequence[Path]) ->
     patches = [Path(word) for word in words if Path(word).is_file()]
     checkouts = [word for word in words if Path(word, ".git").exists()]
     names = [word for word in words if word not in checkouts and Path(word) not in patches]
-    if absent := [name for name in names if name.endswith((".patch", ".diff", ".mbox"))]:
-        raise InputError(f"there is no patch file {absent[0]}")
     if len(names) > 2 or (checkouts and (patches or repo or len(checkouts) + len(names) > 2)):
         raise InputError("compare takes two commits at most, with patches or with one checkout")
     if list(words[: len(names)]) != names or len(checkouts) > 1:
@@ -103,7 +166,7 @@ def _both_sides(words: Sequence[str], repo: str | None, ours: Sequence[Path]) ->
         sides, name = sides or [_default_side(repository)], _title(patches)
         if sides[-1].commit != sides[0].commit:
             name = f"{sides[-1].name} + {name}"
-        return Change(sides[0], replace(sides[-1], name=name, patches=tuple(patches)))
+        return Change(sides[0], replace(sides[-1], name=name, title="", patches=tuple(patches)))
     if len(sides) == 2:
         return Change(sides[0], sides[1])
     if (pull := read_pull(names[0])) and pull.merge:
@@ -117,7 +180,7 @@ def _both_sides(words: Sequence[str], repo: str | None, ours: Sequence[Path]) ->
         raise InputError(
             f"{names[0]} {why} the default branch; {advice}{_if_shallow(sides[0].repository)}"
         )
-    return Change(replace(sides[0], name=f"base {base[:9]}", commit=base), sides[0])
+    return Change(replace(sides[0], name=f"base {base[:9]}", title="", commit=base), sides[0])
 
 
 def _side(name: str, repository: Folder | Remote) -> Side:
@@ -130,7 +193,12 @@ def _side(name: str, repository: Folder | Remote) -> Side:
     if not commit:
         problem = f"'{name}' is no file, and no commit, branch or tag of {repository}"
         raise InputError(problem + _if_shallow(repository))
-    return Side(commit[:9] if commit.startswith(name.lower()) else title, commit, repository)
+    name = commit[:9] if commit.startswith(name.lower()) else title
+    if not (isinstance(repository, Folder) and re.match(r"HEAD\b|@", name)):
+        return Side(name, commit, repository)
+    branch = name == "HEAD" and git.ask(repository.path, "branch", "--show-current")
+    is_plain = branch and not finding.shows_one(branch)
+    return Side(name, commit, repository, title=branch if branch and is_plain else commit[:9])
 
 
 def _if_shallow(repository: Folder | Remote) -> str:
@@ -160,5 +228,7 @@ def _uncommitted(repository: Folder | Remote, sides: list[Side], ours: Sequence[
         raise InputError(f"{repository} has no uncommitted changes; name commits or a patch")
     candidate = replace(head, left_out=edits.left_out)
     if edits.diff.strip():
-        candidate = replace(candidate, name="uncommitted", uncommitted=edits.diff)
+        candidate = replace(
+            candidate, name="uncommitted", title=f"{head.title}+edits", uncommitted=edits.diff
+        )
     return Change((*sides, head)[0], candidate)

@@ -1,76 +1,108 @@
 """The study behind `llama-assay compare`, `ops`, `profile` or `bisect`."""
 
+import copy
 import platform
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from llama_assay.errors import InputError
-from llama_assay.llamacpp import arm_kit, bench, commits, instruction_sets
+from llama_assay.llamacpp import arm_kit, instruction_sets
 from llama_assay.llamacpp.shapes import STAND_IN
 from llama_assay.records import write_whole
-from llama_assay.secrets import finding, naming
 from llama_assay.store.keys import digest
 from llama_assay.store.results import Results
 from llama_assay.study.document import Document
-from llama_assay.study.drafts import git, models, rows, saving
-from llama_assay.study.drafts.changes import Change, Side, read_change, read_side
+from llama_assay.study.drafts import contributing, git, models, rows, saving
+from llama_assay.study.drafts.changes import (
+    Change,
+    Side,
+    named,
+    read_change,
+    read_each,
+    read_side,
+    titles,
+)
 from llama_assay.study.drafts.repository import Folder
 from llama_assay.study.drafts.sharing import for_others
+from llama_assay.study.drafts.sides import builds_of, check_flags, check_types, given
 from llama_assay.study.drafts.work import Request, work
 from llama_assay.system.progress import tell
-from llama_assay.text import suggestion
 
 # Counting kernels takes seconds for each cell, and reach shows whether the change ran.
 _MOST_TRACED = 8
-_MOST_LEFT_OUT = 1000
 _TOKENS = 32
 
 
 @dataclass(frozen=True)
+class Sides:
+    """As a command was given them."""
+
+    words: Sequence[str]
+    baseline: Sequence[str]
+    repo: str | None
+    names: Sequence[str] = ()
+    each: bool = False
+
+    def read(self, path: Path) -> Change:
+        saving.require_replaceable(path)
+        patches = filter(Path.is_file, map(Path, (*self.baseline, *self.words)))
+        reader = read_each if self.each else read_change
+        return named(reader(self.words, self.baseline, self.repo, [path, *patches]), self.names)
+
+
+@dataclass
 class Comparison:
     study: dict[str, Any]
     path: Path
     for_others: tuple[str, str]
+    titles: Mapping[str, str]
+    request: Request
 
-    def save(self, choice: rows.Choice | None = None) -> Document:
-        if choice:
-            rows.apply(choice, self.study)
-        return saving.save_study(self.study, self.path, *self.for_others)
+    def choose(self, choice: rows.Choice) -> None:
+        rows.apply(choice, self.study)
+
+    def set_apart(self, arm: str) -> None:
+        """In an experiment of its own, an arm that fails does not keep the others from a result."""
+        usual = next(iter(self.study["experiments"].values()))
+        arms = copy.deepcopy(dict([next(iter(usual["arms"].items()))])) | {
+            arm: usual["arms"].pop(arm)
+        }
+        self.study["experiments"][f"{arm} alone"] = copy.deepcopy(usual) | {"arms": arms}
+
+    def save(self) -> Document:
+        study = copy.deepcopy(self.study)
+        if self.request.contributing:
+            contributing.add(study, self.request.types)
+        return saving.save_study(study, self.path, *self.for_others, titles=self.titles)
 
 
 def draft_comparison(
-    words: Sequence[str],
-    baseline: Sequence[str],
-    request: Request,
-    flags: Sequence[str],
-    path: Path,
+    sides: Sides, request: Request, flags: Sequence[str], path: Path
 ) -> Comparison:
     """`flags` are those that another machine needs to do the same."""
-    change = _change(words, baseline, request.repo, path)
+    change = sides.read(path)
     settings = dict(request.settings)
     if settings.get("output") is not False and (isa := _for_other_cpus(change)):
         settings["cases"] = settings.get("cases") or {"isa": isa}
     request = replace(request, settings=settings)
-    study = _study("compare", [change.baseline, change.candidate], request, path)
-    return Comparison(study, path, for_others("compare", change, request.models, flags))
+    study = _study("compare", change.sides, request, path)
+    command = for_others("compare", change, request.models, flags)
+    return Comparison(study, path, command, titles(change), request)
 
 
 def save_ops(
-    words: Sequence[str],
-    baseline: Sequence[str],
-    built_from: tuple[str | None, Mapping[str, str]],
+    sides: Sides,
+    cmake: Mapping[str, str],
     cases: Mapping[str, object],
     settings: Mapping[str, object],
     flags: Sequence[str],
     path: Path,
 ) -> Document:
-    """`built_from` has the repository and CMake's options."""
-    change = _change(words, baseline, built_from[0], path)
-    sources, builds = _builds([change.baseline, change.candidate], built_from[1], path)
-    cases = _given({**cases, "isa": cases["isa"] or _for_other_cpus(change)})
+    change = sides.read(path)
+    sources, builds = builds_of(change.sides, cmake, path)
+    cases = given({**cases, "isa": cases["isa"] or _for_other_cpus(change)})
     experiment = {
         "driver": "ops",
         "arms": {name: {"build": name} for name in builds},
@@ -79,20 +111,15 @@ def save_ops(
     study = {
         "sources": sources,
         "builds": builds,
-        "experiments": {"ops": _given({**experiment, **settings})},
+        "experiments": {"ops": given({**experiment, **settings})},
     }
-    return saving.save_study(dict(study), path, *for_others("ops", change, (), flags))
-
-
-def _change(words: Sequence[str], baseline: Sequence[str], repo: str | None, path: Path) -> Change:
-    saving.require_replaceable(path)
-    patches = filter(Path.is_file, map(Path, (*baseline, *words)))
-    return read_change(words, baseline, repo, [path, *patches])
+    command = for_others("ops", change, (), flags)
+    return saving.save_study(dict(study), path, *command, titles=titles(change))
 
 
 def _for_other_cpus(change: Change) -> list[str]:
     """A plan sees the files of patches, and not those that differ between two commits."""
-    older, newer = change.baseline, change.candidate
+    older, newer = change.sides[:2]
     if (
         not isinstance(newer.repository, Folder)
         or older.commit == newer.commit
@@ -123,9 +150,9 @@ def _study(name: str, sides: Sequence[Side], request: Request, path: Path) -> di
     if request.axes["generate"] and not any(sizes):
         raise InputError("--generate and --prompt are both 0, so there is nothing to time")
     if not request.of_its_program:
-        _check_flags([*request.args, *request.variants[0]], sides)
+        check_flags([*request.args, *request.variants[0]], sides)
     check_types(request.types, sides[0])
-    sources, builds = _builds(sides, request.cmake, path)
+    sources, builds = builds_of(sides, request.cmake, path)
     # A bisection measures dozens of commits, and old ones too.
     usual = (
         []
@@ -150,80 +177,5 @@ def _study(name: str, sides: Sequence[Side], request: Request, path: Path) -> di
         experiment["text"] = saving.path_entry(file, path)
     if count > _MOST_TRACED:
         experiment["dispatch"] = False
-    experiments = {name: _given(experiment)}
+    experiments = {name: given(experiment)}
     return {"sources": sources, "builds": builds, "models": section, "experiments": experiments}
-
-
-def _builds(
-    sides: Sequence[Side], cmake: Mapping[str, str], path: Path
-) -> tuple[dict[str, object], dict[str, object]]:
-    """With their sources, which come first."""
-    sources: dict[str, object] = {}
-    builds: dict[str, object] = {}
-    for side in sides:
-        source = "llama" if side.commit == sides[0].commit else "changed"
-        sources.setdefault(source, source_entry(side, path))
-        _keep_edits(side)
-        patches = [saving.path_entry(patch, path) for patch in side.patch_files]
-        build = {"source": source, "patches": patches, "cmake": dict(cmake)}
-        build["left_out"] = list(side.left_out[:_MOST_LEFT_OUT])
-        builds[side.name + (" again" if side.name in builds else "")] = _given(build)
-    return sources, builds
-
-
-def _check_flags(args: Sequence[str], sides: Sequence[Side]) -> None:
-    """A fork or a patch may have flags of its own."""
-    for flag, _ in bench.flags(args):
-        for side in () if flag in bench.KNOWN or not flag.startswith("-") else sides:
-            patches = (patch.read_bytes() for patch in side.patches if patch.is_file())
-            if any(f'"{flag}"'.encode() in each for each in (side.uncommitted or b"", *patches)):
-                continue
-            if isinstance(side.repository, Folder):
-                files = "*llama-bench*.cpp"
-                has_source = side.repository.mentions(side.commit, "--n-gen", files)
-                lacks = has_source and not side.repository.mentions(side.commit, f'"{flag}"', files)
-            else:
-                lacks = side.commit == commits.PIN
-            if lacks:
-                advice = "for another program's flags, give its line to --command"
-                raise InputError(f"the llama-bench of {side.name} has no flag {flag}; {advice}")
-
-
-def _keep_edits(side: Side) -> None:
-    if side.uncommitted:
-        finding.learn_from_code(diff := side.uncommitted.decode("latin-1"))
-        write_whole(
-            side.patch_files[-1], (kept := naming.named(diff, own_only=True)).encode("latin-1")
-        )
-        if kept != diff:
-            names = ", ".join(naming.variables_in(kept))
-            tell(f"your edits hold a token; to use {side.patch_files[-1]} later, set {names}")
-
-
-def check_types(types: Sequence[str], side: Side) -> None:
-    """A fork has types of its own, so where we cannot look at the source, any may be right."""
-    if not types:
-        return
-    import gguf
-
-    known = [kind.name.partition("_")[2] for kind in gguf.LlamaFileType]
-    known += ["COPY", "Q3_K", "Q4_K", "Q5_K"]
-    for kind in (kind for kind in types if kind.upper() not in known):
-        if isinstance(side.repository, Folder):
-            right = side.repository.mentions(side.commit, f'"{kind}"', "*quantize*")
-        else:
-            right = side.repository.url != commits.UPSTREAM or bool(re.search(r"\d_\d$", kind))
-        if not right:
-            raise InputError(f"--quantize: no type is named '{kind}'; {suggestion(kind, known)}")
-
-
-def _given(entries: Mapping[str, object]) -> dict[str, object]:
-    return {key: value for key, value in entries.items() if value not in (None, [], {})}
-
-
-def source_entry(side: Side, study: Path) -> dict[str, object]:
-    repository, commit = side.repository, side.commit
-    if isinstance(repository, Folder):
-        return {"git": saving.path_entry(repository.path, study), "commit": commit}
-    mirrors = [commits.MIRRORS[commit]] if commit in commits.MIRRORS else []
-    return _given({"git": repository.url, "commit": commit, "mirrors": mirrors})

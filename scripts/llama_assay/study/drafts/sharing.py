@@ -12,11 +12,13 @@ from llama_assay.llamacpp import commits
 from llama_assay.llamacpp.scan.references import is_remote, label
 from llama_assay.llamacpp.shapes import MODELS, STAND_IN, TINY
 from llama_assay.secrets import finding
+from llama_assay.store.results import Results
 from llama_assay.study.drafts.changes import Change
 from llama_assay.study.drafts.repository import Folder, Remote
 from llama_assay.study.patches import read_patch
 
-_LONGEST_INLINE = 2000
+# A shell takes 128 KiB in a word, and a pull request half of that in all.
+_LONGEST_INLINE = 20_000
 # A path may hold spaces, so it goes on to the next option or list item.
 _PATH = re.compile(
     r"""(?:^|(?<=[\s=,;:@'"])|(?<=-[BFIL])|(?<=-isystem)|(?<=-include))"""
@@ -35,6 +37,7 @@ class _Command:
     """Quoted for a shell."""
     files: list[str] = field(default_factory=list)
     """Those that the receiver has to be given."""
+    places: list[str] = field(default_factory=list)
     variables: dict[tuple[str, str], str] = field(default_factory=dict)
     """By the kind and the text that each stands for."""
 
@@ -49,15 +52,21 @@ class _Command:
             )
             self.words.append("".join(quoted) or "''")
 
-    def add_patch(self, patch: Path, option: str) -> None:
+    def add_patch(self, patch: Path, option: str, *, whole: bool = False) -> None:
         """A short one is unpacked into a new folder, where it replaces no file."""
         diffs = read_patch(patch)
         packed = [_packed(diff) for diff in diffs]
         # We cannot see a secret in a binary file.
         private = any(finding.found_in(diff) or "\nGIT binary patch\n" in diff for diff in diffs)
-        if private or sum(map(len, packed)) > _LONGEST_INLINE:
+        if (
+            private
+            or (whole and packed[1:])
+            or sum(map(len, (*self.steps, *packed))) > _LONGEST_INLINE
+        ):
             name = f"{len(self.files) + 1}-{patch.name}" if patch.name in self.files else patch.name
             self.files.append(name)
+            if patch.parent == Results().root / "patches":
+                self.places.append(f" (the author's is in {patch.parent})")
             self.add(option + (f"./{name}" if name.startswith("-") else name))
             return
         for each in packed:
@@ -84,7 +93,7 @@ class _Command:
         self.add(*flags)
         needs = "" if isinstance(repository, Remote) else ", in a checkout that has the commits"
         if files := [*files, *self.files]:
-            needs += f", with {' and '.join(files)} in the current folder"
+            needs += f", with {' and '.join(files)} in the current folder{''.join(self.places[:1])}"
         if self.variables:
             needs += f", with your own in the variables {', '.join(self.variables.values())}"
         return needs, " && ".join([*self.steps, " ".join(["llama-assay", *self.words])])
@@ -101,16 +110,18 @@ def for_others(
     name: str, change: Change, models: Sequence[str], flags: Sequence[str]
 ) -> tuple[str, str]:
     """What the receiver needs, as the end of a sentence, and the command, with a short patch."""
-    command, baseline, candidate = _Command(), change.baseline, change.candidate
-    option = "--baseline=" if baseline.patch_files else ""
+    command, baseline, is_each = _Command(), change.baseline, bool(change.others)
+    option = "--baseline=" if baseline.patch_files or is_each else ""
     command.add(name, option + baseline.commit)
     for patch in baseline.patch_files:
         command.add_patch(patch, option)
-    if candidate.commit != baseline.commit or not candidate.patch_files:
-        command.add(candidate.commit)
-    for patch in candidate.patch_files:
-        command.add_patch(patch, "")
-    return command.completed(candidate.repository, models, flags)
+    for candidate in change.sides[1:]:
+        if candidate.commit != baseline.commit or not candidate.patch_files:
+            command.add(candidate.commit)
+        for patch in candidate.patch_files:
+            command.add_patch(patch, "", whole=is_each)
+    more = ["--each"] if is_each else []
+    return command.completed(change.candidate.repository, models, [*more, *flags])
 
 
 def with_flags(

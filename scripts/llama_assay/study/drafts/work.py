@@ -25,6 +25,7 @@ class Request:
     of_its_program: Mapping[str, object] = field(default_factory=dict)
     """The driver and the workloads, unless it is llama-bench."""
     text: str = ""
+    contributing: bool = False
 
 
 def work(

@@ -1,0 +1,24 @@
+"""Planning test-backend-ops on each device of this machine that an arm's cases run on."""
+
+from llama_assay.llamacpp import building
+from llama_assay.stages.backend_ops import BackendOpsPlan, BackendOpsRecipe
+from llama_assay.stages.cases import CasesRecipe
+from llama_assay.stages.cases import plan as cases
+from llama_assay.stages.planning import ArmPlanning
+
+
+def plan_arm(arm: ArmPlanning) -> BackendOpsPlan | None:
+    if not (arm.experiment.test_backend_ops and arm.number):
+        return None
+    jobs, of_cases = [], cases.plan_arm(arm)
+    for ref in of_cases.jobs if of_cases else ():
+        recipe = arm.study.catalog.recipe(ref)
+        assert isinstance(recipe, CasesRecipe)
+        if not recipe.isa:
+            for side in recipe.sides:
+                arm.study.builds.order(side.build, [building.BACKEND_OPS])
+            own = BackendOpsRecipe(
+                sides=recipe.sides, cases=ref, ops=recipe.ops, device=recipe.device
+            )
+            jobs.append(arm.add(own))
+    return BackendOpsPlan(jobs=tuple(jobs))
