@@ -87,8 +87,8 @@ def test_what_each_takes(clone, engine):
         clone.write(name, speed_patch(len(name)))
     assert sides(clone, "--each", "v1", "a/x.patch", "b/x.patch") == {
         "v1": (first,),
-        "a/x.patch": (first, "a/x.patch"),
-        "b/x.patch": (first, "b/x.patch"),
+        "a/x": (first, "a/x.patch"),
+        "b/x": (first, "b/x.patch"),
     }
     command = (clone.folder / "compare.yaml").read_text().split("#   ")[1].split("\n")[0]
     clone.shell(f"{command} --dry-run")

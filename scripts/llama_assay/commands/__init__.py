@@ -1,7 +1,9 @@
 """The `llama-assay` command. Each subcommand imports what it needs when it runs."""
 
 import contextlib
+import math
 import sys
+import time
 import traceback
 from typing import Annotated
 
@@ -28,7 +30,8 @@ from llama_assay.errors import BAD_INPUT, BROKEN, AssayError
 from llama_assay.system import progress
 from llama_assay.text import hide_tokens_of
 
-_WITH_A_SUMMARY = ("compare", "ops", "profile", "bisect", "tune", "run", "quant", "fix")
+_WITH_A_SUMMARY = ("compare", "ops", "profile", "bisect", "tune", "run", "quant", "fix", "verify")
+_INTERRUPTED = 130
 
 app = typer.Typer(
     add_completion=False,
@@ -77,9 +80,9 @@ def _options(
 def main() -> None:
     progress.outlive_readers()
     hide_tokens_of(sys.argv)
-    code = _exit_code()
-    if code == BAD_INPUT and sys.argv[1:2] and sys.argv[1] in _WITH_A_SUMMARY:
-        _withdraw_summary()
+    began, code = time.time(), _exit_code()
+    if code in (BAD_INPUT, BROKEN, _INTERRUPTED) and set(sys.argv[1:2]) & set(_WITH_A_SUMMARY):
+        _withdraw_summary(math.inf if code == BAD_INPUT else began)
     sys.exit(code)
 
 
@@ -99,7 +102,7 @@ def _exit_code() -> int | str | None:
     return BROKEN
 
 
-def _withdraw_summary() -> None:
+def _withdraw_summary(if_before: float) -> None:
     """Or a script would post the last run's answer as this one's."""
     from llama_assay.report import published
     from llama_assay.store.results import Results
@@ -107,7 +110,8 @@ def _withdraw_summary() -> None:
 
     results = Results()
     with contextlib.suppress(OSError, AssayError):
-        if published.table(results, "artifacts").exists() and not locks.is_held(results.lock):
+        is_stale = published.table(results, "artifacts").stat().st_mtime < if_before
+        if is_stale and not locks.is_held(results.lock):
             published.expire(results)
             results.for_scripts.unlink(missing_ok=True)
             results.summary.unlink()

@@ -19,13 +19,13 @@ def log(
     ] = False,
 ) -> None:
     """List this folder's earlier answers, the newest first."""
-    from llama_assay.report import for_scripts, terminal
+    from llama_assay.report import for_scripts, history, terminal
     from llama_assay.report.markup import Page
     from llama_assay.store.results import Results
     from llama_assay.system.progress import tell
 
     found, page = [], Page()
-    for when, path in list(for_scripts.earlier(Results()))[:most]:
+    for when, path in list(history.earlier(Results()))[:most]:
         try:
             found.append((when, for_scripts.read(path)))
         except InputError as error:

@@ -70,6 +70,8 @@ def compare(
     limits = {k: v for k, v in {"uplift": uplift, "min_ratio": min_ratio}.items() if v is not None}
     if min_ratio is not None and min_ratio >= _NO_RATIO:
         raise InputError("--min-ratio is a share, as in 0.98; for a gain, give --uplift")
+    if as_json and dry_run:
+        raise InputError("give --json or --dry-run: a dry run has no answer")
     if rounds and budget:
         raise InputError("give --rounds or --budget: either says when to stop")
     settings: dict[str, object] = {

@@ -6,8 +6,10 @@ from typing import Any, NoReturn
 
 import typer
 
+from llama_assay.report import history
 from llama_assay.report.markup import Page
 from llama_assay.stages.findings import Findings, Summary
+from llama_assay.store.results import Results
 from llama_assay.system import locks
 from llama_assay.system.progress import tell
 
@@ -31,6 +33,7 @@ def show_answer(findings: Findings, given: Mapping[str, Any], answer: Page, exit
 
 
 def _show(summary: Summary, given: Mapping[str, Any]) -> None:
+    history.remember(summary.for_scripts, Results())
     typer.echo(summary.for_scripts if given.get("as_json") else f"\n{summary.text}", nl=False)
     if append_to := given.get("append_summary"):
         with Path(append_to).open("ab") as file:

@@ -3,13 +3,14 @@
 from llama_assay.plan.planned import TimedExperiment
 from llama_assay.report import shapes
 from llama_assay.report.markup import Page, judged, number
+from llama_assay.stages.backend_ops.findings import COLUMN
 from llama_assay.stages.findings import Findings, Topic
 from llama_assay.stages.speed import OperationRow, RankRow
 from llama_assay.stages.speed.operations import clearly_moved
 from llama_assay.text import cell_name
 
 _MOST_ROWS, _MOST_OPERATIONS = 64, 6
-_COLUMNS = ("Cases", "test-backend-ops", "KL divergence", "Same top token", "Hunks that ran")
+_COLUMNS = ("Cases", COLUMN, "KL divergence", "Same top token", "Hunks that ran")
 # A table says the gist of these.
 _FOLDED: tuple[Topic, ...] = ("output", "cases", "reach", "time")
 
@@ -24,8 +25,14 @@ def write_ranking(page: Page, experiment: str, findings: Findings) -> None:
             "Arm": row.arm,
             "Ratio": number(row.ratio, ".3f"),
             "Cannot be told from": row.level_with,
+            "Why no rank": row.reason,
         }
         for row in rows[:_MOST_ROWS]
+    )
+    page.bullets(
+        [f"The ranking's other {len(more)} rows are in the tables."]
+        if (more := rows[_MOST_ROWS:])
+        else []
     )
 
 
@@ -34,6 +41,9 @@ def write_operations(page: Page, planned: TimedExperiment, findings: Findings) -
     rows = findings.tables.of(OperationRow, planned.name)
     apart = set(shapes.by_themselves(planned, findings))
     moved = clearly_moved(row for row in rows if row not in apart)
+    # A table that is cut short must not hide a loss.
+    worst = [row for row in moved if row.verdict == "worse"][:1]
+    moved = list(dict.fromkeys([*moved[: _MOST_OPERATIONS - 1], *worst, *moved]))
     page.records(
         {
             "Arm": row.arm if planned.arms[2:] else "",

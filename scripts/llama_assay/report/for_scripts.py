@@ -1,8 +1,6 @@
 """summary.json: the answer as data. `log` and `merge` read it back."""
 
 import json
-from collections.abc import Iterator
-from datetime import UTC, datetime
 from pathlib import Path
 
 from pydantic import Field, ValidationError
@@ -10,7 +8,7 @@ from pydantic import Field, ValidationError
 from llama_assay import __version__
 from llama_assay.errors import InputError
 from llama_assay.plan.planned import PlannedArm
-from llama_assay.records import Record, map_texts, write_whole
+from llama_assay.records import Record, map_texts
 from llama_assay.report import provenance, reasons
 from llama_assay.stages.build import build_recipe
 from llama_assay.stages.cases import CaseRow
@@ -21,7 +19,7 @@ from llama_assay.stages.quality import QualityRow
 from llama_assay.stages.source import PatchRecipe
 from llama_assay.stages.speed import ComparisonRow, OperationRow, RankRow
 from llama_assay.stages.tables import CulpritRow, TuningRow
-from llama_assay.store.results import Results
+from llama_assay.study.drafts import saving
 from llama_assay.text import read_text, redact
 from llama_assay.verdicts.judge import Decision
 
@@ -30,6 +28,7 @@ FORMAT = 1
 
 class Arm(Record):
     name: str
+    title: str = Field(description="What the summary calls it.")
     decision: Decision | None = Field(description="Null unless a gate judges the arm.")
     output: str
     reasons: list[str]
@@ -70,7 +69,7 @@ def render(findings: Findings, first_line: str, exit_code: int) -> str:
         version=__version__,
         exit_code=exit_code,
         answer=first_line,
-        study=plan.study.path,
+        study=Path(plan.study.path).name,
         label=plan.study.label,
         hosts=provenance.hosts(findings),
         gpus=provenance.gpus(findings),
@@ -93,12 +92,13 @@ def _arm(arm: PlannedArm, findings: Findings) -> Arm:
     patched = findings.plan.by_ref[build.patched].recipe if build else None
     return Arm(
         name=arm.name,
+        title=saving.titles(findings.plan.study.text).get(arm.name, arm.name),
         decision=judgement.decision,
         output=worst_of(findings.outputs[arm.name]),
-        reasons=reasons.each_reason(judgement),
+        reasons=reasons.each_reason(judgement, with_commands=False),
         commit=build.checkout.commit if build else "",
         patches=[p.sha256 for p in patched.patches] if isinstance(patched, PatchRecipe) else [],
-        compiler=build.toolchain.cxx.version if build else "",
+        compiler=provenance.compiler_name(build.toolchain.cxx.version) if build else "",
     )
 
 
@@ -115,17 +115,3 @@ def read(path: Path) -> Answer:
     except (ValueError, LookupError, TypeError, RecursionError) as error:
         problem = f"it has no {error}" if isinstance(error, KeyError) else str(error)
     raise InputError(f"{path} is not a summary.json of llama-assay ({problem})")
-
-
-def remember(text: str, results: Results) -> None:
-    """An answer that is only published again is not a new one."""
-    kept = sorted(results.history.glob("*.json"))
-    if not kept or kept[-1].read_bytes() != text.encode():
-        name = datetime.now(UTC).strftime("%Y-%m-%dT%H%M%SZ-%f.json")
-        write_whole(results.history / name, text)
-
-
-def earlier(results: Results) -> Iterator[tuple[str, Path]]:
-    """The newest first, each with its time."""
-    for path in sorted(results.history.glob("????-??-??T??????Z-*.json"), reverse=True):
-        yield f"{path.name[:13]}:{path.name[13:15]}:{path.name[15:18]}", path

@@ -47,6 +47,13 @@ def for_summary(findings: Findings) -> Page:
     return page.renamed(saving.titles(findings.plan.study.text))
 
 
+def with_quality(findings: Findings, of_a_search: Page) -> Page:
+    """A summary has those tables, and a search's answer does not."""
+    (page := Page()).extend(of_a_search)
+    models.write_quality(page, findings)
+    return page
+
+
 def for_pull_request(findings: Findings, answer: Page) -> list[Page]:
     """Each page gets its share of the room, so long verdicts cannot crowd out their limits."""
     found, caveats, command, detail, earlier = pages = [Page() for _ in range(5)]
@@ -58,8 +65,7 @@ def for_pull_request(findings: Findings, answer: Page) -> list[Page]:
     operations.write(detail.fold("Where the time went"), findings)
     dispatch.write_levels(detail.fold("Kernels: built, selected and entered"), findings)
     dispatch.write_counts(detail.fold("Kernel counts"), findings)
-    models.write_paths(fold := detail.fold("Models and quality"), findings)
-    models.write_quality(fold, findings)
+    models.write_paths(detail.fold("Models"), findings)
     verdicts.write_plain_tables(detail.fold("Other findings"), findings)
     provenance.write_pins(detail.fold("Pins"), findings)
     provenance.write_superseded(earlier, findings)

@@ -1,10 +1,11 @@
 """One table from several machines' answers. No figure is pooled."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from llama_assay.errors import PASSED, InputError
+from llama_assay.errors import InputError
 from llama_assay.report import for_scripts, shapes
 from llama_assay.report.for_scripts import Answer
 from llama_assay.report.markup import Entry, Page, counted, interval, number
@@ -32,7 +33,7 @@ def page_of(paths: Sequence[Path], names: Sequence[str]) -> Page:
         f"{', '.join(others)} against {first}, in {counted(len(machines), 'run')}. Each has its "
         "own rows, and nothing is pooled."
     )
-    page.bullets(f"{m.name}: {m.answer.answer}" for m in machines if m.answer.exit_code != PASSED)
+    page.bullets(f"{m.name}: {m.answer.answer}" for m in machines)
     page.records(row for machine in machines for row in _speeds(machine))
     page.records(
         {"Machine": machine.name, **shapes.record(row, machine.pair(row))}
@@ -49,7 +50,6 @@ def page_of(paths: Sequence[Path], names: Sequence[str]) -> Page:
         }
         for each in machines
     )
-    page.fold("Each run's own answer").bullets(f"{m.name}: {m.answer.answer}" for m in machines)
     return page
 
 
@@ -71,7 +71,7 @@ def _machines(paths: Sequence[Path], names: Sequence[str]) -> list[_Machine]:
         name = names[place] if names else _hardware(answer)
         name += f" ({place + 1})" if name in (each.name for each in found) else ""
         pairs = zip(answer.arms, answers[0].arms, strict=True)
-        found.append(_Machine(name, answer, {own.name: first.name for own, first in pairs}))
+        found.append(_Machine(name, answer, {own.name: first.title for own, first in pairs}))
     return found
 
 
@@ -84,13 +84,22 @@ def _file_in(path: Path) -> Path:
 
 
 def _sides(answer: Answer) -> list[tuple[str, list[str]]]:
-    """Where nothing was built, only its name tells an arm."""
-    return [(arm.commit or arm.name, arm.patches) for arm in answer.arms]
+    """Where nothing was built, or several arms share a build, only its name tells an arm."""
+    builds = [(arm.commit, arm.patches) for arm in answer.arms]
+    return [
+        (
+            commit if commit and builds.count((commit, patches)) == 1 else f"{arm.name} {commit}",
+            patches,
+        )
+        for arm, (commit, patches) in zip(answer.arms, builds, strict=True)
+    ]
 
 
 def _told(answer: Answer) -> str:
     return " with ".join(
-        " + patch ".join(each[:9] for each in (commit, *patches))
+        " + patch ".join(
+            re.sub(r"(?<=\b[0-9a-f]{9})[0-9a-f]{31,}", "", each) for each in (commit, *patches)
+        )
         for commit, patches in _sides(answer)
     )
 

@@ -116,7 +116,14 @@ def gpus(findings: Findings) -> list[str]:
 
 
 def compilers(findings: Findings) -> list[str]:
-    return list(dict.fromkeys(each.compiler for each in findings.plan.builds if each.commit))
+    own = (each.compiler for each in findings.plan.builds if each.commit)
+    return list(dict.fromkeys(map(compiler_name, own)))
+
+
+def compiler_name(version: str) -> str:
+    """A distribution's gcc does not name itself."""
+    is_named = any(name in version.lower() for name in ("clang", "gcc", "intel", "nvc"))
+    return version if is_named else f"gcc {version}"
 
 
 def describe_host(host: HostRecord) -> str:

@@ -31,11 +31,12 @@ def publish(findings: Findings, of_a_search: tuple[Page, int] | None = None) -> 
             write_whole(results.exports / name, export(findings))
         answer, code = of_a_search or (layout.for_summary(findings), findings.answer.exit_code)
         write_whole(results.summary, to_paste := markdown.render(answer))
+        in_reports = layout.with_quality(findings, answer) if of_a_search else answer
         data = for_scripts.render(findings, answer.first_line, code)
         write_whole(results.for_scripts, data)
-        write_whole(results.report, markdown.render(*layout.for_pull_request(findings, answer)))
+        write_whole(results.report, markdown.render(*layout.for_pull_request(findings, in_reports)))
         said = Page() if of_a_search else layout.for_terminal(findings)
-        _write_page(findings, answer, said)
+        _write_page(findings, in_reports, said)
         said.line(
             f"The report is {results.page}, and the tables are in {results.tables}. "
             f"What follows is in {results.summary}, ready to paste."
@@ -44,7 +45,6 @@ def publish(findings: Findings, of_a_search: tuple[Page, int] | None = None) -> 
         summary = Summary(
             text=text, markdown=to_paste, for_scripts=data, shows=shows, exit_code=code
         )
-        for_scripts.remember(data, results)
         if not of_a_search:
             summary.write(published.stamp(results, plan))
     except OSError:

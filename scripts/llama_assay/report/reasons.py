@@ -39,6 +39,8 @@ CLAUSES: dict[Flaw, str] = {
     "idle_kernel": "a kernel that is new in {arms} never ran",
     "idle_gpu": "nothing of {arms} ran on the GPU",
     "broken_model": "{subjects}",
+    "diverging_build": "the logits of {subjects} are far from the baseline's on real text",
+    "worse_perplexity": "the perplexity of {subjects} is worse",
     "over_max_kl": "the model of {arms} is over max_kl",
     "lossy_model": "the model of {arms} loses more quality than the baseline's",
     "unscored_model": "the quality of the model of {arms} was not checked",
@@ -120,15 +122,15 @@ def explanation(judgement: Judgement) -> str:
     return "; ".join([*met, *each_reason(judgement)])
 
 
-def each_reason(judgement: Judgement) -> list[str]:
-    """Failures first, then doubts, then notes."""
+def each_reason(judgement: Judgement, *, with_commands: bool = True) -> list[str]:
+    """Failures first, then doubts, then notes. A command may hold paths of this machine."""
     several = len({reason.experiment for reason in judgement.reasons}) > 1
     told = (reason for reason in judgement.reasons if reason.check.text)
     texts = []
     for reason in sorted(told, key=lambda reason: list(_TITLES).index(reason.outcome)):
         check = reason.check
         purpose = "To time that" if check.aspect == REACH else "To see it again"
-        again = f". {purpose}: {check.command}" if check.command else ""
+        again = f". {purpose}: {check.command}" if check.command and with_commands else ""
         texts.append(_placed(reason, several=several) + _ending(reason, advise=True) + again)
     return texts
 

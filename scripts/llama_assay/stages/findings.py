@@ -14,7 +14,9 @@ from llama_assay.verdicts.evidence import EXPECTATIONS, Check, Evidence, Flaw, S
 from llama_assay.verdicts.gate import Outcome
 from llama_assay.verdicts.judge import Answer, Judgement, answer
 
-Topic = Literal["output", "cases", "example", "reach", "time", "drafts", "nodes", "model", "rows"]
+Topic = Literal[
+    "output", "cases", "example", "reach", "time", "shapes", "drafts", "nodes", "model", "rows"
+]
 _T = TypeVar("_T")
 _OF_EXPECTATIONS: dict[Outcome, Flaw] = {
     "pass": "",

@@ -38,6 +38,8 @@ Flaw = Literal[
     "idle_kernel",
     "idle_gpu",
     "broken_model",
+    "diverging_build",
+    "worse_perplexity",
     "over_max_kl",
     "lossy_model",
     "unscored_model",

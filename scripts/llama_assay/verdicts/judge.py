@@ -52,6 +52,7 @@ _NOTES: tuple[Flaw, ...] = (
     "logits_alone",
     "no_cases",
     "corrected",
+    "worse_perplexity",
     "partly_untimed",
     "only_loading",
     "edits_measurer",
@@ -149,6 +150,7 @@ class Judgement:
             for r in self.reasons
             if r.outcome == "fail"
             or (r.outcome != "pass" and r.check.aspect in (OUTPUT, QUALITY, STABILITY, WORK))
+            or (r.outcome != "pass" and r.check.flaw == "ran_unchecked")
         ]
 
 

@@ -3,6 +3,7 @@
 import sys
 
 from llama_assay.plan.planned import Plan
+from llama_assay.report import history
 from llama_assay.report.publish import publish
 from llama_assay.store.results import Results
 from llama_assay.system import locks
@@ -15,7 +16,8 @@ def main() -> None:
     try:
         log = JobLog(results.tables_log, "tables")
         with locks.hold_machine(log.say, alone=False):
-            log.write(publish(analyse(Plan.read(results.plan), results)).text)
+            log.write((summary := publish(analyse(Plan.read(results.plan), results))).text)
+            history.remember(summary.for_scripts, results)
     except OSError as error:
         sys.exit(f"[tables] failed: {error}")
 

@@ -26,6 +26,8 @@ def test_each_build_scores_one_model(lab):
         "same": ("same", "0"),
         "lossy": ("not resolved", "0.5"),
     }
+    lab.study(**study, quality={"q": entry | {"corpus": "c"}})
+    assert "Undetermined: the logits of lossy are far from the baseline's" in lab.run(code=3)
 
 
 def test_a_lost_last_line_costs_only_the_error():

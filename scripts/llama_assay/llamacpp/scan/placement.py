@@ -92,7 +92,8 @@ def model_advice(
             name = weight.name.removesuffix(".weight")
             yield (
                 f"The output matrix ({weight.type}, {share:.0%}) would reach {names[path]} as "
-                f"Q4_0. llama-assay fix --tensor-type {name}=Q4_0 shows what that costs in quality."
+                f"Q4_0. To see what that costs in quality, give llama-assay fix the original "
+                f"weights and --tensor-type {name}=Q4_0."
             )
 
 

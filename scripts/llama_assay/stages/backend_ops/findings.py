@@ -30,7 +30,7 @@ def judged(operations: Sequence[OfOperation]) -> tuple[Outcome, str]:
         return worst(outcome for outcome, _ in faults), some_of(text for _, text in faults)
     if not (passed := sum(each.tries[0].passed for each in operations)):
         return "undetermined", f"it has no case of {some_of(each.op for each in operations)}"
-    names = some_of(dict.fromkeys(each.op for each in operations if each.tries[0].total))
+    names = some_of(dict.fromkeys(each.op for each in operations if each.tries[0].total), 4)
     return "pass", f"all {passed:,} pass ({names or 'all operations'})"
 
 

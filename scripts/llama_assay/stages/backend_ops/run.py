@@ -14,14 +14,17 @@ from llama_assay.system.progress import Status
 
 _COUNT = re.compile(r"^ *(\d+)/(\d+) tests passed", re.M)
 _NONE = re.compile("no test case matches|^ *0/0 tests passed", re.M)
+_FUSED = "fused "
 _MOST_SECONDS = 3 * 3600
 
 
 def make(recipe: BackendOpsRecipe, context: Context) -> None:
     evidence = CasesEvidence.read(context.folder(recipe.cases) / CASES)
     changed = recipe.ops or [tally.op for tally in evidence.tallies if tally.reaching]
-    ops = dict.fromkeys(op for fusion in changed for op in fusion.split("+")) or [""]
-    found = tuple(_of_operation(op, recipe, context) for op in ops if not evidence.same_code)
+    ops = [op for fusion in changed for op in fusion.split("+")]
+    ops += [_FUSED + fusion.partition("+")[0] for fusion in changed if "+" in fusion]
+    ops = [] if evidence.same_code else list(dict.fromkeys(ops)) or [""]
+    found = tuple(_of_operation(op, recipe, context) for op in ops)
     Runs(operations=found).write(context.draft.folder / RUNS)
 
 
@@ -35,7 +38,9 @@ def _of_operation(op: str, recipe: BackendOpsRecipe, context: Context) -> OfOper
 def _try(op: str, side: Side, device: str, context: Context) -> Try:
     argv = [str(context.programs(side.build) / building.BACKEND_OPS), "test"]
     argv += [] if device == backends.ANY_DEVICE else ["-b", device or "CPU"]
-    argv += ["-o", op] if op else []
+    # Its tests of fusions have names of their own, such as RMS_NORM_MUL_ADD.
+    name = op.removeprefix(_FUSED)
+    argv += ["-o", op if name == op else f".*{name}_.*|.*_{name}"] if op else []
     env = environment.for_arm(folder := context.empty_folder()) | variables(side, device, context)
     command = Command(tuple(argv), env, folder, timeout=_MOST_SECONDS)
     ended = context.log.attempt(command, lambda _: Status(op or "all operations"))

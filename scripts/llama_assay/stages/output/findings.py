@@ -40,7 +40,7 @@ def add_experiment(found: ExperimentFindings) -> None:
             found.add_check(number, _check(rows, output, other_build=other_build))
             brief = _how_alike(outputs, number, stage_plan) if output == SAME else output
             found.remark("output", f"Output of {arm.name}: {brief}.")
-            for column, text in _cells(rows, output).items():
+            for column, text in _cells(outputs, number, stage_plan).items():
                 found.brief(number, column, text)
         if why := outputs.fallbacks.get(number):
             found.add_check(
@@ -51,10 +51,16 @@ def add_experiment(found: ExperimentFindings) -> None:
             found.checks[number].append(Check(NOTE, "output_not_asked", text))
 
 
-def _cells(rows: Sequence[OutputRow], output: str) -> dict[str, str]:
+def _cells(outputs: Outputs, arm: int, stage_plan: ByLogits | None) -> dict[str, str]:
     """The worst of each figure, over all sizes that were checked."""
-    precision = loosest(row.precision for row in rows if row.precision)
-    how = _HOW.get(precision, "") if output == SAME else ""
+    rows, output = outputs.rows[arm], outputs.of_arm(arm)
+    if output != SAME:
+        how = ""
+    elif _is_by_logits(outputs, arm, stage_plan):
+        how = "by its logits"
+    else:
+        how = _HOW.get(loosest(row.precision for row in rows if row.precision), "")
+        how += " where it has a counterpart" if outputs.unpaired.get(arm) else ""
     divergences = [row.kl_divergence for row in rows if row.kl_divergence is not None]
     agreements = [row.top_token_agreement for row in rows if row.top_token_agreement is not None]
     return {
@@ -86,12 +92,17 @@ def _check(rows: Sequence[OutputRow], output: str, *, other_build: bool) -> Chec
     return Check(OUTPUT)
 
 
+def _is_by_logits(outputs: Outputs, arm: int, stage_plan: ByLogits | None) -> bool:
+    rows = [row for row in outputs.rows[arm] if row.phase != by_cases.CASES] or outputs.rows[arm]
+    return bool(stage_plan) and (arm in outputs.fallbacks or not any(r.precision for r in rows))
+
+
 def _how_alike(outputs: Outputs, arm: int, stage_plan: ByLogits | None) -> str:
     # The summary has a line of its own for cases, beside this one on the model.
     rows = [row for row in outputs.rows[arm] if row.phase != by_cases.CASES] or outputs.rows[arm]
     said = f"the same as that of {rows[0].baseline}"
     precision = loosest(row.precision for row in rows if row.precision)
-    if stage_plan and (arm in outputs.fallbacks or not precision):
+    if _is_by_logits(outputs, arm, stage_plan):
         said += ", by its logits"
     elif precision:
         how = _HOW.get(precision, _HOW["rounding"])

@@ -30,6 +30,19 @@ def add_study(findings: Findings) -> None:
                 findings.checks.append(("", Check(QUALITY, "broken_model", text, text)))
                 findings.warn("", text)
                 findings.details.add(text)
+            elif stage_plan.of_builds and row.against == stage_plan.reference_name:
+                findings.checks += [("", check) for check in _of_a_build(row, stage_plan)]
+
+
+def _of_a_build(row: QualityRow, stage_plan: QualityPlan) -> Iterator[Check]:
+    where = f"quality {stage_plan.name}: {row.model}"
+    if stage_plan.max_kl is None and (row.kl_divergence or 0) > DEFAULT_TOLERANCE:
+        text = f"{where} has a KL divergence of {row.kl_divergence:.3g}, over {DEFAULT_TOLERANCE}"
+        advice = "To accept that, give --tolerance, or set max_kl in the study"
+        yield Check(QUALITY, "diverging_build", f"{text}. {advice}", row.model)
+    elif row.verdict == "worse":
+        text = f"{where} raises the perplexity by {row.difference:.3g}"
+        yield Check(QUALITY, "worse_perplexity", text, row.model)
 
 
 def add_experiment(found: ExperimentFindings) -> None:

@@ -87,7 +87,9 @@ def add_operations(found: ExperimentFindings, timings: Timings) -> None:
     }
     for name in dict.fromkeys(row.arm for row in rows_of):
         own = [row for row in rows_of if row.arm == name]
-        found.remark("time", f"Time of {name}: {in_brief(own, differ)}.")
+        found.remark(
+            "time" if own[0].baseline else "shapes", f"Time of {name}: {in_brief(own, differ)}."
+        )
 
 
 def in_brief(rows: Sequence[OperationRow], differ: Container[tuple[str, str, str]]) -> str:

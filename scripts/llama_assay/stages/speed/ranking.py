@@ -23,8 +23,9 @@ def add_ranking(found: ExperimentFindings, timings: Timings) -> None:
 
 def _rows(found: ExperimentFindings, timings: Timings, metric: PlannedMetric) -> Iterator[RankRow]:
     planned, arms, better = timings.planned, timings.planned.arms, metric.better or "higher"
-    # Whichever order comes out, it rests on all pairs.
-    claims = len(arms) * (len(arms) - 1) // 2
+    # Whichever order comes out, it rests on all pairs of all tests.
+    tests = sum(each.primary and not each.is_control for each in planned.metrics)
+    claims = max(tests * len(arms) * (len(arms) - 1) // 2, timings.cell_count)
 
     @functools.cache
     def ratio(arm: int, baseline: int) -> Estimate | None:

@@ -36,7 +36,7 @@ def add_experiment(found: ExperimentFindings) -> None:
             found.study.hosts[found.planned.name] = evidence.host
         advice = () if isinstance(found.planned, TimedExperiment) else _advice(rows)
         for text in (*_left_out(evidence), *_trade_offs(rows), *advice):
-            found.remark("time", f"Time of {arm.name}: {text}.")
+            found.remark("shapes", f"Time of {arm.name}: {text}.")
         if timed:
             found.remark("time", _method(evidence, timed, stage_plan.margin))
 

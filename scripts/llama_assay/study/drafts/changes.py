@@ -80,7 +80,9 @@ def read_each(
     first, stems = read_side(baseline, repo, ours), [Path(word).stem for word in words]
     sides = [_beside(first, [word], repo, ours) for word in words]
     second, *others = (
-        replace(side, name=word) if side.patches and stems.count(side.name) > 1 else side
+        replace(side, name=f"{Path(word).absolute().parent.name}/{side.name}")
+        if side.patches and stems.count(side.name) > 1
+        else side
         for side, word in zip(sides, words, strict=True)
     )
     return Change(first, second, tuple(others))

@@ -10,6 +10,7 @@ def add(study: dict[str, Any], types: Sequence[str]) -> None:
     """Perplexity by each build, and test-backend-ops."""
     for experiment in study["experiments"].values():
         experiment["test_backend_ops"] = True
+        experiment.setdefault("cases", True)
     first, *others = study["builds"]
     models = study["models"]
     parents = {entry.get("from") for entry in models.values()}
@@ -17,8 +18,9 @@ def add(study: dict[str, Any], types: Sequence[str]) -> None:
     if not real:
         more, real = drafted.small_and_real(study["sources"], first, types)
         models |= more
+    limit = {"max_kl": output["tolerance"]} if (output := experiment.get("output")) else {}
     study["quality"] = {
-        name: {"reference": name, "build": first, "builds": list(others)} for name in real
+        name: {"reference": name, "build": first, "builds": list(others), **limit} for name in real
     }
 
 

@@ -10,6 +10,7 @@ from llama_assay.llamacpp.scan.references import label
 from llama_assay.study.document import Document
 from llama_assay.study.drafts import saving
 from llama_assay.system.native import os_side
+from llama_assay.text import suggestion
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,13 @@ class Request:
 
 
 def save_study(request: Request, path: Path) -> Document:
+    import gguf
+
+    known = [kind.name for kind in gguf.GGMLQuantizationType]
+    for kind in (kind for kind in request.tensor_types.values() if kind.upper() not in known):
+        raise InputError(
+            f"--tensor-type: no tensor has the type '{kind}'; {suggestion(kind, known)}"
+        )
     return saving.save_study(_study(request, path), path)
 
 

@@ -13,7 +13,7 @@ from llama_assay.llamacpp.scan.references import is_remote, label
 from llama_assay.llamacpp.shapes import MODELS, STAND_IN, TINY
 from llama_assay.secrets import finding
 from llama_assay.store.results import Results
-from llama_assay.study.drafts.changes import Change
+from llama_assay.study.drafts.changes import Change, titles
 from llama_assay.study.drafts.repository import Folder, Remote
 from llama_assay.study.patches import read_patch
 
@@ -116,11 +116,16 @@ def for_others(
     for patch in baseline.patch_files:
         command.add_patch(patch, option)
     for candidate in change.sides[1:]:
+        if is_each and candidate.patch_files and candidate.commit != baseline.commit:
+            # One word cannot name both. The study can.
+            return "", ""
         if candidate.commit != baseline.commit or not candidate.patch_files:
             command.add(candidate.commit)
         for patch in candidate.patch_files:
             command.add_patch(patch, "", whole=is_each)
-    more = ["--each"] if is_each else []
+    more, names = ["--each"] if is_each else [], [each.title or each.name for each in change.sides]
+    if titles(change) and not any("," in each for each in names):
+        more.append(f"--names={','.join(names)}")
     return command.completed(change.candidate.repository, models, [*more, *flags])
 
 
