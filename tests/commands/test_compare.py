@@ -129,7 +129,7 @@ def test_lists_make_a_matrix_and_the_command_for_others_makes_the_same_study(clo
     for each in (received, sent):
         each["experiments"]["compare"].pop("arms")
     assert (received["experiments"], received["sources"]) == (sent["experiments"], sent["sources"])
-    assert "no type is named 'Q4_O'" in clone.assay(
+    assert "no quantization type is named 'Q4_O'" in clone.assay(
         "compare", "my.patch", "--quantize", "Q4_O", code=2
     )
 
@@ -212,11 +212,11 @@ def test_another_command_in_the_folder_changes_neither_the_question_nor_the_answ
         run(Path("compare.yaml"))
         return findings
 
-    with mock.patch("llama_assay.workflow.run.run", between_others):
+    with mock.patch("llama_assay.commands.rows.run", between_others):
         gate = ("--min-ratio", "0.9", "--append-summary", "page.md")
         said = clone.assay("compare", *QUICK, *gate, code=1)
-    assert "uncommitted is slower than HEAD" in said
-    assert (clone.folder / "page.md").read_text().startswith("Failed: uncommitted missed a limit")
+    assert "main+edits is slower than main" in said
+    assert (clone.folder / "page.md").read_text().startswith("Failed: main+edits missed a limit")
 
 
 @pytest.mark.parametrize(

@@ -60,6 +60,7 @@ def test_only_new_stages_would_run_and_the_tables_say_what_they_said(copy):
     assert copy.row("decisions")["decision"] == "UNDETERMINED"
     assert {row["stage"] for row in copy.table("failures")} == {*CHECKS, "layout"}
     rechecked = ("reason", "note", "mode_reason", "output", "decision", "rounds_needed", "ratio")
+    rechecked += ("advice",)
     for table in (path.stem for path in STORED.results.glob("tables/*.tsv")):
         if table in ("outputs", "warnings", "failures"):
             continue
