@@ -44,7 +44,10 @@ while time.monotonic() < end:
 
 
 def measure(
-    experiments: dict[str, dict], builds: dict | None = None, models: dict | None = None
+    experiments: dict[str, dict],
+    builds: dict | None = None,
+    models: dict | None = None,
+    metrics: tuple = ("throughput",),
 ) -> dict[str, pd.DataFrame]:
     """Measure these experiments afresh, each a set of its own, and return the tables."""
     defaults = {
@@ -69,7 +72,7 @@ def measure(
     found = tables(ROOT)
     found["samples"] = found["samples"][found["samples"].counted.astype(bool)]
     for name in ("samples", "cells", "comparisons"):
-        found[name] = found[name][found[name].metric == "throughput"]
+        found[name] = found[name][found[name].metric.isin(metrics)]
     return found
 
 

@@ -67,3 +67,11 @@ if __name__ == "__main__":
             server.kill()
     found = pd.DataFrame(rows, columns=["in flight", "client", "first token", "between tokens"])
     print((1000 * found.groupby(["in flight", "client"]).median()).round(1), "(medians, in ms)")
+    # A request waits for all the prompts of its batch and of the one before, so the times cluster.
+    alone = found[found["in flight"] == 1]["first token"].median()
+    several = found[found["in flight"] > 1]
+    waited = (several["first token"] / alone).round().astype(int).rename("prompts waited for")
+    clusters = several.groupby([waited, "client"])["first token"]
+    print(
+        pd.DataFrame({"requests": clusters.size(), "median ms": 1000 * clusters.median()}).round(1)
+    )

@@ -10,12 +10,12 @@ import bed
 
 CHAT = {"requests": 6, "concurrency": 3, "prompt": 48, "generate": {"min": 16, "max": 32}}
 USUAL = {"driver": "server", "workloads": {"chat": CHAT}, "threads": 2}
+METRICS = ("throughput", "ttft_p50", "e2e_p50", "itl_p50")
 SHOWN = ["experiment", "arm", "metric", "rounds", "ratio", "low", "high"]
 
 
 def show(tables):
-    rows = tables["comparisons"]
-    print(rows[rows.metric.isin(("throughput", "ttft_p50", "e2e_p50", "itl_p50"))][SHOWN].round(3))
+    print(tables["comparisons"][SHOWN].round(3))
     print(tables["experiments"][["experiment", "mode"]])
 
 
@@ -38,4 +38,4 @@ if __name__ == "__main__":
     parts = {"identical": identical, "agreement": agreement}
     if not sys.argv[1:] or sys.argv[1] not in parts:
         sys.exit(__doc__)
-    show(bed.measure(parts[sys.argv[1]](*sys.argv[2:])))
+    show(bed.measure(parts[sys.argv[1]](*sys.argv[2:]), metrics=METRICS))

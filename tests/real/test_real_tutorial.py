@@ -29,8 +29,8 @@ def test_the_tutorial(real, away):
     )
     assert count == 1
     kernels.write_text(edited)
-    assert "Failed: the output of uncommitted is wrong" in follow("4. Compare", code=1)
-    assert any("RMS_NORM" in row["operation"] for row in away.table("outputs", output="wrong"))
+    assert "+edits is wrong" in follow("4. Compare", code=1)
+    assert away.table("cases", op="RMS_NORM", finding="wrong")
 
     kernels.write_text(edited.replace("parts[k] =", "parts[k] +="))
     assert "your change ran: 1 of 1 hunk" in follow("5. Repair it")

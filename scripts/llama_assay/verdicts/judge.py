@@ -143,11 +143,12 @@ class Judgement:
         words = {r.check.word or ("waived" if r.waived else "") for r in reasons}
         return ", ".join(sorted(words - {""})) or "pass"
 
-    def against_best(self) -> list[str]:
+    def against_best(self, *but_for: Flaw) -> list[str]:
         """Why a sweep may not recommend this arm. A doubt about speed alone shows in its rivals."""
         return [
             r.check.text
             for r in self.reasons
+            if r.check.flaw not in but_for
             if r.outcome == "fail"
             or (r.outcome != "pass" and r.check.aspect in (OUTPUT, QUALITY, STABILITY, WORK))
             or (r.outcome != "pass" and r.check.flaw == "ran_unchecked")

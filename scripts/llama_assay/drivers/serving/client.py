@@ -20,6 +20,12 @@ from llama_assay.text import one_line
 _REPLY_LIMIT = 64 * 2**20
 # A socket's timeout goes by the real clock, and a rival may be so many times slower.
 _SLOWEST_RIVAL = 10
+_FIRST_GAP, _LATER_GAPS = 0.015, 0.001
+
+
+def _start_of(client: int) -> float:
+    """Requests that start together race for the first batch, and the winner shapes all the rest."""
+    return client and _FIRST_GAP + client * _LATER_GAPS
 
 
 def _session() -> requests.Session:
@@ -98,7 +104,8 @@ class Load:
         with self._pool:
             for number, request in enumerate(trace):
                 planned = None if concurrency else (request.at or 0) - first
-                self._clock.wait_until(self._began + (planned or 0), self._stopped)
+                due = _start_of(min(number, concurrency - 1)) if concurrency else planned
+                self._clock.wait_until(self._began + (due or 0), self._stopped)
                 if self._stopped.is_set():
                     return
                 self._pool.submit(self._send, number, request, planned)

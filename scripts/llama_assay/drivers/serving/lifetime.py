@@ -48,8 +48,9 @@ def serve(command: Command, schedule: client.Schedule) -> Turns[Served]:
 
 def _start_load_stop(stopping: Stopping, schedule: client.Schedule) -> Turns[Served]:
     child = stopping.child
+    listener, port = None, schedule.port
     # Nothing is sent to the port until it is known to be this server's.
-    while not ((listener := _listener(child, schedule.port)) and client.is_healthy(schedule.port)):
+    while not ((listener := listener or _listener(child, port)) and client.is_healthy(port)):
         without_stopping(stopping.watch(seconds=_POLL_SECONDS))
         if not child.alive:
             return _ended(child, "never became healthy: it ")

@@ -40,7 +40,7 @@ def _rows(found: ExperimentFindings, timings: Timings, metric: PlannedMetric) ->
 
     values = {n: each.value for n in range(len(arms)) if (each := ratio(n, 0))}
     objections = {
-        n: found.study.judgements[arm.name].against_best()
+        n: found.study.judgements[arm.name].against_best("missed_limit", "lossy_model")
         or ["it has no ratio"] * (n not in values)
         for n, arm in enumerate(arms)
     }
