@@ -141,11 +141,7 @@ def save_profile(words: Sequence[str], request: Request, path: Path) -> Document
 
 def save_bisect(good: Side, request: Request, path: Path) -> Document:
     saving.require_replaceable(path)
-    study: dict[str, Any] = _study("bisect", [good], request, path)
-    for workload in study["experiments"]["bisect"].get("workloads", {}).values():
-        if "concurrency" in workload:
-            # It is run hundreds of times: one wave, and a request that joins the others' decode.
-            workload["requests"] = workload["concurrency"] + 1
+    study = _study("bisect", [good], request, path)
     return saving.save_study(study, path, runner="bisect GOOD BAD --study")
 
 
