@@ -58,7 +58,7 @@ experiments:
       - {metric: e2e_p99, max_ratio: 1.1, max: 60 s}
       - {metric: ttft_p50, max_ratio: 1.5}
       - {metric: peak_memory, max_ratio: 2}
-      - {metric: startup, max_ratio: 4}  # it is short, and varies by a second
+      - {metric: startup, max_ratio: 2}
     rounds: 12
     warmup: 0
 

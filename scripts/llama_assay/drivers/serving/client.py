@@ -35,11 +35,11 @@ def _session() -> requests.Session:
     return session
 
 
-def is_healthy(port: int) -> bool:
+def is_healthy(port: int, patience: float = 1.0) -> bool:
     try:
         with _session() as session:
             url = f"http://{server.HOST}:{port}{server.HEALTH}"
-            return session.get(url, timeout=1, allow_redirects=False).status_code == 200
+            return session.get(url, timeout=patience, allow_redirects=False).status_code == 200
     except requests.RequestException:
         return False
 

@@ -48,9 +48,13 @@ def serve(command: Command, schedule: client.Schedule) -> Turns[Served]:
 
 def _start_load_stop(stopping: Stopping, schedule: client.Schedule) -> Turns[Served]:
     child = stopping.child
-    listener, port = None, schedule.port
-    # Nothing is sent to the port until it is known to be this server's.
-    while not ((listener := listener or _listener(child, port)) and client.is_healthy(port)):
+    listener = None
+    # Nothing is sent to the port until it is known to be this server's. It may stop for its turn
+    # while it is being asked, and then the wait for its answer would count as its startup.
+    while not (
+        (listener := listener or _listener(child, schedule.port))
+        and client.is_healthy(schedule.port, _POLL_SECONDS + child.seconds / 20)
+    ):
         without_stopping(stopping.watch(seconds=_POLL_SECONDS))
         if not child.alive:
             return _ended(child, "never became healthy: it ")
