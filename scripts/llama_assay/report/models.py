@@ -23,8 +23,6 @@ def write_paths(page: Page, findings: Findings) -> None:
 
 
 def write_quality(page: Page, findings: Findings) -> None:
-    for experiment in findings.plan.timed:
-        _side_by_side(page, experiment, findings)
     for planned in findings.plan.plans_of(QualityPlan):
         page.heading(3, f"Quality: {planned.name}")
         scores = [row for row in findings.tables[QualityRow] if row.quality == planned.name]
@@ -42,11 +40,11 @@ def write_quality(page: Page, findings: Findings) -> None:
 
 
 def write_tradeoff(page: Page, planned: TimedExperiment, findings: Findings) -> None:
-    if _has_several(planned, findings):
+    if has_several(planned, findings):
         figures.write_tradeoff(page, planned, findings)
 
 
-def _has_several(planned: TimedExperiment, findings: Findings) -> bool:
+def has_several(planned: TimedExperiment, findings: Findings) -> bool:
     """Of the models that were scanned or scored."""
     known = {row.model for row in findings.tables[FastPathsRow]}
     known |= {row.model for row in findings.tables[QualityRow]}
@@ -109,7 +107,7 @@ def _quality(page: Page, scores: list[QualityRow], title: str) -> None:
     )
 
 
-def _side_by_side(page: Page, planned: TimedExperiment, findings: Findings) -> None:
+def write_side_by_side(page: Page, planned: TimedExperiment, findings: Findings) -> None:
     """Before and after in one table, where an experiment's arms run different models."""
     tables = findings.tables
     loaders = {
@@ -119,13 +117,12 @@ def _side_by_side(page: Page, planned: TimedExperiment, findings: Findings) -> N
     }
     paths = {row.model: row for row in reversed(tables[FastPathsRow])}
     scores = {row.model: row for row in reversed(tables[QualityRow])}
-    if not _has_several(planned, findings):
-        return
     metrics = [metric for metric in planned.metrics if metric.primary]
     cells = {(c.arm, c.workload, c.metric): c for c in tables.of(CellRow, planned.name)}
     ratios = {
         (c.arm, c.workload, c.metric): c for c in reversed(tables.of(ComparisonRow, planned.name))
     }
+    of_baselines = {(c.baseline, c.workload, c.metric): c.baseline_value for c in ratios.values()}
     body = []
     for arm in planned.arms:
         path, score = paths.get(str(arm.model)), scores.get(str(arm.model))
@@ -137,13 +134,13 @@ def _side_by_side(page: Page, planned: TimedExperiment, findings: Findings) -> N
             place = (arm.name, metric.workload, metric.name)
             cell, ratio = cells.get(place), ratios.get(place)
             against = f" ({number(ratio.ratio, '.2f')}x, {ratio.verdict})" if ratio else ""
-            line.append(f"{number(ratio.value if ratio else cell.median)}{against}" if cell else "")
+            value = ratio.value if ratio else of_baselines.get(place, cell.median if cell else None)
+            line.append(f"{number(value)}{against}" if cell else "")
         line.append(_with_error(score.perplexity, score.perplexity_error) if score else "")
         line.append(number(score.kl_divergence) if score else "")
         line.append(number(score.top_token_agreement, ".1%") if score else "")
         wrong = any(cell.arm == arm.name and cell.output == WRONG for cell in cells.values())
         body.append([*line, WRONG * wrong])
-    page.heading(3, f"Side by side: {planned.name}")
     speeds = [f"{metric.workload} {metric.unit or metric.name}" for metric in metrics]
     quality = ("perplexity", "KL divergence", "same top token")
     page.table(("arm", "path", "size", *speeds, *quality, "output"), body)

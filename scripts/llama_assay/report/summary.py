@@ -122,6 +122,9 @@ def _experiment(page: Page, planned: TimedExperiment, findings: Findings) -> Non
     (state,) = tables.of(ExperimentRow, planned.name)
     pairs = grouped(((row.arm, row.baseline), row) for row in rows)
     beside = (r for r in tables.of(ComparisonRow, planned.name) if r.metric in LATENCIES)
+    if models.has_several(planned, findings):
+        models.write_side_by_side(page, planned, findings)
+        page = page.fold("Each ratio, with its interval")
     shown = _most_telling([*rows, *(row for row in beside if row not in rows)])
     page.records(_row(planned, row, alone=len(pairs) == 1) for row in shown)
     if not rows:

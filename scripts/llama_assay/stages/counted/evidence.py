@@ -1,8 +1,9 @@
 """The counts of lines as they are stored, and what they say of each hunk. Pure."""
 
+import functools
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -72,7 +73,8 @@ class Change(Record):
         """The outermost that holds its first changed line."""
         if own := self.kernels_of.get(hunk.place):
             return some_of(dict.fromkeys(self.kernels[n].name for n in own))
-        holding = [each for each in self.functions_in(hunk.file) if each.holds(hunk.line)]
+        line, file = hunk.line, hunk.file
+        holding = [f for f in self.functions if f.first <= line <= f.last and f.file == file]
         return min(holding, key=lambda each: each.first).name if holding else hunk.function
 
 
@@ -176,9 +178,13 @@ class _Counting:
     types: Collection[str] | None
     source: Source
 
+    @functools.cached_property
+    def _functions_in(self) -> Callable[[str], list[Function]]:
+        return functools.cache(self.change.functions_in)
+
     def status(self, hunk: Hunk, counts: LineCounts) -> tuple[str, list[int]]:
         code, own = self.source.code(hunk.file), counts.get(hunk.file, {})
-        here = self.change.functions_in(hunk.file)
+        here = self._functions_in(hunk.file)
         if found := hunks.status(hunk, code, own, lambda: self.source.survivors(hunk.file), here):
             return found
         if (name := hunks.declared_name(hunk, code)) is None:
