@@ -18,8 +18,6 @@ def test_the_tutorial(real, away):
 
     real.run_study(builds={"stock": {}})
     git(away.folder, "clone", real.artifact("source", "llama") / "repository.git", ".")
-    follow("2. See where the time goes")
-    assert away.table("operations", op="RMS_NORM+MUL")
 
     (ours,) = blocks("cpp").values()
     kernels = away.folder / "ggml" / "src" / "ggml-cpu" / "ops.cpp"
@@ -29,9 +27,11 @@ def test_the_tutorial(real, away):
     )
     assert count == 1
     kernels.write_text(edited)
-    assert "+edits is wrong" in follow("4. Compare", code=1)
+    assert "+edits is wrong" in follow("3. Check the kernel", code=1)
     assert away.table("cases", op="RMS_NORM", finding="wrong")
 
     kernels.write_text(edited.replace("parts[k] =", "parts[k] +="))
-    assert "your change ran: 1 of 1 hunk" in follow("5. Repair it")
+    assert "your change ran: 1 of 1 hunk" in follow("4. Repair it")
+    assert away.table("operations", op="RMS_NORM+MUL")
+    assert "on a stand-in for llama-3.1-8b" in follow("5. Time a whole model")
     assert {row["output"] for row in away.table("outputs")} == {"same"}
