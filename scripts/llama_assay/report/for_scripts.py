@@ -106,7 +106,7 @@ def read(path: Path) -> Answer:
     text = read_text(path, "summary")
     try:
         content = json.loads(text)
-        if content["format"] > FORMAT:
+        if int(content["format"]) > FORMAT:
             raise InputError(f"{path} has format {content['format']}; upgrade llama-assay")
         return Answer.model_validate(content)
     except ValidationError as error:
