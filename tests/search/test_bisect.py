@@ -125,9 +125,8 @@ def test_an_output_that_varies_by_itself_blames_no_commit(lab, engine):
 
 def test_a_crash_of_some_runs_is_searched_and_a_chance_one_is_not_the_end(lab, engine):
     runs = lab.write("runs", "")
-    every_fifth = (
-        f"echo >> '{runs}'; [ $speed -gt 95 ] || [ $(($(wc -l < '{runs}') % 5)) != 0 ] || exit 9"
-    )
+    count = f"echo >> '{runs}'; wc -l < '{runs}'"
+    every_fifth = f"[ $speed -gt 95 ] || [ $(($({count}) % 5)) != 0 ] || exit 9"
     script = f"{READ}; {every_fifth}; echo speed=100"
     write_study(lab, of_speeds(lab, engine, 99, 90, 89), command=["sh", "-c", script])
     said = lab.assay("bisect", "1", "3", "--study", "study.yaml")
