@@ -40,9 +40,9 @@ class Site:
         if config and dict(config) != {"cluster": "slurm"}:
             raise InputError("a study is one file, and the only --config is cluster=slurm")
         given = {name: str(each.raw or "") for name, each in (resources or {}).items()}
-        given |= {
-            n: str(value) for n in ("qos", "reservation") if (value := flags.get(f"slurm_{n}"))
-        }
+        # A plugin's flag that was not given has a marker for its value.
+        own = {name: flags.get(f"slurm_{name}") for name in ("qos", "reservation")}
+        given |= {name: value for name, value in own.items() if isinstance(value, str)}
         return cls(
             slurm=bool(config),
             conda=any(method.name == "CONDA" for method in deployment),

@@ -1,5 +1,6 @@
 """Finding what a change has changed, and compiling that again with counters."""
 
+import contextlib
 from collections.abc import Collection, Sequence
 
 from llama_assay.errors import InputError
@@ -88,6 +89,10 @@ def _instrumented(
         kernels_of={h.place: tuple(numbers[each] for each in own) for h, own in kernels.items()},
     )
     instruments, counts = build.without_counters(), {}
+    if change.compiled and not kernels and "Vulkan" in recipe.gpus:
+        # Without its empty shaders, the search for cases would compute every one of them.
+        with contextlib.suppress(NotCounted):
+            compile_counter(recipe.gpus, folder, context)
     if change.compiled:
         names = {
             name
