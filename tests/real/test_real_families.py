@@ -64,6 +64,14 @@ def test_faults_in_operations_that_a_llama_lacks_are_named(away):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("patch", "op"), [("scan", "SSM_SCAN"), ("delta", "GATED_DELTA_NET")])
+def test_ops_times_a_recurrent_operation(away, patch, op):
+    print(away.assay("ops", HERE / f"slow-{patch}.patch", "-o", f"{op},SSM_CONV"))
+    rows = away.table("operations")
+    assert sorted(row["op"] for row in rows) == sorted([op, "SSM_CONV"] * 3)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(("patch", "model"), [("ring-fault", "gpt-oss"), ("olmo-fault", "olmo2")])
 def test_a_fault_of_some_architectures_is_found_on_one_of_them(away, patch, model):
     away.assay("compare", HERE / f"{patch}.patch", "--rounds", "1", code=1)

@@ -10,6 +10,7 @@ STAND_IN, TINY = "like:", "tiny:"
 class Recurrence:
     """The sizes of a layer with a state in place of a KV cache."""
 
+    op: str
     heads: int
     head: int
     groups: int
@@ -38,6 +39,8 @@ class ModelShapes:
     """That in which it is mostly downloaded."""
 
 
+_DELTA_NET = Recurrence("GATED_DELTA_NET", heads=48, head=128, groups=16)
+_MAMBA_2 = Recurrence("SSM_SCAN", heads=64, head=64, groups=8)
 MODELS = {
     "llama-3.1-8b": ModelShapes("llama", 32, 128256, 4096, 14336, 32, 8, 128),
     "qwen3-30b-a3b": ModelShapes("qwen3moe", 48, 151936, 2048, 768, 32, 4, 128, 128, 8),
@@ -48,10 +51,10 @@ MODELS = {
         "gemma3", 34, 262144, 2560, 10240, 8, 4, 256, window=1024, is_tied=True
     ),
     "qwen3.6-27b": ModelShapes(
-        "qwen35", 64, 248320, 5120, 17408, 24, 4, 256, recurrence=Recurrence(48, 128, 16)
+        "qwen35", 64, 248320, 5120, 17408, 24, 4, 256, recurrence=_DELTA_NET
     ),
     "nemotron-3-nano": ModelShapes(
-        "nemotron_h_moe", 52, 131072, 2688, 1856, 32, 2, 128, 128, 6, 0, Recurrence(64, 64, 8)
+        "nemotron_h_moe", 52, 131072, 2688, 1856, 32, 2, 128, 128, 6, recurrence=_MAMBA_2
     ),
     "smollm2-135m": ModelShapes("llama", 30, 49152, 576, 1536, 9, 3, 64, is_tied=True),
 }

@@ -57,6 +57,23 @@ def test_attention_is_timed_at_several_depths_and_for_each_model_that_is_named()
     assert len(found) == 10
 
 
+def test_a_recurrent_operation_is_timed_for_the_model_that_has_it():
+    tallies = [tally(op, "f32", usual=True) for op in ("SSM_CONV", "SSM_SCAN", "GATED_DELTA_NET")]
+    assert chosen(*tallies, tokens=[8]) == [
+        ("nemotron-3-nano", "SSM_SCAN f32 128x64x64x8"),
+        ("qwen3.6-27b", "GATED_DELTA_NET f32 128x128x48x8"),
+        ("qwen3.6-27b", "SSM_CONV f32 4x10240x8"),
+    ]
+    assert not chosen(*tallies, models=["llama-3.1-8b"])
+
+
+def test_of_all_operations_the_usual_ones_are_timed():
+    kept = set(shapes.OPS) - set(shapes.beyond_the_limit(shapes.OPS))
+    assert len(kept) == 8
+    assert kept > {"MUL_MAT", "FLASH_ATTN_EXT", "ROPE", "SWIGLU"}
+    assert not shapes.beyond_the_limit(["SILU", "GELU", "ADD", "ARGSORT"])
+
+
 def timed(ratio_of_round, lost=(0, 0)):
     chance = random.Random(1)
     shape = shapes.Shape(model="m", op="ADD", type="f32", size="1", tokens=1, parameters="")

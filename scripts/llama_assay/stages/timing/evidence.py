@@ -74,6 +74,7 @@ class TimingEvidence(Packed):
     on_a_gpu: bool = False
     without_shapes: tuple[str, ...] = ()
     """The changed operations for which we know no model's sizes."""
+    other_ops: tuple[str, ...] = ()
     other_types: tuple[str, ...] = ()
     """Those that enter the change, and were not timed."""
     problem: str = ""

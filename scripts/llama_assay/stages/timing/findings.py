@@ -84,7 +84,7 @@ def _rate(timed: Timed, seconds: float, evidence: TimingEvidence) -> tuple[float
     """With the limit that it is nearest to, and their unit. What the caches hold has no limit."""
     shape, limits = timed.shape, evidence.limits[timed.shape.threads]
     if not shape.products:
-        return timed.other_bytes / seconds, 0, "GB/s"
+        return (timed.read_bytes + timed.other_bytes) / seconds, 0, "GB/s"
     in_floats = shape.type in _FLOATS or not shape.op.startswith("MUL_MAT")
     most = limits.floats if in_floats else limits.integers
     reading, computing = timed.read_bytes / seconds, 2 * shape.products / seconds
@@ -98,6 +98,9 @@ def _left_out(evidence: TimingEvidence) -> Iterator[str]:
         yield f"not measured, since {evidence.problem}"
     if evidence.without_shapes:
         yield f"not measured for {some_of(evidence.without_shapes)}, whose sizes in a model we lack"
+    if evidence.other_ops:
+        others = some_of(evidence.other_ops)
+        yield f"not measured for {others}, which enter the change too. `ops -o` times them"
     if evidence.other_types:
         others = some_of(evidence.other_types)
         yield f"not measured in {others}, which enter the change too. --types times them"

@@ -34,7 +34,10 @@ def _find(recipe: TimingRecipe, context: Context) -> TimingEvidence:
         return TimingEvidence(problem="no case has run on this machine")
     ops = shapes.touched_ops(tallies, recipe.ops, counted=jobs[0].had_counters)
     others = tuple(op for op in ops if op not in shapes.OPS and (recipe.ops or "+" not in op))
-    if not (chosen := shapes.choose(ops, tallies, recipe.wanted)):
+    surplus = [] if recipe.ops else shapes.beyond_the_limit(ops)
+    if not (
+        chosen := shapes.choose([op for op in ops if op not in surplus], tallies, recipe.wanted)
+    ):
         problem = "" if others else "no case was seen to enter the change"
         return TimingEvidence(problem=problem, without_shapes=others)
     rounds, counts = Rounds(recipe, context), _thread_counts(recipe)
@@ -50,6 +53,7 @@ def _find(recipe: TimingRecipe, context: Context) -> TimingEvidence:
         on_a_gpu=bool(recipe.device),
         has_fixed_rounds=bool(recipe.rounds),
         without_shapes=others,
+        other_ops=tuple(surplus),
         other_types=tuple(shapes.other_types(chosen, tallies)),
     )
     return _measured(evidence, rounds, recipe, context)

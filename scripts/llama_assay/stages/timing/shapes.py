@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator, Sequence
 
-from llama_assay.llamacpp.shapes import MODELS, USUAL, ModelShapes
+from llama_assay.llamacpp.shapes import MODELS, TO_TRY, USUAL, ModelShapes, Recurrence
 from llama_assay.records import Record
 from llama_assay.stages.cases.evidence import UNPACKED, Tally
 from llama_assay.stages.timing import Wanted
@@ -15,17 +15,19 @@ _KEYS_OF_ONE_TOKEN, _KEYS, _LONG_BATCH = (512, 4096, 16384), 4096, 64
 _MOST_PRODUCTS = 2**31
 _OF_WEIGHTS = ("q4_0", "q4_K", "q8_0", "q6_K", "q5_K", "mxfp4", "iq4_nl", "f16", "bf16")
 _OF_CACHES = ("f16", "q8_0", "q4_0", "bf16")
-_MOST_TYPES = 2
+_MOST_TYPES, _MOST_OPS = 2, 8
 _PRODUCTS, _ATTENTION, _NORM = ("MUL_MAT", "MUL_MAT_ID"), "FLASH_ATTN_EXT", "RMS_NORM+MUL"
 _WITH_TYPES = (*_PRODUCTS, _ATTENTION, "SET_ROWS")
 _OF_256 = re.compile(r"_K$|^iq[1-3]|^iq4_xs|^tq")
 _GATED = ("SWIGLU", "GEGLU", "REGLU", "SWIGLU_OAI", "GEGLU_ERF", "GEGLU_QUICK")
 _OF_THE_FEED_FORWARD = (*_GATED, "SILU", "GELU", "RELU", "SIGMOID", "TANH")
 _OF_THE_WIDTH = (_NORM, "RMS_NORM", "NORM", "L2_NORM", "ADD", "MUL", "SCALE", "CPY", "CONT")
+_RECURRENT = ("SSM_SCAN", "GATED_DELTA_NET", "SSM_CONV")
 _USUAL = (*_PRODUCTS, _ATTENTION, _NORM, "ROPE", "SWIGLU")
 OPS = (
     *_PRODUCTS,
     _ATTENTION,
+    *_RECURRENT,
     *_OF_THE_WIDTH,
     "ROPE",
     *_OF_THE_FEED_FORWARD,
@@ -67,6 +69,14 @@ def touched_ops(tallies: Sequence[Tally], named: Sequence[str], *, counted: bool
     return sorted(entered, key=lambda op: (_place(op, OPS), op))
 
 
+def beyond_the_limit(ops: Sequence[str]) -> list[str]:
+    """A change to common code enters every operation. The usual ones stand for the others."""
+    known = [op for op in ops if op in OPS]
+    if len(known) <= _MOST_OPS:
+        return []
+    return sorted(known, key=lambda op: op not in _USUAL)[_MOST_OPS:]
+
+
 def choose(ops: Sequence[str], tallies: Sequence[Tally], wanted: Wanted) -> list[Shape]:
     """Unless models are named, each operation is timed for the first that has it."""
     found: list[Shape] = []
@@ -78,7 +88,7 @@ def choose(ops: Sequence[str], tallies: Sequence[Tally], wanted: Wanted) -> list
                 for kind, buffer, label in _types(op, own, MODELS[name], wanted.types)
                 for shape in _shapes(name, op, kind, buffer, wanted.tokens or _TOKENS)
             ]
-            for name in wanted.models or USUAL
+            for name in wanted.models or dict.fromkeys((*USUAL, *TO_TRY))
         )
         found += itertools.chain(*list(filter(None, of_models))[: None if wanted.models else 1])
     return found
@@ -132,16 +142,24 @@ def _types(
 
 def _shapes(name: str, op: str, kind: str, buffer: str, batches: Sequence[int]) -> Iterator[Shape]:
     model = MODELS[name]
-    if op == "MUL_MAT_ID" and not model.experts:
+    if not _has(model, op):
         return
     for tokens, keys in ((n, keys) for n in batches for keys in _depths(op, n)):
         if op in _PRODUCTS:
             own = _product(model, op, tokens, f"type={kind} buffer={buffer}")
         elif op == _ATTENTION:
             own = _attention(model, tokens, keys, kind)
+        elif model.recurrence and op in _RECURRENT:
+            own = _recurrent(model.recurrence, op, tokens)
         else:
             own = _of_rows(model, op, tokens, keys, kind)
         yield Shape.model_validate({"model": name, "op": op, "type": kind, "tokens": tokens, **own})
+
+
+def _has(model: ModelShapes, op: str) -> bool:
+    if op in _RECURRENT:
+        return model.recurrence is not None and op in (model.recurrence.op, "SSM_CONV")
+    return op != "MUL_MAT_ID" or bool(model.experts)
 
 
 def _depths(op: str, tokens: int) -> Sequence[int]:
@@ -183,6 +201,22 @@ def _attention(model: ModelShapes, tokens: int, keys: int, kind: str) -> dict[st
         "parameters": f"type={kind} head={model.head} {heads} {layouts}",
         "cold": "k,v",
         "products": 2 * model.head * model.heads * tokens * (keys - tokens // 2),
+    }
+
+
+def _recurrent(layer: Recurrence, op: str, tokens: int) -> dict[str, object]:
+    """Only the scan reads its state where the model keeps it. The others get a fresh copy."""
+    if op == "SSM_CONV":
+        channels = layer.heads * layer.head + 2 * layer.groups * layer.state
+        parameters = f"taps={layer.taps} channels={channels} tokens={tokens}"
+        return {"size": f"{layer.taps}x{channels}x{tokens}", "parameters": parameters}
+    shared, is_scan = layer.heads // layer.groups, op == "SSM_SCAN"
+    of_a_scan = f"state={layer.state} groups={layer.groups} heads_of_a_group={shared}"
+    heads = of_a_scan if is_scan else f"k_heads={layer.groups} shared_heads={shared}"
+    return {
+        "size": f"{layer.state}x{layer.head}x{layer.heads}x{tokens}",
+        "parameters": f"head={layer.head} {heads} tokens={tokens}",
+        "cold": "s" if is_scan else "",
     }
 
 
