@@ -122,6 +122,20 @@ def test_merged_machines_keep_their_own_rows(clone):
     assert "have everyone run" in clone.assay("merge", "one.json", STORED, code=2)
 
 
+def test_merge_knows_candidates_in_any_order_and_shows_each_machines_flags(clone):
+    patches = [write_patch(clone, name, each) for name, each in (("a", 300), ("b", 9000))]
+    clone.assay("compare", "--each", *patches, *QUICK)
+    shutil.copy(clone.results / "summary.json", clone.folder / "one.json")
+    flags = ("-b", "2048", "--env", f"CACHE={clone.folder}", "-D", "ENGINE_TURBO=OFF")
+    clone.assay("compare", "--each", *reversed(patches), *QUICK, *flags, "--names", "s,x,y")
+    shown = "-b 2048 CACHE=... -DENGINE_TURBO=OFF"
+    assert shown in (clone.results / "summary.md").read_text()
+    assert str(clone.folder) not in (clone.results / "summary.json").read_text()
+    lines = clone.assay("merge", "one.json", ".", "--names", "one,two").splitlines()
+    assert sum(shown in line for line in lines) == 1
+    assert sum("| b against stock" in line and "worse" in line for line in lines) == 2
+
+
 @pytest.mark.parametrize(
     ("content", "problem"),
     [("", "is not a summary"), ("[]", "is not a summary"), ('{"format": 99}', "upgrade")],
@@ -134,4 +148,6 @@ def test_merge_refuses_other_files(lab, content, problem):
 def test_a_stored_summary_of_format_1_opens_however_it_was_saved(lab, encoding):
     """Never edit the stored file to pass this."""
     saved = lab.write("a.json", STORED.read_text().replace("\n", "\r\n").encode(encoding))
-    assert for_scripts.read(saved).model_dump(mode="json") == json.loads(STORED.read_text())
+    assert for_scripts.read(saved).model_dump(mode="json", exclude_unset=True) == json.loads(
+        STORED.read_text()
+    )

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from lab import git
-from llama_assay.commands import pasted, shell_line
+from llama_assay.commands import bench_flags, pasted, shell_line
 from llama_assay.errors import InputError
 
 SERVER = """\ufeff```bash\r
@@ -80,6 +80,8 @@ def test_llama_benchs_flags_mean_the_same_in_a_line_and_by_themselves(drafted):
         (["--command", "llama-server -m model.gguf --embedding"], "cannot time a server with"),
         (["--command", "llama-server -m model.gguf", "-t", "1,2"], "are for llama-bench"),
         (["-m", "model.gguf", "-fa"], "-fa needs a value"),
+        (["-m", "model.gguf", "-hft", "x"], "HF_TOKEN"),
+        (["-m", "model.gguf", "-tb", "4"], "use driver: completion"),
         (["-m", "model.gguf", "-pg", "512"], "as in 512,128"),
         (["-m", "model.gguf", "-t", "1-512", "-d", "1-512", "-ub", "1-512"], "more than 512 rows"),
         (["-m", "model.gguf", "--min-ratio", "98"], "as in 0.98"),
@@ -89,10 +91,25 @@ def test_what_cannot_be_timed_is_refused(drafted, words, message):
     assert message in drafted(*words, code=2)
 
 
-def test_a_flag_that_the_pin_lacks_is_refused_before_any_build(lab):
+@pytest.mark.parametrize("words", ["--args=-c", "-dio 1", "-mla 3"])
+def test_a_flag_that_the_pin_lacks_is_refused_before_any_build(lab, words):
     lab.write("model.gguf", "weights")
-    said = lab.assay("profile", "-m", "model.gguf", "--args=-c 4096", code=2)
-    assert "has no flag -c" in said
+    said = lab.assay("profile", "-m", "model.gguf", *words.split(), code=2)
+    assert f"has no flag {words.removeprefix('--args=').split()[0]};" in said
+
+
+def test_a_checkouts_own_llama_bench_says_which_flags_there_are(drafted, lab):
+    lab.write("llama-bench.cpp", '"--n-gen" "-fmoe" "--prio"')
+    git(lab.folder, "add", "llama-bench.cpp")
+    git(lab.folder, "commit", "-m", "A fork")
+    words = "-m model.gguf -fmoe 1 --prio 1 --no-warmup -v --progress"
+    assert drafted(*words.split())["args"] == ["-fmoe", "1", "--prio", "1", "--no-warmup"]
+    assert "has no flag -ncmoe" in drafted("-m", "model.gguf", "-ncmoe", "2", code=2)
+
+
+def test_the_args_for_others_lack_the_model_and_what_is_ignored():
+    words = "-hf o/r:Q4_K_M -r 5 -fa 1 -o md --progress"
+    assert bench_flags.about_tests(words.split()) == ["-fa", "1"]
 
 
 @pytest.mark.parametrize(

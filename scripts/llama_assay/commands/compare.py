@@ -93,8 +93,8 @@ def compare(
     from llama_assay.commands.outcome import show_and_exit
     from llama_assay.commands.rows import run_comparison
 
-    given = (model, quantize, prompt, generate, depth, ubatch, args, request.axes["threads"][1:])
-    choosing = not (timing_only or command or any(given))
+    given = (request.models, quantize, prompt, generate, depth, ubatch, context.params["args"])
+    choosing = not (timing_only or command or any(given) or request.axes["threads"][1:])
     show_and_exit(run_comparison(draft, choosing=choosing, verbose=verbose), context.params)
 
 

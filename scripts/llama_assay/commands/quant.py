@@ -67,7 +67,8 @@ def quant(
         raise InputError(f"{model} is already quantized ({quantized}); name the original weights")
     texts = {"calibration": calibration, "evaluation": evaluation}
     settings = options.assignments(cmake, "--cmake")
-    request = draft.Request(side, kind, original, settings, texts, chunks, threads)
+    shared = flags.for_others(context, "kind")
+    request = draft.Request(side, kind, original, settings, texts, chunks, threads, model, shared)
     if not others:
         found = run(draft.save_study(request, (), save), verbose=verbose, without=("measure",))
         if found.summary:

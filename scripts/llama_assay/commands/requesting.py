@@ -1,6 +1,7 @@
 """From the flags that say what to time, ours and llama-bench's, to a request."""
 
 import math
+import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -16,7 +17,7 @@ _LEAST = {"threads": 1, "prompt": 0, "generate": 0, "depth": 0, "ubatch": 1}
 
 
 def request(given: dict[str, Any], settings: Mapping[str, object]) -> Request:
-    """A pasted line in `given` is replaced by one that is fit for others."""
+    """The pasted line and the args in `given` are replaced by what is fit for others."""
     readers = {"margin": values.margin, "uplift": values.percentage, "budget": values.seconds}
     for name in (name for name in readers if given.get(name) is not None):
         flags.read(readers[name], given[name], f"--{name}")
@@ -47,11 +48,13 @@ def request(given: dict[str, Any], settings: Mapping[str, object]) -> Request:
     if line and line.program != building.BENCH:
         return _of_another(found, line, axes, words)
     tests = bench_flags.read_tests(words)
+    own = bench_flags.about_tests(flags.words(given["args"]))
+    given["args"] = [shlex.join(own)] if own else None
     if math.prod(len(each) or 1 for each in (*axes.values(), tests.variants)) > MAX_CELLS:
         raise InputError(f"the lists give more than {MAX_CELLS} rows; shorten one")
     return replace(
         found,
-        models=[*found.models, *tests.models],
+        models=list(dict.fromkeys((*found.models, *tests.models))),
         args=tests.args,
         variants=tests.variants,
         together=tests.together,

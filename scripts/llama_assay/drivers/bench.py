@@ -1,7 +1,6 @@
 """The `bench` driver: llama-bench, one test a process."""
 
 import contextlib
-import re
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
@@ -45,7 +44,7 @@ class BenchDriver(Driver):
             return "takes one number here; for several, use matrix: {depth: [...]}, or compare -d"
         if (field := bench.field_of(flag)) and field in map(bench.field_of, earlier):
             return "is set twice, counting the experiment's own args and threads"
-        listed = "," in "".join(values) or re.fullmatch(r"\d+-\d+([+*]\d+)?", "".join(values))
+        listed = "," in "".join(values) or bench.RANGE.fullmatch("".join(values))
         if listed and (separator := bench.separator(flag)):
             return f"has a comma, which starts another test; llama-bench separates with {separator}"
         if listed and field:

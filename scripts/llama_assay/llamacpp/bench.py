@@ -70,19 +70,13 @@ _SEPARATORS = {"tensor_buft_overrides": ";", "tensor_split": "/", "devices": "/"
 DEPTH = ("-d", "--n-depth")
 _USUAL_MICRO_BATCH = 512
 _ABOUT_TIMING = ("-v", "--verbose", "--progress", "--no-warmup", "--delay", "--prio", *DEPTH)
-KNOWN = frozenset(
-    (
-        *_FIELDS,
-        *_ABOUT_TIMING,
-        *BATCH_THREADS,
-        "--no-mmap",
-        "--no-repack",
-        "--offline",
-        "-rpc",
-        "--rpc",
-    )
-) | {flag for own in RESERVED.values() for flag in own}
-"""It has these at our pin, or we know what to do with them."""
+RANGE = re.compile(r"\d+-\d+([+*]\d+)?")
+ADAPTED = frozenset(
+    (*ATTENTION, *DEPTH, *BATCH_THREADS, "--no-mmap", PROGRESS, "--no-warmup")
+).union(*RESERVED.values(), SETTING_FLAGS["use_mmap"], SETTING_FLAGS["load_mode"])
+"""We know what to do where it lacks one of these."""
+KNOWN = ADAPTED.union(_FIELDS, _ABOUT_TIMING, ("--offline", "-rpc", "--rpc"))
+AT_OUR_PIN = KNOWN.difference(SETTING_FLAGS["use_direct_io"])
 _FORMER_BACKENDS = ("cuda", "vulkan", "kompute", "metal", "sycl", "rpc", "opencl", "gpu_blas")
 _NOT_SETTINGS = re.compile(r"build_|model_|avg_|stddev_|samples_|test_time|cpu_info|gpu_info")
 

@@ -1,6 +1,7 @@
 """summary.json: the answer as data. `log` and `merge` read it back."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import Field, ValidationError
@@ -35,6 +36,7 @@ class Arm(Record):
     commit: str
     patches: list[str] = Field(description="The SHA-256 of each one's changes.")
     compiler: str
+    flags: list[str] = Field(default=[], description="Arguments, variables and CMake's options.")
 
 
 class Answer(Record):
@@ -78,8 +80,9 @@ def render(findings: Findings, first_line: str, exit_code: int) -> str:
         comparisons=tables[ComparisonRow],
         operations=tables[OperationRow],
         ranking=tables[RankRow],
-        outputs=tables[OutputRow],
-        cases=tables[CaseRow],
+        # This file is sent to others, and a command has paths of this machine.
+        outputs=[replace(row, command="") for row in tables[OutputRow]],
+        cases=[replace(row, command="") for row in tables[CaseRow]],
         quality=tables[QualityRow],
         culprits=tables[CulpritRow],
         tuning=tables[TuningRow],
@@ -99,6 +102,7 @@ def _arm(arm: PlannedArm, findings: Findings) -> Arm:
         commit=build.checkout.commit if build else "",
         patches=[p.sha256 for p in patched.patches] if isinstance(patched, PatchRecipe) else [],
         compiler=provenance.compiler_name(build.toolchain.cxx.version) if build else "",
+        flags=provenance.flags(arm, findings),
     )
 
 

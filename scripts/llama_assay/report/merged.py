@@ -46,6 +46,7 @@ def page_of(paths: Sequence[Path], names: Sequence[str]) -> Page:
             "Machine": each.name,
             "Host": "; ".join((*each.answer.gpus, *each.answer.hosts)),
             "Compiler": ", ".join(dict.fromkeys(arm.compiler for arm in each.answer.arms)),
+            "Flags": " ".join(dict.fromkeys(f for arm in each.answer.arms for f in arm.flags)),
             "Output": ", ".join(arm.output for arm in each.answer.arms[1:]),
         }
         for each in machines
@@ -57,6 +58,7 @@ def _machines(paths: Sequence[Path], names: Sequence[str]) -> list[_Machine]:
     if names and len(names) != len(paths):
         raise InputError(f"--names has {counted(len(names), 'name')}, for {len(paths)} results")
     answers = [for_scripts.read(_file_in(path)) for path in paths]
+    answers = [_in_the_order_of(answers[0], each) for each in answers]
     found: list[_Machine] = []
     for place, (path, answer) in enumerate(zip(paths, answers, strict=True)):
         if answer.culprits or answer.tuning or len(answer.arms) < 2:
@@ -81,6 +83,14 @@ def _file_in(path: Path) -> Path:
         return path
     within = Results(path / Results().root).for_scripts
     return within if within.exists() else Results(path).for_scripts
+
+
+def _in_the_order_of(first: Answer, answer: Answer) -> Answer:
+    """With --each, a candidate that fails on a machine comes last there."""
+    order, own = _sides(first), _sides(answer)
+    if own[:1] != order[:1] or sorted(own) != sorted(order):
+        return answer
+    return answer.model_copy(update={"arms": [answer.arms[own.index(side)] for side in order]})
 
 
 def _sides(answer: Answer) -> list[tuple[str, list[str]]]:

@@ -32,7 +32,7 @@ def write_quality(page: Page, findings: Findings) -> None:
             f"{planned.corpus}. A perplexity on few chunks, or on this corpus, does not compare "
             "with published ones."
             + (
-                " It says nothing of code that this model does not run."
+                " It says nothing of code that this model does not run with the default flags."
                 if planned.of_builds
                 else ""
             )

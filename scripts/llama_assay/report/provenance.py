@@ -1,9 +1,13 @@
 """Where the numbers come from: the command, the pins, the artifacts, and the sets left out."""
 
+import re
 import shlex
 from pathlib import Path
 
+from llama_assay.llamacpp import bench
+from llama_assay.plan.planned import PlannedArm
 from llama_assay.report.markup import Entry, Page, grouped, number
+from llama_assay.stages.build import build_recipe
 from llama_assay.stages.findings import Findings
 from llama_assay.stages.model import ModelRecipe
 from llama_assay.stages.speed import SupersededRow
@@ -16,6 +20,7 @@ from llama_assay.system.facts import HostRecord
 _FEATURES = {"avx2": "AVX2", "avx_vnni": "AVX-VNNI", "avx512f": "AVX-512", "avx512_vnni": "VNNI"}
 _FEATURES |= {"avx512_bf16": "BF16", "amx_int8": "AMX", "asimd": "NEON", "asimddp": "DOTPROD"}
 _FEATURES |= {"i8mm": "I8MM", "sve": "SVE", "sve2": "SVE2", "sme": "SME", "sme2": "SME2"}
+_PLAIN = re.compile(r"[\w ,;=+-]{0,24}|\d[\d./]{0,24}")
 
 
 def write_command(page: Page, findings: Findings) -> None:
@@ -118,6 +123,25 @@ def gpus(findings: Findings) -> list[str]:
 def compilers(findings: Findings) -> list[str]:
     own = (each.compiler for each in findings.plan.builds if each.commit)
     return list(dict.fromkeys(map(compiler_name, own)))
+
+
+def flags(arm: PlannedArm, findings: Findings) -> list[str]:
+    """Its arguments, variables and CMake's options, without values that could be private."""
+
+    def shown(value: str) -> str:
+        return value if _PLAIN.fullmatch(value) else "..."
+
+    launch, build = arm.launch, build_recipe(arm.launch, findings.plan)
+    return [
+        *(" ".join(map(shown, (flag, *values))) for flag, values in bench.flags(launch.args)),
+        *(f"{name}={shown(value)}" for name, value in launch.env),
+        *(f"-D{name}={shown(value)}" for name, value in (build.options if build else {}).items()),
+    ]
+
+
+def common_flags(findings: Findings) -> list[str]:
+    each = [flags(arm, findings) for planned in findings.plan.experiments for arm in planned.arms]
+    return [flag for first in each[:1] for flag in first if all(flag in own for own in each)]
 
 
 def compiler_name(version: str) -> str:

@@ -53,6 +53,8 @@ def table(page: Page, rows: Sequence[OperationRow]) -> None:
     # A table that is cut short must not hide a loss.
     kept = sorted(rows, key=lambda row: row.verdict != "worse")[:_MOST_ROWS]
     page.records(record(row, row.arm if several else "") for row in rows if row in kept)
+    if left := len(rows) - len(kept):
+        page.line(f"operations.tsv has {counted(left, 'more row')}. Losses are left out last.")
 
 
 def record(row: OperationRow, arm: str) -> dict[str, str | Entry]:

@@ -107,10 +107,11 @@ def _circumstances(findings: Findings) -> list[str]:
     notes = [f"Warning: {text}" for text in warnings if text not in findings.details]
     left = len(notes[_MOST_WARNINGS:])
     more = [f"The report has {counted(left, 'more warning')}."] if left else []
-    compilers = provenance.compilers(findings)
+    compilers, flags = provenance.compilers(findings), provenance.common_flags(findings)
     return [
         *notes[:_MOST_WARNINGS],
         *more,
+        *([f"Flags: {' '.join(flags)}"] if flags else []),
         *(f"Host: {host}." for host in provenance.hosts(findings)),
         *(f"GPU: {gpu}." for gpu in provenance.gpus(findings)),
         *([f"Compiler: {some_of(compilers)}."] if compilers else []),

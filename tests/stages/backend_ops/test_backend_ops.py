@@ -19,3 +19,9 @@ BAD = Try(passed=8, total=9, fault="1 of 9 failed")
 )
 def test_only_a_failure_that_repeats_and_is_the_arms_own_fails(tries, baseline, outcome, text):
     assert judged([OfOperation(op="ADD", tries=tries, baseline=baseline)]) == (outcome, text)
+
+
+def test_a_changed_operation_without_a_case_is_named():
+    tries = {"ADD": GOOD, "NEW": NONE, "fused ADD": NONE}
+    found = judged([OfOperation(op=op, tries=(each,)) for op, each in tries.items()])
+    assert found == ("pass", "all 9 pass (ADD), and it has no case of NEW")

@@ -1,5 +1,7 @@
 """Perplexity by several builds, and the types of like size."""
 
+import shutil
+
 import pytest
 
 import stand_ins
@@ -8,16 +10,35 @@ from llama_assay.llamacpp import perplexity, quantizations
 from llama_assay.llamacpp.scan.header import Tensor
 
 
-def test_each_build_scores_one_model(lab):
+def scored_by_three_builds(lab):
     study = stand_ins.install(lab, m="100 0")
     for name, edit in (("same", "# the same"), ("lossy", "loss=500")):
         script = (lab.folder / "bin" / "llama-perplexity").read_text()
         script = script.replace("\napart=", f"\n{edit}\napart=")
         script = script.replace("$chunk 9.0", "$chunk 9.5") if name == "lossy" else script
         lab.write(f"{name}/llama-perplexity", script).chmod(0o755)
+        shutil.copy(lab.folder / "bin" / "llama-bench", lab.folder / name)
         study["builds"][name] = {"path": name}
     entry = {"reference": "m", "build": "b", "builds": ["same", "lossy"], "chunks": 1}
     study["corpora"] = {"c": {"path": str(lab.write("c.txt", "words"))}}
+    return study, entry
+
+
+def test_an_arm_whose_build_scores_badly_is_not_kept(lab):
+    study, entry = scored_by_three_builds(lab)
+    arms = {name: {"build": name} for name in study["builds"]}
+    experiment = stand_ins.TIMED | {"model": "m", "arms": arms, "output": False}
+    experiment["gate"] = {"metric": "throughput", "min_ratio": 0.9}
+    for limit, code, decision in ((None, 3, "UNDETERMINED"), (0.1, 1, "ROLLBACK_TO_BASELINE")):
+        quality = {"q": entry | {"corpus": "c", "max_kl": limit}}
+        lab.study(**study, quality=quality, experiments={"e": experiment})
+        lab.run(code=code)
+        decisions = {row["candidate"]: row["decision"] for row in lab.table("decisions")}
+        assert decisions == {"same": "KEEP_CANDIDATE", "lossy": decision}
+
+
+def test_each_build_scores_one_model(lab):
+    study, entry = scored_by_three_builds(lab)
     lab.study(**study, quality={"q": entry | {"corpus": "c", "max_kl": 0.1}})
     assert "lossy is over max_kl" in lab.run(code=1)
     found = {r["model"]: (r["verdict"], r["difference"]) for r in lab.table("quality", against="b")}

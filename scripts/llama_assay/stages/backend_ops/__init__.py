@@ -8,6 +8,8 @@ from llama_assay.stages.cases import Side
 from llama_assay.store.keys import Recipe, Ref
 
 RUNS = "runs.json"
+FUSED = "fused "
+"""Before an operation's name, it stands for the tests of its fusions."""
 
 
 class BackendOpsRecipe(Recipe):

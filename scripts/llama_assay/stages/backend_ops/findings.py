@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from llama_assay.stages.backend_ops import RUNS, BackendOpsPlan, OfOperation, Runs
+from llama_assay.stages.backend_ops import FUSED, RUNS, BackendOpsPlan, OfOperation, Runs
 from llama_assay.stages.findings import ExperimentFindings
 from llama_assay.text import some_of
 from llama_assay.verdicts.gate import Outcome
@@ -31,7 +31,9 @@ def judged(operations: Sequence[OfOperation]) -> tuple[Outcome, str]:
     if not (passed := sum(each.tries[0].passed for each in operations)):
         return "undetermined", f"it has no case of {some_of(each.op for each in operations)}"
     names = some_of(dict.fromkeys(each.op for each in operations if each.tries[0].total), 4)
-    return "pass", f"all {passed:,} pass ({names or 'all operations'})"
+    lacking = [each.op for each in operations if not (each.tries[0].total or FUSED in each.op)]
+    rest = f", and it has no case of {some_of(lacking)}" if lacking else ""
+    return "pass", f"all {passed:,} pass ({names or 'all operations'}){rest}"
 
 
 def _of_a_fault(found: OfOperation) -> tuple[Outcome, str]:

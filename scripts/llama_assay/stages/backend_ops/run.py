@@ -4,7 +4,7 @@ import re
 
 from llama_assay.llamacpp import backends, building
 from llama_assay.plan.context import Context
-from llama_assay.stages.backend_ops import RUNS, BackendOpsRecipe, OfOperation, Runs, Try
+from llama_assay.stages.backend_ops import FUSED, RUNS, BackendOpsRecipe, OfOperation, Runs, Try
 from llama_assay.stages.cases import Side
 from llama_assay.stages.cases.evidence import CASES, CasesEvidence
 from llama_assay.stages.cases.sides import variables
@@ -14,7 +14,6 @@ from llama_assay.system.progress import Status
 
 _COUNT = re.compile(r"^ *(\d+)/(\d+) tests passed", re.M)
 _NONE = re.compile("no test case matches|^ *0/0 tests passed", re.M)
-_FUSED = "fused "
 _MOST_SECONDS = 3 * 3600
 
 
@@ -22,7 +21,7 @@ def make(recipe: BackendOpsRecipe, context: Context) -> None:
     evidence = CasesEvidence.read(context.folder(recipe.cases) / CASES)
     changed = recipe.ops or [tally.op for tally in evidence.tallies if tally.reaching]
     ops = [op for fusion in changed for op in fusion.split("+")]
-    ops += [_FUSED + fusion.partition("+")[0] for fusion in changed if "+" in fusion]
+    ops += [FUSED + fusion.partition("+")[0] for fusion in changed if "+" in fusion]
     ops = [] if evidence.same_code else list(dict.fromkeys(ops)) or [""]
     found = tuple(_of_operation(op, recipe, context) for op in ops)
     Runs(operations=found).write(context.draft.folder / RUNS)
@@ -39,7 +38,7 @@ def _try(op: str, side: Side, device: str, context: Context) -> Try:
     argv = [str(context.programs(side.build) / building.BACKEND_OPS), "test"]
     argv += [] if device == backends.ANY_DEVICE else ["-b", device or "CPU"]
     # Its tests of fusions have names of their own, such as RMS_NORM_MUL_ADD.
-    name = op.removeprefix(_FUSED)
+    name = op.removeprefix(FUSED)
     argv += ["-o", op if name == op else f".*{name}_.*|.*_{name}"] if op else []
     env = environment.for_arm(folder := context.empty_folder()) | variables(side, device, context)
     command = Command(tuple(argv), env, folder, timeout=_MOST_SECONDS)

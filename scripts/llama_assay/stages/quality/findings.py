@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from llama_assay.llamacpp.perplexity import Score
 from llama_assay.stages.findings import ExperimentFindings, Findings
-from llama_assay.stages.quality import QualityPlan, QualityRow
+from llama_assay.stages.quality import QualityPlan, QualityRecipe, QualityRow
 from llama_assay.stages.quality.run import SCORE
 from llama_assay.stages.stored import Stored
 from llama_assay.store.keys import keyed
@@ -14,33 +14,48 @@ from llama_assay.verdicts.evidence import QUALITY, Check
 from llama_assay.verdicts.outputs import DEFAULT_TOLERANCE
 from llama_assay.verdicts.paired import mean_difference
 
-NOT_RESOLVED = "not resolved"
+NOT_RESOLVED, _NOT_MEASURED = "not resolved", "not measured"
 
 
 def add_study(findings: Findings) -> None:
+    arms = (arm for planned in findings.plan.experiments for arm in planned.arms)
+    of_arms = {arm.launch.build.identity for arm in arms if arm.launch.build}
     for stage_plan in findings.plan.plans_of(QualityPlan):
+        builds = _builds(stage_plan, findings.stored)
         for row in _rows(stage_plan, findings.stored):
             findings.tables.add(row)
-            # An arm's model is held to the limit by its gate. Flags and builds have none.
-            is_limited = stage_plan.of_flags or stage_plan.of_builds
-            over = is_limited and (row.kl_divergence or 0) > (stage_plan.max_kl or math.inf)
-            if over or row.verdict == "broken":
-                state = "over max_kl" if over else "broken"
-                text = f"quality {stage_plan.name}: {row.model} is {state}"
-                findings.checks.append(("", Check(QUALITY, "broken_model", text, text)))
+            if row.against == stage_plan.reference_name and builds.get(row.model) not in of_arms:
+                findings.checks += [("", check) for check in _flaws(row, stage_plan)]
+            for text in (c.text for c in _flaws(row, stage_plan) if c.flaw == "broken_model"):
                 findings.warn("", text)
                 findings.details.add(text)
-            elif stage_plan.of_builds and row.against == stage_plan.reference_name:
-                findings.checks += [("", check) for check in _of_a_build(row, stage_plan)]
 
 
-def _of_a_build(row: QualityRow, stage_plan: QualityPlan) -> Iterator[Check]:
-    where = f"quality {stage_plan.name}: {row.model}"
-    if stage_plan.max_kl is None and (row.kl_divergence or 0) > DEFAULT_TOLERANCE:
-        text = f"{where} has a KL divergence of {row.kl_divergence:.3g}, over {DEFAULT_TOLERANCE}"
+def _builds(stage_plan: QualityPlan, stored: Stored) -> dict[str, str]:
+    """By name, the identity of each build that is held against the first."""
+    recipes = {name: stored.plan.by_ref[ref].recipe for name, ref in stage_plan.models}
+    return {
+        name: recipe.build.identity
+        for name, recipe in recipes.items()
+        if stage_plan.of_builds and isinstance(recipe, QualityRecipe)
+    }
+
+
+def _flaws(row: QualityRow, stage_plan: QualityPlan) -> Iterator[Check]:
+    where, loss = f"quality {stage_plan.name}: {row.model}", row.kl_divergence or 0
+    measured = f"a KL divergence of {loss:.3g}"
+    # An arm's model is held to the limit by its gate.
+    limit = stage_plan.max_kl if stage_plan.of_flags or stage_plan.of_builds else None
+    if limit and loss > limit:
+        text = f"{where} is over max_kl, with {measured} where you accept {limit:g}"
+        yield Check(QUALITY, "broken_model", text, text)
+    elif row.verdict == "broken":
+        yield Check(QUALITY, "broken_model", f"{where} is broken", f"{where} is broken")
+    elif stage_plan.of_builds and limit is None and loss > DEFAULT_TOLERANCE:
         advice = "To accept that, give --tolerance, or set max_kl in the study"
-        yield Check(QUALITY, "diverging_build", f"{text}. {advice}", row.model)
-    elif row.verdict == "worse":
+        text = f"{where} has {measured}, over {DEFAULT_TOLERANCE}. {advice}"
+        yield Check(QUALITY, "diverging_build", text, row.model)
+    elif stage_plan.of_builds and row.verdict == "worse":
         text = f"{where} raises the perplexity by {row.difference:.3g}"
         yield Check(QUALITY, "worse_perplexity", text, row.model)
 
@@ -48,12 +63,26 @@ def _of_a_build(row: QualityRow, stage_plan: QualityPlan) -> Iterator[Check]:
 def add_experiment(found: ExperimentFindings) -> None:
     arms = found.planned.arms
     for number, arm in enumerate(arms):
+        if arm.launch.build:
+            found.checks[number] += _of_a_build(arm.launch.build.identity, found.stored)
         # The first arm is what the output of all others is held against.
         for other in (arms[n] for n in {0, *arm.baselines}):
             if keyed(other.launch.model) != keyed(arm.launch.model):
                 results = list(_against(str(arm.model), str(other.model), found.stored))
                 missing = f"no quality step scores its model {arm.model} and {other.model}"
                 found.checks[number] += results or [Check(QUALITY, "unscored_model", missing)]
+
+
+def _of_a_build(identity: str, stored: Stored) -> Iterator[Check]:
+    for stage_plan in (each for each in stored.plan.plans_of(QualityPlan) if each.of_builds):
+        builds = _builds(stage_plan, stored)
+        for row in _rows(stage_plan, stored):
+            if row.against != stage_plan.reference_name or builds.get(row.model) != identity:
+                continue
+            if row.verdict == _NOT_MEASURED:
+                yield Check(QUALITY, "unscored_model", f"quality {stage_plan.name} has no score")
+            else:
+                yield from list(_flaws(row, stage_plan)) or [Check(QUALITY)]
 
 
 def _against(model: str, baseline: str, stored: Stored) -> Iterator[Check]:
@@ -94,7 +123,7 @@ def _rows(planned: QualityPlan, stored: Stored) -> Iterator[QualityRow]:
             verdict="reference",
         )
         if not {name, against} <= scores.keys():
-            yield replace(row, verdict="not measured")
+            yield replace(row, verdict=_NOT_MEASURED)
             continue
         score = scores[name]
         row = replace(

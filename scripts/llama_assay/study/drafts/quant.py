@@ -7,6 +7,7 @@ from pathlib import Path
 from llama_assay.study.document import Document
 from llama_assay.study.drafts import saving
 from llama_assay.study.drafts.changes import Side
+from llama_assay.study.drafts.sharing import of_one_side
 from llama_assay.study.drafts.sides import builds_of
 
 ORIGINAL = "original"
@@ -23,6 +24,9 @@ class Request:
     """For the calibration and the evaluation."""
     chunks: int
     threads: int | None
+    model: str
+    flags: Sequence[str]
+    """Those that another machine needs to do the same."""
 
 
 def save_study(request: Request, beside: Sequence[str], path: Path) -> Document:
@@ -44,4 +48,5 @@ def save_study(request: Request, beside: Sequence[str], path: Path) -> Document:
         study["experiments"] = {
             "quant": {"build": build, "arms": arms, "dispatch": False, **threads}
         }
-    return saving.save_study(study, path)
+    command = of_one_side(("quant", request.type), request.side, [request.model], request.flags)
+    return saving.save_study(study, path, *command)

@@ -13,7 +13,7 @@ from llama_assay.llamacpp.scan.references import is_remote, label
 from llama_assay.llamacpp.shapes import MODELS, STAND_IN, TINY
 from llama_assay.secrets import finding
 from llama_assay.store.results import Results
-from llama_assay.study.drafts.changes import Change, titles
+from llama_assay.study.drafts.changes import Change, Side, titles
 from llama_assay.study.drafts.repository import Folder, Remote
 from llama_assay.study.patches import read_patch
 
@@ -127,6 +127,17 @@ def for_others(
     if titles(change) and not any("," in each for each in names):
         more.append(f"--names={','.join(names)}")
     return command.completed(change.candidate.repository, models, [*more, *flags])
+
+
+def of_one_side(
+    words: Sequence[str], side: Side, models: Sequence[str], flags: Sequence[str]
+) -> tuple[str, str]:
+    """The same for a command that builds one commit with its patches."""
+    command = _Command()
+    command.add(*words, side.commit)
+    for patch in side.patch_files:
+        command.add_patch(patch, "")
+    return command.completed(side.repository, models, flags)
 
 
 def with_flags(

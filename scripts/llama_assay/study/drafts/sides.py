@@ -40,7 +40,7 @@ def builds_of(
 def check_flags(args: Sequence[str], sides: Sequence[Side]) -> None:
     """A fork or a patch may have flags of its own."""
     for flag, _ in bench.flags(args):
-        for side in () if flag in bench.KNOWN or not flag.startswith("-") else sides:
+        for side in () if flag in bench.ADAPTED or not flag.startswith("-") else sides:
             if _is_in_patches(flag, side):
                 continue
             if isinstance(side.repository, Folder):
@@ -48,7 +48,7 @@ def check_flags(args: Sequence[str], sides: Sequence[Side]) -> None:
                 has_source = side.repository.mentions(side.commit, "--n-gen", files)
                 lacks = has_source and not side.repository.mentions(side.commit, f'"{flag}"', files)
             else:
-                lacks = side.commit == commits.PIN
+                lacks = side.commit == commits.PIN and flag not in bench.AT_OUR_PIN
             if lacks:
                 advice = "for another program's flags, give its line to --command"
                 raise InputError(f"the llama-bench of {side.name} has no flag {flag}; {advice}")
