@@ -39,6 +39,8 @@ class Timed(Record):
     differs: str = ""
     """How the arm's result is far from the baseline's, if it is."""
     stopped_early: bool = False
+    is_too_slow: bool = False
+    """Then it has one round, in which the results were compared."""
 
     @property
     def is_disturbed(self) -> bool:

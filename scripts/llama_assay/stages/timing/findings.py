@@ -98,9 +98,11 @@ def _left_out(evidence: TimingEvidence) -> Iterator[str]:
         yield f"not measured, since {evidence.problem}"
     if evidence.without_shapes:
         yield f"not measured for {some_of(evidence.without_shapes)}, whose sizes in a model we lack"
+    if slow := [str(each.shape) for each in evidence.timed if each.is_too_slow]:
+        yield f"one round of {some_of(slow)}, for which this GPU is slow. ops --budget gives more"
     if evidence.other_ops:
         others = some_of(evidence.other_ops)
-        yield f"not measured for {others}, which enter the change too. `ops -o` times them"
+        yield f"not measured for {others}, which enter the change too. ops -o times them"
     if evidence.other_types:
         others = some_of(evidence.other_types)
         yield f"not measured in {others}, which enter the change too. --types times them"

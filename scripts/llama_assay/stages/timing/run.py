@@ -16,7 +16,7 @@ from llama_assay.system.progress import Status
 from llama_assay.verdicts import verdict
 from llama_assay.verdicts.stopping import EARLY_STOPS
 
-_USUAL_SECONDS = 2.5
+_USUAL_SECONDS, _LONGEST_CALL_ON_A_GPU = 2.5, 0.1
 # In seconds, of one shape in one round. A budget makes rounds longer.
 _ROUNDS_OF_A_BUDGET, _TO_PREPARE, _SHORTEST, _LONGEST = 12, 0.2, 0.04, 0.5
 _FEWEST_ROUNDS, _MOST_ROUNDS = min(EARLY_STOPS), 1000
@@ -79,7 +79,9 @@ def _measured(
             break
         if not recipe.rounds and done in EARLY_STOPS:
             rows = [_stopped_if_settled(row, evidence, recipe) for row in rows]
-        if not (going := [n for n, r in enumerate(rows) if not (r.problem or r.stopped_early)]):
+        if done == 1 and recipe.device and not (recipe.rounds or recipe.budget):
+            rows = list(map(_stopped_if_slow, rows))
+        if not (going := [n for n, row in enumerate(rows) if _goes_on(row)]):
             break
         most = recipe.rounds or max(_FEWEST_ROUNDS, done + 1, round(done * budget / spent))
         context.log.progress.show(Status(f"round {done + 1}, {len(going)} shapes", done, most))
@@ -96,8 +98,18 @@ def _is_spent(done: int, seconds: float, budget: float) -> bool:
     return is_whole and seconds * (1 + len(PADDINGS) / 2 / done) > budget
 
 
+def _goes_on(row: Timed) -> bool:
+    return not (row.problem or row.stopped_early or row.is_too_slow)
+
+
+def _stopped_if_slow(row: Timed) -> Timed:
+    """Only the baseline's time counts, so that no loss is left out for its size."""
+    is_too_slow = bool(row.rounds) and row.seconds(0)[0] > _LONGEST_CALL_ON_A_GPU
+    return row.model_copy(update={"is_too_slow": is_too_slow})
+
+
 def _stopped_if_settled(row: Timed, evidence: TimingEvidence, recipe: TimingRecipe) -> Timed:
-    if row.problem or row.stopped_early:
+    if not _goes_on(row):
         return row
     stopped = row.model_copy(update={"stopped_early": True})
     own, joint = (evidence.ratio(stopped, n) for n in (1, len(evidence.timed) * recipe.arms))

@@ -94,19 +94,26 @@ class Rounds:
         return row.model_copy(update={"rounds": (*row.rounds, turns), **update})
 
     def _calls_in_a_graph(self, sides: dict[int, Harness], line: str, shape: object) -> int:
-        """A first guess is too low, by the time that the host needs for any graph."""
         if line not in self._calls:
-            calls = 1
-            for _ in range(2):
-                if self._ask(sides, 0, f"{line} @in_a_graph={calls}", shape).is_declined:
-                    break
-                self._ask(sides, 0, "- @first", shape)
-                said = self._ask(sides, 0, "- @turn=1", shape).said
-                if said["seconds"] > _SECONDS_OF_A_GRAPH:
-                    break
-                calls = math.ceil(_SECONDS_OF_A_GRAPH * said["calls"] / said["seconds"])
-            self._calls[line] = calls
+            calls = self._calls_of(sides, 0, line, shape)
+            # With the baseline's number, an arm that is far slower would take minutes.
+            self._calls[line] = (
+                min(calls, self._calls_of(sides, 1, line, shape)) if calls > 1 else 1
+            )
         return self._calls[line]
+
+    def _calls_of(self, sides: dict[int, Harness], side: int, line: str, shape: object) -> int:
+        """A first guess is too low, by the time that the host needs for any graph."""
+        calls = 1
+        for _ in range(2):
+            if self._ask(sides, side, f"{line} @in_a_graph={calls}", shape).is_declined:
+                break
+            self._ask(sides, side, "- @first", shape)
+            said = self._ask(sides, side, "- @turn=1", shape).said
+            if said["seconds"] > _SECONDS_OF_A_GRAPH:
+                break
+            calls = math.ceil(_SECONDS_OF_A_GRAPH * said["calls"] / said["seconds"])
+        return calls
 
     def _copy(self, sides: dict[int, Harness], hashes: Sequence[int], shape: object) -> None:
         """Both read the same memory, if that is to hold the same bytes."""
