@@ -4,7 +4,7 @@ Usage: mutations.py ours | cases | experts | compiler | upstream, and then any p
 
 All changes of mutations.yaml, or of the file that MUTATIONS names, are compiled into one build, and
 a variable switches one on. vulkan.yaml has faults for a GPU.
- No change gets a flag, and reach is off, so only output can tell.
+No change gets a flag, and reach is off, so only output can tell.
 `cases` runs the cases that each change's own lines choose, for as long as if they had all run.
 `ours` then gives those that pass to the check on a model, with the exit code from the judge.
 `experts` gives the honest changes to a real mixture of experts, where rounding can choose another.
@@ -184,6 +184,8 @@ def by_cases(folder, names):
         changes = {"sides": (recipe.sides[0], side), "budget": CASE_SECONDS}
         own = recipe.model_copy(update=changes | {"label": os.environ.get("LLAMA_ASSAY_LABEL", "")})
         found = find(own, own_lines(before_any_run(recipe.counted, context), name), context)
+        if found.problem:
+            sys.exit(found.problem)
         worst = max(found.examples, key=lambda each: gravity(finding(each.trial)), default=None)
         rows[name] = {
             "finding": finding(worst.trial) if worst else "same",

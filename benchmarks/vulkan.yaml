@@ -1,5 +1,6 @@
 # Faults in llama.cpp's Vulkan back end at our pin, for `MUTATIONS=benchmarks/vulkan.yaml mutations.py cases`.
 # The keys are those of mutations.yaml. A shader gets the fault's number as a specialization constant.
+# A software driver needs the variables of `make test-vulkan`, and GGML_VK_VISIBLE_DEVICES=0.
 
 cmake: {GGML_VULKAN: "ON", CMAKE_CXX_FLAGS_RELEASE: -O0 -DNDEBUG}
 seconds: 28
