@@ -33,14 +33,14 @@ def write_tiny(programs: Path, pattern: str, context: Context) -> dict[str, Path
     files = sorted(folder.glob("*.gguf"), key=lambda file: file.stat().st_mtime_ns)
     found: dict[str, Path] = {}
     for file in sorted(files[:-1] if ended.fault else files):
-        _lift_norms(file)
+        _lift_factors(file)
         architecture = file.stem.rpartition("-")[0]
         found[file.stem if architecture in found else architecture] = file
     return found
 
 
-def _lift_norms(model: Path) -> None:
-    """Their weights are drawn around 0. Then queries are so small that attention hardly matters."""
+def _lift_factors(model: Path) -> None:
+    """Norms' weights and matrices' scales are drawn around 0. Then attention hardly matters."""
     for tensor in gguf.GGUFReader(model, "r+").tensors:
-        if re.search(r"norm\w*\.weight$", tensor.name) and tensor.data.dtype.kind == "f":
+        if re.search(r"(norm\w*\.weight|\.scale)$", tensor.name) and tensor.data.dtype.kind == "f":
             tensor.data[...] += 1
