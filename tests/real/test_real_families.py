@@ -53,7 +53,7 @@ def test_every_architecture_agrees_with_itself_and_with_an_honest_change(away):
     away.run()
     for arm, precisions in (("again", {"identical"}), ("honest", {"identical", "rounding"})):
         rows = [row for row in away.table("outputs", arm=arm) if row["phase"].startswith("a tiny")]
-        # llama.cpp itself aborts on kimi-linear here.
+        # llama.cpp itself aborts on kimi-linear if it keeps snapshots.
         assert len({row["phase"].split()[2].strip(",") for row in rows} | {"kimi-linear"}) == 150
         assert {row["precision"] for row in rows} <= precisions
 
