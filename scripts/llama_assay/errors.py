@@ -53,5 +53,5 @@ def unwritable(path: Path | str, error: OSError, advice: str) -> AssayError:
     """A full disk is no mistake of the user's. `advice` is for any other cause."""
     problem = f"cannot write to {path}: {error.strerror}"
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return StageError(f"{problem}; make room and run again")
+        return MachineFault(f"{problem}; make room and run again")
     return InputError(f"{problem}; {advice}")

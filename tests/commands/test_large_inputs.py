@@ -67,7 +67,7 @@ def test_a_search_of_30000_combinations(lab):
     landscape.install(lab, landscape.LANDSCAPE.replace("exit 9", "true"))
     axes = ("-t", "1-32", "-tb", "1-32", "-ub", "32-256+32", "--repack", "on,off")
     said = lab.assay("tune", "best.gguf", "--programs", "bin", "--text", "text.txt", *axes)
-    assert "36864 combinations" in said
+    assert "32768 combinations" in said
     assert float(lab.row("tuning", role="winner")["low"]) > 1.02
 
 

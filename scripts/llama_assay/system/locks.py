@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from llama_assay.errors import StageError
+from llama_assay.errors import MachineFault
 from llama_assay.system import variables, warden
 from llama_assay.system.native import os_side
 from llama_assay.text import one_line, redact
@@ -74,7 +74,7 @@ def _open(path: Path) -> int:
         # NFS wants a file open for writing before it locks it; another user's file forbids that.
         return os.open(path, os.O_RDWR if path.is_file() and os.access(path, os.W_OK) else 0)
     except OSError as error:
-        raise StageError(f"cannot open the lock {path}: {error.strerror}") from None
+        raise MachineFault(f"cannot open the lock {path}: {error.strerror}") from None
 
 
 def _try(descriptor: int, path: Path, mode: int) -> bool:
@@ -83,7 +83,7 @@ def _try(descriptor: int, path: Path, mode: int) -> bool:
     except BlockingIOError:
         return False
     except OSError as error:
-        raise StageError(
+        raise MachineFault(
             f"the file system of {path} cannot lock files (flock: {error.strerror}); work on "
             "another one, or have it mounted with locks, as by Lustre's option flock"
         ) from None
