@@ -12,6 +12,7 @@ from llama_assay.workflow.planner import plan_study
 
 STORED = Lab(ROOT / "tests" / "stored" / "v1")
 LATER = Lab(ROOT / "tests" / "stored" / "v1-steps")
+FORMAT_2 = Lab(ROOT / "tests" / "stored" / "v2")
 
 
 class ThatHostsDigests(Digests):

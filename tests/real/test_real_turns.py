@@ -29,6 +29,21 @@ def test_a_pasted_line_is_checked_and_timed_in_turns(away, program):
 
 
 @pytest.mark.slow
+def test_speculation_with_a_draft_model_has_its_rate_of_acceptance(real, away):
+    real.run_study(builds={"stock": {}})
+    pin, model = BASE["sources"]["llama"]["commit"], real.artifact("quantize", "smol-q4_0")
+    line = (
+        f"llama-server -m {model}/model.gguf -md {model}/model.gguf --spec-type draft-simple -np 1"
+    )
+    said = away.assay(
+        "compare", pin, pin, "--command", line, "-p", "32", "-n", "16", "--rounds", "6"
+    )
+    print(said)
+    assert "accepted" in (away.results / "summary.md").read_text()
+    assert all(float(row["median"]) for row in away.table("cells", metric="accepted_tokens"))
+
+
+@pytest.mark.slow
 def test_a_servers_line_can_be_profiled(away):
     away.assay("profile", "--command", "llama-server -np 2", "-m", SMOL, "-p", "32", "-n", "8")
     assert away.table("operations", op="MUL_MAT")
