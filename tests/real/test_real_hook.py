@@ -28,7 +28,9 @@ def by_the_model_alone(lab, patch, code):
 
 @on_avx2_kernels
 def test_a_fault_in_leftover_rows_is_named_and_can_be_seen_again(away):
-    by_the_model_alone(away, "leftover-rows.patch", code=1)
+    # What the cases of other tests find would stay against the very same build.
+    own = re.sub(r"(?m)^\+ .*", r"\g<0> // no cases", (HERE / "leftover-rows.patch").read_text())
+    by_the_model_alone(away, away.write("leftover-rows.patch", own), code=1)
     reason = away.row("decisions", decision="ROLLBACK_TO_BASELINE")["reason"]
     assert "MUL_MAT (Qcur-0 in layer 0, q4_0, 576x3x1) has a relative squared error" in reason
     again, script = re.search(r"again: (\S+ (\S+\.sh))", reason).groups()
