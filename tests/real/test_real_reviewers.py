@@ -45,11 +45,11 @@ def test_each_of_these_stages_can_be_killed(away):
 
 def test_each_ranks_real_patches_and_sets_a_wrong_one_apart(away):
     patches = (NORM, ROOT / "tests" / "real" / "leftover-rows.patch", PATCH)
-    words = ("--each", *patches, *SHORT, "--names", "master,norm,wrong,prefetch")
+    words = ("--each", *patches, *SHORT, "--names", "master,norm,wrong,tinyblas")
     away.assay("compare", *words, code=1)
     print((away.results / "summary.md").read_text())
     ranks = {row["arm"]: row["rank"] for row in away.table("ranking")}
-    assert {arm for arm, rank in ranks.items() if rank} == {"master", "norm", "prefetch"}
+    assert {arm for arm, rank in ranks.items() if rank} == {"master", "norm", "tinyblas"}
     assert str(ROOT) not in (away.results / "summary.json").read_text()
 
 
