@@ -74,7 +74,9 @@ def test_ops_times_a_recurrent_operation(away, patch, op):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("patch", "model"), [("ring-fault", ""), ("olmo-fault", "olmo2")])
+@pytest.mark.parametrize(
+    ("patch", "model"), [("ring-fault", ""), ("olmo-fault", "olmo2"), ("gpt2-fault", "gpt2")]
+)
 def test_a_fault_of_some_architectures_is_found_on_one_of_them(away, patch, model):
     away.assay("compare", HERE / f"{patch}.patch", "--rounds", "1", code=1)
     wrong = away.table("outputs", output="wrong")

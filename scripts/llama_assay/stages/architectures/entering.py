@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from llama_assay.drivers.runner import Runner
+from llama_assay.llamacpp.scan.model import scan_model
 from llama_assay.plan.launch import Launch, Run
 from llama_assay.stages.architectures import ArchitecturesRecipe
 from llama_assay.stages.counted import LOADING, RAN
@@ -14,7 +15,7 @@ from llama_assay.stages.counted.evidence import Counted, LineCounts, ReachEviden
 from llama_assay.stages.hook.preload import NotAttached, hooked, library_for_graphs
 from llama_assay.stages.output.other_caches import fetched
 from llama_assay.stages.output.pairing import write_script
-from llama_assay.stages.output.script import tiny_script
+from llama_assay.stages.output.script import LONG, tiny_script
 from llama_assay.system import machine_faults
 from llama_assay.system.process import Child
 from llama_assay.system.progress import Status
@@ -24,6 +25,12 @@ _Entered = frozenset[tuple[int, int]]
 """Each the number of a hunk, with one of its lines or with 0."""
 # Reading the counters takes longer than running several models.
 _TOGETHER = 8
+
+
+def script_for(model: Path) -> list[ScriptLine]:
+    """A model with a table of positions, such as GPT-2, aborts in a text that is longer."""
+    has_table = any(each.name == "position_embd.weight" for each in scan_model(model).tensors)
+    return [line for line in tiny_script() if not (has_table and line.section == LONG)]
 
 
 class Entering:
@@ -74,13 +81,13 @@ class Entering:
 
     def lines(self, names: Sequence[str], args: tuple[str, ...]) -> LineCounts:
         """Those that the check runs with these models."""
-        return self._counted(names, args, tiny_script())
+        return self._counted(names, args)
 
     def hunks(self, names: Sequence[str]) -> dict[int, str]:
         """For each hunk, the first of these models whose batches run it."""
         found, evidence = dict[int, str](), self._evidence
         for name in reversed(names):
-            loading = self._counted([name], (), [line for line in tiny_script() if not line.what])
+            loading = self._counted([name], (), only_loading=True)
             counted = Counted(whole=self.lines([name], ()), loading=loading)
             reached = enumerate(assess(evidence.change, counted, evidence))
             found |= {number: name for number, each in reached if each.status == RAN}
@@ -97,7 +104,7 @@ class Entering:
         )
 
     def _counted(
-        self, names: Sequence[str], args: tuple[str, ...], script: Sequence[ScriptLine]
+        self, names: Sequence[str], args: tuple[str, ...], *, only_loading: bool = False
     ) -> LineCounts:
         runner, context = self._runner, self._runner.context
         self._counters.reset()
@@ -105,6 +112,8 @@ class Entering:
             with contextlib.ExitStack() as running:
                 children = []
                 for name in names[first : first + context.threads]:
+                    script = script_for(self._models[name])
+                    script = [line for line in script if not (only_loading and line.what)]
                     write_script(script, folder := context.empty_folder())
                     run = Run(generate=1, args=args, threads=1)
                     plain = runner.command(runner.start(self._on(name), run, "time"))

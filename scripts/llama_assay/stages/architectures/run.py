@@ -11,13 +11,12 @@ from llama_assay.llamacpp import building
 from llama_assay.plan.context import Context
 from llama_assay.plan.launch import Run
 from llama_assay.stages.architectures import SURVEY, ArchitecturesRecipe, Survey
-from llama_assay.stages.architectures.entering import Entering
+from llama_assay.stages.architectures.entering import Entering, script_for
 from llama_assay.stages.counted.evidence import LineCounts, added
 from llama_assay.stages.model.tiny import write_tiny
 from llama_assay.stages.output import EVIDENCE, OutputRecipe
 from llama_assay.stages.output.other_caches import on_a_file
 from llama_assay.stages.output.run import check_if_it_can_run, llama_differs
-from llama_assay.stages.output.script import LONG, tiny_script
 from llama_assay.system.progress import Status
 from llama_assay.verdicts import outputs
 
@@ -95,20 +94,20 @@ class _Checks:
         if is_new := not model.exists():
             model.hardlink_to(self._models[name])
         check, run = on_a_file(self._check, model, context), Run(generate=1, args=_USUAL + args)
-        # A model with a table of positions, such as GPT-2, aborts in a long text.
-        for lines in (whole := tiny_script(), [each for each in whole if each.section != LONG]):
-            if found := check_if_it_can_run(check, self._runner, run, lines, folder, f"{title}, "):
-                self.done.setdefault(run.args, []).append(name)
-                break
-            shutil.rmtree(folder)
+        lines = script_for(model)
+        found = check_if_it_can_run(check, self._runner, run, lines, folder, f"{title}, ")
+        if found:
+            self.done.setdefault(run.args, []).append(name)
         sections = outputs.assess(found).sections if found else ()
         if any(each.wrong or each.precision in ("approximate", "wrong") for each in sections):
             self._wrong += 1
             self.is_wrong |= any(each.wrong or each.precision == "wrong" for each in sections)
             return
         # The models would fill the store, and only a fault has to be seen again.
-        for file in folder.glob("*"):
+        for file in folder.iterdir():
             if file.name != EVIDENCE:
                 file.unlink()
         if is_new:
             model.unlink()
+        if not found:
+            shutil.rmtree(folder)
